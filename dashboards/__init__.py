@@ -1,0 +1,1 @@
+"""What people look at. Everything here only reads results."""

@@ -1,0 +1,39 @@
+"""A plan as a table."""
+
+from typing import Any
+
+from sweeps.results import show
+
+from .terminal import console, table
+
+_MAX_ROWS = 200
+
+
+def print_plan(plan: dict[str, Any]) -> None:
+    """Prints what `Sweep.plan` returns."""
+    out = console()
+    trials, excluded = plan["trials"], plan["excluded"]
+    profile = f", profile {plan['profile']}" if plan["profile"] else ""
+    count = (
+        f"{plan['to_sample']} trials, sampled as it runs," if plan["to_sample"] else f"{len(trials)} trials"
+    )
+    out.print(f"Sweep {plan['name']}{profile}: {count} on {plan['device'].upper()} ranks.", soft_wrap=True)
+    axes = list(dict.fromkeys(name for trial in (*trials, *excluded) for name in trial["point"]))
+
+    def values(trial: dict[str, Any]) -> list[str]:
+        return [show(trial["point"][name]) if name in trial["point"] else "" for name in axes]
+
+    for headers, rows in (
+        (("trial", *axes, "ranks"), [(trial["id"], *values(trial), str(trial["ranks"])) for trial in trials]),
+        ((*axes, "excluded because"), [(*values(left), left["reason"]) for left in excluded]),
+    ):
+        if rows:
+            listing = table(*headers)
+            for row in rows[:_MAX_ROWS]:
+                listing.add_row(*row)
+            out.print()
+            out.print(listing)
+        if len(rows) > _MAX_ROWS:
+            out.print(f"... and {len(rows) - _MAX_ROWS} more; `--json` lists them all.")
+    for note in plan["notes"]:
+        out.print(f"\nNote: {note}", soft_wrap=True)

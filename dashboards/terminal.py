@@ -1,0 +1,34 @@
+"""The console and the table style that all terminal output shares."""
+
+import sys
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+STYLES = {"completed": "green", "running": "cyan", "pruned": "dim", "diverged": "yellow", "failed": "red"}
+
+
+def console(stderr: bool = False) -> Console:
+    """User text is never read as markup, and piped lines are never wrapped."""
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else 10_000
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+
+
+def table(*headers: str) -> Table:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for header in headers:
+        result.add_column(header, overflow="fold")
+    return result
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.4f}" if 0.01 <= abs(value) < 1000 else f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"

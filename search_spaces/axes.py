@@ -1,0 +1,127 @@
+"""One dimension of a search space, and how it is written in a sweep file."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .expressions import Expression
+from .identity import canonical, show
+
+KINDS = ("choice", "uniform", "loguniform", "int")
+KEYS = (*KINDS, "step", "when")
+
+_FORMS = "Write a list of values, {uniform: [a, b]}, {loguniform: [a, b]} or {int: [a, b]}."
+
+
+class AxisError(ValueError):
+    """An axis that is written wrongly."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause)
+        self.fix = fix
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of the listed values."""
+
+    values: tuple[Any, ...]
+
+    def __contains__(self, value: Any) -> bool:
+        return canonical(value) in map(canonical, self.values)
+
+    @property
+    def extremes(self) -> Sequence[Any]:
+        return self.values
+
+
+@dataclass(frozen=True)
+class Integers:
+    """Whole numbers, with both ends included."""
+
+    values: range
+
+    def __contains__(self, value: Any) -> bool:
+        return type(value) is int and value in self.values
+
+    @property
+    def extremes(self) -> Sequence[Any]:
+        return (self.values[0], self.values[-1])
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Real numbers, spread evenly or evenly in their logarithm."""
+
+    low: float
+    high: float
+    log: bool
+
+    def __contains__(self, value: Any) -> bool:
+        return _is_number(value) and self.low <= value <= self.high
+
+    @property
+    def extremes(self) -> Sequence[Any]:
+        return (self.low, self.high)
+
+
+Domain = Choice | Integers | Interval
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A named domain. With `when`, the axis exists only at points where that holds."""
+
+    name: str
+    domain: Domain
+    when: Expression | None = None
+
+
+def parse_axis(name: str, written: Any) -> Axis:
+    """The axis that a value under `space` describes. Raises AxisError or ExpressionError."""
+    if isinstance(written, bool | int | float):
+        written = [written]
+    if isinstance(written, list) or written is None:
+        return Axis(name, _choice(written))
+    if not isinstance(written, Mapping):
+        raise AxisError(f"is the text {written!r}, not an axis", f"Put the values in brackets: [{written}].")
+    kinds = [kind for kind in KINDS if kind in written]
+    if len(kinds) != 1:
+        raise AxisError(f"needs exactly one of {', '.join(KINDS)}", _FORMS)
+    kind = kinds[0]
+    if "step" in written and kind != "int":
+        raise AxisError("has `step`, which goes only with `int`", "Remove it, or list the values.")
+    when = Expression(str(written["when"])) if "when" in written else None
+    if kind == "choice":
+        return Axis(name, _choice(written[kind]), when)
+    low, high = _ends(kind, written[kind])
+    if kind == "int":
+        step = written.get("step", 1)
+        if not all(_is_number(n) and n == int(n) and abs(n) < 2**53 for n in (low, high, step)) or step < 1:
+            raise AxisError("needs whole numbers, and a step of 1 or more", "For fractions use `uniform`.")
+        return Axis(name, Integers(range(int(low), int(high) + 1, int(step))), when)
+    if kind == "loguniform" and low <= 0:
+        raise AxisError(f"starts at {show(low)}, which has no logarithm", "Start above 0, or use `uniform`.")
+    return Axis(name, Interval(float(low), float(high), log=kind == "loguniform"), when)
+
+
+def _choice(values: Any) -> Choice:
+    if not values:
+        raise AxisError("is empty", "List at least one value, or remove the axis.")
+    if not isinstance(values, list):
+        raise AxisError("needs a list of choices", _FORMS)
+    return Choice(tuple({canonical(value): value for value in values}.values()))
+
+
+def _ends(kind: str, ends: Any) -> tuple[float, float]:
+    if not (isinstance(ends, list) and len(ends) == 2 and all(map(_is_number, ends))):
+        raise AxisError(f"needs two numbers, but has {show(ends)}", f"Write {{{kind}: [low, high]}}.")
+    low, high = ends
+    if low > high:
+        raise AxisError(f"is empty: {show(low)} is above {show(high)}", "Put the lower end first.")
+    return low, high
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))

@@ -1,0 +1,19 @@
+"""The `sweep` command: a thin layer over the Python API. Commands import what they need when they run."""
+
+import sys
+
+from ..errors import InputError
+from ..own_packages import import_own
+
+
+def main() -> None:
+    """Exit status: 0 done; 1 no trial completed; 2 bad usage or input; 130 interrupted."""
+    for package in ("search_spaces", "dashboards"):  # ours, even with a user's namesakes on PYTHONPATH
+        import_own(package, package)
+    from .commands import app
+
+    try:
+        app(prog_name="sweep")
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,97 @@
+"""A trial's reports, reduced to its score, its progress and whether it has diverged."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+RUNGS = tuple(range(10, 100, 10))
+"""Where trials are compared, in percent of each trial's own schedule."""
+
+MAX_SKIPPED = 50
+"""Halving a loss scale of 2**32 down to 1 skips about 33 steps. More than this in a row is no warm-up."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The metric that ranks trials."""
+
+    metric: str
+    mode: Literal["min", "max"]
+    at: Literal["last", "best"] = "last"
+
+    def cost(self, value: float) -> float:
+        """`value` on a scale where lower is better."""
+        return value if self.mode == "min" else -value
+
+    def __str__(self) -> str:
+        return f"{self.metric} ({self.mode}, at {self.at})"
+
+
+@dataclass(frozen=True)
+class Report:
+    """One call of `Trial.report`."""
+
+    step: int
+    total: int | None
+    metrics: dict[str, float]
+    skipped: bool = False
+    time: float = 0.0
+
+    @property
+    def is_final(self) -> bool:
+        return self.total is not None and self.step >= self.total
+
+
+def rungs_reached(step: int, total: int) -> tuple[int, ...]:
+    return tuple(rung for rung in RUNGS if step * 100 >= rung * total)
+
+
+@dataclass
+class Curve:
+    """What the reports so far add up to."""
+
+    objective: Objective
+    reports: int = 0
+    step: int = 0
+    progress: float = 0.0
+    score: float | None = None
+    latest: dict[str, float] = field(default_factory=dict)
+    """The last value of every metric."""
+    scored: dict[str, float] = field(default_factory=dict)
+    """`latest` as it stood when the score was set."""
+    rungs: dict[int, float] = field(default_factory=dict)
+    """The score at each rung that has been passed."""
+    skipped_in_a_row: int = 0
+    divergence: str | None = None
+
+    def add(self, report: Report) -> list[int]:
+        """Takes in the next report, and returns the rungs that it gives a score to."""
+        if report.step != self.step or not self.reports:
+            self.skipped_in_a_row = self.skipped_in_a_row + 1 if report.skipped else 0
+        self.reports += 1
+        self.step = report.step
+        if report.total:
+            self.progress = min(1.0, report.step / report.total)
+        metrics = dict(report.metrics)
+        if report.skipped and not math.isfinite(metrics.get("loss", 0.0)):
+            del metrics["loss"]
+        self.latest |= metrics
+        self.divergence = self.divergence or self._divergence(metrics)
+        value = metrics.get(self.objective.metric)
+        if value is None or self.divergence:
+            return []
+        cost = self.objective.cost
+        if self.score is None or self.objective.at == "last" or cost(value) < cost(self.score):
+            self.score, self.scored = value, dict(self.latest)
+        reached = rungs_reached(report.step, report.total) if report.total else ()
+        new = [rung for rung in reached if rung not in self.rungs]
+        self.rungs |= dict.fromkeys(new, self.score)
+        return new
+
+    def _divergence(self, metrics: dict[str, float]) -> str | None:
+        for name in (self.objective.metric, "loss"):
+            if not math.isfinite(metrics.get(name, 0.0)):
+                return f"{name} is {metrics[name]} at step {self.step}"
+        if self.skipped_in_a_row >= MAX_SKIPPED:
+            return f"{MAX_SKIPPED} steps in a row were skipped, up to step {self.step}"
+        return None

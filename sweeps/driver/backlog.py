@@ -1,0 +1,119 @@
+"""Works out what is missing: which stored trials still stand, and which must run."""
+
+import dataclasses
+import random
+from collections.abc import Callable
+from typing import Literal
+
+from ..errors import InputError, Problem
+from ..study.pruning import make_pruner
+from ..study.record import Status
+from .ledger import Ledger, Member
+
+OnChange = Literal["keep", "redo"]
+
+
+def take_stock(
+    ledger: Ledger, on_change: OnChange | None, retry_failed: bool, note: Callable[[str], None]
+) -> list[Member]:
+    """Enrols the sweep's trials, brings their records up to date, and returns those to run, in order."""
+    _enrol(ledger)
+    stored = [member for member in ledger.members.values() if member.stored]
+    _refuse_silent_change(stored, on_change)
+    prunes = make_pruner(ledger.plan.settings.prune) is not None
+    reasons = [_update(ledger, member, on_change, retry_failed, prunes) for member in stored]
+    for reason in dict.fromkeys(filter(None, reasons)):
+        note(f"{_count(reasons.count(reason))}: {reason}.")
+    for trial in ledger.record.trials.values():
+        if trial.status.state == "running":  # its driver was killed
+            trial.status.suspend()
+            ledger.record.save(trial)
+    if removed := len(ledger.record.trials.keys() - ledger.members.keys()):
+        note(f"{_count(removed)} of earlier runs: no longer in the sweep, so stored but not ranked.")
+
+    missing = [member for member in ledger.members.values() if not member.status.is_final]
+    if prunes:
+        # Where an axis runs from bad to good, each trial in file order would lead, and none be pruned.
+        order = list(ledger.members)
+        random.Random(ledger.plan.settings.search.seed).shuffle(order)
+        places = {trial_id: place for place, trial_id in enumerate(order)}
+        missing.sort(key=lambda member: places[member.trial.id])
+    return sorted(missing, key=lambda member: dataclasses.astuple(member.trial.layout))
+
+
+def _count(trials: int) -> str:
+    return "1 trial" if trials == 1 else f"{trials} trials"
+
+
+def _enrol(ledger: Ledger) -> None:
+    plan = ledger.plan
+    for trial in plan.probes:
+        ledger.prepare(trial)
+    for trial in plan.trials:
+        ledger.enrol(trial)
+    if plan.to_sample:  # a search goes on from every stored trial that it could have drawn itself
+        for stored in list(ledger.record.trials.values()):
+            point = stored.definition.point
+            admitted = plan.admit(point) if point in plan.space else None
+            if admitted and admitted.id == stored.definition.id:
+                ledger.enrol(admitted)
+
+
+def _changes(member: Member) -> set[str]:
+    assert member.stored
+    then, now = member.stored.definition.fingerprint, member.prepared.fingerprint
+    return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
+
+
+def _has_work(status: Status) -> bool:
+    return status.state != "failed" and (status.is_final or status.checkpoint is not None)
+
+
+def _refuse_silent_change(members: list[Member], on_change: OnChange | None) -> None:
+    affected = [member for member in members if _changes(member) and _has_work(member.status)]
+    if affected and on_change is None:
+        changes = sorted(set().union(*map(_changes, affected)))
+        raise InputError(
+            Problem(
+                f"{' and '.join(changes)} changed since {_count(len(affected))} of this sweep ran",
+                "Add `--on-change keep` to keep their results, or `--on-change redo` to run them again "
+                "(from Python, `run(on_change=...)`).",
+            )
+        )
+
+
+def _update(
+    ledger: Ledger, member: Member, on_change: OnChange | None, retry_failed: bool, prunes: bool
+) -> str | None:
+    """Restores a trial or sets its results aside, as the sweep's edits ask. Returns what was done and why."""
+    assert member.stored
+    status = dataclasses.replace(member.status)
+    is_changed = bool(_changes(member))
+    is_rejudged = member.stored.definition.objective != vars(ledger.plan.objective)
+
+    def redo(why: str) -> str:
+        ledger.store(member, Status(), anew=True)
+        return f"to run again, since {why}"
+
+    if is_changed and (on_change == "redo" or not _has_work(status)):
+        return redo("the code or data changed")
+    if is_rejudged and status.state == "completed":
+        curve = ledger.read_curve(member)
+        if curve.score is None or curve.divergence:
+            return redo("the new objective has no value there")
+        status.follow(curve)
+        status.progress = 1.0
+        ledger.store(member, status)
+        return "scored again under the new objective"
+    if is_rejudged:
+        return redo("the objective changed")
+    if status.state == "pruned" and not prunes:
+        return redo("pruning is now off")
+    if status.state == "failed" and retry_failed:
+        status.suspend()
+        ledger.store(member, status)
+        return "failed before, to be tried again"
+    if is_changed:
+        ledger.store(member, status)
+        return "kept, though the code or data changed"
+    return None

@@ -1,0 +1,51 @@
+"""A tree of settings that remembers where each value was written."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import Key, Problem
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a value was written, and the folder that its paths start from."""
+
+    source: str
+    folder: Path
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.line}" if self.line else self.source
+
+
+@dataclass
+class Document:
+    """Settings as they were written, before they are checked."""
+
+    tree: dict[str, Any]
+    origins: dict[Key, Origin]
+    """Has at least the empty key, which stands for the whole document."""
+    problems: list[Problem] = field(default_factory=list)
+    """Faults that did not prevent reading, such as duplicate keys."""
+
+    @property
+    def folder(self) -> Path:
+        return self.origins[()].folder
+
+    def origin(self, key: Key) -> Origin:
+        """Where `key` was written, or else the nearest section around it."""
+        while key not in self.origins:
+            key = key[:-1]
+        return self.origins[key]
+
+    def placed(self, problems: Iterable[Problem]) -> list[Problem]:
+        """The problems with their places filled in, once each, in the order of the file."""
+        ordered = sorted(problems, key=lambda problem: self.origin(problem.key).line or 0)
+        placed = (
+            dataclasses.replace(problem, place=problem.place or str(self.origin(problem.key)))
+            for problem in ordered
+        )
+        return list({(problem.place, problem.cause): problem for problem in placed}.values())

@@ -1,0 +1,62 @@
+"""A JSON Schema of the sweep file, for completion and checks in editors."""
+
+from typing import Any
+
+from ..own_packages import built_in_trainables
+from .settings import Settings
+
+_NUMBERS = {"type": "array", "items": {"type": ["number", "string"]}, "minItems": 2, "maxItems": 2}
+_CHOICES = {"type": "array", "minItems": 1}
+_AXIS = {
+    "anyOf": [
+        _CHOICES,
+        {"type": ["number", "boolean", "null"]},
+        {
+            "type": "object",
+            "additionalProperties": False,
+            "properties": {
+                "choice": {**_CHOICES, "description": "One of these values."},
+                "uniform": {**_NUMBERS, "description": "A real number from a to b."},
+                "loguniform": {**_NUMBERS, "description": "From a to b, evenly in the logarithm."},
+                "int": {**_NUMBERS, "description": "A whole number from a to b, both included."},
+                "step": {"type": "integer", "minimum": 1, "description": "The spacing of `int`."},
+                "when": {"type": "string", "description": "The axis exists only where this holds."},
+            },
+        },
+    ]
+}
+
+
+def json_schema() -> dict[str, Any]:
+    """No key is required, since a profile may supply any of them."""
+    schema = Settings.model_json_schema()
+    properties, definitions = schema["properties"], schema["$defs"]
+    properties["space"]["additionalProperties"] = _AXIS
+    properties["where"] |= {"type": ["array", "string"]}
+    condition = {"type": "string", "description": "Chooses this profile, such as `gpus > 0`."}
+    profile = {key: {"$ref": f"#/properties/{key}"} for key in properties if key != "profiles"}
+    properties["profiles"]["additionalProperties"] = {
+        "type": ["object", "null"],
+        "additionalProperties": False,
+        "properties": {"when": condition, **profile},
+    }
+    schema["allOf"] = []
+    for name, task in built_in_trainables().TASKS.items():
+        params = task.params.model_json_schema()
+        definitions |= params.pop("$defs", {})
+        definitions[name] = params
+        with_params = {"properties": {"params": {"$ref": f"#/$defs/{name}"}}}
+        schema["allOf"].append(
+            {
+                "if": {"properties": {"trainable": {"const": name}}, "required": ["trainable"]},
+                "then": {
+                    "properties": {
+                        **with_params["properties"],
+                        "profiles": {"additionalProperties": with_params},
+                    }
+                },
+            }
+        )
+    for section in (schema, *definitions.values()):
+        section.pop("required", None)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "sweep file"}

@@ -1,0 +1,185 @@
+"""The keys of a sweep file."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import pydantic
+
+from ..errors import Problem
+from ..validation import Count, Natural, Section, Seed, short_or_section, validate
+from . import layers
+from .document import Document
+
+MAX_TRIALS = 50_000
+
+SAMPLERS = ("grid", "random", "tpe")
+
+
+def _quantity(units: dict[str, float], examples: str) -> tuple[Any, Any]:
+    def read(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", value.strip().lower())
+        if not match or match[2] not in units:
+            raise ValueError(f"it should be written like {examples}")
+        return float(match[1]) * units[match[2]]
+
+    return pydantic.BeforeValidator(read), pydantic.WithJsonSchema({"type": ["string", "number"]})
+
+
+_TIME = _quantity({"": 1, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "30s, 15m or 2h")
+_SIZE = _quantity(
+    {"": 1, "b": 1}
+    | {f"{prefix}b": 1000**power for power, prefix in enumerate("kmgt", 1)}
+    | {f"{prefix}ib": 1024**power for power, prefix in enumerate("kmgt", 1)},
+    "500MB or 2TB",
+)
+Seconds = Annotated[float, pydantic.Field(ge=0), _TIME[0], _TIME[1]]
+Bytes = Annotated[float, pydantic.Field(ge=0), _SIZE[0], _SIZE[1]]
+
+
+def _name(value: Any) -> str:
+    if not isinstance(value, str | int) or not re.fullmatch(r"\w[\w.+ -]{0,99}", str(value)):
+        raise ValueError("it names a folder, so it should be up to 100 letters, digits, spaces and . _ + -")
+    return str(value)
+
+
+def _variable(value: Any) -> str:
+    if not isinstance(value, str | int | float) or "\0" in str(value):
+        raise ValueError("it should be text or a number")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class UpTo(Section):
+    up_to: Count
+    """This many ranks, or as many as one node has accelerators for."""
+
+
+if TYPE_CHECKING:
+    TensorSize = int | UpTo
+else:
+    TensorSize = short_or_section(Count, UpTo)
+
+
+class Parallel(Section):
+    tensor: TensorSize = 1
+    """Ranks that each hold a shard of the model."""
+    data: Count | None = None
+    """Replicas of the model, which share each batch."""
+    zero: Literal[0, 1, 2, 3] = 0
+    """DeepSpeed's ZeRO stage."""
+
+
+class ObjectiveSettings(Section):
+    metric: str
+    """The name of a metric that the trainable reports."""
+    mode: Literal["min", "max"]
+    """Whether lower (`min`) or higher (`max`) is better."""
+    at: Literal["last", "best"] = "last"
+    """Which of a trial's values is its score."""
+
+
+class Search(Section):
+    sampler: Annotated[Any, pydantic.WithJsonSchema({"enum": list(SAMPLERS)})] = "grid"
+    """`grid`, `random` or `tpe`; from Python also an Optuna sampler."""
+    trials: Annotated[Count, pydantic.Field(le=MAX_TRIALS)] | None = None
+    """How many points to sample. Not for a grid."""
+    seed: Seed = 0
+    """Seeds the sampler, and the order in which a pruned grid runs."""
+
+
+class Resources(Section):
+    device: Literal["auto", "cpu", "gpu", "npu"] = "auto"
+    """What a rank runs on. `auto` is an accelerator if the cluster has any."""
+    cpus_per_rank: Annotated[float, pydantic.Field(ge=0.01)] = 1
+    """The share of the cores that a CPU rank takes."""
+
+
+class Limits(Section):
+    retries: Natural = 2
+    """How often a failed trial is tried again."""
+    silence: Seconds = 1800
+    """How long a trial may go without a report or a line of output. 0 is no limit."""
+    grace: Seconds = 30
+    """How long a trial may take to save and end, once it is told to stop."""
+
+
+class Checkpoint(Section):
+    every: Seconds = 900
+    """The time between the checkpoints of a running trial."""
+    keep: Natural = 1
+    """How many of the best completed trials keep their final checkpoint."""
+    max_disk: Bytes | None = None
+    """The most that the stored checkpoints may add up to."""
+
+
+class Settings(Section):
+    """A hyperparameter sweep."""
+
+    name: Annotated[str, pydantic.BeforeValidator(_name)] = "sweep"
+    """Names the sweep folder and the MLflow experiment. By default, the file's name."""
+    trainable: Annotated[Any, pydantic.WithJsonSchema({"type": "string"})]
+    """What to run: `pair_classification`, `train.py:function` or `package.module:function`."""
+    backend: Literal["deepspeed"] = "deepspeed"
+    """The engine of a built-in trainable."""
+    params: dict[str, Any] = {}
+    """Parameters that every trial shares."""
+    space: dict[str, Any] = {}
+    """The axes to search, by parameter name."""
+    where: list[str] = []
+    """Conditions that a point must meet, such as `lr * epochs < 1e-3`."""
+    parallel: Parallel = Parallel()
+    """How a trial is split over ranks."""
+    ranks: Count | None = None
+    """The size of a trial's gang. By default, what `parallel` needs."""
+    resources: Resources = Resources()
+    """What the ranks run on."""
+    objective: ObjectiveSettings
+    """The metric that ranks trials, such as `{metric: accuracy, mode: max}`."""
+    search: Search = Search()
+    """How points are chosen."""
+    prune: Annotated[Any, pydantic.WithJsonSchema({"type": ["string", "object", "boolean", "null"]})] = "auto"
+    """`auto`, `none`, or an Optuna pruner such as `{pruner: median, n_startup_trials: 3}`."""
+    limits: Limits = Limits()
+    """Retries and time limits."""
+    checkpoint: Checkpoint = Checkpoint()
+    """When checkpoints are written, and which are kept."""
+    env: dict[
+        str,
+        Annotated[
+            str,
+            pydantic.BeforeValidator(_variable),
+            pydantic.WithJsonSchema({"type": ["string", "number", "boolean"]}),
+        ],
+    ] = {}
+    """Environment variables for every rank."""
+    profiles: dict[str, dict[str, Any] | None] = {}
+    """Named sets of keys, merged over the rest by `--profile` or when their `when` holds."""
+
+
+_STAND_INS = {"trainable": None, "objective": {"metric": "", "mode": "min"}}
+
+
+def read_settings(document: Document) -> tuple[Settings, list[Problem]]:
+    """The settings, and what is wrong with them. Bad values are replaced, so that checking can go on."""
+    tree = {  # a section whose lines are all commented out reads as null
+        key: value for key, value in document.tree.items() if value is not None or not _is_optional(key)
+    }
+    if isinstance(tree.get("where"), str):
+        tree["where"] = [tree["where"]]
+    settings, problems = validate(Settings, tree, _STAND_INS)
+    return settings, [*document.problems, *problems]
+
+
+def _is_optional(key: str) -> bool:
+    return key != "prune" and key in Settings.model_fields and not Settings.model_fields[key].is_required()
+
+
+def profile_problems(document: Document) -> list[Problem]:
+    """What is wrong with the keys of each profile, chosen or not."""
+    problems: list[Problem] = []
+    for name in layers.profiles(document):
+        merged = layers.with_profile(document, name)
+        found = [problem for problem in read_settings(merged)[1] if problem.key in merged.origins]
+        problems += merged.placed(found)
+    return problems

@@ -1,0 +1,178 @@
+"""The layout of a sweep folder on disk. docs/sweep-folder.md describes it."""
+
+import contextlib
+import fcntl
+import json
+import math
+import os
+import socket
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from .curve import Report
+from .errors import InputError, Problem
+
+FORMAT = 1
+
+
+@dataclass
+class Manifest:
+    """What the sweep is as of its last run."""
+
+    name: str
+    profile: str | None
+    objective: dict[str, Any]
+    trials: list[dict[str, Any]]
+    """The `id`, `point`, `params` and `layout` of each trial that belongs to it."""
+    to_sample: int
+    notes: list[str]
+    """What a reader of the results must know, such as that the data is generated."""
+    settings: dict[str, Any]
+    format: int = FORMAT
+
+
+class TrialFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.json"
+        self.reports = path / "metrics.jsonl"
+        self.checkpoints = path / "checkpoints"
+
+    def log(self, rank: int) -> Path:
+        return self.path / f"rank-{rank}.log"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.checkpoints / f"step-{step}"
+
+    def append_reports(self, reports: Iterable[Report]) -> None:
+        with self.reports.open("a", encoding="utf-8") as file:
+            for report in reports:
+                metrics = {name: n if math.isfinite(n) else str(n) for name, n in report.metrics.items()}
+                file.write(json.dumps(vars(report) | {"metrics": metrics}) + "\n")
+
+    def read_reports(self, offset: int = 0) -> tuple[list[Report], int]:
+        """The whole reports from byte `offset` on, and the offset after them."""
+        try:
+            with self.reports.open("rb") as file:
+                file.seek(offset)
+                data = file.read()
+        except FileNotFoundError:
+            return [], offset
+        data = data[: data.rfind(b"\n") + 1]
+        rows = map(json.loads, data.splitlines())
+        reports = [
+            Report(**row | {"metrics": {name: float(n) for name, n in row["metrics"].items()}})
+            for row in rows
+        ]
+        return reports, offset + len(data)
+
+    def keep_reports(self, count: int) -> None:
+        """Drops all but the first `count` reports."""
+        with self.reports.open("a+b") as file:
+            file.seek(0)
+            for _ in range(count):
+                file.readline()
+            file.truncate(file.tell())
+
+
+class SweepFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.shown = Path(path).expanduser()
+        self.path = self.shown.resolve()
+        self.manifest = self.path / "sweep.json"
+        self.journal = self.path / "study.journal"
+        self.trials = self.path / "trials"
+        self.superseded = self.path / "superseded"
+        self.cache = self.path / "cache"
+        self.mlflow = self.path / "mlflow"
+        self.mlflow_runs = self.mlflow / "runs.json"
+        self.driver_log = self.path / "driver.log"
+        self._lock = self.path / "sweep.lock"
+
+    @property
+    def tracking_uri(self) -> str:
+        return f"sqlite:///{quote(str(self.mlflow / 'mlflow.db'))}"
+
+    def trial(self, trial_id: str) -> TrialFolder:
+        return TrialFolder(self.trials / trial_id)
+
+    def read_manifest(self) -> Manifest | None:
+        """None when no sweep has run here."""
+        try:
+            stored = json.loads(self.manifest.read_bytes())
+            if stored["format"] <= FORMAT:
+                return Manifest(**stored)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            cause = f"{self.manifest} is not the manifest of a sweep ({error})"
+            raise InputError(Problem(cause, "Restore it, or choose another folder.")) from None
+        cause = f"{self.shown} has format {stored['format']}, and this version of sweep reads up to {FORMAT}"
+        raise InputError(Problem(cause, "Upgrade sweep-orchestrator."))
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_json(self.manifest, vars(manifest))
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes the caller the folder's only writer. The system drops the lock when the process ends."""
+        self._refuse_foreign_files()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            file = self._lock.open("a+")
+        except OSError as error:
+            cause = f"the sweep folder {self.shown} cannot be written: {error.strerror}"
+            raise InputError(Problem(cause, "Choose another with `--dir`.")) from None
+        with file:
+            # A reader holds the lock for an instant, to see whether anyone else does.
+            if not any(_try_lock(file.fileno(), fcntl.LOCK_EX, pause) for pause in (0, 0.1, 0.4)):
+                cause = f"{self.shown} is in use by {self._lock.read_text() or 'another run'}"
+                raise InputError(Problem(cause, "Wait for it to end, or choose another folder with `--dir`."))
+            file.truncate(0)
+            file.write(f"process {os.getpid()} on {socket.gethostname()}")
+            file.flush()
+            try:
+                yield
+            finally:
+                file.truncate(0)
+
+    def is_locked(self) -> bool:
+        try:
+            with self._lock.open() as file:
+                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        except OSError:
+            return False
+
+    def _refuse_foreign_files(self) -> None:
+        ours = (self.journal, self.trials, self.superseded, self.cache, self.mlflow, self.driver_log)
+        clashes = [path.name for path in ours if path.exists()]
+        if clashes and not self.manifest.exists() and not self._lock.exists():
+            cause = f"{self.shown} is no sweep folder, and already holds {', '.join(clashes)}"
+            raise InputError(Problem(cause, "Choose a new folder with `--dir`."))
+
+
+def _try_lock(descriptor: int, kind: int, pause: float = 0) -> bool:
+    time.sleep(pause)
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Replaces the file in one step, so that a reader or a crash never sees half of it."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
+    draft.replace(path)
+
+
+def drop_torn_line(path: Path) -> None:
+    """Removes a last line that a killed writer left unfinished, so that the next one starts clean."""
+    with path.open("a+b") as file:
+        file.seek(0)
+        file.truncate(file.read().rfind(b"\n") + 1)

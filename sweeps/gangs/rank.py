@@ -1,0 +1,159 @@
+"""A rank process: runs the trainable for one trial after another."""
+
+import faulthandler
+import gc
+import importlib
+import importlib.util
+import os
+import pickle
+import random
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import wrapt
+
+from ..curve import Report
+from ..folder import TrialFolder
+from ..own_packages import built_in_trainables
+from ..trial import Save, Trial, TrialEnded
+from .messages import Ended, Entry, Reply, Reported, Saved, Start
+from .torch_internals import WarmProcessGroup
+
+_Function = Callable[[Trial, dict[str, Any]], object]
+
+
+def serve() -> None:
+    descriptors = [int(argument) for argument in sys.argv[2:]]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    del sys.argv[1:]
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    threading.Thread(target=_die_with_leader, args=(descriptors[1],), daemon=True).start()
+    rank = _Rank(Connection(descriptors[0]))
+    while True:
+        rank.run_next()
+
+
+def _die_with_leader(lifeline: int) -> None:
+    os.read(lifeline, 1)  # returns when the other end is closed, however the leader ended
+    os.killpg(0, signal.SIGKILL)
+
+
+class _Rank:
+    def __init__(self, leader: "Connection[Any, Any]") -> None:
+        self._leader = leader
+        self._rank, self._world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        self._function: _Function | None = None
+        self._group = WarmProcessGroup()
+        self._seed = 0
+        self._stopped = False
+        self._cwd, self._environ = Path.cwd(), dict(os.environ)
+        wrapt.register_post_import_hook(lambda numpy_random: numpy_random.seed(self._seed), "numpy.random")
+        wrapt.register_post_import_hook(lambda torch: torch.manual_seed(self._seed), "torch")
+
+    def run_next(self) -> None:
+        start: Start = self._receive()
+        assignment = start.assignment
+        folder = TrialFolder(Path(assignment.dir))
+        with folder.log(self._rank).open("ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        curve = assignment.curve
+        trial = Trial(
+            id=assignment.id,
+            params=assignment.params,
+            rank=self._rank,
+            world_size=self._world_size,
+            dir=folder.path,
+            restore_dir=folder.checkpoint(curve.step) if curve.reports else None,
+            layout=assignment.layout,
+            device=start.device,
+            objective=curve.objective,
+            _deliver=self._deliver,
+            _step=curve.step,
+        )
+        self._stopped = False
+        try:
+            self._group.begin_trial(start.rendezvous)
+            if self._function is None:
+                self._function = _load(start.entry)
+                self._cwd, self._environ = Path.cwd(), dict(os.environ)
+                gc.freeze()  # keeps the collection after each trial from walking every imported module
+            self._reset(seed=int(assignment.id[:8], 16))
+            self._function(trial, assignment.inputs)
+        except TrialEnded:
+            ended = Ended(stopped=True)
+        except BaseException as error:
+            if isinstance(error, SystemExit) and not error.code:
+                ended = Ended(stopped=self._stopped)
+            else:
+                traceback.print_exception(error, error, error.__traceback__ and error.__traceback__.tb_next)
+                summary = f"{type(error).__name__}: {error}".strip(": \n").splitlines()[0][:500]
+                ended = Ended(error=summary, is_retryable=self._function is not None)
+        else:
+            ended = Ended(stopped=self._stopped)
+        for stream in (sys.stdout, sys.stderr):
+            if not stream.closed:
+                stream.flush()
+        self._leader.send(ended)
+        gc.collect()
+
+    def _reset(self, seed: int) -> None:
+        """Undoes what the last trial did to the process, so that a warm rank starts as a fresh one does."""
+        os.chdir(self._cwd)
+        for name in os.environ.keys() - self._environ.keys():
+            del os.environ[name]
+        os.environ.update(self._environ)
+        self._seed = seed
+        random.seed(seed)
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed(seed)
+        if "torch" in sys.modules:
+            sys.modules["torch"].manual_seed(seed)
+
+    def _deliver(self, report: Report, save: Save | None) -> None:
+        if not self._stopped:  # a function that swallows the exception gets it again at each report
+            self._leader.send(Reported(report, can_save=save is not None))
+            reply: Reply = self._receive()
+            if reply.save_to and save:
+                save(Path(reply.save_to))
+                self._leader.send(Saved(report.step))
+                reply = self._receive()
+            self._stopped = reply.stop
+        if self._stopped:
+            raise TrialEnded
+
+    def _receive(self) -> Any:
+        try:
+            return self._leader.recv()
+        except (EOFError, OSError):
+            os.killpg(0, signal.SIGKILL)
+
+
+def _load(entry: Entry) -> _Function:
+    if entry.task:
+        function: _Function = built_in_trainables().TASKS[entry.task].train
+        return function
+    sys.path[:0] = entry.path
+    if entry.pickled:
+        train = pickle.loads(entry.pickled)
+    elif entry.module:
+        train = getattr(importlib.import_module(entry.module), entry.function)
+    else:
+        assert entry.file
+        sys.argv[0] = entry.file
+        stem = Path(entry.file).stem
+        name = f"_trainable_{stem}" if stem in sys.modules else stem
+        spec = importlib.util.spec_from_file_location(name, entry.file)
+        assert spec and spec.loader
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        train = getattr(module, entry.function)
+    return lambda trial, inputs: train(trial)

@@ -1,0 +1,48 @@
+"""The resources that a sweep may use, and what a gang takes of them."""
+
+import math
+from dataclasses import dataclass
+
+Resources = dict[str, float]
+"""Amounts under Ray's names: `CPU`, `GPU` and `NPU`."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    nodes: tuple[Resources, ...]
+
+    def counts(self) -> dict[str, int]:
+        """The totals that a profile's `when` may use."""
+        return {
+            f"{device}s": int(sum(node.get(device.upper(), 0) for node in self.nodes))
+            for device in ("gpu", "npu", "cpu")
+        }
+
+    def device(self, declared: str) -> str:
+        """What ranks run on, with `auto` decided."""
+        if declared != "auto":
+            return declared
+        return next((device for device in ("gpu", "npu") if self.per_node(device)), "cpu")
+
+    def per_node(self, device: str) -> int:
+        """The most devices of this kind that one node has."""
+        return int(max((node.get(device.upper(), 0) for node in self.nodes), default=0))
+
+    def gang(self, device: str, ranks: int, cpus_per_rank: float) -> Resources:
+        """What a gang reserves. CPU ranks may outnumber the cores, and then share all of a node's."""
+        if device == "cpu":
+            return {"CPU": _reservable(min(ranks * cpus_per_rank, max(self.per_node("cpu"), 1)))}
+        name = device.upper()
+        cores = min(node.get("CPU", 0) * ranks / node[name] for node in self.nodes if node.get(name))
+        return {name: ranks, "CPU": _reservable(cores)}
+
+    def gangs_that_fit(self, gang: Resources) -> int:
+        return sum(
+            min(int(node.get(name, 0) / amount) for name, amount in gang.items() if amount)
+            for node in self.nodes
+        )
+
+
+def _reservable(cores: float) -> float:
+    """Ray takes whole numbers above 1. Rounding down keeps the cores from limiting the gangs."""
+    return math.floor(cores) if cores >= 1 else math.floor(cores * 1000) / 1000

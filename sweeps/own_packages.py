@@ -1,0 +1,23 @@
+"""Imports our sibling packages by location, so that a user's modules of the same names work beside them."""
+
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def import_own(package: str, alias: str) -> ModuleType:
+    """Our `package`, imported under the name `alias`, whatever comes first on `sys.path`."""
+    if alias not in sys.modules:
+        spec = importlib.util.spec_from_file_location(alias, ROOT / package / "__init__.py")
+        assert spec and spec.loader
+        sys.modules[alias] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    return sys.modules[alias]
+
+
+def built_in_trainables() -> ModuleType:
+    """Our `trainables`. The plain name stays free for the user's, which is why it imports relatively."""
+    return import_own("trainables", "_sweep_trainables")

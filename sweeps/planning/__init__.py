@@ -1,0 +1,1 @@
+"""From settings to a list of trials, with every problem found before anything starts."""

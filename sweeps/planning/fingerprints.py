@@ -1,0 +1,117 @@
+"""Hashes of the user's code, to notice when it has changed under finished trials.
+
+They are taken of syntax trees, so comments and formatting do not count.
+"""
+
+import ast
+import functools
+import hashlib
+import inspect
+import os
+import textwrap
+import tokenize
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def of_file(file: Path, folder: Path) -> dict[str, str]:
+    """The hashes of `file` and of all that it imports from beside it or from `folder`, by relative path."""
+    hashes: dict[str, str] = {}
+    waiting = [file]
+    while waiting:
+        path = waiting.pop()
+        name = os.path.relpath(path, folder)
+        if name in hashes:
+            continue
+        try:
+            with tokenize.open(path) as source:
+                tree = ast.parse(source.read())
+        except (OSError, SyntaxError, UnicodeDecodeError):
+            hashes[name] = "unreadable"
+            continue
+        hashes[name] = _digest(ast.unparse(tree))
+        waiting += _local_imports(tree, path, (file.parent, folder))
+    return hashes
+
+
+def _local_imports(tree: ast.AST, file: Path, roots: tuple[Path, ...]) -> Iterator[Path]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules, starts = [alias.name for alias in node.names], roots
+        elif isinstance(node, ast.ImportFrom):
+            modules = [f"{node.module or ''}.{alias.name}".strip(".") for alias in node.names]
+            starts = tuple(file.parents)[node.level - 1 : node.level] if node.level else roots
+        else:
+            continue
+        for start in starts:
+            for module in modules:
+                path = start
+                for part in module.split("."):
+                    path /= part
+                    yield from filter(Path.is_file, (path.with_suffix(".py"), path / "__init__.py"))
+
+
+def of_function(function: Any) -> str:
+    """The hash of a function, with the constants, functions and classes of its own module that it names."""
+    home = getattr(getattr(function, "func", function), "__module__", None)
+    return _digest("\n".join(_describe(function, home, set())))
+
+
+def _describe(value: Any, home: str | None, seen: set[int]) -> Iterator[str]:
+    if isinstance(value, str | int | float | None):
+        yield repr(value)
+        return
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+    parts: list[Any] = []
+    if isinstance(value, functools.partial):
+        parts = [value.func, *value.args, value.keywords]
+    elif isinstance(value, dict):
+        parts = [*value, *value.values()]
+    elif isinstance(value, list | tuple):
+        parts = list(value)
+    elif inspect.ismethod(value):
+        parts = [value.__func__, value.__self__]
+    elif getattr(value, "__module__", None) != home:
+        return
+    elif inspect.isfunction(value):
+        yield _source(value)
+        named = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
+        parts = [*named, value.__defaults__, *inspect.getclosurevars(value).nonlocals.values()]
+    elif inspect.isclass(value):
+        parts = [member for member in vars(value).values() if inspect.isfunction(member)]
+    else:
+        parts = [type(value), *getattr(value, "__dict__", {}).values()]
+    for part in parts:
+        yield from _describe(part, home, seen)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _source(function: Any) -> str:
+    try:
+        return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function.__code__))))
+    except (OSError, SyntaxError):  # typed at a prompt, or a lambda in the middle of a call
+        return _bytecode(function.__code__)
+
+
+def _bytecode(code: CodeType) -> str:
+    constants = [
+        _bytecode(constant)
+        if isinstance(constant, CodeType)
+        else repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
+        for constant in code.co_consts
+    ]
+    return f"{code.co_code.hex()} {code.co_names} {constants}"

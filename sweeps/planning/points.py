@@ -1,0 +1,139 @@
+"""Turns a point of the space into a trial: its parameters, its layout and its id."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from search_spaces.dotted import assign
+from search_spaces.identity import stable_hash
+from search_spaces.layouts import Layout
+from search_spaces.space import Point
+
+from ..errors import Key, Problem, dotted
+from ..file.document import Document
+from ..file.settings import Parallel, Settings, UpTo
+from ..hardware import Hardware
+from ..validation import validate
+from .trainables import Trainable
+
+MAX_CPU_RANKS = 256
+
+
+@dataclass(frozen=True)
+class PlannedTrial:
+    id: str
+    point: Point
+    params: dict[str, Any]
+    """What the trainable gets: the fixed parameters and the point, with paths made absolute."""
+    layout: Layout
+
+    @property
+    def ranks(self) -> int:
+        return self.layout.ranks
+
+
+class Resolver:
+    def __init__(
+        self, document: Document, settings: Settings, trainable: Trainable, hardware: Hardware
+    ) -> None:
+        self._document = document
+        self._settings = settings
+        self._trainable = trainable
+        self._hardware = hardware
+        self.device = hardware.device(settings.resources.device)
+        self._fixed = {
+            name: self._anchored(name, value, ("params", name)) for name, value in settings.params.items()
+        }
+
+    def params(self, point: Point) -> dict[str, Any]:
+        searched = {
+            name: self._anchored(name, value, ("space", name))
+            for name, value in point.items()
+            if not name.startswith("parallel.")
+        }
+        return assign(self._fixed, searched)
+
+    def resolve(self, point: Point) -> tuple[PlannedTrial, list[Problem]]:
+        """The trial at `point`, and what stands in its way. Each problem names the key to mend."""
+        params = self.params(point)
+        declared, layout, problems = self._layout(point)
+        identity, found = self._trainable.check(params, layout, self.device)
+        hashed = {"trainable": self._trainable.name, "params": self._portable(identity), "layout": declared}
+        problems = [*problems, *found, *self._lacking_hardware(layout)]
+        trial = PlannedTrial(stable_hash(hashed), point, params, layout)
+        return trial, [self._blamed(problem, point) for problem in problems]
+
+    def _anchored(self, name: str, value: Any, key: Key) -> Any:
+        if isinstance(value, dict):
+            return {
+                part: self._anchored(f"{name}.{part}", item, (*key, part)) for part, item in value.items()
+            }
+        folder = self._document.origin(key).folder
+        elsewhere = folder != self._document.folder
+        if isinstance(value, str) and value and self._trainable.is_path(name, value, folder, elsewhere):
+            return os.path.realpath(folder / os.path.expanduser(value))  # noqa: PTH111 - never raises
+        return value
+
+    def _portable(self, value: Any) -> Any:
+        """Paths inside the sweep file's folder are hashed relative to it, so that the project can move."""
+        if isinstance(value, dict):
+            return {name: self._portable(item) for name, item in value.items()}
+        if (
+            isinstance(value, str)
+            and value.startswith("/")
+            and Path(value).is_relative_to(self._document.folder)
+        ):
+            return f"./{Path(value).relative_to(self._document.folder)}"
+        return value
+
+    def _layout(self, point: Point) -> tuple[dict[str, Any], Layout, list[Problem]]:
+        """The layout as it is declared, less its defaults; the layout that is used; and its problems."""
+        searched = assign({}, point).get("parallel", {})
+        parallel, problems = self._settings.parallel, list[Problem]()
+        if searched:
+            parallel, problems = validate(Parallel, parallel.model_dump() | searched, {}, ("parallel",))
+        tensor = parallel.tensor
+        if isinstance(tensor, UpTo):
+            available = 0 if self.device == "cpu" else self._hardware.per_node(self.device)
+            tensor = min(tensor.up_to, available or tensor.up_to)
+        ranks = self._settings.ranks
+        layout = Layout(tensor, parallel.data or max(1, (ranks or 1) // tensor), parallel.zero)
+        if ranks and ranks != layout.ranks:
+            cause = f"ranks is {ranks}, but tensor {tensor} x data {layout.data} is {layout.ranks}"
+            problems.append(
+                Problem(cause, "Leave `ranks` out, or make them agree.", ("ranks",), kind="misfit")
+            )
+        declared = parallel.model_dump(exclude_defaults=True, exclude={"data"})
+        return declared | ({"data": layout.data} if layout.data > 1 else {}), layout, problems
+
+    def _lacking_hardware(self, layout: Layout) -> list[Problem]:
+        size = "tensor" if layout.tensor > 1 else "data"
+        key = ("ranks",) if self._settings.ranks else ("parallel", size)
+        if self.device == "cpu":
+            if layout.ranks <= MAX_CPU_RANKS:
+                return []
+            cause = f"a trial needs {layout.ranks} CPU ranks, and the limit is {MAX_CPU_RANKS}"
+            return [Problem(cause, "Use fewer ranks.", key)]
+        name, available = f"{self.device.upper()}s", self._hardware.per_node(self.device)
+        if layout.ranks <= available:
+            return []
+        on_cpu = "run on CPU ranks with `--set resources.device=cpu`"
+        if not available:
+            cause = f"trials run on {name}, and there are none"
+            fix = f"Use a machine that has {name}, choose another profile, or {on_cpu}."
+            return [Problem(cause, fix, ("resources", "device"), kind="absent")]
+        cause = f"a trial needs {layout.ranks} {name} on one node, and the largest node has {available}"
+        return [Problem(cause, f"Use at most {available} ranks, or {on_cpu}.", key, kind="absent")]
+
+    @staticmethod
+    def _blamed(problem: Problem, point: Point) -> Problem:
+        """Points a problem with a searched value at its axis."""
+        written = dotted(problem.key)
+        name = written.removeprefix("params.")
+        for axis in point:
+            if f"{name}.".startswith(f"{axis}.") or (axis.startswith(f"{name}.") and problem.kind == "error"):
+                cause = problem.cause.replace(written, f"space.{name}", 1)
+                return dataclasses.replace(problem, cause=cause, key=("space", axis))
+        return problem

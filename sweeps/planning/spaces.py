@@ -1,0 +1,79 @@
+"""Builds the search space that the settings describe."""
+
+import graphlib
+from collections.abc import Mapping
+from typing import Any
+
+from search_spaces.axes import KEYS, Axis, AxisError, Interval, parse_axis
+from search_spaces.dotted import flatten
+from search_spaces.expressions import Expression, ExpressionError
+from search_spaces.space import Space
+
+from ..errors import Key, Problem, dotted, suggest
+from ..file.settings import Parallel, Settings
+
+
+def read_space(settings: Settings, defaults: Mapping[str, Any]) -> tuple[Space, list[Problem]]:
+    """The space, less the parts that are wrong, and their problems. `defaults` are the trainable's."""
+    problems: list[Problem] = []
+    fixed = flatten({**defaults, **settings.params, "parallel": settings.parallel.model_dump()})
+
+    def names_are_known(expression: Expression, key: Key) -> bool:
+        known = [*settings.space, *fixed]
+        unknown = [
+            name
+            for name in sorted(expression.names - fixed.keys())
+            if not any(f"{name}.".startswith(f"{axis}.") for axis in settings.space)
+        ]
+        for name in unknown:
+            cause = f"`{expression.text}` names `{name}`, which is neither an axis nor a parameter"
+            problems.append(Problem(cause, f"{suggest(name, known)} Text needs quotes.", key))
+        return not unknown
+
+    axes = []
+    for name, written in settings.space.items():
+        axis = _read_axis(name, written, settings, problems)
+        if axis and (axis.when is None or names_are_known(axis.when, ("space", name, "when"))):
+            axes.append(axis)
+    rules = []
+    for index, text in enumerate(settings.where):
+        try:
+            rule = Expression(text)
+        except ExpressionError as error:
+            problems.append(Problem(str(error), error.fix, ("where", index)))
+        else:
+            if names_are_known(rule, ("where", index)):
+                rules.append(rule)
+    try:
+        return Space(axes, rules, fixed), problems
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        cause = f"the conditions of {' -> '.join(cycle)} depend on each other"
+        problems.append(Problem(cause, "Remove one `when`.", ("space", cycle[0], "when")))
+        return Space([axis for axis in axes if axis.when is None], rules, fixed), problems
+
+
+def _read_axis(name: str, written: Any, settings: Settings, problems: list[Problem]) -> Axis | None:
+    key = ("space", name)
+    found = []
+    if name.split(".")[0] == "parallel" and name.removeprefix("parallel.") not in Parallel.model_fields:
+        known = [f"parallel.{field}" for field in Parallel.model_fields]
+        found.append(Problem(f"unknown axis `{name}`", suggest(name, known), key))
+    elif isinstance(written, dict):
+        for word in (word for word in written if word not in KEYS):
+            fix = f"{suggest(word, KEYS)} A nested parameter is searched as `{name}.{word}`."
+            found.append(Problem(f"unknown key `{dotted((*key, word))}`", fix, (*key, word)))
+    if not found:
+        try:
+            axis = parse_axis(name, written)
+        except AxisError as error:
+            found.append(Problem(f"{dotted(key)} {error}", error.fix, key))
+        except ExpressionError as error:
+            found.append(Problem(str(error), error.fix, (*key, "when")))
+        else:
+            if settings.search.sampler != "grid" or not isinstance(axis.domain, Interval):
+                return axis
+            fix = "List its values, or sample it with `search: {sampler: tpe, trials: 20}`."
+            found.append(Problem(f"{dotted(key)} is continuous, so it has no grid", fix, key))
+    problems += found
+    return None

@@ -1,0 +1,120 @@
+"""The Ray cluster of a run: an embedded one that stays on loopback, or one that exists already."""
+
+import contextlib
+import logging
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ..errors import InputError, Problem
+from ..hardware import Hardware
+from . import ray_internals
+
+_MAX_TEMP_PATH = 20  # Ray's socket paths must fit in 107 bytes, and it adds most of them
+
+
+@contextlib.contextmanager
+def environment(changes: Mapping[str, str]) -> Iterator[dict[str, str | None]]:
+    """Sets variables for the duration of the block, and yields what they were."""
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield before
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def find_hardware() -> Hardware:
+    """That of the cluster which this process is connected to, or else that of this machine."""
+    if not _is_connected():
+        return Hardware((ray_internals.local_resources(),))
+    return Hardware(tuple(node["Resources"] for node in sys.modules["ray"].nodes() if node["Alive"]))
+
+
+@contextlib.contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Joins the cluster at `address`, if one is given."""
+    if address is None:
+        yield
+        return
+    import ray
+
+    if _is_connected():
+        raise InputError(
+            Problem("this process is connected to Ray already", "Leave `address` out to use that.")
+        )
+    try:
+        with environment({"RAY_USAGE_STATS_ENABLED": "0"}):
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        fix = "Check the address and the token with `ray status`, or leave `--address` out to run here."
+        raise InputError(Problem(f"Ray cannot be reached at {address}: {error}".rstrip("."), fix)) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextlib.contextmanager
+def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
+    """Starts an embedded Ray unless one is connected. Yields the variables to give back to the ranks."""
+    if _is_connected():
+        yield {}
+        return
+    import ray
+
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _MAX_TEMP_PATH else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="sw", dir=parent, ignore_cleanup_errors=True) as home,
+        ray_internals.single_machine(),
+    ):
+        # Without this file in its home, Ray asks the cloud metadata addresses, even with usage stats off.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        private = {
+            "HOME": home,
+            "PYTHONUSERBASE": site.getuserbase(),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            **_token(),
+        }
+        (resources,) = hardware.nodes
+        try:
+            with environment(private) as before:
+                ray.init(
+                    "local",
+                    num_cpus=int(resources["CPU"]),
+                    include_dashboard=False,
+                    object_store_memory=200 * 2**20,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _temp_dir=home,
+                )
+            yield before
+        finally:
+            ray.shutdown()
+
+
+def _token() -> dict[str, str]:
+    """The variables that lead Ray to its token, though its home is elsewhere.
+
+    Ray caches the token for the life of the process. So a new one stays in the environment, where any
+    later cluster of this process will find the same.
+    """
+    own = Path.home() / ".ray" / "auth_token"
+    if not os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
+        if own.exists():
+            return {"RAY_AUTH_TOKEN_PATH": str(own)}
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    return {}

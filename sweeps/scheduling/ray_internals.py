@@ -1,0 +1,44 @@
+"""All that we use of Ray's private API. tests/sweeps/test_ray_internals.py fails when that changes."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from ..hardware import Resources
+
+
+def local_resources() -> Resources:
+    """What an embedded Ray would find here. There is no public way to ask without starting one."""
+    from ray._private.resource_and_label_spec import ResourceAndLabelSpec
+    from ray._private.utils import get_num_cpus
+
+    override = ResourceAndLabelSpec._load_env_resources()
+    cores = min(get_num_cpus(override_docker_cpu_warning=True), len(os.sched_getaffinity(0)))
+    resources = {"CPU": max(cores, 1)}
+    logging.disable(logging.WARNING)  # each vendor's probe comments on finding nothing
+    try:
+        manager, count = ResourceAndLabelSpec._get_current_node_accelerator(override.get("GPU"), override)
+    finally:
+        logging.disable(logging.NOTSET)
+    if manager:
+        resources[manager.get_resource_name()] = count
+    return resources | override
+
+
+@contextlib.contextmanager
+def single_machine() -> Iterator[None]:
+    """Keeps a new Ray on loopback. Ray reads its switch at import, which in a notebook may be long past."""
+    from ray._private import ray_constants
+
+    was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+def actor_of(tune_trial: Any) -> Any:
+    """The actor of a running Tune trial. A scheduler's decisions alone cannot carry a message to it."""
+    return tune_trial.temporary_state.ray_actor

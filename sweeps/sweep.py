@@ -1,0 +1,118 @@
+"""The Python API."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from .errors import InputError, Problem
+from .file import layers, reading
+from .file.document import Document
+from .file.settings import profile_problems
+from .folder import SweepFolder
+from .hardware import Hardware
+from .planning.plan import Plan, make_plan
+from .results import Results
+from .scheduling import cluster
+
+if TYPE_CHECKING:
+    from .driver.observer import Observer
+
+
+class Sweep:
+    """A search over the parameters of a trainable. It takes the keys of a sweep file.
+
+    `trainable` may also be a function of one `Trial`, `search["sampler"]` an Optuna sampler, and `prune` an
+    Optuna pruner. The keys are checked by `plan` and `run`, which raise InputError.
+
+    >>> def train(trial):
+    ...     trial.report({"loss": (trial.params["x"] - 2) ** 2})
+    >>> sweep = Sweep(trainable=train, space={"x": [1, 2, 3]}, objective={"metric": "loss", "mode": "min"})
+    >>> [trial["params"] for trial in sweep.plan()["trials"]]
+    [{'x': 1}, {'x': 2}, {'x': 3}]
+    """
+
+    def __init__(self, **keys: Any) -> None:
+        self._document = reading.read_keywords(keys)
+        self._profile: str | None = None
+        self._options: list[str] = []
+        self._cwd = Path.cwd()
+        self._notes: list[str] = []
+
+    @classmethod
+    def from_file(
+        cls, path: str | os.PathLike[str], profile: str | None = None, set: Iterable[str] = ()
+    ) -> "Sweep":
+        """Loads a sweep file or a bundled recipe. `set` holds `KEY=VALUE` texts, as `--set` takes them."""
+        file, is_recipe = reading.find_file(path)
+        sweep = cls()
+        sweep._document = reading.read_file(file, file.name if is_recipe else os.fspath(path))
+        sweep._document.tree.setdefault("name", re.sub(r"^\W|[^\w.+ -]", "_", file.stem)[:100])
+        sweep._profile = profile
+        sweep._options = [set] if isinstance(set, str) else list(set)
+        if is_recipe:
+            sweep._notes.append(f"There is no file {path} here, so this is the bundled recipe {file}.")
+        return sweep
+
+    def plan(self) -> dict[str, Any]:
+        """Checks the sweep and lists its trials, as `sweep plan --json` does. Starts nothing."""
+        plan = self._plan(cluster.find_hardware(), remembered=None, to_run=False).to_json()
+        return plan | {"notes": [*self._notes, *plan["notes"]]}
+
+    def run(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        address: str | None = None,
+        on_change: Literal["keep", "redo"] | None = None,
+        retry_failed: bool = False,
+    ) -> Results:
+        """Runs the trials that the sweep folder does not have yet.
+
+        Args:
+            dir: The sweep folder. By default `runs/NAME`, or `runs/NAME-PROFILE`.
+            address: A Ray cluster to run on. By default, the one that this process is connected to, or
+                else an embedded one.
+            on_change: What to do with finished trials whose code or data has changed since.
+            retry_failed: Runs failed trials again.
+        """
+        from .driver.observer import PlainObserver
+
+        return self._run(dir, address, on_change, retry_failed, PlainObserver())
+
+    def _run(
+        self,
+        dir: str | os.PathLike[str] | None,
+        address: str | None,
+        on_change: Literal["keep", "redo"] | None,
+        retry_failed: bool,
+        observer: "Observer",
+    ) -> Results:
+        if on_change not in ("keep", "redo", None):
+            raise InputError(Problem(f"on_change is {on_change!r}", "Use `keep` or `redo`."))
+        for note in self._notes:
+            observer.note(note)
+        manifest = None if dir is None else SweepFolder(dir).read_manifest()
+        with cluster.connected(address):
+            plan = self._plan(cluster.find_hardware(), manifest.profile if manifest else None, to_run=True)
+            name = plan.settings.name if plan.profile is None else f"{plan.settings.name}-{plan.profile}"
+            folder = SweepFolder(Path("runs", name) if dir is None else dir)
+            folder.read_manifest()  # refuses a newer format before anything is written
+            from .driver.run import run_plan
+
+            return run_plan(plan, folder, on_change, retry_failed, observer)
+
+    def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
+        profile = self._profile
+        if profile is None and (profile := layers.automatic_profile(self._document, hardware.counts())):
+            profile = remembered if remembered in layers.profiles(self._document) else profile
+        document = self._document if profile is None else layers.with_profile(self._document, profile)
+        return make_plan(
+            self._with_options(document), profile, hardware, profile_problems(self._document), to_run
+        )
+
+    def _with_options(self, document: Document) -> Document:
+        for option in self._options:
+            document = layers.with_option(document, option, self._cwd)
+        return document

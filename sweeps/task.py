@@ -1,0 +1,58 @@
+"""What a built-in trainable tells the orchestrator about itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from search_spaces.layouts import Layout, Misfit
+
+from .errors import Problem
+from .trial import Trial
+from .validation import Section
+
+P = TypeVar("P", bound=Section)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What was made ready for a trial before its ranks start."""
+
+    inputs: dict[str, Any]
+    """Handed to `Task.train` on every rank."""
+    fingerprint: dict[str, str]
+    """What the result depends on besides the parameters, under names that the user will understand."""
+
+
+def misfit_problem(misfit: Misfit) -> Problem:
+    return Problem(
+        f"parallel.{misfit.key} {misfit.cause}", misfit.fix, ("parallel", misfit.key), kind="misfit"
+    )
+
+
+class Task(ABC, Generic[P]):
+    """A built-in trainable. Only `train` runs on the ranks, and only it may import torch."""
+
+    params: type[P]
+    stand_ins: Mapping[str, Any]
+    """A valid value for each required parameter, used to look for further problems after a first."""
+    metrics: tuple[str, ...]
+    cosmetic: frozenset[str]
+    """Parameters that do not change the result, and so are no part of a trial's id."""
+
+    @abstractmethod
+    def is_path(self, name: str, value: str, folder: Path) -> bool:
+        """Whether `value`, given for the dotted parameter `name`, is a path from `folder`."""
+
+    @abstractmethod
+    def check(self, params: P, layout: Layout, device: str) -> Iterator[Problem]:
+        """What stands in the way of this trial. Downloads nothing, and is quick when it is repeated."""
+
+    @abstractmethod
+    def prepare(self, params: P, layout: Layout, cache: Path) -> Prepared:
+        """Downloads and tokenises, once for all trials that share the work. Raises InputError."""
+
+    @abstractmethod
+    def train(self, trial: Trial, inputs: dict[str, Any]) -> None:
+        """Runs one trial on one rank."""

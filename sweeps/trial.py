@@ -1,0 +1,89 @@
+"""What a trainable sees of its trial."""
+
+import operator
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+from .curve import Objective as Objective
+from .curve import Report, rungs_reached
+
+Save = Callable[[Path], object]
+
+
+class TrialEnded(BaseException):
+    """Raised by `Trial.report` to end the function. `except Exception` does not catch it."""
+
+
+@dataclass
+class Trial:
+    """One rank's view of one trial. Every rank of the gang runs the trainable with its own."""
+
+    id: str
+    params: dict[str, Any]
+    """The fixed parameters together with this trial's point of the space."""
+    rank: int
+    world_size: int
+    dir: Path
+    """A folder for this trial's own files, shared by its ranks."""
+    restore_dir: Path | None
+    """What `save` wrote, when the trial continues from a checkpoint."""
+    layout: dict[str, int]
+    """The values of `parallel`: `tensor`, `data` and `zero`."""
+    device: str
+    """`cpu`, `gpu` or `npu`."""
+    objective: Objective
+    _deliver: Callable[[Report, Save | None], None] = field(repr=False)
+    _step: int = 0
+
+    def report(
+        self,
+        metrics: Mapping[str, SupportsFloat],
+        step: int | None = None,
+        total: int | None = None,
+        save: Save | None = None,
+        skipped: bool = False,
+    ) -> None:
+        """Records metrics. Every rank calls it, at the same steps.
+
+        When the trial is pruned, diverged or interrupted, it ends the function on all ranks by an exception.
+
+        Args:
+            metrics: Numbers by name. For each name, the lowest rank that gives it counts.
+            step: How many steps are done. By default, one more than at the last report.
+            total: How many steps the trial has. Without it the trial cannot be pruned.
+            save: Writes a checkpoint into the folder that it is given. Called on all ranks, and only
+                when a checkpoint is wanted.
+            skipped: The optimiser skipped this step, as after an fp16 overflow, so its loss may be NaN.
+        """
+        step = self._step + 1 if step is None else _whole("step", step)
+        total = None if total is None else _whole("total", total)
+        if step < self._step:
+            raise ValueError(f"step went back from {self._step} to {step}. Count steps over the whole trial.")
+        if total is not None and total < 1:
+            raise ValueError(f"total is {total}. Give the number of steps of the whole trial.")
+        if not isinstance(metrics, Mapping):
+            raise TypeError(f"report needs a mapping such as {{'loss': 0.5}}, but got {metrics!r}.")
+        numbers = {str(name): _number(name, value) for name, value in metrics.items()}
+        self._step = step
+        self._deliver(Report(step, total, numbers, bool(skipped), time.time()), save)
+
+    def should_evaluate(self, step: int, total: int) -> bool:
+        """True at each rung, where trials are compared, and at the last step."""
+        return step >= total or rungs_reached(step, total) != rungs_reached(step - 1, total)
+
+
+def _whole(name: str, value: Any) -> int:
+    try:
+        return int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, but is {value!r}.") from None
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value.item() if hasattr(value, "item") else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"The metric {name!r} must be one number, but is {value!r}.") from None

@@ -1,0 +1,119 @@
+"""Checks a tree of settings against a pydantic model, and words what is wrong with it."""
+
+import copy
+import json
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, TypeVar, get_args
+
+import pydantic
+from pydantic_core import ErrorDetails
+
+from .errors import Key, Problem, dotted, suggest
+
+
+class Section(pydantic.BaseModel):
+    """Settings with fixed keys. A field's docstring becomes its description in the JSON Schema."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Count = Annotated[int, pydantic.Field(ge=1), pydantic.BeforeValidator(_whole)]
+Natural = Annotated[int, pydantic.Field(ge=0), pydantic.BeforeValidator(_whole)]
+Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32), pydantic.BeforeValidator(_whole)]
+
+S = TypeVar("S", bound=Section)
+
+
+def short_or_section(short: Any, section: type[Section]) -> Any:
+    """The type of a setting that is either one value or a mapping. Errors speak of the form that was used."""
+    return Annotated[
+        Annotated[short, pydantic.Tag("<short>")] | Annotated[section, pydantic.Tag("<section>")],
+        pydantic.Discriminator(lambda value: "<section>" if isinstance(value, dict | section) else "<short>"),
+    ]
+
+
+def validate(
+    model: type[S], tree: Mapping[str, Any], stand_ins: Mapping[str, Any], under: Key = ()
+) -> tuple[S, list[Problem]]:
+    """Reads `tree` as `model`, and lists what is wrong with it.
+
+    Bad settings are dropped and required ones are taken from `stand_ins`, so that the caller can go on to
+    look for other problems. `under` is where the tree stands in the sweep file.
+    """
+    problems: list[Problem] = []
+    remaining = tree
+    while True:
+        try:
+            return model.model_validate(remaining), problems
+        except pydantic.ValidationError as failure:
+            errors = failure.errors()
+        problems = problems or _problems(model, errors, under)
+        remaining = copy.deepcopy(dict(remaining))
+        for error in errors:
+            _drop(remaining, _key(error))
+        remaining = {**stand_ins, **remaining}
+
+
+def _key(error: ErrorDetails) -> Key:
+    return tuple(part for part in error["loc"] if part not in ("<short>", "<section>"))
+
+
+def _drop(tree: dict[str, Any], key: Key) -> None:
+    """Removes the setting at `key`, or the section around it when it is missing or is in a list."""
+    head, *rest = key
+    branch = tree.get(str(head))
+    if rest and isinstance(branch, dict) and rest[0] in branch:
+        _drop(branch, tuple(rest))
+    else:
+        tree.pop(str(head), None)
+
+
+def _problems(model: type[Section], errors: list[ErrorDetails], under: Key) -> list[Problem]:
+    problems = [_problem(model, error, under) for error in errors]
+    # A misspelt key is one problem, not also a missing one.
+    meant = {(problem.key[:-1], problem.fix) for problem in problems}
+    return [
+        problem
+        for problem, error in zip(problems, errors, strict=True)
+        if error["type"] != "missing" or (problem.key[:-1], f"Did you mean `{problem.key[-1]}`?") not in meant
+    ]
+
+
+def _problem(model: type[Section], error: ErrorDetails, under: Key) -> Problem:
+    inner = _key(error)
+    key = (*under, *inner)
+    fields = _fields_at(model, inner[:-1])
+    field = fields.get(str(inner[-1]))
+    about = f"{inner[-1]}: {' '.join(field.description.split())}" if field and field.description else ""
+    if error["type"] == "extra_forbidden":
+        what = "parameter" if under else "key"
+        return Problem(f"unknown {what} `{dotted(key)}`", suggest(str(inner[-1]), fields), key)
+    if error["type"] == "missing":
+        return Problem(f"`{dotted(key)}` is missing", f"Add it. {about}".strip(), key)
+    rule = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if error["type"] in ("model_type", "dict_type"):
+        rule = "it should be a mapping of keys to values"
+    value = json.dumps(error["input"], ensure_ascii=False, default=repr)
+    value = value if len(value) <= 60 else f"{value[:57]}..."
+    return Problem(f"{dotted(key)} is {value}, but {rule}", f"Change the value. {about}".strip(), key)
+
+
+def _fields_at(model: type[Section], key: Key) -> dict[str, pydantic.fields.FieldInfo]:
+    fields = model.model_fields
+    for part in key:
+        section = next(_sections(fields[str(part)].annotation), None) if part in fields else None
+        fields = section.model_fields if section else {}
+    return fields
+
+
+def _sections(annotation: Any) -> Iterator[type[Section]]:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections(argument)

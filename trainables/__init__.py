@@ -1,0 +1,13 @@
+"""What runs on the ranks: tasks and backends under one training loop.
+
+This package is loaded under a private name (see `sweeps.own_packages`), so its modules import each other
+relatively. The driver imports it too; torch is imported only once a rank trains.
+"""
+
+from typing import Any
+
+from sweeps.task import Task
+
+from .tasks.pair_classification.task import PairClassification
+
+TASKS: dict[str, Task[Any]] = {"pair_classification": PairClassification()}

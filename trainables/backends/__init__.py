@@ -1,0 +1,1 @@
+"""The engines that shard a model and take optimiser steps."""

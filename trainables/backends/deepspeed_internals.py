@@ -1,0 +1,30 @@
+"""All that we use of DeepSpeed's private API. tests/trainables/ fails when that changes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import deepspeed
+from deepspeed.runtime.utils import clip_grad_norm_
+
+
+def never_compile_on_cpu() -> None:
+    """Its shared-memory op takes over a minute to build, needs a compiler, and hangs after a killed build."""
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
+
+def grad_norm_reader(engine: Any) -> Callable[[], float]:
+    """In fp32 without ZeRO, the engine computes the norm in order to clip, and then discards it."""
+    if engine.zero_optimization():
+        return lambda: float(engine.get_global_grad_norm())
+    norm = [0.0]
+
+    def clip() -> None:
+        norm[0] = clip_grad_norm_(engine.module.parameters(), engine.gradient_clipping(), mpu=engine.mpu)
+
+    engine.clip_fp32_gradients = clip
+    return lambda: float(norm[0])
+
+
+def skip_at_lowest_scale(engine: Any) -> None:
+    """It raises when fp16 overflows at its lowest loss scale. That is divergence, not a crash to retry."""
+    engine.optimizer.loss_scaler.raise_error_at_min_scale = False

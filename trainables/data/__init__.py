@@ -1,0 +1,1 @@
+"""Reading, fetching, tokenising and batching data. Nothing here imports torch."""

@@ -1,0 +1,65 @@
+"""Reads the user's text files in whatever encoding they declare, and notices when they change."""
+
+import codecs
+import functools
+import hashlib
+from pathlib import Path
+
+from sweeps.errors import InputError, Problem
+
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_SAMPLED_ABOVE = 256 * 2**20
+
+Stamp = tuple[int, int, int]
+
+
+def stamp(path: Path) -> Stamp:
+    """Changes when the file does. It keys what this process caches about the file."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The text with `\\n` line ends. A byte order mark decides the encoding, which is never guessed."""
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            Problem(f"cannot be read: {error.strerror}", "Check the path.", place=str(path))
+        ) from None
+    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
+        fix = "Unpack or export it as JSON Lines, or as CSV in UTF-8."
+        raise InputError(Problem("this is an archive, a workbook or Parquet, not text", fix, place=str(path)))
+    encoding = next((name for mark, name in _BOMS if raw.startswith(mark)), encoding or "utf-8")
+    fix = "Save it as UTF-8, or name its encoding, such as `--set params.encoding=gb18030` or `cp1252`."
+    try:
+        text = raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].count(b"\n") + 1
+        raise InputError(Problem(f"this line is not {encoding} text", fix, place=f"{path}:{line}")) from None
+    if "\0" in text[:100]:
+        raise InputError(Problem(f"this is not {encoding} text; it may be utf-16", fix, place=f"{path}:1"))
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def digest(path: Path) -> str:
+    """A hash of the file. Of a very large one, such as weights, it takes 64 evenly spaced mebibytes."""
+    return _digest(path, stamp(path))
+
+
+@functools.cache
+def _digest(path: Path, stamp: Stamp) -> str:
+    size = stamp[0]
+    with path.open("rb") as file:
+        if size <= _SAMPLED_ABOVE:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        sampled = hashlib.sha256(str(size).encode())
+        for part in range(64):
+            file.seek(size * part // 64)
+            sampled.update(file.read(2**20))
+        return sampled.hexdigest()[:16]

@@ -1,0 +1,174 @@
+"""Reads named columns from JSON Lines, a JSON array, CSV or TSV, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sweeps.errors import InputError, Problem, suggest
+
+from .files import read_text
+
+MAX_PROBLEMS = 10
+_HEADER_LINES = 20
+_DELIMITERS = "\t,;|"
+_GAP = re.compile(r"[\s\ufeff\u200b,]*")
+
+
+def column_key(name: str) -> str:
+    """Case, spaces and invisible marks do not tell columns apart: `Sentence 1` is `sentence1`."""
+    return re.sub(r"[\s_\-\ufeff\u200b]", "", name).casefold()
+
+
+@dataclass
+class Table:
+    path: Path
+    columns: list[str] = field(default_factory=list)
+    """As the file spells them."""
+    header_line: int = 1
+    rows: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
+    """Each row's line, and its values by `column_key`."""
+    problems: list[Problem] = field(default_factory=list)
+
+    def complain(self, line: int, cause: str, fix: str) -> None:
+        place = f"{self.path}:{line}"
+        if len(self.problems) < MAX_PROBLEMS:
+            self.problems.append(Problem(cause, fix, place=place))
+        elif len(self.problems) == MAX_PROBLEMS:
+            self.problems.append(
+                Problem("more rows are malformed from here on", "Mend them too.", place=place)
+            )
+
+    def has(self, name: str) -> bool:
+        return column_key(name) in map(column_key, self.columns)
+
+    def lack(self, name: str, fix: str) -> Problem:
+        cause = f"there is no column `{name}`"
+        return Problem(cause, f"{suggest(name, self.columns)} {fix}", place=f"{self.path}:{self.header_line}")
+
+
+def read_table(path: Path, expected: Sequence[str], encoding: str | None = None) -> Table:
+    """The file's rows. Its content tells its format, and the `expected` names which line is the header."""
+    text = read_text(path, encoding)
+    table = Table(path)
+    if not text.strip():
+        raise InputError(Problem("the file is empty", "Give it at least one row.", place=f"{path}:1"))
+    is_delimited = path.suffix.lower() in (".csv", ".tsv") and not re.match(r'\s*\[?\s*\{\s*"', text)
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or (
+        not is_delimited and text.lstrip()[0] in "[{"
+    ):
+        _read_json(table, text)
+    else:
+        _read_delimited(table, text, {column_key(name) for name in expected})
+    return table
+
+
+def _read_json(table: Table, text: str) -> None:
+    keys: dict[str, str] = {}
+    for line, value in _json_values(table, text):
+        if not isinstance(value, dict):
+            table.complain(line, "this row is not a JSON object", 'Write each row as {"column": value, ...}.')
+            continue
+        for name in value:
+            if name not in keys:
+                keys[name] = column_key(name)
+        table.rows.append((line, {keys[name]: item for name, item in value.items()}))
+    table.columns = list(keys)
+    table.header_line = table.rows[0][0] if table.rows else 1
+
+
+def _json_values(table: Table, text: str) -> Iterator[tuple[int, Any]]:
+    """The values of JSON Lines, of indented objects one after another, or of one array."""
+    decoder = json.JSONDecoder(strict=False)
+    start, end = 0, len(text)
+    if (opening := re.match(r"\s*\[(?=\s*[{\]])", text)) is not None:
+        start, end = opening.end(), len(text.rstrip()) - 1
+        if text[end] != "]":
+            table.complain(
+                text.count("\n", 0, end) + 1, "the array is never closed", "Is the file cut short?"
+            )
+            end += 1
+    line = text.count("\n", 0, start) + 1
+    while len(table.problems) <= MAX_PROBLEMS:
+        gap = _GAP.match(text, start, end)
+        assert gap
+        line, start = line + text.count("\n", start, gap.end()), gap.end()
+        if start >= end:
+            return
+        try:
+            value, after = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            reason = (
+                getattr(error, "msg", "too large or too deep").removesuffix(" at").removesuffix(" starting")
+            )
+            table.complain(line, f"this row is not valid JSON ({reason})", "Mend the row, or remove it.")
+            following = re.compile(r"\n\s*\{").search(text, start)
+            after = following.end() - 1 if following else end
+        else:
+            yield line, value
+        line, start = line + text.count("\n", start, after), after
+
+
+def _read_delimited(table: Table, text: str, expected: set[str]) -> None:
+    lines = text.split("\n")
+    index, delimiter, header = _find_header(lines[:_HEADER_LINES], expected)
+    table.header_line, table.columns = index + 1, [name.strip() for name in header if name.strip()]
+    keys = [column_key(name) for name in header]
+    for key in sorted(key for key in expected if keys.count(key) > 1):
+        table.complain(index + 1, f"the header has `{key}` twice", "Rename one of the two columns.")
+    width = max((place + 1 for place, key in enumerate(keys) if key), default=0)
+    for line, cells in _records(table, lines, index + 1, delimiter):
+        if not any(cell.strip() for cell in cells) or [cell.lstrip("\ufeff") for cell in cells] == header:
+            continue
+        if any(cell.strip() for cell in cells[width:]) or len(cells) > len(header) + 1:
+            fix = f"Put text that holds {delimiter!r} in double quotes."
+            table.complain(line, f"this row has {len(cells)} fields, and the header has {width}", fix)
+        else:
+            table.rows.append((line, dict(zip(keys, cells, strict=False))))
+
+
+def _find_header(lines: list[str], expected: set[str]) -> tuple[int, str, list[str]]:
+    """The line and delimiter that show most of the expected names. Titles and `sep=;` may come before."""
+    candidates = [
+        (index, delimiter, next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True)))
+        for index, line in enumerate(lines)
+        if line.strip()
+        for delimiter in _DELIMITERS
+    ] or [(0, ",", [])]
+
+    def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, bool, int, int]:
+        index, _, cells = candidate
+        return len(expected & set(map(column_key, cells))), len(cells) > 1, -index, len(cells)
+
+    return max(candidates, key=merit)
+
+
+def _records(table: Table, lines: list[str], first: int, delimiter: str) -> list[tuple[int, list[str]]]:
+    """The rows from line index `first` on. TSV comes both quoted, from spreadsheets, and with bare quotes."""
+    body = "\n".join(lines[first:])
+    csv.field_size_limit(max(csv.field_size_limit(), len(body)))
+    spaced = delimiter != "\t" and f"{delimiter} " in lines[first - 1]
+    reader = csv.reader(io.StringIO(body), delimiter=delimiter, strict=True, skipinitialspace=spaced)
+    records: list[tuple[int, list[str]]] = []
+    line = first + 1
+    while True:
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            if delimiter == "\t":
+                break
+            fix = 'Close the quote; inside a quoted field, write a quote as "".'
+            table.complain(line, f"the quotes of this row do not match ({error})", fix)
+        else:
+            if cells is None:
+                return records
+            # Two bare quotes on different lines would otherwise swallow the rows between them.
+            if delimiter == "\t" and any("\n" in cell and "\t" in cell for cell in cells):
+                break
+            records.append((line, cells))
+        line = first + 1 + reader.line_num
+    return [(number, text.split("\t")) for number, text in enumerate(lines[first:], first + 1)]

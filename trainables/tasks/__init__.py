@@ -1,0 +1,1 @@
+"""The tasks: each is its data, its loss and its metrics."""

@@ -1,0 +1,1 @@
+"""Classifies sentences or pairs of sentences."""

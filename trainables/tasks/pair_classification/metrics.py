@@ -1,0 +1,27 @@
+"""The metrics of a classifier, from its logits on all examples."""
+
+import math
+
+import numpy as np
+from sklearn.metrics import f1_score, roc_auc_score
+
+from ...data.sequences import Array
+
+
+def classification_metrics(logits: Array, labels: Array, positive: int) -> dict[str, float]:
+    """With two classes, F1 is that of the `positive` one. With more, F1 and AUC are means over classes."""
+    if not np.isfinite(logits).all():  # an argmax of NaN would still give an accuracy
+        return dict.fromkeys(("accuracy", "f1", "auc", "eval_loss"), math.nan)
+    logits = logits.astype(np.float64)
+    log_probabilities = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    predicted = logits.argmax(axis=1)
+    present = np.unique(labels)
+    scored = [positive] if logits.shape[1] == 2 else present
+    metrics = {
+        "accuracy": np.mean(predicted == labels),
+        "f1": f1_score(labels, predicted, labels=scored, average="macro", zero_division=0.0),
+        "eval_loss": -log_probabilities[np.arange(len(labels)), labels].mean(),
+    }
+    if len(present) > 1:
+        metrics["auc"] = np.mean([roc_auc_score(labels == one, log_probabilities[:, one]) for one in scored])
+    return {name: float(value) for name, value in metrics.items()}
