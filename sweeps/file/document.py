@@ -43,9 +43,13 @@ class Document:
 
     def placed(self, problems: Iterable[Problem]) -> list[Problem]:
         """The problems with their places filled in, once each, in the order of the file."""
-        ordered = sorted(problems, key=lambda problem: self.origin(problem.key).line or 0)
         placed = (
             dataclasses.replace(problem, place=problem.place or str(self.origin(problem.key)))
-            for problem in ordered
+            for problem in problems
         )
-        return list({(problem.place, problem.cause): problem for problem in placed}.values())
+        return sorted({(problem.place, problem.cause): problem for problem in placed}.values(), key=_position)
+
+
+def _position(problem: Problem) -> tuple[str, int]:
+    file, _, line = problem.place.rpartition(":")
+    return (file, int(line)) if line.isdecimal() else (problem.place, 0)

@@ -79,12 +79,13 @@ class Leader:
     def _run(self, relay: "_Relay") -> None:
         assignment = relay.assignment
         try:
-            # Libraries cache process groups and random streams for one layout, so another gets new ranks.
-            if self._ranks and (not self._ranks.are_alive or self._layout != assignment.layout):
+            # Libraries cache the process groups of one layout, so another gets new ranks.
+            groups = {name: size for name, size in assignment.layout.items() if name != "zero"}
+            if self._ranks and (not self._ranks.are_alive or self._layout != groups):
                 self._dismiss()
             is_warm = self._ranks is not None
             self._ranks = ranks = self._ranks or Ranks(self._charter, self._size, self._cores, relay.folder)
-            self._layout = assignment.layout
+            self._layout = groups
             self._started += 1
             devices = os.environ.get(VISIBLE_DEVICES.get(self._charter.device, ""), "")
             self.emit(Placed(ranks.pids, ranks.port, devices, is_warm))

@@ -39,14 +39,16 @@ profiles:
     params:
       model: {layers: 1, hidden: 64, heads: 4}
       data: generated
+      dropout: 0
     space:
-      lr: [1e-3, 2e-3, 4e-3]
+      lr: [5e-4, 1e-3, 2e-3]
 
   # All of AFQMC on CPUs. A model this small does not beat the majority class, so AUC ranks the trials.
   cpu:
     resources: {device: cpu}
     params:
       model: {layers: 2, hidden: 64, heads: 4}
+      dropout: 0
       log_interval: 50
     space:
       lr: [2.5e-4, 5e-4, 7.5e-4]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...data.sequences import building
 
-ROWS = {"train": 1024, "dev": 400, "test": 200}
+ROWS = {"train": 768, "dev": 400, "test": 200}
 
 _OPENINGS = ("", "", "请问", "你好", "我想问")
 _PRODUCTS = ("会员卡", "电子钱包", "月票", "储值卡", "云盘")
@@ -14,13 +14,20 @@ _REQUESTS = (
     ("怎么开通", "如何开通", "在哪里申请", "能申请吗"),
     ("怎么注销", "如何注销", "在哪里关闭", "能关闭吗"),
     ("怎么退款", "如何退款", "在哪里退钱", "能退钱吗"),
-    ("怎么充值", "如何充值", "在哪里续费", "能续费吗"),
 )
-_SHARE_ALIKE = 0.4
+_WEIGHTS = (3, 2, 1)
+_OTHER_MATTERS = ("有什么优惠", "多久到期", "丢了怎么办", "收不收年费")
+_SHARE_ALIKE = 0.5
 
 
-def _question(generator: random.Random, product: str, request: int) -> str:
-    return f"{generator.choice(_OPENINGS)}{product}{generator.choice(_REQUESTS[request])}"
+def _pair(generator: random.Random, is_alike: bool) -> tuple[str, str]:
+    """Half of the unlike pairs are told by their second question alone, so learning starts early."""
+    (first,) = generator.choices(_REQUESTS, _WEIGHTS)
+    others = [request for request in _REQUESTS if request is not first]
+    second = first if is_alike else generator.choice([_OTHER_MATTERS, generator.choice(others)])
+    product = generator.choice(_PRODUCTS)
+    one, two = (f"{generator.choice(_OPENINGS)}{product}{generator.choice(ask)}" for ask in (first, second))
+    return one, two
 
 
 def write_generated(folder: Path) -> None:
@@ -31,13 +38,8 @@ def write_generated(folder: Path) -> None:
         for split, count in ROWS.items():
             rows: list[dict[str, object]] = []
             while len(rows) < count:
-                first, other = generator.sample(range(len(_REQUESTS)), 2)
                 is_alike = generator.random() < _SHARE_ALIKE
-                product = generator.choice(_PRODUCTS)
-                pair = (
-                    _question(generator, product, first),
-                    _question(generator, product, first if is_alike else other),
-                )
+                pair = _pair(generator, is_alike)
                 if pair not in seen:
                     seen.add(pair)
                     texts = {"sentence1": pair[0], "sentence2": pair[1]}

@@ -1,0 +1,148 @@
+"""What several test modules share."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+from search_spaces.layouts import Layout
+from sweeps import InputError, Sweep
+from sweeps.curve import Curve, Objective, Report
+from sweeps.gangs.leader import Leader
+from sweeps.gangs.messages import Assignment, AtRung, Charter, Ended, Order, Placed, Saved
+from sweeps.planning.trainables import GivenFunction
+
+ROOT = Path(__file__).resolve().parent.parent
+SWEEP = str(Path(sys.executable).with_name("sweep"))
+LOSS = {"metric": "loss", "mode": "min"}
+
+
+def shared(path):
+    found = ROOT.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"needs ../shared/{path}, which is not part of the project")
+    return found
+
+
+def write(path, text):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def read_rows(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
+
+
+def write_rows(path, rows):
+    return write(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+
+
+def sweep(*arguments, program=(SWEEP,), **options):
+    return subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def plan(text, *options, profile=None):
+    return Sweep.from_file(write("s.yaml", text), profile, options).plan()
+
+
+def refusal(call, *arguments, **keywords):
+    """The message of the InputError that the call raises."""
+    with pytest.raises(InputError) as caught:
+        call(*arguments, **keywords)
+    return str(caught.value)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def mlflow_runs(results):
+    """The client, the parent run, and the child runs by trial id."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(results.tracking_uri)
+    runs = client.search_runs([client.get_experiment_by_name(results.name).experiment_id])
+    (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
+    children = {run.data.tags["sweep.trial"]: run for run in runs if run is not parent}
+    assert len(children) == len(runs) - 1
+    return client, parent, children
+
+
+@dataclass
+class Outcome:
+    events: list
+    dir: Path
+
+    def of(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def placed(self):
+        return self.of(Placed)[0]
+
+    @property
+    def ended(self):
+        return self.events[-1]
+
+    def series(self, metric):
+        return [report.metrics[metric] for report in self.of(Report) if metric in report.metrics]
+
+    def curve_at_checkpoint(self, step, objective):
+        assert Saved(step) in self.events
+        curve = Curve(objective)
+        for report in self.of(Report):
+            if report.step <= step:
+                curve.add(report)
+        return curve
+
+
+class Gang:
+    """Real rank processes under their leader, with the test in the place of Ray and the driver."""
+
+    def __init__(self, trainable, size, folder, **charter):
+        entry = GivenFunction(trainable).entry() if callable(trainable) else trainable
+        defaults = {"silence": 0, "grace": 30, "checkpoint_every": 1e9, "keeps_final": False, "env": {}}
+        self.size, self.folder, self.count = size, Path(folder).absolute(), 0
+        charter = Charter(entry, "cpu", str(self.folder), waits_at_rungs=True, **defaults | charter)
+        self.leader = Leader(charter, size, cores=1)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.leader.close()
+
+    def run(self, params=None, layout=None, inputs=None, curve=None, dir=None, orders=(), id="0" * 12):
+        """Runs one trial. `orders` answers its first rungs, and it goes on at the others."""
+        self.count += 1
+        dir = dir or self.folder / f"trial-{self.count}"
+        dir.mkdir(exist_ok=True)
+        layout = asdict(layout or Layout(data=self.size))
+        curve = curve or Curve(Objective("loss", "min"))
+        self.leader.start(Assignment(id, params or {}, layout, str(dir), inputs or {}, curve))
+        events, orders = [], iter(orders)
+        while not (events and isinstance(events[-1], Ended)):
+            for event in self.leader.events(1):
+                events.append(event)
+                if isinstance(event, AtRung):
+                    self.leader.order(next(orders, Order.CONTINUE))
+        return Outcome(events, dir)

@@ -1,0 +1,62 @@
+"""Device assignment, on Ray's logical accelerators."""
+
+from pathlib import Path
+
+import pytest
+
+from sweeps import Sweep
+from sweeps.scheduling import cluster
+from tests.support import LOSS, sweep, write
+
+from . import functions
+from .functions import facts
+
+
+@pytest.mark.parametrize(
+    ("resource", "variable"), [("GPU", "CUDA_VISIBLE_DEVICES"), ("NPU", "ASCEND_RT_VISIBLE_DEVICES")]
+)
+def test_eight_accelerators_hold_two_disjoint_gangs_of_four(monkeypatch, resource, variable):
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", f'{{"CPU": 2, "GPU": 0, "{resource}": 8}}')
+    monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("NCCL_DEBUG", "INFO")
+    keys = {"space": {"x": range(8)}, "params": {"together": 2}, "env": {"MINE": 1}}
+    results = Sweep(trainable=functions.meet, ranks=4, objective=LOSS, **keys).run()
+    assert [trial.state for trial in results.trials] == ["completed"] * 8
+    gangs = set()
+    for trial in results.trials:
+        envs = [facts(trial.dir, rank)["env"] for rank in range(4)]
+        assert [(env["RANK"], env["LOCAL_RANK"], env["WORLD_SIZE"]) for env in envs] == [
+            (str(rank), str(rank), "4") for rank in range(4)
+        ]
+        assert {(env["HOME"], env["NCCL_DEBUG"], env["MINE"]) for env in envs} == {
+            (str(Path.home()), "INFO", "1")
+        }
+        ((devices, port),) = {(env[variable], env["MASTER_PORT"]) for env in envs}
+        gangs.add((devices, port, facts(trial.dir)["pid"]))
+    devices, ports, _ = zip(*gangs, strict=True)
+    assert len(gangs) == len(set(ports)) == 2
+    assert sorted(",".join(devices).split(",")) == list("01234567")
+
+
+def test_many_gangs_each_start_once_on_the_devices_that_the_caller_allows(monkeypatch):
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 4}')
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    keys = {"space": {"x": range(40)}, "params": {"together": 4}}
+    results = Sweep(trainable=functions.meet, objective=LOSS, **keys).run()
+    gangs = {(facts(t.dir)["env"]["CUDA_VISIBLE_DEVICES"], facts(t.dir)["pid"]) for t in results.trials}
+    assert sorted(device for device, _ in gangs) == list("4567")
+
+
+def test_an_existing_cluster_is_used_by_its_address_and_left_running(monkeypatch):
+    import ray
+
+    write("train.py", "import os\ndef train(t): t.report({'loss': len(os.environ['CUDA_VISIBLE_DEVICES'])})")
+    write("s.yaml", "trainable: train.py:train\nranks: 2\nobjective: {metric: loss, mode: min}")
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 2}')
+    with cluster.running(cluster.find_hardware()):
+        monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"GPU": 0}')
+        monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        done = sweep("run", "s.yaml", "--address", ray.get_runtime_context().gcs_address)
+        assert done.returncode == 0, done.stderr
+        assert "with loss 3.0000" in done.stdout
+        assert ray.cluster_resources()["GPU"] == 2

@@ -1,0 +1,87 @@
+"""The contract of `Trial`, on real rank processes."""
+
+import pytest
+
+from sweeps.curve import Objective, Report
+from sweeps.gangs.messages import Ended, Order, Saved
+from tests.support import Gang, is_gone, wait_until
+
+from . import functions
+from .functions import facts
+
+
+def test_a_pruned_trial_ends_on_all_ranks_at_the_same_step_and_the_gang_stays_warm():
+    with Gang(functions.descend, 3, ".") as gang:
+        pruned = gang.run(orders=[Order.CONTINUE, Order.STOP])
+        following = gang.run()
+    assert pruned.ended == Ended(stopped=True)
+    assert [facts(pruned.dir, rank)["step"] for rank in range(3)] == [4, 4, 4]
+    assert (pruned.dir / "rank-2.log").read_text() == "rank 2 starts at step 1\n"
+    assert (following.ended, following.placed.pids) == (Ended(), pruned.placed.pids)
+    assert not facts(following.dir)["torch"]
+
+
+def test_the_lowest_rank_that_gives_a_metric_counts():
+    with Gang(functions.report_by_rank, 3, ".") as gang:
+        (report,) = gang.run().of(Report)
+    assert (report.metrics, report.step) == ({"rank": 0, "loss": 7}, 1)
+
+
+def test_a_diverged_trial_stops_at_once():
+    with Gang(functions.descend, 2, ".") as gang:
+        diverged = gang.run({"fault": "nan"})
+    assert diverged.ended.stopped
+    assert facts(diverged.dir, 1)["step"] == 5
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ("raise", ["rank 1 raised RuntimeError: broken on purpose", "in descend", "rank-1.log"]),
+        ("kill", ["rank 1 was ended by signal 9"]),
+        ("return", ["rank 0 reported step 5, rank 1 returned"]),
+        ("hang", ["limits.silence"]),
+    ],
+)
+def test_a_failed_gang_says_why_and_is_replaced(fault, expected):
+    with Gang(functions.descend, 2, ".", silence=3 if fault == "hang" else 0) as gang:
+        failed = gang.run({"fault": fault})
+        assert all(part in failed.ended.error for part in expected), failed.ended.error
+        assert all(map(is_gone, failed.placed.pids))
+        assert gang.run().ended == Ended()
+    if fault == "hang":
+        assert "in descend" in (failed.dir / "rank-1.log").read_text()
+
+
+def test_a_suspended_trial_saves_on_all_ranks_and_goes_on_from_there():
+    with Gang(functions.descend, 2, ".") as gang:
+        first = gang.run(orders=[Order.CONTINUE, Order.SUSPEND])
+        second = gang.run(curve=first.curve_at_checkpoint(4, Objective("loss", "min")), dir=first.dir)
+    assert (first.of(Saved), second.of(Saved)) == ([Saved(4)], [])
+    assert first.series("loss") + second.series("loss") == [1 / step for step in range(1, 21)]
+
+
+def test_random_state_and_environment_do_not_outlive_a_trial():
+    with Gang(functions.leave_traces, 1, ".") as gang:
+        fresh, other, warm = (gang.run(id=digit * 12).of(Report)[0].metrics for digit in "121")
+    assert fresh == warm
+    assert warm["left"] == 0
+    assert fresh["python"] != other["python"]
+
+
+def test_what_a_rank_started_ends_with_it():
+    with Gang(functions.start_child, 1, ".") as gang:
+        child = int(gang.run().series("child")[0])
+        assert not is_gone(child)
+    assert wait_until(lambda: is_gone(child))
+
+
+@pytest.mark.parametrize("function", [functions.all_reduce, functions.own_deepspeed_loop])
+def test_process_groups_work_as_under_torchrun_after_a_whole_trial_and_after_a_pruned_one(function):
+    with Gang(function, 2, ".") as gang:
+        fresh, pruned, *warm = [gang.run(), gang.run(orders=[Order.STOP]), gang.run(), gang.run()]
+    assert (fresh.ended, pruned.ended) == (Ended(), Ended(stopped=True))
+    assert function is not functions.all_reduce or fresh.series("loss") == [3.0] * 10
+    for outcome in warm:
+        assert (outcome.ended, outcome.placed.is_warm) == (Ended(), True)
+        assert [report.metrics for report in outcome.of(Report)] == [r.metrics for r in fresh.of(Report)]

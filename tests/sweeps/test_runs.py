@@ -1,0 +1,157 @@
+"""Whole sweeps through the Python API, on a shared Ray."""
+
+import json
+import shutil
+
+import pytest
+
+from sweeps import Results, Sweep
+from tests.support import LOSS, mlflow_runs, refusal, write
+
+from . import functions
+from .functions import facts
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+
+def descending(**keys):
+    return Sweep(**{"name": "demo", "trainable": functions.descend, "objective": LOSS, "ranks": 2, **keys})
+
+
+def by_point(results, name="x"):
+    return {trial.params[name]: trial for trial in results.trials}
+
+
+def starts(trial):
+    return trial.log().read_text().count("starts at")
+
+
+def test_a_sweep_ranks_prunes_and_mirrors_on_one_gang():
+    results = descending(space={"x": range(10)}, env={"TOKEN": "hunter2"}).run()
+    assert (results.best.params, results.best.score, str(results.dir)) == ({"x": 0}, 0.05, "runs/demo")
+    pruned = [trial for trial in results.trials if trial.state == "pruned"]
+    assert pruned
+    assert all(facts(trial.dir, 1)["step"] == 20 * trial.progress < 20 for trial in pruned)
+    assert len({facts(trial.dir)["pid"] for trial in results.trials}) == 1
+    assert list(results.dir.glob("trials/*/checkpoints/*")) == [
+        results.dir / "trials" / results.best.id / "checkpoints/step-20"
+    ]
+    assert results.to_pandas().loc[0, ["x", "state", "loss"]].tolist() == [0, "completed", 0.05]
+
+    client, parent, children = mlflow_runs(results)
+    assert (parent.info.status, parent.data.tags["best.trial"]) == ("FINISHED", results.best.id)
+    for trial in results.trials:
+        run = children[trial.id]
+        assert (run.info.run_id, run.info.run_name) == (trial.mlflow_run_id, f"x={trial.params['x']}")
+        assert run.info.status == {"completed": "FINISHED", "pruned": "KILLED"}[trial.state]
+        assert (run.data.tags["state"], run.data.params["x"]) == (trial.state, str(trial.params["x"]))
+        curve = sorted(
+            (point.step, point.value) for point in client.get_metric_history(run.info.run_id, "loss")
+        )
+        assert curve == [
+            (step, trial.params["x"] + 1 / step) for step in range(1, facts(trial.dir)["step"] + 1)
+        ]
+        artifacts = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
+        assert artifacts == {"config.json", "rank-0.log", "rank-1.log"}
+    assert not [file for file in results.dir.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()]
+
+
+def test_running_again_does_only_what_is_missing():
+    first = descending(space={"x": [1, 2]}).run()
+    assert descending(space={"x": [1, 2]}).run().trials == first.trials
+    edited = descending(space={"x": [2, 3]}).run()
+    assert {x: starts(trial) for x, trial in by_point(edited).items()} == {2: 1, 3: 1}
+
+    shutil.rmtree(first.dir / "mlflow")
+    restored = descending(space={"x": [1, 2, 3]}, objective={"metric": "gain", "mode": "max", "at": "best"})
+    restored = restored.run(shutil.move(first.dir, "moved"))
+    assert [(trial.score, starts(trial)) for trial in restored.trials] == [(4, 1), (3, 1), (2, 1)]
+    client, _, children = mlflow_runs(restored)
+    assert [len(client.get_metric_history(run.info.run_id, "loss")) for run in children.values()] == [20] * 3
+
+
+def test_changed_code_is_never_reused_or_discarded_silently():
+    def run(loss, **options):
+        write("train.py", f"def train(trial):\n    trial.report({{'loss': {loss}}})")
+        return Sweep(trainable="train.py:train", objective=LOSS).run("f", **options)
+
+    assert run(1).best.score == 1
+    assert "train.py changed since 1 trial of this sweep ran" in refusal(run, 22)
+    assert run(22, on_change="keep").best.score == run(22).best.score == 1
+    redone = run(333, on_change="redo")
+    assert redone.best.score == 333
+    (kept,) = redone.dir.glob("superseded/*/metrics.jsonl")
+    assert json.loads(kept.read_text())["metrics"] == {"loss": 1}
+    assert [run.data.metrics["loss"] for run in mlflow_runs(redone)[2].values()] == [333]
+
+
+def test_faults_are_recorded_and_never_win():
+    keys = {"space": {"fault": ["nan", "raise", "once"]}, "prune": "none", "limits": {"retries": 1}}
+    sweep = descending(**keys, objective=LOSS | {"at": "best"}, checkpoint={"every": 0})
+    results = sweep.run()
+    trials = by_point(results, "fault")
+    assert (results.best, trials["once"].score) == (trials["once"], 0.05)
+    assert "starts at step 5" in trials["once"].log().read_text()
+    assert (trials["nan"].state, trials["nan"].score) == ("diverged", None)
+    assert (trials["raise"].state, starts(trials["raise"])) == ("failed", 2)
+    assert "rank 1 raised RuntimeError: broken on purpose" in trials["raise"].error
+    client, _, children = mlflow_runs(results)
+    assert [children[trial.id].info.status for trial in results.trials] == ["FINISHED", "FAILED", "FAILED"]
+    assert len(client.get_metric_history(trials["once"].mlflow_run_id, "loss")) == 20
+    json.dumps(results.to_json(), allow_nan=False)
+    assert starts(by_point(sweep.run(retry_failed=True), "fault")["raise"]) == 4
+
+
+def test_a_sweep_stops_when_its_trials_all_fail_alike():
+    results = descending(
+        space={"x": range(9)},
+        params={"fault": "raise"},
+        limits={"retries": 0},
+        objective=LOSS | {"metric": "a"},
+    ).run()
+    assert sorted(trial.state for trial in results.trials) == ["failed"] * 3 + ["pending"] * 6
+
+
+def test_an_objective_that_is_never_reported_fails_early():
+    message = refusal(descending(space={"x": range(9)}, objective=LOSS | {"metric": "los"}).run)
+    assert "it reported loss, gain" in message
+    assert "Did you mean `loss`?" in message
+    results = Results.load("runs/demo")
+    assert sum(trial.state != "pending" for trial in results.trials) == 1
+    _, parent, children = mlflow_runs(results)
+    assert "RUNNING" not in {run.info.status for run in (parent, *children.values())}
+
+
+def test_a_search_with_a_closure_goes_on_when_it_gets_more_trials():
+    target = 0.25
+
+    def train(trial):
+        print("starts at 0")
+        trial.report({"loss": abs(trial.params["x"] - target), "odd name (%)": True})
+
+    def search(trials):
+        keys = {"space": {"x": {"uniform": [0, 1]}}, "search": {"sampler": "tpe", "trials": trials}}
+        return descending(trainable=train, ranks=1, **keys).run()
+
+    first, second = search(4), search(7)
+    assert (len(first.trials), len(second.trials)) == (4, 7)
+    assert {trial.id for trial in first.trials} < {trial.id for trial in second.trials}
+    assert all(
+        trial.score == abs(trial.params["x"] - target) and starts(trial) == 1 for trial in second.trials
+    )
+
+
+@pytest.mark.parametrize("search", [{}, {"sampler": "tpe", "trials": 6}])
+def test_gangs_of_several_sizes_take_turns(search):
+    space = {"parallel.data": [1, 2, 3], "x": [1, 2]}
+    results = descending(ranks=None, space=space, search=search, prune="none").run()
+    assert [trial.state for trial in results.trials] == ["completed"] * 6
+    assert all(
+        len(list(trial.dir.glob("facts-*"))) == trial.params["parallel.data"] for trial in results.trials
+    )
+
+
+def test_checkpoints_stay_within_max_disk():
+    results = descending(checkpoint={"every": 0, "max_disk": 3}).run()
+    assert results.best
+    assert not list(results.dir.glob("trials/*/checkpoints/*"))

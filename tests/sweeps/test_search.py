@@ -1,0 +1,89 @@
+"""Sampling and pruning, without Ray."""
+
+import statistics
+
+import optuna
+import pytest
+
+from sweeps import Sweep
+from sweeps.hardware import Hardware
+from sweeps.study.search import Search
+from tests.support import LOSS
+
+
+def train(trial): ...
+
+
+def search_of(**keys):
+    sweep = Sweep(**{"trainable": train, "objective": LOSS, "space": {"x": range(8)}, **keys})
+    plan = sweep._plan(
+        Hardware(
+            ({"CPU": 1},),
+        ),
+        None,
+        to_run=True,
+    )
+    return Search(plan, 0), plan.trials
+
+
+def verdicts(values, rung=20, **keys):
+    search, trials = search_of(**keys)
+    for trial in trials:
+        search.enter(trial, {})
+    return [
+        search.should_prune(trial.id, {rung: value}) for trial, value in zip(trials, values, strict=False)
+    ]
+
+
+def test_the_default_prunes_among_trials_that_are_all_still_running():
+    assert verdicts([1, 2, 3, 0, 9, 1]) == [False, False, True, False, True, False]
+    assert verdicts([1, 2, 3, 0], objective={"metric": "a", "mode": "max"}) == [False, False, False, True]
+
+
+def test_ties_and_other_rungs_go_on():
+    assert not any(verdicts([1, 1, 1, 1]))
+    assert not any(verdicts([1, 2, 3, 4], rung=10))
+    assert not any(verdicts([1, 2, 3, 4], prune="none"))
+
+
+@pytest.mark.parametrize(
+    "prune", [{"pruner": "threshold", "upper": 2}, optuna.pruners.ThresholdPruner(upper=2)]
+)
+def test_optunas_pruners_work_by_name_and_as_objects(prune):
+    assert verdicts([3, 1], prune=prune) == [True, False]
+
+
+@pytest.mark.parametrize(
+    "prune",
+    [{"pruner": "median", "n_startup_trials": 2}, {"pruner": "successive_halving", "min_resource": 10}],
+)
+def test_stored_trials_set_the_bar_after_a_restart(prune):
+    search, trials = search_of(prune=prune)
+    for trial in trials[:4]:
+        search.enter(trial, {10: 1.0, 20: 1.0})
+        search.tell(trial.id, "completed", 1.0)
+    search.enter(trials[4], {})
+    assert search.should_prune(trials[4].id, {10: 5.0})
+
+
+def sample_all(search, count, loss):
+    taken = {}
+    while len(taken) < count and (trial := search.sample(taken)):
+        taken[trial.id] = trial.point
+        search.enter(trial, {})
+        search.tell(trial.id, "completed", loss(trial.point))
+    return list(taken.values())
+
+
+def test_tpe_closes_in_within_its_constraints():
+    space = {"x": {"uniform": [-10, 10]}, "y": {"int": [1, 9], "when": "x < 0"}}
+    search, _ = search_of(space=space, where=["x < 8"], search={"sampler": "tpe", "trials": 60})
+    points = sample_all(search, 60, lambda point: (point["x"] - 3) ** 2)
+    assert all(point["x"] < 8 and ("y" in point) == (point["x"] < 0) for point in points)
+    distances = [abs(point["x"] - 3) for point in points]
+    assert statistics.median(distances[-30:]) < 4.5 / 2  # random points would give 4.5
+
+
+def test_tpe_runs_each_point_of_a_small_space_once():
+    search, _ = search_of(search={"sampler": "tpe", "trials": 20})
+    assert sorted(point["x"] for point in sample_all(search, 20, lambda point: point["x"])) == list(range(8))

@@ -1,0 +1,51 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trainables.data.batches import epoch_batches, evaluation_shares
+from trainables.tasks.pair_classification.metrics import classification_metrics
+
+LENGTHS = st.lists(st.integers(1, 50), min_size=1, max_size=200).map(np.array)
+
+
+@given(LENGTHS, st.integers(1, 9))
+def test_an_epoch_has_each_example_once_and_at_most_one_short_batch(lengths, size):
+    batches = epoch_batches(lengths, size, seed=1, epoch=0)
+    assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
+    assert len(batches) == math.ceil(len(lengths) / size)
+
+
+@given(LENGTHS, st.integers(1, 9), st.integers(1, 5))
+def test_evaluation_counts_each_example_once_in_equally_many_passes(lengths, size, replicas):
+    dealt = [evaluation_shares(lengths, size, replica, replicas) for replica in range(replicas)]
+    counted = [index for own in dealt for share in own if not share.is_filler for index in share.indices]
+    assert sorted(counted) == list(range(len(lengths)))
+    assert len({len(own) for own in dealt}) == 1
+    assert all(1 <= len(share.indices) <= size for own in dealt for share in own)
+
+
+def test_batches_need_little_padding_and_differ_between_epochs():
+    lengths = np.random.default_rng(0).integers(10, 128, 5000)
+    first, second = (epoch_batches(lengths, 32, seed=1, epoch=epoch) for epoch in (0, 1))
+    assert sum(len(batch) * lengths[batch].max() for batch in first) < 1.05 * lengths.sum()
+    assert not {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
+
+
+def test_the_metrics_of_two_classes():
+    second = np.array([0.1, 0.6, 0.4, 0.8, 0.9])
+    metrics = classification_metrics(np.log([1 - second, second]).T, np.array([0, 0, 1, 1, 1]), positive=1)
+    loss = -np.log([0.9, 0.4, 0.4, 0.8, 0.9]).mean()
+    assert metrics == pytest.approx({"accuracy": 3 / 5, "f1": 2 / 3, "auc": 5 / 6, "eval_loss": loss})
+
+
+def test_the_metrics_of_three_classes_are_means_over_them():
+    metrics = classification_metrics(np.eye(3)[[0, 1, 2, 2]], np.array([0, 1, 2, 1]), positive=2)
+    assert metrics["f1"] == pytest.approx((1 + 2 / 3 + 2 / 3) / 3)
+    assert metrics["auc"] == pytest.approx((1 + 3 / 4 + 5 / 6) / 3)
+
+
+def test_logits_that_are_not_finite_give_no_accuracy():
+    assert math.isnan(classification_metrics(np.full((2, 2), np.nan), np.array([0, 1]), 1)["accuracy"])

@@ -1,0 +1,141 @@
+"""Reading the user's data files."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support import plan, refusal, shared, write
+from trainables.tasks.pair_classification.examples import find_files, read_examples
+from trainables.tasks.pair_classification.params import Columns
+
+HEADER = ["sentence1", "sentence2", "label"]
+ROWS = [["怎么退款, 现在", 'say "hi"; now', "1"], ["null", "it's\u2028007", "0"], ["a", "b", "1"]]
+
+
+def delimited(rows=ROWS, header=HEADER, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows([header, *rows])
+    return text.getvalue()
+
+
+def objects(label=str):
+    return [dict(zip(HEADER, [one, two, label(y)], strict=True)) for one, two, y in ROWS]
+
+
+def lines(label=str):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in objects(label))
+
+
+def read(name, content, encoding=None, **columns):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_examples({"train": Path(name)}, Columns(**columns), encoding)
+
+
+SAVED = {
+    "plain.json": lines(),
+    "numbers.jsonl": lines(int),
+    "floats.jsonl": lines(float),
+    "windows.jsonl": ("\n" + lines().replace("}\n", "} \r\n\r\n")).encode("utf-8-sig"),
+    "array.json": json.dumps(objects(), indent=2),
+    "indented.json": "\n".join(json.dumps(row, indent=2) for row in objects()),
+    "misnamed.txt": lines(),
+    "plain.csv": delimited(),
+    "excel.csv": delimited(lineterminator="\r\n").encode("utf-8-sig"),
+    "mac.csv": delimited(lineterminator="\r"),
+    "semicolons.csv": "sep=;\n" + delimited([[a, b, f"{y},0"] for a, b, y in ROWS], delimiter=";"),
+    "quoted.csv": delimited(quoting=csv.QUOTE_ALL),
+    "titled.csv": "Export, March\n\n" + delimited() + ",,\n\n",
+    "headers.csv": delimited(header=[" Sentence 1", "SENTENCE_2 ", "Label"]),
+    "indexed.csv": delimited([[n, *row, ""] for n, row in enumerate(ROWS)], ["", *HEADER, ""]),
+    "joined.csv": delimited(ROWS[:1]) + delimited(ROWS[1:]),
+    "quoted.tsv": delimited(delimiter="\t"),
+    "bare.tsv": "".join("\t".join(row) + "\n" for row in [HEADER, *ROWS]),
+    "unicode.txt": delimited(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_how_a_file_was_saved_changes_nothing(name):
+    examples = read(name, SAVED[name])
+    train = examples.splits["train"]
+    assert [[*texts, label] for texts, label in zip(train.texts, train.labels, strict=True)] == ROWS
+    assert examples.labels == ["0", "1"]
+    assert examples.digests == read("reference.json", lines()).digests
+
+
+def test_bare_quotes_in_tsv_do_not_swallow_rows():
+    train = read("t.tsv", 'text\tlabel\n"opens\ta\nmiddle\tb\ncloses"\ta\n').splits["train"]
+    assert train.texts == [('"opens',), ("middle",), ('closes"',)]
+
+
+def test_named_columns_single_sentences_and_many_labels():
+    text = 'review,stars,x\n"two\nlines",10,\nb,2,\nc,Neutral,\nd,neutral ,\n'
+    examples = read("t.csv", text, text="review", label="stars")
+    assert examples.splits["train"].texts[0] == ("two\nlines",)
+    assert examples.labels == ["2", "10", "Neutral"]
+
+
+def test_a_legacy_encoding_is_named_and_never_guessed():
+    content = delimited().encode("gb18030")
+    assert "t.csv:2: this line is not utf-8 text" in refusal(read, "t.csv", content)
+    assert read("t.csv", content, "gb18030").splits["train"].texts[0][0] == ROWS[0][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("t.json", lines() + '\n{"sentence1": "cut\n' + lines(), ["t.json:5: this row is not valid JSON"]),
+        (
+            "t.json",
+            lines() + "[1]\n" + '{"sentence1": "a", "label": 1}',
+            ["t.json:4: ", "5: this row has no text"],
+        ),
+        ("t.json", lines(lambda y: None), ["t.json:1: this row has no `label`", "t.json:3: "]),
+        ("t.json", json.dumps(objects())[:-1], ["never closed"]),
+        ("t.csv", delimited() + "a,b,c,1\n", ["t.csv:5: this row has 4 fields, and the header has 3"]),
+        ("t.csv", delimited() + 'a,"b,1\nc,d,0\n', ["t.csv:5: the quotes of this row do not match"]),
+        ("t.csv", delimited(header=[*HEADER[:2], "lable"]), ["no column `label`", "Did you mean `lable`?"]),
+        ("t.csv", delimited(header=[*HEADER, "label"]), ["the header has `label` twice"]),
+        ("t.csv", delimited(ROWS[:1]), ["all rows have the same label"]),
+        ("t.csv", delimited([]), ["has no rows"]),
+        ("t.csv", "", ["the file is empty"]),
+        ("t.csv", b"PK\x03\x04", ["a workbook"]),
+        ("t.json", lines() + "{\n" * 5000, ["more rows are malformed"]),
+    ],
+    ids=range(13),
+)
+def test_malformed_files_are_refused_by_line(name, content, expected):
+    message = refusal(read, name, content)
+    assert all(part in message for part in expected), message
+
+
+def test_a_plan_lists_the_problems_of_all_splits():
+    write("data/train.jsonl", lines())
+    write("data/validation.csv", delimited([["a", "b", "2"]]))
+    write("data/test.tsv", "sentence1\tsentence2\na\t\n")
+    message = refusal(
+        plan,
+        """
+        trainable: pair_classification
+        params: {model: {layers: 1, hidden: 8, heads: 2}, data: data}
+        objective: {metric: f1, mode: max}
+        """,
+    )
+    assert "validation.csv:2: the label `2` is not in the training data" in message
+    assert "test.tsv:2: this row has no text in `sentence2`" in message
+
+
+@pytest.mark.parametrize(
+    ("folder", "sizes", "labels"),
+    [
+        ("afqmc", [34334, 4316, 3861], ["0", "1"]),
+        ("glue/RTE", [2490, 277], ["entailment", "not_entailment"]),
+        ("glue/WNLI", [635, 71, 146], ["0", "1"]),
+    ],
+)
+def test_real_data(folder, sizes, labels):
+    examples = read_examples(find_files(str(shared(f"data/{folder}"))), Columns(), None)
+    assert ([len(split.texts) for split in examples.splits.values()], examples.labels) == (sizes, labels)

@@ -1,0 +1,269 @@
+"""The task on real DeepSpeed ranks, against plain PyTorch."""
+
+import math
+import random
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+
+from search_spaces.layouts import Layout
+from sweeps import Sweep
+from sweeps.curve import MAX_SKIPPED, Curve, Objective, Report
+from sweeps.gangs.messages import Ended, Order
+from tests.support import Gang, plan, read_rows, refusal, write, write_rows
+from trainables import TASKS
+from trainables.data.batches import epoch_batches
+from trainables.tasks.pair_classification.params import PairParams
+
+from . import injection
+
+WORDS = ["red", "green", "blue", "sky", "sea", "leaf", "花", "呗", "##s"]
+TP2 = Layout(tensor=2)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """Data whose sizes divide by nothing, with three labels, and a vocabulary file."""
+    folder, generator = tmp_path_factory.mktemp("pairs"), random.Random(0)
+
+    def row():
+        one, two = (" ".join(generator.choices(WORDS[:-1], k=generator.randint(1, 9))) for _ in range(2))
+        return {
+            "sentence1": one.title(),
+            "sentence2": f"{two}s",
+            "label": "xyz"[WORDS.index(one.split()[0]) % 3],
+        }
+
+    for split, count in (("train", 33), ("dev", 13)):
+        write_rows(folder / f"toy/{split}.jsonl", [row() for _ in range(count)])
+    write_rows(folder / "toy/test.jsonl", [row() | {"id": 100 - index} for index in range(7)])
+    write(folder / "vocab.txt", "\r\n".join(["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS]))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def params(home):
+    return {
+        "model": {"layers": 2, "hidden": 32, "heads": 4},
+        "data": str(home / "toy"),
+        "vocab_file": str(home / "vocab.txt"),
+        "max_length": 16,
+        "dropout": 0,
+        "lr": 2e-3,
+        "warmup_fraction": 0.2,
+        "weight_decay": 0.1,
+        "clip_norm": 0.5,
+        "batch_size": 8,
+        "eval_batch_size": 3,
+        "epochs": 2,
+        "log_interval": 1,
+    }
+
+
+@pytest.fixture(scope="module")
+def gang(home):
+    with Gang(injection.train, 2, home) as gang:
+        yield gang
+
+
+def run(gang, params, layout=TP2, bad_steps=(), **options):
+    prepared = TASKS["pair_classification"].prepare(PairParams(**params), layout, gang.folder / "cache")
+    outcome = gang.run(params | {"inputs": prepared.inputs, "bad_steps": bad_steps}, layout, **options)
+    assert outcome.ended.error is None, outcome.ended.error
+    return outcome
+
+
+def plain_pytorch(params, model=None, tokenizer=None):
+    """The same training in one process, sharing only the order of the examples with the product."""
+    tokenizer = tokenizer or transformers.BertTokenizer(params["vocab_file"])
+    train, dev, test = (read_rows(f"{params['data']}/{split}.jsonl") for split in ("train", "dev", "test"))
+
+    def encode(rows):
+        texts = ([row[column] for row in rows] for column in ("sentence1", "sentence2"))
+        inputs = tokenizer(*texts, padding=True, truncation=True, max_length=16, return_tensors="pt")
+        return {**inputs, "labels": torch.tensor(["xyz".index(row["label"]) for row in rows])}
+
+    torch.manual_seed(1234)
+    head = {"num_labels": 3, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    if model:
+        model = transformers.BertForSequenceClassification.from_pretrained(model, **head).train()
+    else:
+        sizes = {
+            "hidden_size": 32,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 4,
+            "intermediate_size": 128,
+        }
+        config = transformers.BertConfig(
+            vocab_size=14, max_position_embeddings=16, pad_token_id=1, **sizes, **head
+        )
+        model = transformers.BertForSequenceClassification(config)
+    plain = {name: p for name, p in model.named_parameters() if "bias" in name or "LayerNorm" in name}
+    decayed = [p for name, p in model.named_parameters() if name not in plain]
+    optimizer = torch.optim.AdamW(
+        [{"params": decayed}, {"params": plain.values(), "weight_decay": 0}], weight_decay=0.1
+    )
+    lengths = encode(train)["attention_mask"].sum(dim=1).numpy()
+    batches = [batch for epoch in range(2) for batch in epoch_batches(lengths, 8, 1234, epoch)]
+    eighths = [4, 8, 8, 7, 6, 5, 4, 3, 2, 1] if "max_steps" not in params else [8, 8, 4]
+    curves = {"loss": [], "grad_norm": [], "learning_rate": [params["lr"] * n / 8 for n in eighths]}
+    for batch, rate in zip(batches, curves["learning_rate"], strict=False):
+        loss = model(**encode([train[index] for index in batch])).loss
+        loss.backward()
+        curves["loss"].append(loss.item())
+        curves["grad_norm"].append(torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5).item())
+        for group in optimizer.param_groups:
+            group["lr"] = rate
+        optimizer.step()
+        optimizer.zero_grad()
+    model.eval()
+    evaluated = model(**encode(dev))
+    accuracy = (evaluated.logits.argmax(dim=1) == encode(dev)["labels"]).sum().item() / len(dev)
+    labels = ["xyz"[index] for index in model(**encode(test)).logits.argmax(dim=1)]
+    predictions = [{"id": row["id"], "label": label} for row, label in zip(test, labels, strict=True)]
+    return curves, {"eval_loss": evaluated.loss.item(), "accuracy": accuracy}, predictions
+
+
+def assert_matches(outcome, reference, tolerance=1e-5):
+    curves, evaluation, predictions = reference
+    for name, values in curves.items():
+        assert outcome.series(name) == pytest.approx(values, abs=tolerance, rel=0), name
+    assert {name: outcome.series(name)[-1] for name in evaluation} == pytest.approx(evaluation, abs=tolerance)
+    assert read_rows(outcome.dir / "toy_predict.json") == predictions
+
+
+def repeatable(outcome):
+    varying = ("samples_per_second", "peak_memory_mb", "parameters", "passes")
+    steps = [{k: v for k, v in report.metrics.items() if k not in varying} for report in outcome.of(Report)]
+    return list(filter(None, steps))
+
+
+def test_a_trial_on_a_reused_gang_equals_the_same_trial_on_a_fresh_one(gang, params):
+    with_dropout = params | {"dropout": 0.1}
+    fresh = run(gang, with_dropout)
+    run(
+        gang,
+        with_dropout | {"seed": 7, "model": {"layers": 1, "hidden": 16, "heads": 2}},
+        orders=[Order.STOP],
+    )
+    reused = run(gang, with_dropout)
+    assert (fresh.placed.is_warm, reused.placed.pids) == (False, fresh.placed.pids)
+    assert repeatable(reused) == repeatable(fresh)
+    assert min(fresh.series("samples_per_second") + fresh.series("peak_memory_mb")) > 0
+    assert "step 10/10 | loss" in (fresh.dir / "rank-0.log").read_text()
+
+
+@pytest.mark.parametrize("zero", [0, 1])
+def test_a_resumed_trial_equals_an_undisturbed_one(gang, params, zero):
+    keys = {"params": params | {"dropout": 0.1}, "layout": Layout(tensor=2, zero=zero)}
+    first = run(gang, **keys, orders=[Order.CONTINUE] * 3 + [Order.SUSPEND])
+    second = run(gang, **keys, curve=first.curve_at_checkpoint(4, Objective("loss", "min")), dir=first.dir)
+    assert repeatable(first) + repeatable(second) == repeatable(run(gang, **keys))
+
+
+def test_predictions_come_from_the_step_that_gives_the_score(gang, params):
+    def predictions(outcome):
+        return read_rows(outcome.dir / "toy_predict.json")
+
+    learning = params | {"epochs": 20, "lr": 5e-3}
+    worst = run(gang, learning, curve=Curve(Objective("eval_loss", "max", "best")))
+    losses = worst.series("eval_loss")
+    orders = [Order.CONTINUE] * losses.index(max(losses)) + [Order.STOP]
+    stopped = run(gang, learning, curve=Curve(Objective("eval_loss", "max", "best")), orders=orders)
+    last = run(gang, learning, curve=Curve(Objective("eval_loss", "max", "last")))
+    assert predictions(worst) == predictions(stopped) != predictions(last)
+
+
+def divergence(outcome):
+    curve = Curve(Objective("accuracy", "max"))
+    for report in outcome.of(Report):
+        curve.add(report)
+    return curve.divergence
+
+
+def test_the_skipped_warm_up_steps_of_fp16_are_not_divergence(gang, params):
+    outcome = run(gang, params | {"precision": "fp16", "epochs": 6}, bad_steps=range(1, 13))
+    assert [report.step for report in outcome.of(Report) if report.skipped] == list(range(1, 13))
+    assert (outcome.ended, divergence(outcome)) == (Ended(), None)
+    assert all(map(math.isfinite, outcome.series("loss") + outcome.series("grad_norm")))
+
+
+def test_fp16_that_never_recovers_has_diverged(gang, params):
+    outcome = run(
+        gang, params | {"precision": "fp16", "epochs": 20, "log_interval": 7}, bad_steps=range(3, 99)
+    )
+    assert divergence(outcome) == f"{MAX_SKIPPED} steps in a row were skipped, up to step {MAX_SKIPPED + 2}"
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_any_other_loss_that_is_not_finite_has_diverged(gang, params, precision):
+    outcome = run(gang, params | {"precision": precision, "epochs": 20, "log_interval": 50}, bad_steps=[3])
+    assert divergence(outcome).endswith("at step 3")
+    assert outcome.ended.stopped
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_mixed_precision_stays_close(gang, params, precision):
+    outcome, (curves, *_) = run(gang, params | {"precision": precision}), plain_pytorch(params)
+    for name in ("loss", "grad_norm"):
+        assert outcome.series(name)[:2] == pytest.approx(curves[name][:2], rel=0.03)
+
+
+def test_each_rank_holds_a_shard(gang, params):
+    whole_layer, shard = (
+        4 * 32 * 32 + 2 * 32 * 128 + 3 * 32 + 128,
+        (14 + 16 + 2 + 2 + 2 * 6 + 33 + 3) * 32 + 3,
+    )
+    assert run(gang, params).series("parameters") == [shard + 2 * whole_layer / 2]
+
+
+@pytest.mark.heavy
+def test_a_pretrained_model_by_name(gang, params):
+    name = "google-bert/bert-base-chinese"
+    pretrained = params | {"model": name, "vocab_file": None, "lowercase": True, "lr": 2e-5, "max_steps": 3}
+    outcome = run(gang, pretrained)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, do_lower_case=True)
+    assert_matches(outcome, plain_pytorch(pretrained, name, tokenizer), tolerance=2e-3)
+    assert outcome.series("parameters")[0] < 61e6  # of 102 million
+    assert "12 % 8 != 0" in refusal(Sweep.from_file("afqmc.yaml", "gpu", ["parallel.tensor=8"]).plan)
+
+
+def test_a_pretrained_folder(gang, params, own_folder):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
+    transformers.BertModel(transformers.BertConfig(vocab_size=14, **sizes)).save_pretrained("model")
+    pretrained = params | {"model": str(own_folder / "model"), "vocab_file": None}
+    assert "has no tokenizer" in refusal(run, gang, pretrained)
+    tokenizer = transformers.BertTokenizer(params["vocab_file"])
+    tokenizer.save_pretrained("model")
+    assert_matches(run(gang, pretrained), plain_pytorch(pretrained, "model", tokenizer))
+    file = """
+        trainable: pair_classification
+        objective: {metric: f1, mode: max}
+        params: {data: generated, model: model}
+    """
+    assert "2 % 4 != 0" in refusal(plan, file, "parallel.tensor=4")
+    assert "the model has 512 positions" in refusal(plan, file, "params.max_length=600")
+
+
+@pytest.mark.parametrize("micro_batch_size", [None, 3])
+@pytest.mark.parametrize(
+    "layout",
+    [*(Layout(tensor=2, zero=zero) for zero in (0, 1)), *(Layout(data=2, zero=zero) for zero in range(4))],
+    ids=str,
+)
+def test_every_layout_matches_plain_pytorch(gang, params, layout, micro_batch_size):
+    reference = plain_pytorch(params)
+    assert min(reference[0]["grad_norm"]) < 0.5 < max(reference[0]["grad_norm"])
+    assert_matches(run(gang, params | {"micro_batch_size": micro_batch_size}, layout), reference)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("size", "layouts"), [(1, [Layout()]), (4, [Layout(2, 2, zero) for zero in range(4)])]
+)
+def test_one_rank_and_tensor_with_data_parallel_match_plain_pytorch(params, size, layouts):
+    with Gang(injection.train, size, Path()) as gang:
+        for layout in layouts:
+            assert_matches(run(gang, params | {"micro_batch_size": 3}, layout), plain_pytorch(params))
