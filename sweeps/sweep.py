@@ -1,7 +1,6 @@
 """The Python API."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -48,7 +47,7 @@ class Sweep:
         file, is_recipe = reading.find_file(path)
         sweep = cls()
         sweep._document = reading.read_file(file, file.name if is_recipe else os.fspath(path))
-        sweep._document.tree.setdefault("name", re.sub(r"^\W|[^\w.+ -]", "_", file.stem)[:100])
+        sweep._document.tree.setdefault("name", file.stem.lstrip(".") or "sweep")
         sweep._profile = profile
         sweep._options = [set] if isinstance(set, str) else list(set)
         if is_recipe:

@@ -1,5 +1,6 @@
 """The `sweep` command: a thin layer over the Python API. Commands import what they need when they run."""
 
+import io
 import sys
 
 from ..errors import InputError
@@ -10,6 +11,8 @@ def main() -> None:
     """Exit status: 0 done; 1 no trial completed; 2 bad usage or input; 130 interrupted."""
     for package in ("search_spaces", "dashboards"):  # ours, even with a user's namesakes on PYTHONPATH
         import_own(package, package)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not crash an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     from .commands import app
 
     try:

@@ -66,7 +66,7 @@ def with_option(document: Document, option: str, folder: Path) -> Document:
         end = -1 if parts[-1] in axes.KEYS else len(parts)
         parts = ["space", ".".join(parts[1:end]), *parts[end:]]
     reader = YamlReader(origin)
-    value = reader.read(text) if _YAML_VALUE.fullmatch(text.strip()) else text
+    value: Any = reader.read(text) if _YAML_VALUE.fullmatch(text.strip()) else text
     for part in reversed(parts):
         value = {part: value}
     problems = [Problem(problem.cause, problem.fix, place=str(origin)) for problem in reader.problems]

@@ -1,6 +1,7 @@
 """The keys of a sweep file."""
 
 import re
+import unicodedata
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
@@ -39,9 +40,11 @@ Bytes = Annotated[float, pydantic.Field(ge=0), _SIZE[0], _SIZE[1]]
 
 
 def _name(value: Any) -> str:
-    if not isinstance(value, str | int) or not re.fullmatch(r"\w[\w.+ -]{0,99}", str(value)):
-        raise ValueError("it names a folder, so it should be up to 100 letters, digits, spaces and . _ + -")
-    return str(value)
+    name = unicodedata.normalize("NFC", str(value))
+    is_legal = re.fullmatch(r"[^./\\][^/\\]*", name) and name.isprintable() and len(name.encode()) <= 200
+    if not isinstance(value, str | int) or not is_legal:
+        raise ValueError("it names a folder, so it should be short text with no slash and no leading dot")
+    return name
 
 
 def _variable(value: Any) -> str:

@@ -9,6 +9,7 @@ import threading
 import time
 import traceback
 from pathlib import Path
+from typing import Any
 
 from ..curve import Report
 from ..folder import TrialFolder
@@ -166,7 +167,7 @@ class _Relay:
         self._saved_at, self._saved_step = time.monotonic(), step
         self._emit(Saved(step))
 
-    def _gather(self, ranks: Ranks) -> list[Reported]:
+    def _gather(self, ranks: Ranks) -> list[Any]:
         self._heard_at = time.monotonic()
         self._check_deadline()
         return ranks.gather(lambda: self._watch(ranks))

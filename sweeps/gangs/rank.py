@@ -1,5 +1,6 @@
 """A rank process: runs the trainable for one trial after another."""
 
+import contextlib
 import faulthandler
 import gc
 import importlib
@@ -33,12 +34,23 @@ def serve() -> None:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     del sys.argv[1:]
+    if os.environ.get("DS_ACCELERATOR") == "cpu":
+        _stop_preempting()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     threading.Thread(target=_die_with_leader, args=(descriptors[1],), daemon=True).start()
     rank = _Rank(Connection(descriptors[0]))
     while True:
         rank.run_next()
+
+
+def _stop_preempting() -> None:
+    """When all cores are busy, a gloo thread that wakes up displaces the one it is waiting for.
+
+    Under the batch policy it waits its turn, which makes an all-reduce several times faster.
+    """
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _die_with_leader(lifeline: int) -> None:
@@ -94,7 +106,9 @@ class _Rank:
             if isinstance(error, SystemExit) and not error.code:
                 ended = Ended(stopped=self._stopped)
             else:
-                traceback.print_exception(error, error, error.__traceback__ and error.__traceback__.tb_next)
+                traceback.print_exception(
+                    type(error), error, error.__traceback__ and error.__traceback__.tb_next
+                )
                 summary = f"{type(error).__name__}: {error}".strip(": \n").splitlines()[0][:500]
                 ended = Ended(error=summary, is_retryable=self._function is not None)
         else:

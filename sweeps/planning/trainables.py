@@ -16,7 +16,7 @@ from ..errors import InputError, Problem, suggest
 from ..gangs.messages import Entry
 from ..own_packages import built_in_trainables
 from ..task import Prepared, Task
-from ..validation import validate
+from ..validation import Section, validate
 from . import fingerprints
 
 _KEY = ("trainable",)
@@ -71,7 +71,7 @@ class BuiltIn(Trainable):
         return self._task.prepare(self._task.params.model_validate(params), layout, cache)
 
     def defaults(self) -> dict[str, Any]:
-        filled = self._task.params.model_validate(self._task.stand_ins)
+        filled: Section = self._task.params.model_validate(self._task.stand_ins)
         return filled.model_dump(exclude=set(self._task.stand_ins))
 
     def is_path(self, name: str, value: str, folder: Path, is_option: bool) -> bool:

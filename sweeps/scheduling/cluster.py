@@ -10,9 +10,12 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import psutil
+
 from ..errors import InputError, Problem
 from ..hardware import Hardware
 from . import ray_internals
+from .reaper import reaping
 
 _MAX_TEMP_PATH = 20  # Ray's socket paths must fit in 107 bytes, and it adds most of them
 
@@ -87,9 +90,11 @@ def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_worker_niceness": "0",  # ranks inherit it, and could not undo it
             **_token(),
         }
         (resources,) = hardware.nodes
+        earlier = set(psutil.Process().children(recursive=True))
         try:
             with environment(private) as before:
                 ray.init(
@@ -101,7 +106,8 @@ def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
                     log_to_driver=False,
                     _temp_dir=home,
                 )
-            yield before
+            with reaping(set(psutil.Process().children(recursive=True)) - earlier, home):
+                yield before
         finally:
             ray.shutdown()
 

@@ -14,9 +14,9 @@ def local_resources() -> Resources:
     from ray._private.resource_and_label_spec import ResourceAndLabelSpec
     from ray._private.utils import get_num_cpus
 
-    override = ResourceAndLabelSpec._load_env_resources()
+    override: Resources = ResourceAndLabelSpec._load_env_resources()
     cores = min(get_num_cpus(override_docker_cpu_warning=True), len(os.sched_getaffinity(0)))
-    resources = {"CPU": max(cores, 1)}
+    resources: Resources = {"CPU": max(cores, 1)}
     logging.disable(logging.WARNING)  # each vendor's probe comments on finding nothing
     try:
         manager, count = ResourceAndLabelSpec._get_current_node_accelerator(override.get("GPU"), override)

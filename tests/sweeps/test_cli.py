@@ -127,7 +127,7 @@ def test_an_interrupted_sweep_leaves_no_process_and_the_same_command_finishes_it
     started = psutil.Process(driver.pid).children(recursive=True)
     (os.killpg if number == signal.SIGINT else os.kill)(driver.pid, number)
     assert driver.wait() == status
-    assert wait_until(lambda: all(is_gone(process.pid) for process in started), seconds=60)
+    assert wait_until(lambda: all(is_gone(process.pid) for process in started), seconds=30)
     interrupted = Results.load("runs/s")
     assert [trial.state for trial in interrupted.trials] == ["paused", "pending"]
     if number == signal.SIGINT:

@@ -23,7 +23,7 @@ def by_point(results, name="x"):
 
 
 def starts(trial):
-    return trial.log().read_text().count("starts at")
+    return trial.log(trial.layout["data"] - 1).read_text().count("starts at")
 
 
 def test_a_sweep_ranks_prunes_and_mirrors_on_one_gang():
@@ -91,7 +91,7 @@ def test_faults_are_recorded_and_never_win():
     results = sweep.run()
     trials = by_point(results, "fault")
     assert (results.best, trials["once"].score) == (trials["once"], 0.05)
-    assert "starts at step 5" in trials["once"].log().read_text()
+    assert "starts at step 5" in trials["once"].log(1).read_text()
     assert (trials["nan"].state, trials["nan"].score) == ("diverged", None)
     assert (trials["raise"].state, starts(trials["raise"])) == ("failed", 2)
     assert "rank 1 raised RuntimeError: broken on purpose" in trials["raise"].error

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 from pathlib import Path
 
@@ -100,12 +101,14 @@ def test_a_legacy_encoding_is_named_and_never_guessed():
         ("t.csv", delimited(header=[*HEADER[:2], "lable"]), ["no column `label`", "Did you mean `lable`?"]),
         ("t.csv", delimited(header=[*HEADER, "label"]), ["the header has `label` twice"]),
         ("t.csv", delimited(ROWS[:1]), ["all rows have the same label"]),
+        ("t.csv", delimited() + "a,b,#DIV/0!\n", ["t.csv:5: this row has no `label`"]),
+        ("t.csv", delimited() + "a,b,about 1\n", ["t.csv:5: the label `about 1` is in this row alone"]),
         ("t.csv", delimited([]), ["has no rows"]),
         ("t.csv", "", ["the file is empty"]),
         ("t.csv", b"PK\x03\x04", ["a workbook"]),
         ("t.json", lines() + "{\n" * 5000, ["more rows are malformed"]),
     ],
-    ids=range(13),
+    ids=itertools.count(),
 )
 def test_malformed_files_are_refused_by_line(name, content, expected):
     message = refusal(read, name, content)

@@ -42,7 +42,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     except UnicodeDecodeError as error:
         line = raw[: error.start].count(b"\n") + 1
         raise InputError(Problem(f"this line is not {encoding} text", fix, place=f"{path}:{line}")) from None
-    if "\0" in text[:100]:
+    if text[:100].count("\0") > 3:
         raise InputError(Problem(f"this is not {encoding} text; it may be utf-16", fix, place=f"{path}:1"))
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 

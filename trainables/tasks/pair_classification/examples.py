@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -20,7 +21,7 @@ _STEMS = {"train": ("train",), "dev": ("dev", "validation", "valid", "val"), "te
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 _DEFAULT_TEXTS = (("sentence1", "sentence2"), ("sentence",), ("text",))
 _NAME_COLUMNS = "Name your columns like `columns: {text: question1, pair: question2, label: answer}`."
-_NO_VALUE = ("", "nan", "null", "n/a", "#n/a")
+_NO_VALUE = re.compile(r"|nan|-?inf(inity)?|null|#?n/a|#(div/0!|value!|ref!|name\?|num!|null!)")
 
 
 @dataclass
@@ -159,7 +160,7 @@ class _Reader:
                 split.labels.append(self._label(table, line, row.get(other_key), is_training=name == "train"))
         if name == "train" and not table.problems:
             self._knows_labels = True
-            self._check_labels(table)
+            self._check_labels(table, split.labels)
         if table.problems:
             raise InputError(
                 *sorted(table.problems, key=lambda problem: int(problem.place.rpartition(":")[2]))
@@ -169,7 +170,7 @@ class _Reader:
     def _label(self, table: Table, line: int, value: Any, is_training: bool) -> str:
         label = "" if isinstance(value, dict | list | None) else label_text(value)
         key = label.casefold()
-        if key in _NO_VALUE:
+        if _NO_VALUE.fullmatch(key):
             table.complain(
                 line, f"this row has no `{self._columns.label}`", "Give it one label, or remove the row."
             )
@@ -180,7 +181,7 @@ class _Reader:
             table.complain(line, f"the label `{label}` is not in the training data", f"Use one of: {known}.")
         return self.spellings.get(key, label)
 
-    def _check_labels(self, table: Table) -> None:
+    def _check_labels(self, table: Table, labels: list[str]) -> None:
         count, rows = len(self.spellings), len(table.rows)
         if count < 2:
             table.complain(table.header_line, "all rows have the same label", "Training needs at least two.")
@@ -189,6 +190,13 @@ class _Reader:
                 f"`{self._columns.label}` has {count} different values in {rows} rows, so it holds no classes"
             )
             table.complain(table.header_line, cause, _NAME_COLUMNS)
+        else:
+            uses = Counter(labels)
+            words = [label for label in uses if _label_order(label)[0]]
+            if count - len(words) > 1 and all(uses[word] == 1 for word in words):
+                for word in words:  # a slip in one cell would otherwise become a class
+                    cause = f"the label `{word}` is in this row alone, and the other labels are numbers"
+                    table.complain(table.rows[labels.index(word)][0], cause, "Correct it, or remove the row.")
 
 
 def _text(table: Table, line: int, column: str, value: Any) -> str:
