@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rich.filesize import decimal
+
 from sweeps.results import show
 
 from .terminal import console, table
@@ -24,7 +26,10 @@ def print_plan(plan: dict[str, Any]) -> None:
         return [show(trial["point"][name]) if name in trial["point"] else "" for name in axes]
 
     for headers, rows in (
-        (("trial", *axes, "ranks"), [(trial["id"], *values(trial), str(trial["ranks"])) for trial in trials]),
+        (
+            ("trial", *axes, "ranks", *["memory a rank"] * any(trial["memory"] for trial in trials)),
+            [(trial["id"], *values(trial), str(trial["ranks"]), *_memory(trial)) for trial in trials],
+        ),
         ((*axes, "excluded because"), [(*values(left), left["reason"]) for left in excluded]),
     ):
         if rows:
@@ -35,5 +40,16 @@ def print_plan(plan: dict[str, Any]) -> None:
             out.print(listing)
         if len(rows) > _MAX_ROWS:
             out.print(f"... and {len(rows) - _MAX_ROWS} more; `--json` lists them all.")
-    for note in plan["notes"]:
+    if plan["cases"]:
+        listing = table("case", "trials", "ranks")
+        for name, case in plan["cases"].items():
+            ranks = sorted({trial["ranks"] for trial in case["trials"]})
+            listing.add_row(name, str(len(case["trials"]) + case["to_sample"]), ", ".join(map(str, ranks)))
+        out.print("\nFor `sweep check`:")
+        out.print(listing)
+    for note in dict.fromkeys(note for one in (plan, *plan["cases"].values()) for note in one["notes"]):
         out.print(f"\nNote: {note}", soft_wrap=True)
+
+
+def _memory(trial: dict[str, Any]) -> list[str]:
+    return [decimal(sum(trial["memory"].values()))] if trial["memory"] else []

@@ -40,6 +40,7 @@ class TrialFolder:
         self.path = path
         self.config = path / "config.json"
         self.reports = path / "metrics.jsonl"
+        self.artifacts = path / "artifacts"
         self.checkpoints = path / "checkpoints"
 
     def log(self, rank: int) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from .checking.expectations import Expectation, read_expectations
 from .errors import InputError, Problem
 from .file import layers, reading
 from .file.document import Document
@@ -16,6 +17,7 @@ from .results import Results
 from .scheduling import cluster
 
 if TYPE_CHECKING:
+    from .checking.cases import CaseResult
     from .driver.observer import Observer
 
 
@@ -46,7 +48,7 @@ class Sweep:
         """Loads a sweep file or a bundled recipe. `set` holds `KEY=VALUE` texts, as `--set` takes them."""
         file, is_recipe = reading.find_file(path)
         sweep = cls()
-        sweep._document = reading.read_file(file, file.name if is_recipe else os.fspath(path))
+        sweep._document = reading.read_file(file, file.name if is_recipe else os.fspath(path), is_recipe)
         sweep._document.tree.setdefault("name", file.stem.lstrip(".") or "sweep")
         sweep._profile = profile
         sweep._options = [set] if isinstance(set, str) else list(set)
@@ -56,8 +58,11 @@ class Sweep:
 
     def plan(self) -> dict[str, Any]:
         """Checks the sweep and lists its trials, as `sweep plan --json` does. Starts nothing."""
-        plan = self._plan(cluster.find_hardware(), remembered=None, to_run=False).to_json()
-        return plan | {"notes": [*self._notes, *plan["notes"]]}
+        hardware = cluster.find_hardware()
+        cases = self._cases(hardware, to_run=False)
+        plan = self._plan(hardware, remembered=None, to_run=False).to_json()
+        listed = {name: case.to_json() for name, (case, _) in cases.items()}
+        return plan | {"notes": [*self._notes, *plan["notes"]], "cases": listed}
 
     def run(
         self,
@@ -95,21 +100,55 @@ class Sweep:
         manifest = None if dir is None else SweepFolder(dir).read_manifest()
         with cluster.connected(address):
             plan = self._plan(cluster.find_hardware(), manifest.profile if manifest else None, to_run=True)
-            name = plan.settings.name if plan.profile is None else f"{plan.settings.name}-{plan.profile}"
-            folder = SweepFolder(Path("runs", name) if dir is None else dir)
+            folder = SweepFolder(plan.default_dir if dir is None else dir)
             folder.read_manifest()  # refuses a newer format before anything is written
             from .driver.run import run_plan
 
             return run_plan(plan, folder, on_change, retry_failed, observer)
 
-    def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
+    def _check(self, dir: Path | None, observer: "Observer") -> list["CaseResult"]:
+        cases = self._cases(cluster.find_hardware(), to_run=True)
+        if not cases:
+            fix = "Name them under `cases`, each with its overrides and what it `expect`s."
+            raise InputError(
+                *self._document.placed([Problem("there are no cases to check", fix, ("cases",))])
+            )
+        for note in self._notes:
+            observer.note(note)
+        from .checking.cases import run_cases
+
+        first, _ = next(iter(cases.values()))
+        return run_cases(cases, dir or Path(f"{first.default_dir}-check"), observer)
+
+    def _profiled(self, hardware: Hardware, remembered: str | None) -> tuple[Document, str | None]:
         profile = self._profile
         if profile is None and (profile := layers.automatic_profile(self._document, hardware.counts())):
-            profile = remembered if remembered in layers.profiles(self._document) else profile
-        document = self._document if profile is None else layers.with_profile(self._document, profile)
+            profile = remembered if remembered in layers.named(self._document, "profiles") else profile
+        return self._document if profile is None else layers.with_named(
+            self._document, "profiles", profile
+        ), profile
+
+    def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
+        document, profile = self._profiled(hardware, remembered)
         return make_plan(
             self._with_options(document), profile, hardware, profile_problems(self._document), to_run
         )
+
+    def _cases(self, hardware: Hardware, to_run: bool) -> dict[str, tuple[Plan, dict[str, Expectation]]]:
+        """Each case's plan and expectations. Raises InputError with the problems of them all."""
+        profiled, profile = self._profiled(hardware, None)
+        document = self._with_options(profiled)
+        written, cases, problems = layers.named(document, "cases"), {}, list[Problem]()
+        for name in written:
+            expectations, found = read_expectations(name, written)
+            try:
+                case = self._with_options(layers.with_named(document, "cases", name))
+                cases[name] = make_plan(case, profile, hardware, found, to_run), expectations
+            except InputError as error:
+                problems += error.problems
+        if problems:
+            raise InputError(*document.placed(problems))
+        return cases
 
     def _with_options(self, document: Document) -> Document:
         for option in self._options:

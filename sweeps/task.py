@@ -16,6 +16,15 @@ P = TypeVar("P", bound=Section)
 
 
 @dataclass(frozen=True)
+class Target:
+    """What a trial is to run on."""
+
+    backend: str
+    layout: Layout
+    device: str
+
+
+@dataclass(frozen=True)
 class Prepared:
     """What was made ready for a trial before its ranks start."""
 
@@ -46,11 +55,19 @@ class Task(ABC, Generic[P]):
         """Whether `value`, given for the dotted parameter `name`, is a path from `folder`."""
 
     @abstractmethod
-    def check(self, params: P, layout: Layout, device: str) -> Iterator[Problem]:
+    def check(self, params: P, target: Target) -> Iterator[Problem]:
         """What stands in the way of this trial. Downloads nothing, and is quick when it is repeated."""
 
     @abstractmethod
-    def prepare(self, params: P, layout: Layout, cache: Path) -> Prepared:
+    def memory(self, params: P, target: Target) -> dict[str, int] | None:
+        """An estimate of the fullest rank's bytes by kind, if the model's sizes are known here."""
+
+    @abstractmethod
+    def environment(self, target: Target) -> dict[str, str]:
+        """Variables that must be set before a rank starts."""
+
+    @abstractmethod
+    def prepare(self, params: P, target: Target, cache: Path) -> Prepared:
         """Downloads and tokenises, once for all trials that share the work. Raises InputError."""
 
     @abstractmethod

@@ -30,8 +30,8 @@ class Trial:
     """A folder for this trial's own files, shared by its ranks."""
     restore_dir: Path | None
     """What `save` wrote, when the trial continues from a checkpoint."""
-    layout: dict[str, int]
-    """The values of `parallel`: `tensor`, `data` and `zero`."""
+    layout: dict[str, Any]
+    """The values of `parallel`, with `data` filled in."""
     device: str
     """`cpu`, `gpu` or `npu`."""
     objective: Objective

@@ -61,7 +61,7 @@ def validate(
 
 
 def _key(error: ErrorDetails) -> Key:
-    return tuple(part for part in error["loc"] if part not in ("<short>", "<section>"))
+    return tuple(part for part in error["loc"] if part not in ("<short>", "<section>", "[key]"))
 
 
 def _drop(tree: dict[str, Any], key: Key) -> None:
@@ -92,7 +92,7 @@ def _problem(model: type[Section], error: ErrorDetails, under: Key) -> Problem:
     field = fields.get(str(inner[-1]))
     about = f"{inner[-1]}: {' '.join(field.description.split())}" if field and field.description else ""
     if error["type"] == "extra_forbidden":
-        what = "parameter" if under else "key"
+        what = "parameter" if under == ("params",) else "key"
         return Problem(f"unknown {what} `{dotted(key)}`", suggest(str(inner[-1]), fields), key)
     if error["type"] == "missing":
         return Problem(f"`{dotted(key)}` is missing", f"Add it. {about}".strip(), key)

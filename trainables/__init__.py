@@ -8,6 +8,10 @@ from typing import Any
 
 from sweeps.task import Task
 
+from .tasks.causal_lm.task import CausalLm
 from .tasks.pair_classification.task import PairClassification
+from .tasks.process_reward.task import ProcessReward
 
-TASKS: dict[str, Task[Any]] = {"pair_classification": PairClassification()}
+TASKS: dict[str, Task[Any]] = {
+    task.name: task for task in (PairClassification(), CausalLm(), ProcessReward())
+}

@@ -1,79 +1,81 @@
 """The training loop that every task and backend shares."""
 
+import contextlib
 import math
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 
+from search_spaces.layouts import Layout
 from sweeps.trial import Trial
 
 from . import devices
-from .backends.engine import Engine, MicroBatch, Step
-from .data.batches import Share, epoch_batches, shares
+from .backends import BACKENDS
+from .backends.engine import Step
+from .data.batches import deal, epoch_batches
 from .data.sequences import Array
+from .models.hugging_face import Blueprint
 from .params import TrainingParams
 from .schedule import Schedule
+from .workload import Workload
 
 
-class Workload(ABC):
-    """A task's part in the loop."""
-
-    lengths: Array
-    """Of each training example, in tokens."""
-
-    @abstractmethod
-    def passes(self, own: Sequence[Share], batch: Array) -> list[MicroBatch]:
-        """This replica's forward passes for the global `batch`."""
-
-    @abstractmethod
-    def evaluate(self) -> dict[str, float]: ...
-
-    @abstractmethod
-    def write_outputs(self, folder: Path) -> None:
-        """Writes what the task makes of the present weights. Called at the step that gives the score."""
+def train(trial: Trial, params: TrainingParams, inputs: dict[str, Any], kind: type[Workload[Any]]) -> None:
+    blueprint = Blueprint.of(params, inputs)
+    engine = BACKENDS[inputs["backend"]].start(blueprint, params, Layout(**trial.layout), trial.device)
+    with contextlib.closing(engine):
+        Loop(kind(trial, params, inputs, engine), blueprint).run()
 
 
 class Loop:
-    def __init__(self, trial: Trial, params: TrainingParams, engine: Engine, workload: Workload) -> None:
-        self._trial, self._params, self._engine, self._workload = trial, params, engine, workload
-        self._schedule = Schedule.of(params, len(workload.lengths))
+    def __init__(self, workload: Workload[Any], blueprint: Blueprint) -> None:
+        self._workload, self._blueprint = workload, blueprint
+        self._trial, self._engine = workload.trial, workload.engine
+        self._params: TrainingParams = workload.params
+        self._schedule = Schedule.of(self._params, len(workload.train.lengths))
         self._step = 0
         self._best: float | None = None
         self._losses: list[float] = []
-        self._samples = 0
+        self._samples = self._tokens = 0
         self._seconds = 0.0
 
     def run(self) -> None:
-        trial, params, engine, schedule = self._trial, self._params, self._engine, self._schedule
-        devices.reset_peak_memory(engine.device)
-        # Replicas draw different dropout. The ranks of one replica must draw alike, or their copies drift.
-        torch.manual_seed(params.seed + 1 + engine.replica)
-        if trial.restore_dir:
-            self._restore(trial.restore_dir)
-        replicas = trial.layout["data"]
-        micro_batch_size = params.micro_batch_size or params.batch_size // replicas
+        params, schedule, examples = self._params, self._schedule, self._workload.train
+        devices.reset_peak_memory(self._engine.device)
+        self._engine.seed_dropout(params.seed + 1)
+        if self._trial.restore_dir:
+            self._restore(self._trial.restore_dir)
+        if not schedule.total:
+            self._report(self._evaluate(), step=1, total=1)
         batches: list[Array] = []
         while self._step < schedule.total:
             began = time.perf_counter()
             epoch, place = divmod(self._step, schedule.steps_per_epoch)
             if not place or not batches:
-                batches = epoch_batches(self._workload.lengths, params.batch_size, params.seed, epoch)
+                batches = epoch_batches(examples.lengths, params.batch_size, params.seed, epoch)
             self._step += 1
-            own = shares(batches[place], micro_batch_size, engine.replica, replicas)
-            outcome = engine.train_step(self._workload.passes(own, batches[place]), schedule.rate(self._step))
-            self._samples += len(batches[place])
+            outcome = self._train_step(batches[place])
             self._seconds += time.perf_counter() - began
             self._after_step(outcome)
 
+    def _train_step(self, batch: Array) -> Step:
+        engine, workload, examples = self._engine, self._workload, self._workload.train
+        size = self._params.pass_size(engine.layout)
+        passes = deal(batch, size, engine.replica, engine.layout.data, examples.arrays)
+        weight = 1 / max(1, examples.targets(batch))
+        self._samples += len(batch)
+        self._tokens += int(examples.lengths[batch].sum())
+        rate = self._schedule.rate(self._step)
+        return engine.train_step(passes, lambda logits, labels: workload.loss(logits, labels) * weight, rate)
+
     def _after_step(self, outcome: Step) -> None:
-        trial, params, step, total = self._trial, self._params, self._step, self._schedule.total
+        params, step, total = self._params, self._step, self._schedule.total
         if not outcome.skipped:
             self._losses.append(outcome.loss)
-        evaluates = trial.should_evaluate(step, total) or step % (params.eval_interval or total) == 0
+        evaluates = self._trial.should_evaluate(step, total) or step % (params.eval_interval or total) == 0
         is_unusual = outcome.skipped or not math.isfinite(outcome.loss)
         if not (evaluates or is_unusual or step % params.log_interval == 0):
             return
@@ -83,19 +85,26 @@ class Loop:
         metrics |= {
             "learning_rate": self._schedule.rate(step),
             "samples_per_second": self._samples / self._seconds,
+            "tokens_per_second": self._tokens / self._seconds,
             "epoch": step / self._schedule.steps_per_epoch,
         }
-        if evaluates:
-            evaluation = self._workload.evaluate()
-            if self._gives_score(evaluation):
-                self._workload.write_outputs(trial.dir)
-            metrics |= evaluation
-        metrics["peak_memory_mb"] = devices.peak_memory_mb(self._engine.device)
-        self._losses, self._samples, self._seconds = [], 0, 0.0
-        if trial.rank == 0:
+        self._losses, self._samples, self._tokens, self._seconds = [], 0, 0, 0.0
+        self._report(metrics | (self._evaluate() if evaluates else {}), step, total, outcome.skipped)
+
+    def _report(self, metrics: dict[str, float], step: int, total: int, skipped: bool = False) -> None:
+        metrics["peak_memory_mb"] = max(self._engine.gather(devices.peak_memory_mb(self._engine.device)))
+        if self._trial.rank == 0:
             fields = "".join(f" | {name} {value:.5g}" for name, value in metrics.items())
-            print(f"step {step}/{total}{' | skipped' if outcome.skipped else ''}{fields}")
-        trial.report(metrics, step, total, save=self._save, skipped=outcome.skipped)
+            print(f"step {step}/{total}{' | skipped' if skipped else ''}{fields}")
+        self._trial.report(metrics, step, total, save=self._save if self._step else None, skipped=skipped)
+
+    def _evaluate(self) -> dict[str, float]:
+        evaluation = self._workload.evaluate()
+        if self._gives_score(evaluation):
+            self._workload.write_outputs()
+            if self._params.save_model and (weights := self._engine.whole_weights()):
+                self._blueprint.export(weights, self._workload.tokens, self._trial.dir / "model")
+        return evaluation
 
     def _gives_score(self, evaluation: dict[str, float]) -> bool:
         objective = self._trial.objective
@@ -108,8 +117,8 @@ class Loop:
         return False
 
     def _save(self, folder: Path) -> None:
-        self._engine.save(folder)
         state = {"step": self._step, "best": self._best, "random": devices.random_state(self._engine.device)}
+        self._engine.save(folder)
         torch.save(state, folder / f"loop-{self._trial.rank}.pt")
 
     def _restore(self, folder: Path) -> None:

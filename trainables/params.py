@@ -1,12 +1,24 @@
 """The parameters that every task has."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, PlainValidator
 
-from sweeps.validation import Count, Section, Seed, short_or_section
+from search_spaces.layouts import Layout, divisors
+from sweeps.errors import Problem
+from sweeps.validation import Count, Natural, Section, Seed, short_or_section
 
-TRAINING_METRICS = ("loss", "learning_rate", "grad_norm", "samples_per_second", "peak_memory_mb", "epoch")
+TRAINING_METRICS = (
+    "loss",
+    "learning_rate",
+    "grad_norm",
+    "samples_per_second",
+    "tokens_per_second",
+    "peak_memory_mb",
+    "epoch",
+)
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -21,6 +33,30 @@ class ModelSizes(Section):
     """Attention heads."""
     ffn: Count | None = None
     """The width of the feed-forward layers. By default 4 times `hidden`."""
+    family: Literal["bert", "megatron-bert", "gpt2", "llama"] | None = None
+    """By default `bert` for a classifier, and else `gpt2`. `megatron-bert` normalises before each block."""
+    kv_heads: Count | None = None
+    """A Llama's key-value heads. By default as many as `heads`."""
+    vocab: Count | None = None
+    """Token embeddings. By default as many as the tokenizer needs."""
+    positions: Count | None = None
+    """Position embeddings. By default `max_length`."""
+    tied: bool | None = None
+    """Whether the output layer is the token table. By default for GPT-2, and not for Llama."""
+
+
+def _encoding(name: str) -> str:
+    try:
+        b"x   ".decode(name, "replace")
+    except LookupError:
+        raise ValueError("there is no such encoding") from None
+    return name
+
+
+def _file_or_mapping(value: Any) -> Any:
+    if not isinstance(value, str | dict | None):
+        raise ValueError("it should be a JSON file or a mapping")
+    return value
 
 
 if TYPE_CHECKING:
@@ -33,7 +69,13 @@ class TrainingParams(Section):
     """A default must never change: trial ids leave defaults out."""
 
     model: Model
-    """A Hugging Face name or folder, or the sizes of a fresh BERT: `{layers: 2, hidden: 64, heads: 4}`."""
+    """A Hugging Face name or folder, or the sizes of a fresh model: `{layers: 2, hidden: 64, heads: 4}`."""
+    checkpoint: str | None = None
+    """A Megatron checkpoint with the weights to start from. `model` gives its sizes."""
+    tokenizer: str | None = None
+    """A Hugging Face name or folder. By default the model's."""
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    """Of data files that are not UTF-8 and have no byte order mark, such as `gb18030`."""
     vocab_file: str | None = None
     """A WordPiece vocabulary, a token a line. By default the model's own, or one made from the data."""
     lowercase: bool | None = None
@@ -43,7 +85,17 @@ class TrainingParams(Section):
     seed: Seed = 1234
     """Seeds the weights, the order of the data and dropout."""
     lr: Positive = 2e-5
-    """The peak learning rate of AdamW. It decays linearly to 0."""
+    """The peak learning rate of AdamW."""
+    min_lr: Annotated[float, Field(ge=0)] = 0.0
+    """The rate that the schedule decays to."""
+    schedule: Literal["linear", "cosine", "constant", "wsd"] = "linear"
+    """How the rate goes on after the warm-up. `wsd` stays at the peak, and then decays linearly."""
+    decay_fraction: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """The share of the steps over which `wsd` decays."""
+    warmup_steps: Natural | None = None
+    """In place of `warmup_fraction`."""
+    betas: Annotated[list[Share], Field(min_length=2, max_length=2)] = [0.9, 0.999]
+    """AdamW's betas."""
     warmup_fraction: Share = 0.0
     """The share of the steps over which the rate rises to its peak."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
@@ -56,15 +108,67 @@ class TrainingParams(Section):
     """Examples in one optimiser step, over all ranks."""
     micro_batch_size: Count | None = None
     """The most examples in one forward pass of one replica. A larger share is accumulated."""
-    eval_batch_size: Count = 128
-    """Examples in one forward pass of one replica in evaluation."""
+    eval_batch_size: Count | None = None
+    """Examples in one forward pass of one replica in evaluation. By default 4 times those in training."""
     epochs: Positive = 3
     """Passes over the training data."""
-    max_steps: Count | None = None
-    """Shortens the schedule to this many steps."""
+    steps: Natural | None = None
+    """In place of `epochs`. 0 only evaluates."""
+    recompute: bool = False
+    """Computes each layer again in the backward pass, to save memory."""
+    deepspeed: Annotated[
+        Any, PlainValidator(_file_or_mapping, json_schema_input_type=str | dict[str, Any])
+    ] = None
+    """A DeepSpeed configuration to merge in: a JSON file, or a mapping."""
+    save_model: bool = False
+    """Writes the weights that give the score as a Hugging Face folder, `model/` in the trial's folder."""
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
     """`auto` is fp32 on CPUs, and on accelerators bf16 where they have it and else fp16."""
     log_interval: Count = 10
     """Steps between reports of the training metrics."""
     eval_interval: Count | None = None
     """Steps between evaluations, on top of those at each tenth of the schedule."""
+
+    def pass_size(self, layout: Layout) -> int:
+        """The most examples in one training pass. By default a pipeline gets a pass for each stage."""
+        share = self.batch_size // layout.data
+        return max(1, min(share, self.micro_batch_size or share // layout.pipeline))
+
+    def eval_size(self, layout: Layout) -> int:
+        return self.eval_batch_size or 4 * self.pass_size(layout)
+
+    def precision_on(self, device: str, has_bf16: bool) -> str:
+        if self.precision != "auto":
+            return self.precision
+        return "fp32" if device == "cpu" else "bf16" if has_bf16 else "fp16"
+
+    def zero_stage(self, layout: Layout, is_mixed: bool) -> int:
+        """DeepSpeed's stage 1 does the arithmetic of stage 0, and does it rightly where stage 0 does not.
+
+        Stage 0 leaves other ranks' parts out of the gradient norm, in mixed precision and in a pipeline.
+        """
+        return layout.zero or int(is_mixed or layout.pipeline > 1)
+
+    def problems(self, device: str) -> Iterator[Problem]:
+        """What is wrong between parameters that are each valid alone."""
+        if self.precision == "fp16" and device == "cpu":
+            cause = "params.precision is fp16, which CPU ranks do not have"
+            yield Problem(cause, "Use bf16, fp32 or auto.", ("params", "precision"))
+        if self.min_lr > self.lr:
+            yield Problem(f"params.min_lr is above the rate {self.lr:g}", "Lower it.", ("params", "min_lr"))
+        if self.vocab_file and not Path(self.vocab_file).is_file():
+            cause = f"the vocabulary file {self.vocab_file} does not exist"
+            yield Problem(
+                cause, "Correct the path, or leave it out.", ("params", "vocab_file"), kind="absent"
+            )
+        if isinstance(sizes := self.model, ModelSizes):
+            key = ("params", "model")
+            if sizes.hidden % sizes.heads:
+                cause = f"the model's width and heads do not divide: {sizes.hidden} % {sizes.heads} != 0"
+                yield Problem(cause, f"Use one of {', '.join(map(str, divisors(sizes.hidden)))} heads.", key)
+            elif sizes.family == "llama" and sizes.hidden // sizes.heads % 2:
+                yield Problem("RoPE needs heads of an even size", "Change `hidden` or `heads`.", key)
+            if sizes.kv_heads and (sizes.family != "llama" or sizes.heads % sizes.kv_heads):
+                yield Problem(
+                    "kv_heads needs a Llama whose heads it divides", "Change it, or leave it out.", key
+                )

@@ -8,7 +8,7 @@ from ..own_packages import import_own
 
 
 def main() -> None:
-    """Exit status: 0 done; 1 no trial completed; 2 bad usage or input; 130 interrupted."""
+    """Exit status: 0 done; 1 no trial completed, or a case failed; 2 bad usage or input; 130 interrupted."""
     for package in ("search_spaces", "dashboards"):  # ours, even with a user's namesakes on PYTHONPATH
         import_own(package, package)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not crash an ASCII terminal

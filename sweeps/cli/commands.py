@@ -1,10 +1,12 @@
 """The commands and their options."""
 
+import contextlib
 import json
 import os
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -39,6 +41,18 @@ def _program() -> str:
     return shlex.quote(min(sys.argv[0], os.path.relpath(sys.argv[0]), key=len))
 
 
+@contextlib.contextmanager
+def _progress() -> Iterator[Any]:
+    from dashboards.progress import Progress
+
+    try:
+        with Progress() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        print("Interrupted. Finished trials are kept; run the same command again to go on.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
 def _print_json(value: Any) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))
 
@@ -57,19 +71,13 @@ def run(
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
 ) -> None:
     """Run a sweep, or whatever is missing of it."""
-    from dashboards.progress import Progress
     from dashboards.ranking import print_next_steps, print_ranking
 
     from ..sweep import Sweep
 
-    try:
-        with Progress() as progress:
-            results = Sweep.from_file(file, profile, options or ())._run(
-                dir, address, on_change, retry_failed, progress
-            )
-    except KeyboardInterrupt:
-        print("Interrupted. Finished trials are kept; run the same command again to go on.", file=sys.stderr)
-        raise typer.Exit(130) from None
+    with _progress() as progress:
+        sweep = Sweep.from_file(file, profile, options or ())
+        results = sweep._run(dir, address, on_change, retry_failed, progress)
     print_ranking(results, limit=20)
     print_next_steps(results, _program())
     raise typer.Exit(0 if results.best else 1)
@@ -87,6 +95,32 @@ def plan(file: File, profile: Profile = None, options: Options = None, as_json: 
         from dashboards.plan import print_plan
 
         print_plan(planned)
+
+
+@app.command()
+def check(
+    file: File,
+    profile: Profile = None,
+    options: Options = None,
+    dir: Annotated[Path | None, typer.Option(help="Where each check gets a numbered folder.")] = None,
+    junit: Annotated[Path | None, typer.Option(dir_okay=False, help="Write JUnit XML to this file.")] = None,
+) -> None:
+    """Run a file's named cases against their expectations."""
+    from ..sweep import Sweep
+
+    with _progress() as progress:
+        cases = Sweep.from_file(file, profile, options or ())._check(dir, progress)
+    print()
+    for case in cases:
+        verdict = "passed" if case.passed else "FAILED TO RUN" if case.error else "FAILED ITS CHECK"
+        print("\n    ".join([f"{case.name}: {verdict}", *(case.error or "").splitlines(), *case.failures]))
+    passed = sum(case.passed for case in cases)
+    print(f"\n{passed} of {len(cases)} cases passed. Their sweep folders are in {cases[0].dir.parent}.")
+    if junit:
+        from ..checking.junit import write_junit
+
+        write_junit(junit, Path(file).stem, cases)
+    raise typer.Exit(0 if passed == len(cases) else 1)
 
 
 @app.command()

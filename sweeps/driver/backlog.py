@@ -38,7 +38,9 @@ def take_stock(
         random.Random(ledger.plan.settings.search.seed).shuffle(order)
         places = {trial_id: place for place, trial_id in enumerate(order)}
         missing.sort(key=lambda member: places[member.trial.id])
-    return sorted(missing, key=lambda member: dataclasses.astuple(member.trial.layout))
+    return sorted(
+        missing, key=lambda member: dataclasses.astuple(dataclasses.replace(member.trial.layout, zero=0))
+    )
 
 
 def _count(trials: int) -> str:

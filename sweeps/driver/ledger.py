@@ -50,7 +50,9 @@ class Ledger:
 
     def prepare(self, trial: PlannedTrial) -> Prepared:
         try:
-            return self.plan.trainable.prepare(trial.params, trial.layout, self.folder.cache)
+            return self.plan.trainable.prepare(
+                trial.params, self.plan.resolver.target(trial.layout), self.folder.cache
+            )
         except InputError as error:
             raise InputError(*self.plan.document.placed(error.problems)) from None
 

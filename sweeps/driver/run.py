@@ -58,6 +58,7 @@ def _schedule(
     from ..scheduling.tickets import run_tickets
 
     settings = plan.settings
+    needed = plan.trainable.environment(plan.resolver.target([*plan.trials, *plan.probes][0].layout))
     with cluster.running(plan.hardware) as restored:
         mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
         interrupts.conductor = conductor
@@ -66,7 +67,7 @@ def _schedule(
             entry=entry,
             device=plan.resolver.device,
             cwd=str(plan.document.folder),
-            env={**restored, **forwarded(), **settings.env},
+            env={**restored, **needed, **forwarded(), **settings.env},
             silence=settings.limits.silence,
             grace=settings.limits.grace,
             checkpoint_every=settings.checkpoint.every,

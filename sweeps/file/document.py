@@ -30,6 +30,8 @@ class Document:
     """Has at least the empty key, which stands for the whole document."""
     problems: list[Problem] = field(default_factory=list)
     """Faults that did not prevent reading, such as duplicate keys."""
+    is_bundled: bool = False
+    """A recipe has no folder of its own, so its paths start from the current one."""
 
     @property
     def folder(self) -> Path:

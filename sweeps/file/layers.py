@@ -4,7 +4,7 @@ import copy
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from search_spaces import axes
 from search_spaces.expressions import Expression, ExpressionError
@@ -17,16 +17,21 @@ from .reading import YamlReader
 _YAML_VALUE = re.compile(r"""[\[{"'].*|[-+.]{0,2}\w[-+.\w]*""", re.DOTALL)
 
 
-def profiles(document: Document) -> dict[str, dict[str, Any]]:
-    """The well-formed profiles. The others are reported when the settings are checked."""
-    written = document.tree.get("profiles")
+Named = Literal["profiles", "cases"]
+
+_NOT_OVERRIDES = {"profiles": "when", "cases": "expect"}
+
+
+def named(document: Document, kind: Named) -> dict[str, dict[str, Any]]:
+    """The well-formed profiles or cases. The others are reported when the settings are checked."""
+    written = document.tree.get(kind)
     items = written.items() if isinstance(written, dict) else ()
     return {name: body or {} for name, body in items if isinstance(body, dict | None)}
 
 
 def automatic_profile(document: Document, hardware: Mapping[str, int]) -> str | None:
     """The first profile whose `when` holds for the counts of `gpus`, `npus` and `cpus`."""
-    for name, body in profiles(document).items():
+    for name, body in named(document, "profiles").items():
         if "when" not in body:
             continue
         try:
@@ -44,13 +49,14 @@ def automatic_profile(document: Document, hardware: Mapping[str, int]) -> str | 
     return None
 
 
-def with_profile(document: Document, name: str) -> Document:
-    known = profiles(document)
+def with_named(document: Document, kind: Named, name: str) -> Document:
+    """Merges a profile or a case over the rest."""
+    known = named(document, kind)
     if name not in known:
-        fix = suggest(name, known) if known else "The file has no profiles; leave `--profile` out."
-        raise InputError(*document.placed([Problem(f"there is no profile `{name}`", fix, ("profiles",))]))
-    body = {key: value for key, value in known[name].items() if key != "when"}
-    origins = {key[2:]: origin for key, origin in document.origins.items() if key[:2] == ("profiles", name)}
+        fix = suggest(name, known) if known else f"The file has no {kind}."
+        raise InputError(*document.placed([Problem(f"there is no {kind[:-1]} `{name}`", fix, (kind,))]))
+    body = {key: value for key, value in known[name].items() if key != _NOT_OVERRIDES[kind]}
+    origins = {key[2:]: origin for key, origin in document.origins.items() if key[:2] == (kind, name)}
     return _overlay(document, Document(body, {(): document.origin(()), **origins}))
 
 
@@ -75,7 +81,9 @@ def with_option(document: Document, option: str, folder: Path) -> Document:
 
 def _overlay(base: Document, layer: Document) -> Document:
     """Mappings are merged, and all else is replaced. The later layer decides whether a name is an axis."""
-    result = Document(copy.deepcopy(base.tree), dict(base.origins), [*base.problems, *layer.problems])
+    result = Document(
+        copy.deepcopy(base.tree), dict(base.origins), [*base.problems, *layer.problems], base.is_bundled
+    )
     space = result.tree.get("space")
     if isinstance(space, dict):
         for axis in list(space):
@@ -97,7 +105,7 @@ def _is_fixed_by(tree: Any, key: list[str]) -> bool:
 def _merge(result: Document, into: dict[str, Any], layer: Document, tree: dict[str, Any], at: Key) -> None:
     for name, value in tree.items():
         key = (*at, name)
-        if at == ("space",) and value is None and name in into:
+        if at in (("space",), ("params",)) and value is None and name in into:
             del into[name]
             continue
         if isinstance(value, dict) and isinstance(into.get(name), dict) and not _replaces(key, value):

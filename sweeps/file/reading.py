@@ -46,8 +46,8 @@ def find_file(name: str | os.PathLike[str]) -> tuple[Path, bool]:
     )
 
 
-def read_file(path: Path, shown_as: str) -> Document:
-    origin = Origin(shown_as, path.absolute().parent.resolve(), 1)
+def read_file(path: Path, shown_as: str, is_bundled: bool = False) -> Document:
+    origin = Origin(shown_as, Path.cwd() if is_bundled else path.absolute().parent.resolve(), 1)
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -68,7 +68,7 @@ def read_file(path: Path, shown_as: str) -> Document:
     if not isinstance(tree, dict):
         cause = "the file is empty" if tree is None else "the file is not a mapping of keys to values"
         raise _refusal(origin, cause, "`sweep init` writes a sweep file to start from.")
-    return Document(tree, {**reader.origins, (): origin}, reader.problems)
+    return Document(tree, {**reader.origins, (): origin}, reader.problems, is_bundled)
 
 
 def _refusal(origin: Origin, cause: str, fix: str) -> InputError:

@@ -40,10 +40,16 @@ def json_schema() -> dict[str, Any]:
         "additionalProperties": False,
         "properties": {"when": condition, **profile},
     }
+    expect = {"type": "object", "description": "By metric: {equals: NUMBER or CASE, tolerance: NUMBER}."}
+    properties["cases"]["additionalProperties"] = {
+        "type": ["object", "null"],
+        "additionalProperties": False,
+        "properties": {"expect": expect, **profile},
+    }
     schema["allOf"] = []
     for name, task in built_in_trainables().TASKS.items():
-        params = task.params.model_json_schema()
-        definitions |= params.pop("$defs", {})
+        params = task.params.model_json_schema(ref_template=f"#/$defs/{name}.{{model}}")
+        definitions |= {f"{name}.{key}": part for key, part in params.pop("$defs", {}).items()}
         definitions[name] = params
         with_params = {"properties": {"params": {"$ref": f"#/$defs/{name}"}}}
         schema["allOf"].append(

@@ -70,7 +70,15 @@ class Parallel(Section):
     data: Count | None = None
     """Replicas of the model, which share each batch."""
     zero: Literal[0, 1, 2, 3] = 0
-    """DeepSpeed's ZeRO stage."""
+    """The ZeRO stage. On Megatron, 1 is its distributed optimiser."""
+    pipeline: Count = 1
+    """Stages, each with its own run of the layers."""
+    virtual_pipeline: Count = 1
+    """Runs of layers on each stage, for an interleaved pipeline."""
+    context: Count = 1
+    """Ranks that each take a stretch of every sequence."""
+    sequence: bool = False
+    """Whether the tensor ranks also split the sequence, between the sharded layers."""
 
 
 class ObjectiveSettings(Section):
@@ -122,8 +130,8 @@ class Settings(Section):
     name: Annotated[str, pydantic.BeforeValidator(_name)] = "sweep"
     """Names the sweep folder and the MLflow experiment. By default, the file's name."""
     trainable: Annotated[Any, pydantic.WithJsonSchema({"type": "string"})]
-    """What to run: `pair_classification`, `train.py:function` or `package.module:function`."""
-    backend: Literal["deepspeed"] = "deepspeed"
+    """What to run: a built-in task, `train.py:function` or `package.module:function`."""
+    backend: Literal["deepspeed", "megatron"] = "deepspeed"
     """The engine of a built-in trainable."""
     params: dict[str, Any] = {}
     """Parameters that every trial shares."""
@@ -156,6 +164,8 @@ class Settings(Section):
         ],
     ] = {}
     """Environment variables for every rank."""
+    cases: dict[Annotated[str, pydantic.BeforeValidator(_name)], dict[str, Any] | None] = {}
+    """For `sweep check`: named sets of keys, each merged over the rest, with what it `expect`s."""
     profiles: dict[str, dict[str, Any] | None] = {}
     """Named sets of keys, merged over the rest by `--profile` or when their `when` holds."""
 
@@ -181,8 +191,8 @@ def _is_optional(key: str) -> bool:
 def profile_problems(document: Document) -> list[Problem]:
     """What is wrong with the keys of each profile, chosen or not."""
     problems: list[Problem] = []
-    for name in layers.profiles(document):
-        merged = layers.with_profile(document, name)
+    for name in layers.named(document, "profiles"):
+        merged = layers.with_named(document, "profiles", name)
         found = [problem for problem in read_settings(merged)[1] if problem.key in merged.origins]
         problems += merged.placed(found)
     return problems

@@ -81,7 +81,9 @@ class Leader:
         assignment = relay.assignment
         try:
             # Libraries cache the process groups of one layout, so another gets new ranks.
-            groups = {name: size for name, size in assignment.layout.items() if name != "zero"}
+            groups = {
+                name: size for name, size in assignment.layout.items() if name not in ("zero", "sequence")
+            }
             if self._ranks and (not self._ranks.are_alive or self._layout != groups):
                 self._dismiss()
             is_warm = self._ranks is not None

@@ -5,6 +5,7 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from search_spaces.expressions import ExpressionError
@@ -56,6 +57,12 @@ class Plan:
         return Objective(**self.settings.objective.model_dump())
 
     @property
+    def default_dir(self) -> Path:
+        return Path(
+            "runs", self.settings.name if self.profile is None else f"{self.settings.name}-{self.profile}"
+        )
+
+    @property
     def searches_layouts(self) -> bool:
         return any(axis.name.startswith("parallel.") for axis in self.space.axes)
 
@@ -75,7 +82,7 @@ class Plan:
 
     def public_settings(self) -> dict[str, Any]:
         """The settings as JSON. `env` may hold secrets, so only its names are there."""
-        settings = self.settings.model_dump(exclude={"profiles"}) | {"env": list(self.settings.env)}
+        settings = self.settings.model_dump(exclude={"profiles", "cases"}) | {"env": list(self.settings.env)}
         if callable(self.settings.trainable):
             settings["trainable"] = self.trainable.name
         plain: dict[str, Any] = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
@@ -93,6 +100,7 @@ class Plan:
                     "point": trial.point,
                     "ranks": trial.ranks,
                     "layout": dataclasses.asdict(trial.layout),
+                    "memory": self.trainable.memory(trial.params, self.resolver.target(trial.layout)),
                 }
                 for trial in self.trials
             ],

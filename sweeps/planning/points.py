@@ -8,13 +8,14 @@ from typing import Any
 
 from search_spaces.dotted import assign
 from search_spaces.identity import stable_hash
-from search_spaces.layouts import Layout
+from search_spaces.layouts import Layout, own_misfits
 from search_spaces.space import Point
 
 from ..errors import Key, Problem, dotted
 from ..file.document import Document
 from ..file.settings import Parallel, Settings, UpTo
 from ..hardware import Hardware
+from ..task import Target, misfit_problem
 from ..validation import validate
 from .trainables import Trainable
 
@@ -55,11 +56,14 @@ class Resolver:
         }
         return assign(self._fixed, searched)
 
+    def target(self, layout: Layout) -> Target:
+        return Target(self._settings.backend, layout, self.device)
+
     def resolve(self, point: Point) -> tuple[PlannedTrial, list[Problem]]:
         """The trial at `point`, and what stands in its way. Each problem names the key to mend."""
         params = self.params(point)
         declared, layout, problems = self._layout(point)
-        identity, found = self._trainable.check(params, layout, self.device)
+        identity, found = self._trainable.check(params, self.target(layout))
         hashed = {"trainable": self._trainable.name, "params": self._portable(identity), "layout": declared}
         problems = [*problems, *found, *self._lacking_hardware(layout)]
         trial = PlannedTrial(stable_hash(hashed), point, params, layout)
@@ -78,6 +82,8 @@ class Resolver:
 
     def _portable(self, value: Any) -> Any:
         """Paths inside the sweep file's folder are hashed relative to it, so that the project can move."""
+        if self._document.is_bundled:
+            return value
         if isinstance(value, dict):
             return {name: self._portable(item) for name, item in value.items()}
         if (
@@ -99,9 +105,12 @@ class Resolver:
             available = 0 if self.device == "cpu" else self._hardware.per_node(self.device)
             tensor = min(tensor.up_to, available or tensor.up_to)
         ranks = self._settings.ranks
-        layout = Layout(tensor, parallel.data or max(1, (ranks or 1) // tensor), parallel.zero)
+        sizes: dict[str, Any] = parallel.model_dump() | {"tensor": tensor, "data": 1}
+        replica = Layout(**sizes)
+        layout = dataclasses.replace(replica, data=parallel.data or max(1, (ranks or 1) // replica.ranks))
+        problems += map(misfit_problem, own_misfits(layout))
         if ranks and ranks != layout.ranks:
-            cause = f"ranks is {ranks}, but tensor {tensor} x data {layout.data} is {layout.ranks}"
+            cause = f"ranks is {ranks}, but {layout.data} x a replica of {replica.ranks} is {layout.ranks}"
             problems.append(
                 Problem(cause, "Leave `ranks` out, or make them agree.", ("ranks",), kind="misfit")
             )
@@ -109,7 +118,7 @@ class Resolver:
         return declared | ({"data": layout.data} if layout.data > 1 else {}), layout, problems
 
     def _lacking_hardware(self, layout: Layout) -> list[Problem]:
-        size = "tensor" if layout.tensor > 1 else "data"
+        size = max(("tensor", "pipeline", "context", "data"), key=lambda name: getattr(layout, name))
         key = ("ranks",) if self._settings.ranks else ("parallel", size)
         if self.device == "cpu":
             if layout.ranks <= MAX_CPU_RANKS:
@@ -125,7 +134,9 @@ class Resolver:
             fix = f"Use a machine that has {name}, choose another profile, or {on_cpu}."
             return [Problem(cause, fix, ("resources", "device"), kind="absent")]
         cause = f"a trial needs {layout.ranks} {name} on one node, and the largest node has {available}"
-        return [Problem(cause, f"Use at most {available} ranks, or {on_cpu}.", key, kind="absent")]
+        is_searched = any(axis.startswith("parallel.") for axis in self._settings.space)
+        fix = f"Use at most {available} ranks, or {on_cpu}."
+        return [Problem(cause, fix, key, kind="misfit" if is_searched else "absent")]
 
     @staticmethod
     def _blamed(problem: Problem, point: Point) -> Problem:

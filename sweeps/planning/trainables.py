@@ -10,12 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from search_spaces.layouts import Layout
-
 from ..errors import InputError, Problem, suggest
 from ..gangs.messages import Entry
 from ..own_packages import built_in_trainables
-from ..task import Prepared, Task
+from ..task import Prepared, Target, Task
 from ..validation import Section, validate
 from . import fingerprints
 
@@ -36,7 +34,7 @@ class Trainable(ABC):
         """How a rank loads it."""
 
     @abstractmethod
-    def prepare(self, params: dict[str, Any], layout: Layout, cache: Path) -> Prepared: ...
+    def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared: ...
 
     def defaults(self) -> dict[str, Any]:
         return {}
@@ -45,9 +43,15 @@ class Trainable(ABC):
         """A function runs in the sweep file's folder, so only what `--set` gives from elsewhere may move."""
         return is_option and any(mark in value for mark in "./") and _exists(folder / value)
 
-    def check(self, params: dict[str, Any], layout: Layout, device: str) -> tuple[Any, list[Problem]]:
+    def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
         """The parameters as they count in the trial's id, and the trial's problems."""
         return params, []
+
+    def memory(self, params: dict[str, Any], target: Target) -> dict[str, int] | None:
+        return None
+
+    def environment(self, target: Target) -> dict[str, str]:
+        return {}
 
 
 def _exists(path: Path) -> bool:
@@ -67,8 +71,8 @@ class BuiltIn(Trainable):
     def entry(self) -> Entry:
         return Entry(task=self._task_name)
 
-    def prepare(self, params: dict[str, Any], layout: Layout, cache: Path) -> Prepared:
-        return self._task.prepare(self._task.params.model_validate(params), layout, cache)
+    def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
+        return self._task.prepare(self._task.params.model_validate(params), target, cache)
 
     def defaults(self) -> dict[str, Any]:
         filled: Section = self._task.params.model_validate(self._task.stand_ins)
@@ -77,11 +81,17 @@ class BuiltIn(Trainable):
     def is_path(self, name: str, value: str, folder: Path, is_option: bool) -> bool:
         return self._task.is_path(name, value, folder)
 
-    def check(self, params: dict[str, Any], layout: Layout, device: str) -> tuple[Any, list[Problem]]:
+    def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
         checked, problems = validate(self._task.params, params, self._task.stand_ins, ("params",))
         # Defaults are left out, so that ids survive both spelling one out and a release that adds one.
         identity = checked.model_dump(exclude_defaults=True, exclude=set(self._task.cosmetic))
-        return identity, [*problems, *self._task.check(checked, layout, device)]
+        return identity, [*problems, *self._task.check(checked, target)]
+
+    def memory(self, params: dict[str, Any], target: Target) -> dict[str, int] | None:
+        return self._task.memory(self._task.params.model_validate(params), target)
+
+    def environment(self, target: Target) -> dict[str, str]:
+        return self._task.environment(target)
 
 
 class NamedFunction(Trainable):
@@ -140,7 +150,7 @@ class NamedFunction(Trainable):
     def _fingerprint(self) -> dict[str, str]:
         return fingerprints.of_file(self._file, self._folder) if self._file else {}
 
-    def prepare(self, params: dict[str, Any], layout: Layout, cache: Path) -> Prepared:
+    def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return Prepared({}, self._fingerprint)
 
 
@@ -175,7 +185,7 @@ class GivenFunction(Trainable):
     def _fingerprint(self) -> dict[str, str]:
         return {f"the code of {self.name}": fingerprints.of_function(self._function)}
 
-    def prepare(self, params: dict[str, Any], layout: Layout, cache: Path) -> Prepared:
+    def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return Prepared({}, self._fingerprint)
 
 

@@ -53,3 +53,27 @@ profiles:
     space:
       lr: [2.5e-4, 5e-4, 7.5e-4]
     objective: {metric: auc, mode: max, at: best}
+
+  # A 10-billion-parameter BERT from your own Megatron checkpoint. Give its paths with --set.
+  10b:
+    backend: megatron
+    resources: {device: gpu}
+    params:
+      model: {family: megatron-bert, layers: 48, hidden: 4096, heads: 64, positions: 512}
+      checkpoint: ./bert-10b
+      vocab_file: bert-vocab.txt
+      precision: fp16
+    parallel: {tensor: 8}
+
+  # The layout of `10b` on CPU ranks, with a small fresh model and generated pairs.
+  10b-small:
+    backend: megatron
+    resources: {device: cpu}
+    params:
+      model: {family: megatron-bert, layers: 1, hidden: 32, heads: 8}
+      data: generated
+      batch_size: 32
+      epochs: 1
+    space:
+      lr: [1e-3, 3e-3]
+    parallel: {tensor: 8}

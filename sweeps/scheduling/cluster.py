@@ -19,6 +19,9 @@ from .reaper import reaping
 
 _MAX_TEMP_PATH = 20  # Ray's socket paths must fit in 107 bytes, and it adds most of them
 
+_given_back: dict[str, str | None] = {}
+"""What the running embedded Ray has changed of the caller's variables."""
+
 
 @contextlib.contextmanager
 def environment(changes: Mapping[str, str]) -> Iterator[dict[str, str | None]]:
@@ -74,7 +77,7 @@ def connected(address: str | None) -> Iterator[None]:
 def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
     """Starts an embedded Ray unless one is connected. Yields the variables to give back to the ranks."""
     if _is_connected():
-        yield {}
+        yield dict(_given_back)
         return
     import ray
 
@@ -106,9 +109,11 @@ def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
                     log_to_driver=False,
                     _temp_dir=home,
                 )
+            _given_back.update(before)
             with reaping(set(psutil.Process().children(recursive=True)) - earlier, home):
                 yield before
         finally:
+            _given_back.clear()
             ray.shutdown()
 
 

@@ -165,8 +165,8 @@ class Writer:
                 summary["sweep/score"] = status.score
             self._log(run_id, metrics=summary)
         folder = self._folder.trial(trial.definition.id)
-        for file in (folder.config, *sorted(folder.path.glob("rank-*.log"))):
-            if file.exists():
+        for file in (folder.config, *folder.path.glob("rank-*.log"), *folder.artifacts.glob("*")):
+            if file.is_file():
                 self._client.log_artifact(run_id, str(file))
         self._client.set_terminated(run_id, _STATUSES.get(status.state, "KILLED"))
 

@@ -93,9 +93,9 @@ def test_the_hash_ignores_spelling_and_never_changes():
 
 
 def test_misfits_show_the_arithmetic():
-    (heads,) = model_misfits(Layout(tensor=8), ModelShape(heads=12, ffn=3072))
+    (heads,) = model_misfits(Layout(tensor=8), ModelShape(12, heads=12, kv_heads=12, ffn=3072))
     assert "12 % 8 != 0" in heads.cause
     assert heads.fix == "Use one of 1, 2, 3, 4, 6, 12."
     (batch,) = batch_misfits(Layout(data=3), 32)
     assert "32 % 3 != 0" in batch.cause
-    assert not list(model_misfits(Layout(tensor=4), ModelShape(heads=12, ffn=3072)))
+    assert not list(model_misfits(Layout(tensor=4), ModelShape(12, heads=12, kv_heads=12, ffn=3072)))

@@ -94,6 +94,40 @@ def test_searched_layouts_that_do_not_fit_are_excluded():
     assert "6 % 4 != 0" in left["reason"]
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (["parallel.pipeline=3"], "the model has 4 layers and 4 % 3 != 0"),
+        (
+            ["backend=megatron", "parallel={pipeline: 2, virtual_pipeline: 3}"],
+            "each stage has 2 layers and 2 % 3",
+        ),
+        (["parallel.tensor=4"], "2 key-value heads and 2 % 4 != 0"),
+        (["parallel={tensor: 2, context: 4}"], "each tensor rank has 2 attention heads and 2 % 4 != 0"),
+        (["parallel.data=3"], "batch_size is 32 and 32 % 3 != 0"),
+        (["parallel.sequence=true"], "no tensor ranks"),
+        (["parallel={tensor: 2, sequence: true}"], "which DeepSpeed does not have"),
+        (["parallel={tensor: 2, pipeline: 2}"], "neither tensor nor context ranks on DeepSpeed"),
+        (["parallel={pipeline: 2, zero: 2}"], "a pipeline needs whole gradients"),
+        (["params.model={family: gpt2, kv_heads: null}", "parallel.tensor=2"], "cannot split a `gpt2` model"),
+        (["backend=megatron", "parallel.zero=2"], "Megatron shards the optimiser alone"),
+        (["backend=megatron", "parallel.context=2"], "needs TransformerEngine"),
+        (["params.model={family: bert, kv_heads: null}"], "causal_lm needs a causal model"),
+        (["params.deepspeed={train_batch_size: 8}"], "use params.batch_size"),
+        (["params.split=1"], "the weights of train, dev and test"),
+        (["params.split=9999,1"], "leaves none of the 400 documents for dev"),
+    ],
+)
+def test_what_cannot_run_is_refused_at_plan_time(options, expected):
+    text = """
+        trainable: causal_lm
+        params: {model: {family: llama, layers: 4, hidden: 32, heads: 4, kv_heads: 2}, data: generated}
+        objective: {metric: loss, mode: min}
+    """
+    assert plan(text)["trials"][0]["memory"]["weights"] > 0
+    assert expected in refusal(plan, text, *options)
+
+
 def test_random_points_are_seeded_in_range_and_extend():
     def drawn(trials, seed=0):
         space = {"lr": {"loguniform": [1e-6, 1e-2]}, "n": {"int": [1, 4]}, "on": [True, 1]}

@@ -108,7 +108,7 @@ def test_all_problems_are_listed_at_once_with_line_cause_and_fix():
         (BASE + "prune: {pruner: percentile}", "refuses this"),
         (BASE + "name: ../up", "it names a folder"),
         (BASE + "env: {CUDA_VISIBLE_DEVICES: 0}", "is set for each rank"),
-        (BASE + "ranks: 3\nparallel: {tensor: 2}", "ranks is 3, but tensor 2 x data 1 is 2"),
+        (BASE + "ranks: 3\nparallel: {tensor: 2}", "ranks is 3, but 1 x a replica of 2 is 2"),
         (BASE + "space: {a: [1]}\nwhere: [a > 1]", "every point is excluded"),
         (BASE + "space: {a: [0]}\nwhere: [1 / a > 1]", "cannot be computed for a=0"),
         (BASE.replace("train.py", "trian.py"), "Did you mean `train.py`?"),
@@ -161,7 +161,7 @@ def test_a_profile_is_chosen_by_the_hardware_and_merged(monkeypatch):
         ("space.nested.x=[8]", "nested", [{"x": 8, "y": 5}]),
         ("params.a=two words: #1=x", "a", ["two words: #1=x"]),
         ("params.a='007'", "a", ["007"]),
-        ("params.a=null", "a", [None]),
+        ("params.b=null", "b", [None]),
     ],
 )
 def test_set_goes_over_the_profile(option, key, values):

@@ -1,33 +1,59 @@
-"""Runs the built-in task on a rank, with faults injected into the real engine."""
+"""Runs a built-in task on a rank, with probes and faults put into the real engine."""
 
+import contextlib
 import math
 from unittest import mock
 
 
 def train(trial):
-    from deepspeed.accelerator import get_accelerator
-
     from trainables import TASKS
-    from trainables.backends.deepspeed_engine import DeepSpeedEngine
-    from trainables.backends.engine import MicroBatch
+    from trainables.backends.engine import Engine
 
-    inputs, bad_steps = trial.params.pop("inputs"), trial.params.pop("bad_steps", ())
-    real_step, steps = DeepSpeedEngine.train_step, []
+    task, inputs, bad_steps = (trial.params.pop(name) for name in ("task", "inputs", "bad_steps"))
+    real_step, steps = Engine.train_step, []
 
-    def train_step(engine, passes, lr):
-        steps.append(len(passes))
+    def train_step(engine, passes, loss, lr):
+        steps.append(lr)
+        is_bad = len(steps) in bad_steps
+        outcome = real_step(
+            engine, passes, (lambda logits, _: logits.float().sum() * math.inf) if is_bad else loss, lr
+        )
         if len(steps) == 1:
-            held = sum(parameter.numel() for parameter in engine._engine.module.parameters())
-            trial.report({"parameters": held, "passes": len(passes)}, step=trial._step)
-        if len(steps) in bad_steps:
-            passes = [
-                MicroBatch(one.inputs, lambda logits: logits.float().sum() * math.inf) for one in passes
-            ]
-        return real_step(engine, passes, lr)
+            held = engine.gather(held_bytes(engine))
+            trial.report(
+                {f"held_{kind}": max(one[kind] for one in held) for kind in held[0]}, step=trial._step
+            )
+        return outcome
 
-    # DeepSpeed refuses fp16 on most CPUs for its speed, but torch computes it rightly.
-    with (
-        mock.patch.object(DeepSpeedEngine, "train_step", train_step),
-        mock.patch.object(get_accelerator(), "is_fp16_supported", return_value=True),
-    ):
-        TASKS["pair_classification"].train(trial, inputs)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(Engine, "train_step", train_step))
+        if inputs["backend"] == "deepspeed":
+            from deepspeed.accelerator import get_accelerator
+
+            # DeepSpeed refuses fp16 on most CPUs for its speed, but torch computes it rightly.
+            stack.enter_context(mock.patch.object(get_accelerator(), "is_fp16_supported", return_value=True))
+        TASKS[task].train(trial, inputs)
+
+
+def held_bytes(engine):
+    """The bytes of this rank's weights, and of Adam's moments with any master weights."""
+    if hasattr(engine, "_chunks"):
+        weights = [parameter for chunk in engine._chunks for parameter in chunk.parameters()]
+        adam = engine._optimizer.chained_optimizers[0].optimizer
+        has_masters = weights[0].element_size() == 2
+    else:
+        weights = [
+            getattr(parameter, "ds_tensor", parameter) for parameter in engine._engine.module.parameters()
+        ]
+        adam = getattr(engine._engine.optimizer, "optimizer", engine._engine.optimizer)
+        has_masters = adam is not engine._engine.optimizer
+    moments = sum(
+        state[name].nbytes
+        for state in adam.state.values()
+        for name in ("exp_avg", "exp_avg_sq")
+        if name in state
+    )
+    return {
+        "weights": sum(weight.nbytes for weight in weights),
+        "optimizer": moments * (1.5 if has_masters else 1),
+    }

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainables.data.batches import epoch_batches, evaluation_shares
+from trainables.data.batches import FILLER, IGNORED, deal, epoch_batches, even_out
 from trainables.tasks.pair_classification.metrics import classification_metrics
 
 LENGTHS = st.lists(st.integers(1, 50), min_size=1, max_size=200).map(np.array)
@@ -19,12 +19,19 @@ def test_an_epoch_has_each_example_once_and_at_most_one_short_batch(lengths, siz
 
 
 @given(LENGTHS, st.integers(1, 9), st.integers(1, 5))
-def test_evaluation_counts_each_example_once_in_equally_many_passes(lengths, size, replicas):
-    dealt = [evaluation_shares(lengths, size, replica, replicas) for replica in range(replicas)]
-    counted = [index for own in dealt for share in own if not share.is_filler for index in share.indices]
-    assert sorted(counted) == list(range(len(lengths)))
+def test_dealing_and_padding_count_each_example_once(lengths, size, replicas):
+    def arrays(rows):
+        return {"input_ids": np.ones((len(rows), lengths[rows].max()), int), "labels": rows}
+
+    dealt = [deal(np.arange(len(lengths)), size, replica, replicas, arrays) for replica in range(replicas)]
     assert len({len(own) for own in dealt}) == 1
-    assert all(1 <= len(share.indices) <= size for own in dealt for share in own)
+    evened = [even_out(own, 4, 3) for own in dealt]
+    for own in evened:
+        ((rows, length),) = {batch.arrays["input_ids"].shape for batch in own}
+        assert (rows <= size, length % 4, len(own) % 3) == (True, 0, 0)
+    rows = np.concatenate([batch.rows for own in evened for batch in own])
+    labels = np.concatenate([batch.arrays["labels"] for own in evened for batch in own])
+    assert sorted(rows[rows != FILLER]) == sorted(labels[labels != IGNORED]) == list(range(len(lengths)))
 
 
 def test_batches_need_little_padding_and_differ_between_epochs():

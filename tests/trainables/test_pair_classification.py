@@ -2,7 +2,6 @@
 
 import math
 import random
-from pathlib import Path
 
 import pytest
 import torch
@@ -12,12 +11,10 @@ from search_spaces.layouts import Layout
 from sweeps import Sweep
 from sweeps.curve import MAX_SKIPPED, Curve, Objective, Report
 from sweeps.gangs.messages import Ended, Order
-from tests.support import Gang, plan, read_rows, refusal, write, write_rows
-from trainables import TASKS
+from tests.support import plan, read_rows, refusal, write, write_rows
 from trainables.data.batches import epoch_batches
-from trainables.tasks.pair_classification.params import PairParams
 
-from . import injection
+from .running import repeatable
 
 WORDS = ["red", "green", "blue", "sky", "sea", "leaf", "花", "呗", "##s"]
 TP2 = Layout(tensor=2)
@@ -62,17 +59,8 @@ def params(home):
     }
 
 
-@pytest.fixture(scope="module")
-def gang(home):
-    with Gang(injection.train, 2, home) as gang:
-        yield gang
-
-
-def run(gang, params, layout=TP2, bad_steps=(), **options):
-    prepared = TASKS["pair_classification"].prepare(PairParams(**params), layout, gang.folder / "cache")
-    outcome = gang.run(params | {"inputs": prepared.inputs, "bad_steps": bad_steps}, layout, **options)
-    assert outcome.ended.error is None, outcome.ended.error
-    return outcome
+def run(runner, params, layout=TP2, backend="deepspeed", **options):
+    return runner.run("pair_classification", params, backend, layout, **options)
 
 
 def plain_pytorch(params, model=None, tokenizer=None):
@@ -107,7 +95,7 @@ def plain_pytorch(params, model=None, tokenizer=None):
     )
     lengths = encode(train)["attention_mask"].sum(dim=1).numpy()
     batches = [batch for epoch in range(2) for batch in epoch_batches(lengths, 8, 1234, epoch)]
-    eighths = [4, 8, 8, 7, 6, 5, 4, 3, 2, 1] if "max_steps" not in params else [8, 8, 4]
+    eighths = [4, 8, 8, 7, 6, 5, 4, 3, 2, 1] if "steps" not in params else [8, 8, 4]
     curves = {"loss": [], "grad_norm": [], "learning_rate": [params["lr"] * n / 8 for n in eighths]}
     for batch, rate in zip(batches, curves["learning_rate"], strict=False):
         loss = model(**encode([train[index] for index in batch])).loss
@@ -134,45 +122,31 @@ def assert_matches(outcome, reference, tolerance=1e-5):
     assert read_rows(outcome.dir / "toy_predict.json") == predictions
 
 
-def repeatable(outcome):
-    varying = ("samples_per_second", "peak_memory_mb", "parameters", "passes")
-    steps = [{k: v for k, v in report.metrics.items() if k not in varying} for report in outcome.of(Report)]
-    return list(filter(None, steps))
-
-
-def test_a_trial_on_a_reused_gang_equals_the_same_trial_on_a_fresh_one(gang, params):
+def test_a_trial_on_a_reused_gang_equals_the_same_trial_on_a_fresh_one(runner, params):
     with_dropout = params | {"dropout": 0.1}
-    fresh = run(gang, with_dropout)
+    fresh = run(runner, with_dropout)
     run(
-        gang,
+        runner,
         with_dropout | {"seed": 7, "model": {"layers": 1, "hidden": 16, "heads": 2}},
         orders=[Order.STOP],
     )
-    reused = run(gang, with_dropout)
+    reused = run(runner, with_dropout)
     assert (fresh.placed.is_warm, reused.placed.pids) == (False, fresh.placed.pids)
     assert repeatable(reused) == repeatable(fresh)
     assert min(fresh.series("samples_per_second") + fresh.series("peak_memory_mb")) > 0
     assert "step 10/10 | loss" in (fresh.dir / "rank-0.log").read_text()
 
 
-@pytest.mark.parametrize("zero", [0, 1])
-def test_a_resumed_trial_equals_an_undisturbed_one(gang, params, zero):
-    keys = {"params": params | {"dropout": 0.1}, "layout": Layout(tensor=2, zero=zero)}
-    first = run(gang, **keys, orders=[Order.CONTINUE] * 3 + [Order.SUSPEND])
-    second = run(gang, **keys, curve=first.curve_at_checkpoint(4, Objective("loss", "min")), dir=first.dir)
-    assert repeatable(first) + repeatable(second) == repeatable(run(gang, **keys))
-
-
-def test_predictions_come_from_the_step_that_gives_the_score(gang, params):
+def test_predictions_come_from_the_step_that_gives_the_score(runner, params):
     def predictions(outcome):
         return read_rows(outcome.dir / "toy_predict.json")
 
     learning = params | {"epochs": 20, "lr": 5e-3}
-    worst = run(gang, learning, curve=Curve(Objective("eval_loss", "max", "best")))
+    worst = run(runner, learning, curve=Curve(Objective("eval_loss", "max", "best")))
     losses = worst.series("eval_loss")
     orders = [Order.CONTINUE] * losses.index(max(losses)) + [Order.STOP]
-    stopped = run(gang, learning, curve=Curve(Objective("eval_loss", "max", "best")), orders=orders)
-    last = run(gang, learning, curve=Curve(Objective("eval_loss", "max", "last")))
+    stopped = run(runner, learning, curve=Curve(Objective("eval_loss", "max", "best")), orders=orders)
+    last = run(runner, learning, curve=Curve(Objective("eval_loss", "max", "last")))
     assert predictions(worst) == predictions(stopped) != predictions(last)
 
 
@@ -183,61 +157,71 @@ def divergence(outcome):
     return curve.divergence
 
 
-def test_the_skipped_warm_up_steps_of_fp16_are_not_divergence(gang, params):
-    outcome = run(gang, params | {"precision": "fp16", "epochs": 6}, bad_steps=range(1, 13))
+def test_the_skipped_warm_up_steps_of_fp16_are_not_divergence(runner, params):
+    outcome = run(runner, params | {"precision": "fp16", "epochs": 6}, bad_steps=range(1, 13))
     assert [report.step for report in outcome.of(Report) if report.skipped] == list(range(1, 13))
     assert (outcome.ended, divergence(outcome)) == (Ended(), None)
     assert all(map(math.isfinite, outcome.series("loss") + outcome.series("grad_norm")))
 
 
-def test_fp16_that_never_recovers_has_diverged(gang, params):
+def test_a_loss_scale_from_the_users_own_configuration_overflows_and_recovers(runner, params):
+    own = {"fp16": {"initial_scale_power": 32}}
+    outcome = run(runner, params | {"precision": "fp16", "deepspeed": own, "epochs": 6, "clip_norm": 0})
+    skipped = [report.step for report in outcome.of(Report) if report.skipped]
+    assert skipped[:10] == list(range(1, 11))
+    assert (outcome.ended, divergence(outcome)) == (Ended(), None)
+    assert 0 < outcome.series("grad_norm")[-1] < 100
+
+
+def test_fp16_that_never_recovers_has_diverged(runner, params):
     outcome = run(
-        gang, params | {"precision": "fp16", "epochs": 20, "log_interval": 7}, bad_steps=range(3, 99)
+        runner, params | {"precision": "fp16", "epochs": 20, "log_interval": 7}, bad_steps=range(3, 99)
     )
     assert divergence(outcome) == f"{MAX_SKIPPED} steps in a row were skipped, up to step {MAX_SKIPPED + 2}"
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_any_other_loss_that_is_not_finite_has_diverged(gang, params, precision):
-    outcome = run(gang, params | {"precision": precision, "epochs": 20, "log_interval": 50}, bad_steps=[3])
+def test_any_other_loss_that_is_not_finite_has_diverged(runner, params, precision):
+    outcome = run(runner, params | {"precision": precision, "epochs": 20, "log_interval": 50}, bad_steps=[3])
     assert divergence(outcome).endswith("at step 3")
     assert outcome.ended.stopped
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_mixed_precision_stays_close(gang, params, precision):
-    outcome, (curves, *_) = run(gang, params | {"precision": precision}), plain_pytorch(params)
+def test_mixed_precision_stays_close(runner, params, precision):
+    outcome, (curves, *_) = run(runner, params | {"precision": precision}), plain_pytorch(params)
     for name in ("loss", "grad_norm"):
         assert outcome.series(name)[:2] == pytest.approx(curves[name][:2], rel=0.03)
 
 
-def test_each_rank_holds_a_shard(gang, params):
+def test_each_rank_holds_a_shard(runner, params):
     whole_layer, shard = (
         4 * 32 * 32 + 2 * 32 * 128 + 3 * 32 + 128,
         (14 + 16 + 2 + 2 + 2 * 6 + 33 + 3) * 32 + 3,
     )
-    assert run(gang, params).series("parameters") == [shard + 2 * whole_layer / 2]
+    assert run(runner, params).series("held_weights") == [4 * (shard + 2 * whole_layer / 2)]
 
 
-@pytest.mark.heavy
-def test_a_pretrained_model_by_name(gang, params):
-    name = "google-bert/bert-base-chinese"
-    pretrained = params | {"model": name, "vocab_file": None, "lowercase": True, "lr": 2e-5, "max_steps": 3}
-    outcome = run(gang, pretrained)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, do_lower_case=True)
-    assert_matches(outcome, plain_pytorch(pretrained, name, tokenizer), tolerance=2e-3)
-    assert outcome.series("parameters")[0] < 61e6  # of 102 million
-    assert "12 % 8 != 0" in refusal(Sweep.from_file("afqmc.yaml", "gpu", ["parallel.tensor=8"]).plan)
+@pytest.mark.parametrize(
+    ("layout", "micro_batch_size"), [(TP2, None), (TP2, 3), (Layout(data=2, zero=3), 3)], ids=str
+)
+def test_training_matches_plain_pytorch_from_the_files_to_the_predictions(
+    runner, params, layout, micro_batch_size
+):
+    reference = plain_pytorch(params)
+    assert min(reference[0]["grad_norm"]) < 0.5 < max(reference[0]["grad_norm"])
+    assert_matches(run(runner, params | {"micro_batch_size": micro_batch_size}, layout), reference)
 
 
-def test_a_pretrained_folder(gang, params, own_folder):
+@pytest.mark.parametrize("backend", ["deepspeed", "megatron"])
+def test_a_pretrained_folder(runner, params, own_folder, backend):
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 24}
     transformers.BertModel(transformers.BertConfig(vocab_size=14, **sizes)).save_pretrained("model")
     pretrained = params | {"model": str(own_folder / "model"), "vocab_file": None}
-    assert "has no tokenizer" in refusal(run, gang, pretrained)
+    assert "has no tokenizer" in refusal(run, runner, pretrained)
     tokenizer = transformers.BertTokenizer(params["vocab_file"])
     tokenizer.save_pretrained("model")
-    assert_matches(run(gang, pretrained), plain_pytorch(pretrained, "model", tokenizer))
+    assert_matches(run(runner, pretrained, backend=backend), plain_pytorch(pretrained, "model", tokenizer))
     file = """
         trainable: pair_classification
         objective: {metric: f1, mode: max}
@@ -247,23 +231,28 @@ def test_a_pretrained_folder(gang, params, own_folder):
     assert "the model has 512 positions" in refusal(plan, file, "params.max_length=600")
 
 
-@pytest.mark.parametrize("micro_batch_size", [None, 3])
-@pytest.mark.parametrize(
-    "layout",
-    [*(Layout(tensor=2, zero=zero) for zero in (0, 1)), *(Layout(data=2, zero=zero) for zero in range(4))],
-    ids=str,
-)
-def test_every_layout_matches_plain_pytorch(gang, params, layout, micro_batch_size):
-    reference = plain_pytorch(params)
-    assert min(reference[0]["grad_norm"]) < 0.5 < max(reference[0]["grad_norm"])
-    assert_matches(run(gang, params | {"micro_batch_size": micro_batch_size}, layout), reference)
+@pytest.mark.heavy
+@pytest.mark.parametrize("backend", ["megatron", "deepspeed"])
+def test_a_pretrained_model_by_name(runner, params, backend):
+    name = "google-bert/bert-base-chinese"
+    pretrained = params | {"model": name, "vocab_file": None, "lowercase": True, "lr": 2e-5, "steps": 3}
+    outcome = run(runner, pretrained, backend=backend)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, do_lower_case=True)
+    assert_matches(outcome, plain_pytorch(pretrained, name, tokenizer), tolerance=2e-3)
+    assert outcome.series("held_weights")[0] < 4 * 61e6  # of 102 million parameters
+    assert "12 % 8 != 0" in refusal(Sweep.from_file("afqmc.yaml", "gpu", ["parallel.tensor=8"]).plan)
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(
-    ("size", "layouts"), [(1, [Layout()]), (4, [Layout(2, 2, zero) for zero in range(4)])]
-)
-def test_one_rank_and_tensor_with_data_parallel_match_plain_pytorch(params, size, layouts):
-    with Gang(injection.train, size, Path()) as gang:
-        for layout in layouts:
-            assert_matches(run(gang, params | {"micro_batch_size": 3}, layout), plain_pytorch(params))
+def test_mixed_precision_on_megatron(runner, params):
+    outcome, (curves, *_) = (
+        run(runner, params | {"precision": "bf16"}, backend="megatron"),
+        plain_pytorch(params),
+    )
+    for name in ("loss", "grad_norm"):
+        assert outcome.series(name)[:2] == pytest.approx(curves[name][:2], rel=0.03)
+    outcome = run(
+        runner, params | {"precision": "fp16", "epochs": 4}, backend="megatron", bad_steps=range(1, 9)
+    )
+    assert [report.step for report in outcome.of(Report) if report.skipped] == list(range(1, 9))
+    assert (outcome.ended, divergence(outcome)) == (Ended(), None)

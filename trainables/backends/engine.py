@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from search_spaces.layouts import Layout
 
-@dataclass(frozen=True)
-class MicroBatch:
-    """One forward pass of one replica."""
+from ..data.batches import Batch, even_out
+from ..data.sequences import Array
 
-    inputs: dict[str, torch.Tensor]
-    loss: Callable[[torch.Tensor], torch.Tensor]
-    """From the logits to this pass's part of the global batch's mean loss. The parts add up to that."""
+Tensors = dict[str, torch.Tensor]
+
+Measure = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+"""From logits and labels to something that adds up over pieces of a batch or of a sequence."""
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,82 @@ class Step:
 class Engine(ABC):
     """A model with its optimiser, split over the gang. All ranks call each method together."""
 
+    layout: Layout
     device: torch.device
     replica: int
     """This rank's place among the data-parallel replicas."""
+    is_spokesman: bool
+    """Has logits, and is the first of the tensor ranks that have the same ones."""
+    length_multiple: int = 1
 
-    @abstractmethod
-    def train_step(self, passes: Sequence[MicroBatch], lr: float) -> Step: ...
+    def train_step(self, passes: Sequence[Batch], loss: Measure, lr: float) -> Step:
+        """`loss` gives a pass's part of the global batch's loss."""
+        total = torch.zeros((), device=self.device)
 
-    @abstractmethod
-    def logits(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
-        """A forward pass without dropout or gradients."""
+        def counted(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+            part = loss(logits, labels)
+            total.add_(part.detach())
+            return part
 
-    @abstractmethod
+        grad_norm, skipped = self._train(self._tensors(self._shaped(passes)), counted, lr)
+        if self.layout.ranks > self.layout.tensor:
+            total = total if self.is_spokesman else torch.zeros_like(total)
+            torch.distributed.all_reduce(total)
+        return Step(total.item(), grad_norm, skipped)
+
+    @torch.no_grad()
+    def measure(self, passes: Sequence[Batch], measure: Measure, examples: int) -> Array:
+        """Evaluates. `measure` gives a row for each example, and every rank gets all rows, in order."""
+        own: list[tuple[Array, Array]] = []
+        # A pipeline takes many passes at a time to stay busy; more than that would only add padding.
+        size = 1 if self.layout.pipeline == 1 else 4 * self.layout.pipeline
+        for start in range(0, len(passes), size):
+            shaped = self._shaped(passes[start : start + size])
+            results = self._evaluate(self._tensors(shaped), measure)
+            if self.is_spokesman:
+                own += [
+                    (one.rows, rows.double().cpu().numpy()) for one, rows in zip(shaped, results, strict=True)
+                ]
+        parts = [part for gathered in self.gather(own) for part in gathered]
+        table = np.zeros((examples + 1, parts[0][1].shape[1]))  # fillers land in the last row
+        for rows, values in parts:
+            np.add.at(table, rows, values)
+        return table[:-1]
+
     def gather(self, value: Any) -> list[Any]:
-        """Each replica's value."""
+        """Each rank's value."""
+        values = [value] * self.layout.ranks
+        if len(values) > 1:
+            torch.distributed.all_gather_object(values, value)
+        return values
+
+    def _shaped(self, passes: Sequence[Batch]) -> list[Batch]:
+        layout = self.layout
+        if layout.pipeline == 1:
+            return [even_out([one], self.length_multiple, 1)[0] for one in passes]
+        return even_out(passes, self.length_multiple, layout.pipeline if layout.virtual_pipeline > 1 else 1)
+
+    def _tensors(self, passes: Sequence[Batch]) -> list[Tensors]:
+        return [
+            {name: torch.from_numpy(array).to(self.device) for name, array in one.arrays.items()}
+            for one in passes
+        ]
+
+    @abstractmethod
+    def _train(self, passes: list[Tensors], loss: Measure, lr: float) -> tuple[float, bool]:
+        """Steps on the sum of `loss` over all passes of all ranks. Returns `grad_norm` and `skipped`."""
+
+    @abstractmethod
+    def _evaluate(self, passes: list[Tensors], measure: Measure) -> list[torch.Tensor]:
+        """`measure` of each pass, where this rank has logits."""
+
+    @abstractmethod
+    def seed_dropout(self, seed: int) -> None:
+        """Ranks that hold copies of the same activations must draw alike, and all others differently."""
+
+    @abstractmethod
+    def whole_weights(self) -> Tensors | None:
+        """The unsharded weights under Hugging Face's names, on rank 0."""
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
@@ -56,3 +120,15 @@ class Engine(ABC):
     @abstractmethod
     def close(self) -> None:
         """Frees the model, and leaves the process groups for the next trial."""
+
+
+def last_tokens(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """Each row's values at its last token, which is where a causal model has seen all of it."""
+    return values[torch.arange(len(values), device=values.device), mask.sum(dim=1) - 1]
+
+
+def gather_on_first(weights: Tensors) -> Tensors | None:
+    """All ranks' weights together, on rank 0."""
+    parts: Any = None if torch.distributed.get_rank() else [None] * torch.distributed.get_world_size()
+    torch.distributed.gather_object(weights, parts)
+    return parts and {name: weight for part in parts for name, weight in part.items()}

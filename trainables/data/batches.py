@@ -1,22 +1,59 @@
 """Which examples make up each step. That depends on the seed alone, and never on the layout."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from .sequences import Array
 
+IGNORED = -100
+"""A label that counts for nothing."""
+FILLER = -1
+"""In place of an example's index, for a row that is there only to give a pass its shape."""
+
 _BATCHES_PER_POOL = 50
 
 
 @dataclass(frozen=True)
-class Share:
-    """The examples of one forward pass on one replica."""
+class Batch:
+    """One forward pass of one replica."""
 
-    indices: Array
-    is_filler: bool
-    """The replica had none left, but must still take part in the collectives. It counts for nothing."""
+    rows: Array
+    """The index of each row's example."""
+    arrays: dict[str, Array]
+    """The model's inputs, and `labels`: one for each row, or one for each token."""
+
+    def as_filler(self) -> "Batch":
+        labels = np.full_like(self.arrays["labels"], IGNORED)
+        return Batch(np.full_like(self.rows, FILLER), self.arrays | {"labels": labels})
+
+    def grown(self, rows: int, length: int) -> "Batch":
+        """With filler rows below, and padding on the right."""
+        count = len(self.rows)
+        if (rows, length) == self.arrays["input_ids"].shape:
+            return self
+        arrays = {}
+        for name, array in self.arrays.items():
+            below = np.repeat(
+                array[:1] if name != "labels" else np.full_like(array[:1], IGNORED), rows - count, 0
+            )
+            array = np.concatenate([array, below])
+            right = ((0, 0), (0, length - array.shape[-1]))
+            arrays[name] = (
+                array
+                if array.ndim == 1
+                else np.pad(array, right, constant_values=IGNORED * (name == "labels"))
+            )
+        return Batch(np.pad(self.rows, (0, rows - count), constant_values=FILLER), arrays)
+
+
+def even_out(passes: Sequence[Batch], length_multiple: int, count_multiple: int) -> list[Batch]:
+    """The passes in one shape, with the length and their number rounded up to these multiples."""
+    rows, length = np.max([one.arrays["input_ids"].shape for one in passes], axis=0)
+    grown = [one.grown(rows, length + -length % length_multiple) for one in passes]
+    return grown + [grown[0].as_filler() for _ in range(-len(grown) % count_multiple)]
 
 
 def epoch_batches(lengths: Array, batch_size: int, seed: int, epoch: int) -> list[Array]:
@@ -24,23 +61,23 @@ def epoch_batches(lengths: Array, batch_size: int, seed: int, epoch: int) -> lis
     generator = np.random.default_rng([seed, epoch])
     order = generator.permutation(len(lengths))
     pools = _chunks(order, batch_size * _BATCHES_PER_POOL)
-    batches = [batch for pool in pools for batch in _chunks(_by_length(pool, lengths), batch_size)]
+    batches = [batch for pool in pools for batch in _chunks(by_length(pool, lengths), batch_size)]
     return [batches[index] for index in generator.permutation(len(batches))]
 
 
-def shares(indices: Array, micro_batch_size: int, replica: int, replicas: int) -> list[Share]:
-    """One replica's part of `indices`. All replicas get the same number of passes."""
-    passes = math.ceil(len(indices) / replicas / micro_batch_size)
-    own = _chunks(indices[replica::replicas], micro_batch_size)
-    return [Share(part, False) for part in own] + [Share(indices[:1], True)] * (passes - len(own))
+def deal(
+    indices: Array, size: int, replica: int, replicas: int, arrays: Callable[[Array], dict[str, Array]]
+) -> list[Batch]:
+    """One replica's part of `indices`, in passes of `size`.
+
+    All replicas get the same number of passes, since each must take part in the collectives.
+    """
+    count = math.ceil(len(indices) / replicas / size)
+    own = [Batch(rows, arrays(rows)) for rows in _chunks(indices[replica::replicas], size)]
+    return own + [Batch(indices[:1], arrays(indices[:1])).as_filler() for _ in range(count - len(own))]
 
 
-def evaluation_shares(lengths: Array, micro_batch_size: int, replica: int, replicas: int) -> list[Share]:
-    """Between them, the replicas get every example exactly once."""
-    return shares(_by_length(np.arange(len(lengths)), lengths), micro_batch_size, replica, replicas)
-
-
-def _by_length(indices: Array, lengths: Array) -> Array:
+def by_length(indices: Array, lengths: Array) -> Array:
     ordered: Array = indices[np.argsort(lengths[indices], kind="stable")]
     return ordered
 

@@ -1,6 +1,7 @@
 """Reads named columns from JSON Lines, a JSON array, CSV or TSV, as people and spreadsheets save them."""
 
 import csv
+import functools
 import io
 import json
 import re
@@ -19,6 +20,7 @@ _DELIMITERS = "\t,;|"
 _GAP = re.compile(r"[\s\ufeff\u200b,]*")
 
 
+@functools.lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """Case, spaces and invisible marks do not tell columns apart: `Sentence 1` is `sentence1`."""
     return re.sub(r"[\s_\-\ufeff\u200b]", "", name).casefold()
@@ -42,6 +44,27 @@ class Table:
             self.problems.append(
                 Problem("more rows are malformed from here on", "Mend them too.", place=place)
             )
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise InputError(
+                *sorted(self.problems, key=lambda problem: int(problem.place.rpartition(":")[2]))
+            )
+
+    def require_rows(self) -> None:
+        if not self.rows:
+            self.complain(self.header_line, "the file has no rows", "Give it a header and at least one row.")
+            self.raise_problems()
+
+    def text(self, line: int, row: dict[str, Any], column: str) -> str:
+        """The row's text in that column, which must not be blank."""
+        value = row.get(column_key(column))
+        text = str(value) if type(value) in (str, int, float) and value == value else ""
+        if not text.strip():
+            self.complain(line, f"this row has no text in `{column}`", "Fill it in, or remove the row.")
+        elif re.search("[\ud800-\udfff]", text):
+            self.complain(line, f"`{column}` holds half of a surrogate pair", "Remove the broken \\u escape.")
+        return text
 
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.columns)

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from sweeps.errors import InputError, Problem
 
@@ -12,6 +13,11 @@ from .files import read_text
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]")
 _MAX_WORDS = 30_000
+
+
+class SpecialIds(NamedTuple):
+    pad: int | None
+    end: int | None
 
 
 def read_vocabulary(path: Path) -> list[str]:
@@ -45,8 +51,8 @@ def wordpiece(vocabulary: list[str], lowercase: bool) -> Tokenizer:
     return tokenizer
 
 
-def pretrained(folder: Path, lowercase: bool | None) -> tuple[Tokenizer, int]:
-    """The tokenizer that a model folder holds, and the id that it pads with."""
+def pretrained(folder: Path, lowercase: bool | None) -> tuple[Tokenizer, SpecialIds]:
+    """The tokenizer that a model folder holds."""
     from transformers import AutoTokenizer
 
     fix = "Save the tokenizer into that folder, or give `vocab_file`."
@@ -64,4 +70,18 @@ def pretrained(folder: Path, lowercase: bool | None) -> tuple[Tokenizer, int]:
         steps = [normalizers.Lowercase(), tokenizer.normalizer]
         tokenizer.normalizer = normalizers.Sequence([step for step in steps if step is not None])
     tokenizer.no_padding()
-    return tokenizer, loaded.pad_token_id or 0
+    tokenizer.no_truncation()
+    return tokenizer, SpecialIds(loaded.pad_token_id, loaded.eos_token_id)
+
+
+def for_language_model(folder: Path | None, lowercase: bool | None) -> tuple[Tokenizer, int]:
+    """The folder's tokenizer, or else one with a token for each byte; and the id that ends a text."""
+    if folder:
+        tokenizer, special = pretrained(folder, lowercase)
+        return tokenizer, next(one for one in (special.end, special.pad, 0) if one is not None)
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<|end|>"])
+    return tokenizer, len(alphabet)

@@ -7,15 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from search_spaces.layouts import Layout, ModelShape, divisors, model_misfits
 from sweeps.errors import InputError, Problem
-from sweeps.task import misfit_problem
 
 from ..data.files import Stamp, digest, stamp
-from ..params import ModelSizes, TrainingParams
-
-SHARDABLE = ("bert", "camembert", "electra", "ernie", "roberta", "xlm-roberta")
-"""The model types whose layers have BERT's names and follow the size of their shards."""
+from ..params import TrainingParams
 
 _KEY = ("params", "model")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
@@ -43,22 +38,22 @@ def _cached(name: str) -> Path | None:
 
 
 @functools.cache
-def fetch(model: str) -> Path:
+def fetch(model: str, with_weights: bool = True) -> Path:
     """The model's folder, downloaded if need be. The Hub is not asked about one that is cached."""
     if Path(model).is_absolute():
         return Path(model)
     folder = _cached(model)
-    if folder and _is_whole(folder):
+    if folder and _is_whole(folder, with_weights):
         return folder
     from huggingface_hub import snapshot_download
 
     try:
-        for pattern in _WEIGHTS:
+        for pattern in _WEIGHTS if with_weights else _SMALL_FILES:
             ignored = ["*/*"]  # exports for other runtimes
             folder = Path(
                 snapshot_download(model, allow_patterns=[*_SMALL_FILES, pattern], ignore_patterns=ignored)
             )
-            if _weights(folder):
+            if _weights(folder) or not with_weights:
                 _cached.cache_clear()
                 return folder
         reason = "it has no PyTorch weights"
@@ -68,11 +63,12 @@ def fetch(model: str) -> Path:
     raise InputError(Problem(f"the model `{model}` could not be downloaded: {reason}", fix, _KEY))
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_whole(folder: Path | None, with_weights: bool) -> bool:
+    if folder is None or not _tokenizer_files(folder):
+        return False
     weights = _weights(folder)
     shards = re.search(r"-of-(\d+)", weights[0].name) if weights else None
-    has_tokenizer = any(file.name.startswith(("tokenizer.", "vocab.")) for file in folder.iterdir())
-    return has_tokenizer and len(weights) == (int(shards[1]) if shards else 1)
+    return not with_weights or len(weights) == (int(shards[1]) if shards else 1)
 
 
 def fingerprint(folder: Path) -> str:
@@ -95,44 +91,31 @@ def _read_config(file: Path, stamp: Stamp) -> dict[str, Any]:
     return config
 
 
-def model_problems(params: TrainingParams, layout: Layout) -> Iterator[Problem]:
-    model = params.model
-    if isinstance(model, ModelSizes):
-        if model.hidden % model.heads:
-            cause = f"the model's width and heads do not divide: {model.hidden} % {model.heads} != 0"
-            yield Problem(cause, f"Use one of {', '.join(map(str, divisors(model.hidden)))} heads.", _KEY)
-        yield from _misfits(layout, ModelShape(model.heads, model.ffn or 4 * model.hidden))
-        return
-    is_local = Path(model).is_absolute()
-    folder = Path(model) if is_local else _cached(model)
-    if is_local and not (Path(model, "config.json").is_file() and _weights(Path(model))):
-        what = "has no config.json with weights" if Path(model).is_dir() else "does not exist"
-        fix = "Give a folder that `save_pretrained` wrote, or a Hugging Face name."
-        yield Problem(f"the model folder {model} {what}", fix, _KEY, kind="absent")
-    elif not is_local and not (folder and _is_whole(folder)):
-        yield Problem(f"The model {model} will be downloaded from Hugging Face", kind="download")
-    if folder and (folder / "config.json").is_file():
-        try:
-            yield from _config_problems(read_config(folder), params, layout)
-        except InputError as error:
-            yield from error.problems
+def tokenizer_fingerprint(folder: Path) -> str:
+    return "".join(digest(file)[:8] for file in _tokenizer_files(folder))
 
 
-def _config_problems(config: dict[str, Any], params: TrainingParams, layout: Layout) -> Iterator[Problem]:
-    kind = config["model_type"]
-    if layout.tensor > 1 and kind not in SHARDABLE:
-        cause = f"parallel.tensor is {layout.tensor}, but a model of type `{kind}` cannot be sharded"
-        fix = f"Use `parallel.data`, or one of the types {', '.join(SHARDABLE)}."
-        yield Problem(cause, fix, ("parallel", "tensor"), kind="misfit")
-    elif layout.tensor > 1:
-        shape = ModelShape(config.get("num_attention_heads", 12), config.get("intermediate_size", 3072))
-        yield from _misfits(layout, shape)
-    positions = config.get("max_position_embeddings", params.max_length)
-    positions -= 2 if kind.endswith(("roberta", "camembert")) else 0  # these count from the padding id
-    if params.max_length > positions:
-        cause = f"params.max_length is {params.max_length}, but the model has {positions} positions"
-        yield Problem(cause, f"Use at most {positions}.", ("params", "max_length"))
+def _tokenizer_files(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("tokenizer.*"), *folder.glob("vocab.*")])
 
 
-def _misfits(layout: Layout, shape: ModelShape) -> Iterator[Problem]:
-    return map(misfit_problem, model_misfits(layout, shape))
+def known_config(model: str) -> dict[str, Any] | None:
+    """The model's configuration, if that is on this machine."""
+    folder = Path(model) if Path(model).is_absolute() else _cached(model)
+    return read_config(folder) if folder and (folder / "config.json").is_file() else None
+
+
+def presence_problems(params: TrainingParams) -> Iterator[Problem]:
+    for what, source in (("model", params.model), ("tokenizer", params.tokenizer)):
+        if not isinstance(source, str):
+            continue
+        path, with_weights = Path(source), what == "model"
+        if not path.is_absolute():
+            if not _is_whole(_cached(source), with_weights):
+                yield Problem(f"The {what} {source} will be downloaded from Hugging Face", kind="download")
+        elif not (
+            (path / "config.json").is_file() and _weights(path) if with_weights else _tokenizer_files(path)
+        ):
+            lack = f"holds no {what}" if path.is_dir() else "does not exist"
+            fix = "Give a folder that `save_pretrained` wrote, or a Hugging Face name."
+            yield Problem(f"the {what} folder {source} {lack}", fix, ("params", what), kind="absent")

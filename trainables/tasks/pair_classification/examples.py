@@ -138,22 +138,16 @@ class _Reader:
         table = read_table(
             path, [*(text for choice in self._choices for text in choice), *other], self._encoding
         )
-        if not table.rows:
-            table.complain(
-                table.header_line, "the file has no rows", "Give it a header and at least one row."
-            )
-            raise InputError(*table.problems)
+        table.require_rows()
         texts = next((choice for choice in self._choices if table.has(choice[0])), self._choices[0])
         needed = [*texts, *(other if name != "test" or columns.id else [])]
         if lacking := [table.lack(column, _NAME_COLUMNS) for column in needed if not table.has(column)]:
             raise InputError(*lacking)
         self._choices = (texts,)
         split = Split()
-        text_keys, other_key = {text: column_key(text) for text in texts}, column_key(other[0])
+        other_key = column_key(other[0])
         for line, row in table.rows:
-            split.texts.append(
-                tuple(_text(table, line, text, row.get(key)) for text, key in text_keys.items())
-            )
+            split.texts.append(tuple(table.text(line, row, text).strip() for text in texts))
             if name == "test":
                 split.ids.append(_row_id(row.get(other_key), len(split.ids)))
             else:
@@ -161,10 +155,7 @@ class _Reader:
         if name == "train" and not table.problems:
             self._knows_labels = True
             self._check_labels(table, split.labels)
-        if table.problems:
-            raise InputError(
-                *sorted(table.problems, key=lambda problem: int(problem.place.rpartition(":")[2]))
-            )
+        table.raise_problems()
         return split
 
     def _label(self, table: Table, line: int, value: Any, is_training: bool) -> str:
@@ -197,15 +188,6 @@ class _Reader:
                 for word in words:  # a slip in one cell would otherwise become a class
                     cause = f"the label `{word}` is in this row alone, and the other labels are numbers"
                     table.complain(table.rows[labels.index(word)][0], cause, "Correct it, or remove the row.")
-
-
-def _text(table: Table, line: int, column: str, value: Any) -> str:
-    text = str(value).strip() if type(value) in (str, int, float) and value == value else ""
-    if not text:
-        table.complain(line, f"this row has no text in `{column}`", "Fill it in, or remove the row.")
-    elif re.search("[\ud800-\udfff]", text):
-        table.complain(line, f"`{column}` holds half of a surrogate pair", "Remove the broken \\u escape.")
-    return text
 
 
 def _row_id(value: Any, index: int) -> Any:

@@ -1,9 +1,8 @@
 """The parameters of `pair_classification`."""
 
-import codecs
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from sweeps.validation import Section, short_or_section
 
@@ -36,20 +35,10 @@ else:
     Data = short_or_section(Annotated[str, Field(min_length=1)], DataFiles)
 
 
-def _encoding(name: str) -> str:
-    try:
-        b"x   ".decode(name, "replace")
-    except LookupError:
-        raise ValueError("there is no such encoding") from None
-    return codecs.lookup(name).name
-
-
 class PairParams(TrainingParams):
     data: Data
     """`afqmc`, `generated`, a folder with train, dev and test files, or `{train: FILE, dev: FILE}`."""
     columns: Columns = Columns()
     """Which columns of the files to read."""
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
-    """Of data files that are not UTF-8 and have no byte order mark, such as `gb18030`."""
     positive_label: Annotated[str, BeforeValidator(str)] | None = None
     """Of two labels, the one that F1 is about. By default the later in sorted order."""

@@ -28,3 +28,10 @@ def grad_norm_reader(engine: Any) -> Callable[[], float]:
 def skip_at_lowest_scale(engine: Any) -> None:
     """It raises when fp16 overflows at its lowest loss scale. That is divergence, not a crash to retry."""
     engine.optimizer.loss_scaler.raise_error_at_min_scale = False
+
+
+def whole_state(engine: Any) -> Any:
+    """`save_16bit_model` would write rank 0's shard alone under AutoTP. Every rank must call this."""
+    if engine.autotp_size() > 1 or engine.zero_optimization_stage() == 3:
+        return engine._consolidated_16bit_state_dict()
+    return engine.module.state_dict()

@@ -1,0 +1,1 @@
+"""`sweep check`: named cases, held against their expectations."""

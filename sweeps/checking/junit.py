@@ -1,0 +1,32 @@
+"""The results of a check as JUnit XML."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from .cases import CaseResult
+
+
+def write_junit(path: Path, suite_name: str, results: Sequence[CaseResult]) -> None:
+    """A case that failed to run is an error, and one that failed its check is a failure."""
+    suite = ElementTree.Element(
+        "testsuite",
+        name=suite_name,
+        tests=str(len(results)),
+        errors=str(sum(bool(result.error) for result in results)),
+        failures=str(sum(bool(result.failures) for result in results)),
+    )
+    for result in results:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=suite_name, name=result.name, time=f"{result.seconds:.3f}"
+        )
+        if not result.passed:
+            text = re.sub(
+                r"[\x00-\x08\x0b-\x1f]", "", result.error or "\n".join(result.failures)
+            )  # not legal in XML
+            ElementTree.SubElement(
+                case, "error" if result.error else "failure", message=text.split("\n")[0]
+            ).text = text
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ElementTree.ElementTree(suite).write(path, encoding="utf-8", xml_declaration=True)

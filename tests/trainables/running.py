@@ -1,0 +1,50 @@
+"""Runs built-in tasks on gangs that the tests share."""
+
+from search_spaces.layouts import Layout
+from sweeps.curve import Report
+from sweeps.task import Target
+from tests.support import Gang
+from trainables import TASKS
+
+from . import injection
+
+
+class Runner:
+    """Keeps the last gang warm, for as long as the backend and the size stay the same."""
+
+    def __init__(self, folder):
+        self.folder, self.count = folder, 0
+        self._key = self._gang = None
+
+    def prepare(self, task, params, backend="deepspeed", layout=None):
+        target = Target(backend, layout or Layout(), "cpu")
+        return TASKS[task].prepare(TASKS[task].params(**params), target, self.folder / "cache").inputs
+
+    def run(self, task, params, backend, layout, bad_steps=(), **options):
+        if self._key != (backend, layout.ranks):
+            self.close()
+            self._key, self._gang = (
+                (backend, layout.ranks),
+                Gang(injection.train, layout.ranks, self.folder, silence=120),
+            )
+        self.count += 1
+        given = {"task": task, "inputs": self.prepare(task, params, backend, layout), "bad_steps": bad_steps}
+        outcome = self._gang.run(
+            params | given, layout, **{"dir": self.folder / f"run-{self.count}", **options}
+        )
+        assert outcome.ended.error is None, outcome.ended.error
+        return outcome
+
+    def close(self):
+        if self._gang:
+            self._gang.leader.close()
+
+
+def repeatable(outcome):
+    """The reported values that do not depend on the clock or on the process."""
+    steps = [
+        {name: value for name, value in report.metrics.items() if not name.endswith(("_second", "_mb"))}
+        for report in outcome.of(Report)
+        if "held_weights" not in report.metrics
+    ]
+    return list(filter(None, steps))

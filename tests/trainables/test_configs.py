@@ -1,0 +1,94 @@
+"""Schedules, and the configuration that a GPU would get."""
+
+import json
+import math
+
+import pytest
+import torch
+import transformers
+
+from search_spaces.layouts import Layout
+from sweeps.task import Target
+from tests.support import write
+from trainables import TASKS
+from trainables.backends.deepspeed.config import deepspeed_config
+from trainables.backends.megatron import cpu_shim
+from trainables.backends.megatron.config import Setup
+from trainables.models.architecture import Architecture
+from trainables.params import TrainingParams
+from trainables.schedule import Schedule
+
+
+def params(**given):
+    return TrainingParams(model="any", **given)
+
+
+@pytest.mark.parametrize(
+    ("given", "rates"),
+    [
+        ({"schedule": "linear"}, [5, 4, 3, 2]),
+        ({"schedule": "constant"}, [5, 5, 5, 5]),
+        ({"schedule": "wsd", "decay_fraction": 1 / 3}, [5, 5, 5, 3]),
+        ({"schedule": "cosine"}, [5, 3 + math.sqrt(2), 3, 3 - math.sqrt(2)]),
+    ],
+)
+def test_schedules(given, rates):
+    schedule = Schedule.of(
+        params(lr=5, min_lr=1, warmup_steps=2, epochs=2, batch_size=4, **given), examples=9
+    )
+    assert [schedule.rate(step) for step in range(1, schedule.total + 1)] == pytest.approx([2.5, 5, *rates])
+
+
+@pytest.mark.parametrize(("has_bf16", "precision"), [(True, "bf16"), (False, "fp16")])
+def test_deepspeed_on_a_gpu(has_bf16, precision):
+    config = deepspeed_config(params(), Layout(tensor=8), "llama", params().precision_on("gpu", has_bf16))
+    assert [name for name in ("fp16", "bf16") if config[name]["enabled"]] == [precision]
+    assert (config["zero_optimization"]["stage"], config["tensor_parallel"]["autotp_size"]) == (1, 8)
+
+
+def test_the_users_deepspeed_configuration_is_merged_in():
+    own = {
+        "train_batch_size": "auto",
+        "optimizer": {"type": "AdamW", "params": {"lr": "auto"}},
+        "zero_optimization": {"offload_optimizer": {"device": "cpu"}},
+        "fp16": {"enabled": "auto", "initial_scale_power": 8},
+    }
+    for given in (own, str(write("ds.json", json.dumps(own)))):
+        config = deepspeed_config(params(deepspeed=given), Layout(data=2, zero=2), "bert", "fp16")
+        assert (
+            config["zero_optimization"].items()
+            >= {"stage": 2, "offload_optimizer": {"device": "cpu"}}.items()
+        )
+        assert config["fp16"] == {"enabled": True, "initial_scale_power": 8}
+        assert not {"optimizer", "train_batch_size"} & config.keys()
+
+
+@pytest.mark.parametrize("has_transformer_engine", [True, False])
+def test_megatron_on_a_gpu(has_transformer_engine):
+    model = Architecture.of(transformers.LlamaConfig(vocab_size=32001).to_dict())
+    layout = Layout(tensor=4, pipeline=2, virtual_pipeline=2, data=2, zero=1, sequence=True)
+    setup = Setup(model, params(), layout, "bf16", on_gpu=True, has_transformer_engine=has_transformer_engine)
+    expected = {
+        "transformer_impl": "transformer_engine" if has_transformer_engine else "local",
+        "apply_rope_fusion": has_transformer_engine,
+        "bias_activation_fusion": True,
+        "use_cpu_initialization": False,
+        "overlap_p2p_comm": True,
+        "params_dtype": torch.bfloat16,
+    }
+    assert setup.transformer().items() >= expected.items()
+    assert setup.ddp() == {
+        "grad_reduce_in_fp32": True,
+        "use_distributed_optimizer": True,
+        "overlap_grad_reduce": True,
+    }
+    assert setup.padded_vocab == 32256
+    assert TASKS["causal_lm"].environment(Target("megatron", layout, "gpu")) == {
+        "CUDA_DEVICE_MAX_CONNECTIONS": "1"
+    }
+
+
+def test_the_cpu_shim_refuses_a_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    with pytest.raises(RuntimeError, match="must not be installed"):
+        cpu_shim.install()

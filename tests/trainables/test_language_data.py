@@ -1,0 +1,124 @@
+"""The examples that the language tasks make of their files."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer
+
+from tests.support import refusal, shared, write, write_rows
+from trainables.data.batches import IGNORED
+from trainables.data.token_examples import LabelledExamples, Windows
+
+MODEL = {"layers": 1, "hidden": 8, "heads": 2}
+
+
+def prepared(runner, task, data, **params):
+    return runner.prepare(
+        task, {"model": MODEL, "data": str(Path(data).absolute()), "split": "1,0", **params}
+    )
+
+
+def decoded(inputs, tokens):
+    tokenizer = Tokenizer.from_file(f"{inputs['tokens']}/tokenizer.json")
+    return tokenizer.decode([token for token in tokens if token != IGNORED], skip_special_tokens=False)
+
+
+def stream(inputs, name):
+    found = inputs["streams"][name]
+    return np.fromfile(Path(inputs["tokens"], found["file"]), found["dtype"])[found["start"] : found["stop"]]
+
+
+def first_example(inputs):
+    arrays = LabelledExamples(Path(inputs["tokens"], "train")).arrays(np.array([0]))
+    return arrays["input_ids"][0], arrays["labels"][0]
+
+
+@given(st.integers(2, 80), st.integers(1, 12), st.integers(1, 12))
+def test_windows_predict_every_token_but_the_first_exactly_once(count, length, stride):
+    windows = Windows(np.arange(count), length, min(stride, length))
+    indices = np.arange(len(windows.lengths))
+    arrays = windows.arrays(indices)
+    counted = arrays["labels"] != IGNORED
+    assert list(arrays["labels"][counted]) == list(arrays["input_ids"][counted] + 1) == list(range(1, count))
+    assert windows.targets(indices) == count - 1
+
+
+def test_a_split_takes_documents_in_order(runner):
+    inputs = prepared(
+        runner, "causal_lm", write_rows("d.jsonl", [{"text": text} for text in "abcd"]), split="2,1,1"
+    )
+    assert [decoded(inputs, stream(inputs, name)) for name in ("train", "dev")] == [
+        "a<|end|>b<|end|>",
+        "c<|end|>",
+    ]
+    inputs = prepared(runner, "causal_lm", write("d.txt", "one\r\ntwo\r\n"), split=[1, 1])
+    assert decoded(inputs, stream(inputs, "dev")) == "two\n"
+
+
+@pytest.mark.parametrize(
+    ("row", "length", "text"),
+    [
+        ({"prompt": "Say: ", "response": "yes"}, 99, "Say: yes"),
+        ({"prompt": "Say: ", "completion": "yes"}, 5, ": yes"),
+        ({"instruction": "Echo", "input": "yes", "output": "yes"}, 99, "Echo\n\nyes\n\nyes"),
+    ],
+)
+def test_only_the_response_is_learnt(runner, row, length, text):
+    inputs = prepared(runner, "causal_lm", write_rows("d.jsonl", [row]), max_length=length)
+    tokens, labels = first_example(inputs)
+    assert (decoded(inputs, tokens), decoded(inputs, labels)) == (text, "yes<|end|>")
+    assert list(labels[-4:-1]) == list(tokens[-3:])
+
+
+def test_data_that_megatron_wrote(runner):
+    from megatron.core.datasets.indexed_dataset import IndexedDatasetBuilder
+
+    builder = IndexedDatasetBuilder("d.bin", dtype=np.uint16)
+    for document in ([1, 2, 3], [40000, 5], [6, 7]):
+        builder.add_document(torch.tensor(document), [len(document)])
+    builder.finalize("d.idx")
+    for name in ("d", "d.bin", "d.idx"):
+        inputs = prepared(runner, "causal_lm", name, split="2,1,0")
+        assert [list(stream(inputs, split)) for split in ("train", "dev")] == [[1, 2, 3, 40000, 5], [6, 7]]
+        assert inputs["config"]["vocab_size"] == 40001
+    Path("d.bin").write_bytes(b"cut")
+    assert "its size is not that of the 7 tokens" in refusal(prepared, runner, "causal_lm", "d")
+
+
+@pytest.mark.parametrize("form", [{"label": "1-1 +\n2+2 -"}, {"value": ["+", "-"]}, {"value": "['+', '-']"}])
+def test_verdicts_stand_unshifted_at_their_placeholders(runner, form):
+    inputs = prepared(runner, "process_reward", write_rows("d.jsonl", [{"input": "1-1 ки\n2+2 ки", **form}]))
+    tokens, labels = first_example(inputs)
+    places = np.flatnonzero(labels != IGNORED)
+    assert [decoded(inputs, tokens[: place + 1]) for place in places] == ["1-1 ки", "1-1 ки\n2+2 ки"]
+    assert [decoded(inputs, [inputs["rewards"][label]]) for label in labels[places]] == ["+", "-"]
+
+
+@pytest.mark.parametrize(
+    ("task", "rows", "expected"),
+    [
+        (
+            "process_reward",
+            [{"input": "a ки b ки", "value": ["+"]}],
+            "d.jsonl:1: `value` does not give + or -",
+        ),
+        ("process_reward", [{"input": "a ки", "label": "b +"}], "d.jsonl:1: `label` does not give"),
+        ("process_reward", [{"input": "a", "label": "a"}], "`input` has no `ки`"),
+        ("causal_lm", [{"text": "a"}, {"text": " "}], "d.jsonl:2: this row has no text in `text`"),
+        ("causal_lm", [{"body": "a"}], "there is no column `text`"),
+    ],
+)
+def test_malformed_rows_are_refused(runner, task, rows, expected):
+    assert expected in refusal(prepared, runner, task, write_rows("d.jsonl", rows))
+
+
+def test_the_real_process_reward_sample(runner):
+    file = shared("data/math_shepherd/math_shepherd_sample.jsonl")
+    examples = LabelledExamples(
+        Path(prepared(runner, "process_reward", file, max_length=8192)["tokens"], "train")
+    )
+    assert (len(examples), examples.targets(np.arange(100))) == (100, file.read_text().count("ки"))

@@ -1,0 +1,1 @@
+"""The DeepSpeed backend: Hugging Face models under AutoTP, ZeRO, a pipeline or Ulysses."""

@@ -1,0 +1,156 @@
+"""Takes optimiser steps with DeepSpeed."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import deepspeed
+import torch
+from deepspeed.accelerator import get_accelerator
+from deepspeed.pipe import PipelineModule
+
+from search_spaces.layouts import Layout
+
+from ...models.hugging_face import Blueprint
+from ...params import TrainingParams
+from ..engine import Engine, Measure, Tensors, gather_on_first
+from . import internals, stages, ulysses
+from .config import deepspeed_config
+
+_TAG = "deepspeed"
+_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def start(blueprint: Blueprint, params: TrainingParams, layout: Layout, device: str) -> Engine:
+    if device == "cpu":
+        internals.never_compile_on_cpu()
+    get_accelerator().set_device(int(os.environ["LOCAL_RANK"]))
+    deepspeed.init_distributed("gloo" if device == "cpu" else None, auto_mpi_discovery=False, verbose=False)
+    return (PipelineEngine if layout.pipeline > 1 else DeepSpeedEngine)(blueprint, params, layout, device)
+
+
+class DeepSpeedEngine(Engine):
+    def __init__(self, blueprint: Blueprint, params: TrainingParams, layout: Layout, device: str) -> None:
+        self.layout, self.length_multiple = layout, layout.context
+        precision = params.precision_on(device, get_accelerator().is_bf16_supported())
+        self._model = blueprint.build(_DTYPES[precision])
+        if params.recompute:
+            self._model.gradient_checkpointing_enable({"use_reentrant": False})
+        module = self._split(blueprint)
+
+        def optimiser(_: object) -> torch.optim.Optimizer:
+            """Made once the model is sharded. torch's fused Adam needs no compiler, unlike DeepSpeed's."""
+            trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+            groups = [
+                {"params": [p for p in trained if p.ndim > 1], "weight_decay": params.weight_decay},
+                {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+            ]
+            betas = (params.betas[0], params.betas[1])
+            return torch.optim.AdamW(groups, lr=params.lr, betas=betas, fused=device != "npu")
+
+        config = deepspeed_config(params, layout, blueprint.architecture.family, precision)
+        self._engine = deepspeed.initialize(model=module, optimizer=optimiser, config=config)[0]
+        self._grad_norm = internals.grad_norm_reader(self._engine)
+        self._is_fp16 = precision == "fp16"
+        if self._is_fp16:
+            internals.skip_at_lowest_scale(self._engine)
+        self.device = self._engine.device
+        self.replica = torch.distributed.get_rank(self._engine.data_parallel_group) // layout.context
+        rank = torch.distributed.get_rank()
+        self.is_spokesman = self._engine.is_last_stage() if layout.pipeline > 1 else rank % layout.tensor == 0
+
+    def _split(self, blueprint: Blueprint) -> Any:
+        if self.layout.context > 1:
+            ulysses.use_ulysses(self._model, self.layout)
+        return self._model
+
+    def _train(self, passes: list[Tensors], loss: Measure, lr: float) -> tuple[float, bool]:
+        if not self._engine.module.training:
+            self._engine.train()
+        for group in self._engine.optimizer.param_groups:
+            group["lr"] = lr
+        # It averages over the data-parallel ranks what should be added.
+        ranks = self.layout.data * self.layout.context
+        self._step(passes, lambda logits, labels: loss(logits, labels) * ranks)
+        return self._grad_norm(), self._is_fp16 and not self._engine.was_step_applied()
+
+    def _step(self, passes: list[Tensors], loss: Measure) -> None:
+        for batch in passes:
+            self._engine.backward(self._forward(batch, loss))
+        self._engine.step()
+
+    def _evaluate(self, passes: list[Tensors], measure: Measure) -> list[torch.Tensor]:
+        if self._engine.module.training:
+            self._engine.eval()
+        return [self._forward(batch, measure) for batch in passes]
+
+    def _forward(self, batch: Tensors, measure: Measure) -> torch.Tensor:
+        inputs = ulysses.own_piece(batch, self.layout) if self.layout.context > 1 else dict(batch)
+        labels = inputs.pop("labels")
+        return measure(self._engine(**inputs).logits, labels)
+
+    def seed_dropout(self, seed: int) -> None:
+        torch.manual_seed(seed + torch.distributed.get_rank() // self.layout.tensor)
+
+    def whole_weights(self) -> Tensors | None:
+        weights = internals.whole_state(self._engine)
+        return None if torch.distributed.get_rank() else {name: w.cpu() for name, w in weights.items()}
+
+    def save(self, folder: Path) -> None:
+        self._engine.save_checkpoint(str(folder), _TAG)
+
+    def load(self, folder: Path) -> None:
+        if self._engine.load_checkpoint(str(folder), _TAG)[0] is None:
+            raise FileNotFoundError(f"{folder} holds no DeepSpeed checkpoint")
+
+    def close(self) -> None:
+        self._engine.destroy()
+
+
+class PipelineEngine(DeepSpeedEngine):
+    def _split(self, blueprint: Blueprint) -> Any:
+        module = PipelineModule(
+            stages.pipeline_layers(self._model, blueprint),
+            num_stages=self.layout.pipeline,
+            loss_fn=lambda logits, labels: self._measure(logits, labels),
+            partition_method="type:Block",
+            dynamic_shape=True,
+        )
+        own = set(module.parameters())
+        for parameter in self._model.parameters():
+            if parameter not in own:  # another stage's
+                parameter.data = torch.empty(0)
+        return module
+
+    @staticmethod
+    def _feed(passes: list[Tensors]) -> Any:
+        names = ("input_ids", "attention_mask", "token_type_ids")
+        return ((tuple(batch[name] for name in names if name in batch), batch["labels"]) for batch in passes)
+
+    def _step(self, passes: list[Tensors], loss: Measure) -> None:
+        self._measure: Measure = lambda logits, labels: (
+            loss(logits, labels) * len(passes)
+        )  # it averages these too
+        self._engine.set_train_batch_size(len(passes) * self.layout.data)
+        self._engine.train_batch(self._feed(passes))
+
+    def _evaluate(self, passes: list[Tensors], measure: Measure) -> list[torch.Tensor]:
+        results = []
+
+        def keep(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+            results.append(measure(logits, labels))
+            return logits.new_zeros(())
+
+        self._measure = keep
+        self._engine.eval_batch(
+            self._feed(passes), reduce_output=None, bcast_loss=False, num_micro_batches=len(passes)
+        )
+        return results
+
+    def whole_weights(self) -> Tensors | None:
+        own = {
+            name: p.detach().cpu()
+            for name, p in self._model.named_parameters()
+            if p.numel() and not self.replica
+        }
+        return gather_on_first(own)

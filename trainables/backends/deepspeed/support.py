@@ -1,0 +1,49 @@
+"""What the DeepSpeed backend cannot do, found without importing it."""
+
+from collections.abc import Iterator
+
+from search_spaces.layouts import Misfit
+from sweeps.errors import InputError, Problem
+from sweeps.task import Target, misfit_problem
+
+from ...models.architecture import FAMILIES, Architecture
+from ...params import TrainingParams
+from .config import SHARDS, own_config
+
+_MEGATRON = "Use `backend: megatron`."
+
+
+def problems(
+    params: TrainingParams, target: Target, model: Architecture | None, is_classifier: bool
+) -> Iterator[Problem]:
+    yield from map(misfit_problem, _misfits(target, model, is_classifier))
+    if params.checkpoint:
+        cause = "params.checkpoint is a Megatron checkpoint, which DeepSpeed cannot load"
+        yield Problem(cause, _MEGATRON, ("params", "checkpoint"))
+    try:
+        own_config(params)
+    except InputError as error:
+        yield from error.problems
+
+
+def _misfits(target: Target, model: Architecture | None, is_classifier: bool) -> Iterator[Misfit]:
+    layout = target.layout
+    if layout.sequence:
+        yield Misfit(
+            "sequence", "is on, which DeepSpeed does not have", f"{_MEGATRON} Or use parallel.context."
+        )
+    if layout.virtual_pipeline > 1:
+        yield Misfit("virtual_pipeline", "is above 1, but DeepSpeed does not interleave", _MEGATRON)
+    if layout.pipeline > 1 and layout.tensor * layout.context > 1:
+        yield Misfit("pipeline", "goes with neither tensor nor context ranks on DeepSpeed", _MEGATRON)
+    if layout.pipeline > 1 and layout.zero > 1:
+        yield Misfit("zero", f"is {layout.zero}, but a pipeline needs whole gradients", "Use 0 or 1.")
+    if layout.context > 1 and is_classifier:
+        yield Misfit("context", "is above 1, but a classifier needs its sequence whole", "Use parallel.data.")
+    if model:
+        for key, families in (("tensor", tuple(SHARDS)), ("pipeline", FAMILIES), ("context", FAMILIES)):
+            if getattr(layout, key) > 1 and model.family not in families:
+                cause = (
+                    f"is {getattr(layout, key)}, but DeepSpeed cannot split a `{model.family}` model that way"
+                )
+                yield Misfit(key, cause, f"Use parallel.data, or one of the types {', '.join(families)}.")

@@ -1,0 +1,51 @@
+"""All that we use of megatron-core's private API, the CPU shim aside. The contract suite covers each."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from megatron.core.models.bert import bert_lm_head
+from megatron.core.models.bert.bert_model import BertModel
+
+from .layers import Norm
+
+
+class Bert(BertModel):
+    def __init__(self, **keywords: Any) -> None:
+        # It always builds its pretraining head, with a norm that refuses sequence parallelism.
+        bert_lm_head.LNImpl = Norm
+        super().__init__(**keywords)
+
+    def _sanity_check_attention_and_get_attn_mask_dimension(self) -> str:
+        """The original knows only its own attention and TransformerEngine's. Ours takes the latter's mask."""
+        return "b11s"
+
+
+def _torch_adams(optimizer: Any) -> Iterator[torch.optim.Adam]:
+    inner = (chained.optimizer for chained in optimizer.chained_optimizers)
+    return (adam for adam in inner if isinstance(adam, torch.optim.Adam))
+
+
+def before_loading(optimizer: Any) -> None:
+    """The distributed optimiser cannot describe a torch Adam that has not stepped yet."""
+    for adam in _torch_adams(optimizer):
+        for parameter in (parameter for group in adam.param_groups for parameter in group["params"]):
+            moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
+            adam.state[parameter] = {"step": torch.tensor(0.0), **moments}
+
+
+def after_loading(optimizer: Any) -> None:
+    """It leaves torch's Adam one step counter for all parameters, or the one from before loading."""
+    for adam in _torch_adams(optimizer):
+        for group in adam.param_groups:
+            for state in (adam.state[parameter] for parameter in group["params"]):
+                state["step"] = torch.tensor(float(group.get("step", state["step"])))
+
+
+def release_buffers(wrapped: Any) -> None:
+    """Autograd's hooks keep DDP's buffers in a cycle that Python cannot collect, so they are emptied."""
+    for buffer in wrapped.buffers:
+        for data in (buffer.grad_data, buffer.param_data):
+            if data is not None:
+                data.untyped_storage().resize_(0)
+    wrapped.grad_accs.clear()

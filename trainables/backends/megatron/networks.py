@@ -1,0 +1,87 @@
+"""Megatron's GPT and BERT models, with a classification head where the task needs one."""
+
+from typing import Any
+
+import torch
+from megatron.core import parallel_state, tensor_parallel
+from megatron.core.models.gpt.gpt_model import GPTModel
+
+from ..engine import Tensors, last_tokens
+from .config import Setup
+from .internals import Bert
+from .layers import block_spec
+
+
+class Head(torch.nn.Linear):
+    """Stands in for the output layer. Every tensor rank computes all of it."""
+
+    def __init__(self, config: Any, labels: int, is_pooled: bool) -> None:
+        super().__init__(config.hidden_size, labels, bias=is_pooled)
+        self._is_sequence_split = config.sequence_parallel
+        self.pooler = torch.nn.Linear(config.hidden_size, config.hidden_size) if is_pooled else None
+        self.dropout = torch.nn.Dropout(config.hidden_dropout)
+
+    def forward(self, hidden: torch.Tensor, **_: Any) -> Any:  # type: ignore[override]
+        if self._is_sequence_split:
+            hidden = tensor_parallel.gather_from_sequence_parallel_region(
+                hidden, tensor_parallel_output_grad=False
+            )
+        if self.pooler:
+            hidden = self.dropout(self.pooler(hidden[:1]).tanh())
+        return super().forward(hidden), None
+
+
+class _Unchanged(torch.nn.Module):
+    def forward(self, hidden_states: torch.Tensor) -> torch.Tensor:
+        return hidden_states
+
+
+def build_chunk(setup: Setup, config: Any, labels: int | None, stage: int | None) -> Any:
+    """This rank's part of the model, for one virtual stage. `labels` makes it a classifier."""
+    model = setup.model
+    shared = {
+        "config": config,
+        "transformer_layer_spec": block_spec(setup, config, stage),
+        "vocab_size": setup.padded_vocab,
+        "max_sequence_length": model.positions,
+        "pre_process": parallel_state.is_pipeline_first_stage(ignore_virtual=False, vp_stage=stage),
+        "post_process": parallel_state.is_pipeline_last_stage(ignore_virtual=False, vp_stage=stage),
+        "parallel_output": False,
+        "vp_stage": stage,
+    }
+    if model.is_causal:
+        is_tied = model.tied and labels is None
+        chunk = GPTModel(share_embeddings_and_output_weights=is_tied, **shared, **_rotary(model.config))
+    else:
+        chunk = Bert(num_tokentypes=model.segments, add_binary_head=False, **shared)
+    if labels is not None and chunk.post_process:
+        chunk.output_layer = Head(config, labels, is_pooled=not model.is_causal)
+        chunk.lm_head = _Unchanged()
+    return chunk
+
+
+def _rotary(config: dict[str, Any]) -> dict[str, Any]:
+    if not (rope := config.get("rope_parameters")):
+        return {}
+    return {
+        "position_embedding_type": "rope",
+        "rotary_base": rope["rope_theta"],
+        "rope_scaling": rope["rope_type"] == "llama3",
+        "rope_scaling_factor": rope.get("factor", 1.0),
+    }
+
+
+def forward(setup: Setup, chunk: Any, batch: Tensors) -> Any:
+    """The chunk's output: hidden states, or on the last stage what `logits` takes."""
+    if setup.model.is_causal:
+        return chunk(batch["input_ids"], batch["position_ids"], None)
+    segments = batch.get("token_type_ids", torch.zeros_like(batch["input_ids"]))
+    output = chunk(batch["input_ids"], batch["attention_mask"], segments)
+    return output[0] if isinstance(output, tuple) else output
+
+
+def logits(setup: Setup, output: torch.Tensor, batch: Tensors) -> torch.Tensor:
+    """As the Hugging Face model would give them."""
+    if batch["labels"].ndim == 2:
+        return output[..., : setup.model.vocab]
+    return last_tokens(output, batch["attention_mask"]) if setup.model.is_causal else output[:, 0]

@@ -1,0 +1,88 @@
+"""A model's sizes under one set of names, whatever its Hugging Face configuration calls them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from search_spaces.layouts import ModelShape
+
+from ..params import ModelSizes, TrainingParams
+
+FAMILIES = ("bert", "megatron-bert", "gpt2", "llama")
+"""The model types that every backend and layout knows."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    family: str
+    layers: int
+    hidden: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    ffn: int
+    vocab: int
+    positions: int
+    segments: int
+    tied: bool
+    config: dict[str, Any]
+
+    @classmethod
+    def of(cls, config: dict[str, Any]) -> "Architecture":
+        """Absent keys take the defaults that BERT and GPT-2 share."""
+
+        def first(*names: str, default: int) -> int:
+            return next((config[name] for name in names if isinstance(config.get(name), int)), default)
+
+        hidden = first("hidden_size", "n_embd", "dim", default=768)
+        heads = first("num_attention_heads", "n_head", "n_heads", default=12)
+        return cls(
+            family=config["model_type"],
+            layers=first("num_hidden_layers", "n_layer", "n_layers", default=12),
+            hidden=hidden,
+            heads=heads,
+            kv_heads=first("num_key_value_heads", default=heads),
+            head_size=first("head_dim", default=hidden // heads),
+            ffn=first("intermediate_size", "n_inner", "hidden_dim", default=4 * hidden),
+            vocab=first("vocab_size", default=0),
+            positions=first("max_position_embeddings", "n_positions", default=2**31),
+            segments=first("type_vocab_size", default=0),
+            tied=config.get("tie_word_embeddings", config["model_type"] != "llama"),
+            config=config,
+        )
+
+    @property
+    def is_causal(self) -> bool:
+        return self.family in ("gpt2", "llama")
+
+    @property
+    def shape(self) -> ModelShape:
+        return ModelShape(self.layers, self.heads, self.kv_heads, self.ffn)
+
+
+def fresh_config(params: TrainingParams, default_family: str, vocab: int) -> dict[str, Any]:
+    """The Hugging Face configuration of a model that is given by its sizes. `vocab` is the tokenizer's."""
+    sizes = params.model
+    assert isinstance(sizes, ModelSizes)
+    family, ffn = sizes.family or default_family, sizes.ffn or 4 * sizes.hidden
+    positions = sizes.positions or params.max_length
+    config: dict[str, Any] = {"model_type": family, "vocab_size": sizes.vocab or vocab}
+    if sizes.tied is not None:
+        config["tie_word_embeddings"] = sizes.tied
+    if family in ("gpt2", "llama"):
+        config |= {"bos_token_id": None, "eos_token_id": None}
+    if family == "gpt2":
+        names = ("n_layer", "n_embd", "n_head", "n_inner", "n_positions")
+    else:
+        names = (
+            "num_hidden_layers",
+            "hidden_size",
+            "num_attention_heads",
+            "intermediate_size",
+            "max_position_embeddings",
+        )
+        config |= (
+            {"num_key_value_heads": sizes.kv_heads or sizes.heads}
+            if family == "llama"
+            else {"type_vocab_size": 2}
+        )
+    return config | dict(zip(names, (sizes.layers, sizes.hidden, sizes.heads, ffn, positions), strict=True))

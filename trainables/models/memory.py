@@ -1,0 +1,61 @@
+"""An estimate of the memory of the fullest rank, from the sizes alone."""
+
+from search_spaces.layouts import Layout
+from sweeps.task import Target
+
+from ..params import TrainingParams
+from .architecture import Architecture
+
+_ACTIVATIONS_PER_LAYER = 17
+"""Values kept for each token and unit of width, with an attention kernel that keeps no scores."""
+
+
+def parameters_per_rank(model: Architecture, target: Target, has_lm_head: bool) -> int:
+    """Before ZeRO. A classifier's head is too small to count, but for BERT's pooler."""
+    layout, width = target.layout, model.hidden
+    is_llama = model.family == "llama"
+    attended = (model.heads + 2 * model.kv_heads) * model.head_size
+    sharded = width * (attended + model.heads * model.head_size + model.ffn * (3 if is_llama else 2))
+    sharded += 0 if is_llama else attended + model.ffn
+    layer = sharded // layout.tensor + width * (2 if is_llama else 6)
+    table = model.vocab * width // (layout.tensor if target.backend == "megatron" else 1)
+    first = table + (0 if is_llama else (model.positions + model.segments) * width)
+    last = width * (1 if is_llama else 2) + (0 if model.is_causal else width * width)
+    if has_lm_head and (layout.pipeline > 1 or not model.tied):
+        last += table
+    ends = first + last if layout.pipeline == 1 else max(first, last)
+    return layer * model.layers // layout.pipeline + ends
+
+
+def parameters_in_all(model: Architecture) -> int:
+    return parameters_per_rank(model, Target("", Layout(), ""), has_lm_head=model.is_causal)
+
+
+def estimate(
+    model: Architecture, params: TrainingParams, target: Target, has_lm_head: bool
+) -> dict[str, int]:
+    """Bytes by kind. Buffers of the libraries and the runtime itself come on top."""
+    layout = target.layout
+    count = parameters_per_rank(model, target, has_lm_head)
+    size = 4 if params.precision == "fp32" or (params.precision == "auto" and target.device == "cpu") else 2
+    is_deepspeed = target.backend == "deepspeed"
+    stage = params.zero_stage(layout, is_mixed=size == 2) if is_deepspeed else layout.zero
+    # Adam's two moments, and master weights in mixed precision or under DeepSpeed's ZeRO.
+    optimiser = 8 + (4 if size == 2 or (is_deepspeed and stage) else 0)
+
+    def share(from_stage: int) -> int:
+        return count // (layout.data * layout.context if stage >= from_stage else 1)
+
+    tokens = params.pass_size(layout) * params.max_length // layout.context
+    # A first stage holds as many passes in flight as there are stages, so the pipeline saves nothing here.
+    kept = (
+        model.layers + _ACTIVATIONS_PER_LAYER if params.recompute else model.layers * _ACTIVATIONS_PER_LAYER
+    )
+    split = layout.tensor if layout.sequence else 17 / (5 + 12 / layout.tensor)
+    logits = tokens * model.vocab * (size + 8) if has_lm_head else 0
+    return {
+        "weights": share(3) * size,
+        "gradients": share(2) * (size if is_deepspeed else 4),
+        "optimizer": share(1) * optimiser,
+        "activations": int(tokens * model.hidden * kept * size / split) + logits,
+    }

@@ -1,0 +1,155 @@
+"""What all tasks do alike on the driver: checking and fetching the model, and keeping the token cache."""
+
+import functools
+import json
+from abc import abstractmethod
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+from search_spaces.identity import stable_hash
+from search_spaces.layouts import batch_misfits, model_misfits
+from sweeps.errors import InputError, Problem
+from sweeps.task import Prepared, Target, Task, misfit_problem
+from sweeps.trial import Trial
+
+from ..backends import BACKENDS
+from ..backends.deepspeed.config import own_config
+from ..backends.megatron.support import checkpoint_folder
+from ..data.files import digest
+from ..data.sequences import building
+from ..models import memory, sources
+from ..models.architecture import Architecture, fresh_config
+from ..params import ModelSizes, TrainingParams
+
+P = TypeVar("P", bound=TrainingParams)
+
+UNKNOWN = "?"
+"""Stands in for a required parameter that is missing or wrong."""
+
+GENERATED = "generated"
+
+
+class TrainingTask(Task[P]):
+    name: str
+    """Also that of its package, whose `workload` module has its `WORKLOAD`."""
+    revision = "1"
+    """Raise it when a change to the code changes results, so that finished trials are not reused unasked."""
+    is_classifier: bool
+    paths: tuple[str, ...]
+    """The task's own parameters that name files."""
+    stand_ins = {"model": UNKNOWN, "data": UNKNOWN}
+    cosmetic = frozenset({"log_interval", "eval_batch_size"})
+
+    @abstractmethod
+    def data_problems(self, params: P) -> Iterator[Problem]:
+        """May also raise InputError."""
+
+    @abstractmethod
+    def read(self, params: P, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
+        """Fetches the data. Returns its fingerprint, and the task's own inputs for the ranks."""
+
+    @abstractmethod
+    def tokenise(self, params: P, cache: Path, tokenizer_folder: Path | None, into: Path) -> dict[str, Any]:
+        """Writes the examples and `tokenizer.json`. Returns more inputs, with `vocab_size` among them."""
+
+    def token_settings(self, params: P) -> list[Any]:
+        """The parameters, besides the files, that `tokenise` depends on."""
+        return [params.lowercase, params.max_length]
+
+    def is_path(self, name: str, value: str, folder: Path) -> bool:
+        if name in ("model", "tokenizer"):
+            return sources.is_folder(value, folder)
+        if value in (GENERATED, "afqmc"):
+            return any((folder / value).glob("train.*"))
+        return name in ("vocab_file", "checkpoint", "deepspeed", *self.paths)
+
+    def environment(self, target: Target) -> dict[str, str]:
+        # Megatron overlaps a layer's collectives with its products only if they are queued in order.
+        needs_order = target.backend == "megatron" and target.device == "gpu"
+        return {"CUDA_DEVICE_MAX_CONNECTIONS": "1"} if needs_order else {}
+
+    def _architecture(self, params: P, vocab: int = 0) -> Architecture | None:
+        if isinstance(params.model, ModelSizes):
+            return Architecture.of(fresh_config(params, "bert" if self.is_classifier else "gpt2", vocab))
+        config = None if params.model == UNKNOWN else sources.known_config(params.model)
+        return None if config is None else Architecture.of(config)
+
+    def check(self, params: P, target: Target) -> Iterator[Problem]:
+        yield from map(misfit_problem, batch_misfits(target.layout, params.batch_size))
+        yield from params.problems(target.device)
+        for find in (lambda: self._model_problems(params, target), lambda: self.data_problems(params)):
+            try:
+                yield from find()
+            except InputError as error:
+                yield from error.problems
+
+    def _model_problems(self, params: P, target: Target) -> Iterator[Problem]:
+        if params.model != UNKNOWN:
+            yield from sources.presence_problems(params)
+        model = self._architecture(params)
+        yield from BACKENDS[target.backend].problems(params, target, model, self.is_classifier)
+        if model is None:
+            return
+        yield from map(misfit_problem, model_misfits(target.layout, model.shape))
+        # RoBERTa and its kin count positions from the padding id.
+        positions = model.positions - 2 * model.family.endswith(("roberta", "camembert"))
+        if params.max_length > positions and model.family != "llama":
+            cause = f"params.max_length is {params.max_length}, but the model has {positions} positions"
+            yield Problem(cause, f"Use at most {positions}.", ("params", "max_length"))
+        if not self.is_classifier and model.family.endswith(("bert", "roberta", "electra", "ernie")):
+            cause = f"{self.name} needs a causal model, and `{model.family}` is not one"
+            yield Problem(cause, "Use a GPT-2 or a Llama.", ("params", "model"))
+
+    def memory(self, params: P, target: Target) -> dict[str, int] | None:
+        try:
+            model = self._architecture(params)
+        except InputError:
+            return None
+        return memory.estimate(model, params, target, not self.is_classifier) if model else None
+
+    def prepare(self, params: P, target: Target, cache: Path) -> Prepared:
+        fingerprint, inputs = self.read(params, cache)
+        folder = None if isinstance(params.model, ModelSizes) else sources.fetch(params.model)
+        if problems := [one for one in self._model_problems(params, target) if not one.is_harmless]:
+            raise InputError(*problems)
+        fingerprint[f"the code of {self.name}"] = self.revision
+        if folder:
+            fingerprint["the model"] = sources.fingerprint(folder)
+        if params.vocab_file:
+            fingerprint["the vocabulary"] = digest(Path(params.vocab_file))
+        tokenizer = sources.fetch(params.tokenizer, with_weights=False) if params.tokenizer else folder
+        if tokenizer and params.tokenizer:
+            fingerprint["the tokenizer"] = sources.tokenizer_fingerprint(tokenizer)
+        tokens = cache / f"tokens-{stable_hash([fingerprint, *self.token_settings(params)])}"
+        if not tokens.exists():
+            with building(tokens) as draft:
+                (draft / "summary.json").write_text(
+                    json.dumps(self.tokenise(params, cache, tokenizer, draft))
+                )
+        if params.checkpoint and (stored := checkpoint_folder(Path(params.checkpoint))):
+            files = sorted(file for file in stored.rglob("*") if file.is_file())
+            fingerprint["the checkpoint"] = stable_hash(list(map(digest, files)))
+        if isinstance(params.deepspeed, str):
+            fingerprint["the DeepSpeed configuration"] = stable_hash(own_config(params))
+        inputs |= _summary(tokens)
+        model = self._architecture(params, inputs["vocab_size"])
+        assert model
+        if 0 < model.vocab < inputs["vocab_size"]:
+            cause = f"the data needs {inputs['vocab_size']} token embeddings, but the model has {model.vocab}"
+            raise InputError(Problem(cause, "Use the model's own vocabulary.", ("params", "model")))
+        inputs |= {"tokens": str(tokens), "model": folder and str(folder), "config": model.config}
+        return Prepared(inputs | {"backend": target.backend}, fingerprint)
+
+    def train(self, trial: Trial, inputs: dict[str, Any]) -> None:
+        from ..loop import train
+
+        workload = import_module(f".{self.name}.workload", __package__).WORKLOAD
+        train(trial, self.params.model_validate(trial.params), inputs, workload)
+
+
+@functools.cache
+def _summary(tokens: Path) -> dict[str, Any]:
+    summary: dict[str, Any] = json.loads((tokens / "summary.json").read_bytes())
+    return summary

@@ -1,0 +1,1 @@
+"""Pretrains or finetunes a language model."""

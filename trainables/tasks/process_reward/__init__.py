@@ -1,0 +1,1 @@
+"""Trains a language model to judge each step of a solution."""

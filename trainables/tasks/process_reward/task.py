@@ -1,0 +1,79 @@
+"""`process_reward` as the driver sees it: checks and tokenising."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from sweeps.errors import InputError, Problem
+
+from ...data import tokenising
+from ...data.batches import IGNORED
+from ...data.files import digest
+from ...data.token_examples import Labelled, write_labelled
+from ...params import TRAINING_METRICS
+from ..base import GENERATED, UNKNOWN, TrainingTask
+from ..language import GENERATED_NOTE
+from .params import RewardParams
+from .solutions import Solution, read_solutions
+
+
+class ProcessReward(TrainingTask[RewardParams]):
+    name = "process_reward"
+    params = RewardParams
+    metrics = ("accuracy", "eval_loss", *TRAINING_METRICS)
+    is_classifier = False
+    paths = ("data",)
+
+    def data_problems(self, params: RewardParams) -> Iterator[Problem]:
+        if params.data == GENERATED:
+            yield GENERATED_NOTE
+        if params.data != UNKNOWN:
+            params.split_ranges(len(read_solutions(params)))
+
+    def read(self, params: RewardParams, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
+        return {} if params.data == GENERATED else {"the data": digest(Path(params.data))}, {}
+
+    def token_settings(self, params: RewardParams) -> list[Any]:
+        own = params.model_dump(
+            include={"split", "encoding", "eval_examples", "placeholder", "reward_tokens"}
+        )
+        return [*super().token_settings(params), own]
+
+    def tokenise(
+        self, params: RewardParams, cache: Path, tokenizer_folder: Path | None, into: Path
+    ) -> dict[str, Any]:
+        tokenizer, _ = tokenising.for_language_model(tokenizer_folder, params.lowercase)
+        tokenizer.save(str(into / "tokenizer.json"))
+        rewards = [tokenizer.encode(reward, add_special_tokens=False).ids for reward in params.reward_tokens]
+        if any(len(ids) != 1 for ids in rewards) or len({ids[0] for ids in rewards}) < len(rewards):
+            cause = f"the reward tokens must be single and distinct, but they have the ids {rewards}"
+            raise InputError(Problem(cause, "Choose others.", ("params", "reward_tokens")))
+        solutions = read_solutions(params)
+        for name, part in params.split_ranges(len(solutions)).items():
+            examples = [_labelled(tokenizer, solutions[index], params) for index in part]
+            examples = [example for example in examples if max(example[1]) != IGNORED]
+            if not examples:
+                cause = (
+                    f"no step of the {name} split ends within params.max_length, {params.max_length} tokens"
+                )
+                raise InputError(Problem(cause, "Raise it.", ("params", "max_length")))
+            write_labelled(into / name, examples[: params.eval_examples] if name == "dev" else examples)
+        return {"vocab_size": max(tokenizer.get_vocab().values()) + 1, "rewards": [ids[0] for ids in rewards]}
+
+
+def _labelled(tokenizer: Tokenizer, solution: Solution, params: RewardParams) -> Labelled:
+    """Each verdict stands at its placeholder, unshifted; at the last token, if that has several."""
+    text, verdicts = solution
+    encoded = tokenizer.encode(text)
+    ending_at = {
+        end: index
+        for index, (start, stop) in enumerate(encoded.offsets)
+        for end in range(start + 1, stop + 1)
+    }
+    labels = [IGNORED] * len(encoded.ids)
+    for match, verdict in zip(re.finditer(re.escape(params.placeholder), text), verdicts, strict=True):
+        labels[ending_at[match.start() + len(match[0].rstrip() or match[0])]] = verdict
+    return encoded.ids[: params.max_length], labels[: params.max_length]

@@ -1,0 +1,82 @@
+"""A task's part in the training loop."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+import torch
+
+from sweeps.trial import Trial
+
+from .backends.engine import Engine, Measure
+from .data.batches import IGNORED, by_length, deal
+from .data.sequences import Array
+from .params import TrainingParams
+
+P = TypeVar("P", bound=TrainingParams)
+
+
+class Examples(Protocol):
+    lengths: Array
+    """Of each example, in tokens."""
+
+    def arrays(self, indices: Array) -> dict[str, Array]:
+        """The model's inputs for these examples, with `labels`."""
+
+    def targets(self, indices: Array) -> int:
+        """How many of their labels count."""
+
+
+class Workload(ABC, Generic[P]):
+    """Every task's loss is a cross-entropy, averaged over the labels of the global batch."""
+
+    def __init__(self, trial: Trial, params: P, inputs: dict[str, Any], engine: Engine) -> None:
+        self.trial, self.params, self.inputs, self.engine = trial, params, inputs, engine
+        self.tokens = Path(inputs["tokens"])
+
+    @property
+    @abstractmethod
+    def train(self) -> Examples: ...
+
+    def scores(self, logits: torch.Tensor) -> torch.Tensor:
+        """The logits of the classes that labels choose between."""
+        return logits
+
+    def loss(self, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        scores = self.scores(logits).float().flatten(0, -2)
+        return torch.nn.functional.cross_entropy(scores, labels.flatten(), reduction="sum")
+
+    def measure(self, examples: Examples, measure: Measure) -> Array:
+        """A row of `measure` for each example, each computed exactly once."""
+        engine, count = self.engine, len(examples.lengths)
+        order, size = by_length(np.arange(count), examples.lengths), self.params.eval_size(engine.layout)
+        return engine.measure(
+            deal(order, size, engine.replica, engine.layout.data, examples.arrays), measure, count
+        )
+
+    def tally(self, examples: Examples) -> Array:
+        """For each example with a label on each token: its summed loss, its right guesses and its labels."""
+
+        def count(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+            counted = labels != IGNORED
+            scores, wanted = self.scores(logits)[counted].float(), labels[counted]
+            loss = torch.nn.functional.cross_entropy(scores, wanted, reduction="none")
+            right = torch.where(loss.isfinite(), (scores.argmax(-1) == wanted).float(), torch.nan)
+            values = torch.stack([loss, right, torch.ones_like(loss)], 1)
+            return values.new_zeros(len(labels), 3).index_add_(0, counted.nonzero()[:, 0], values)
+
+        return self.measure(examples, count)
+
+    @abstractmethod
+    def evaluate(self) -> dict[str, float]: ...
+
+    def write_outputs(self) -> None:
+        """Writes what the task makes of the present weights. Called at the step that gives the score."""
+
+    def write_file(self, name: str, text: str) -> None:
+        if self.trial.rank == 0:
+            draft = self.trial.dir / ".draft"
+            draft.write_text(text, encoding="utf-8")
+            (self.trial.dir / name).parent.mkdir(exist_ok=True)
+            draft.replace(self.trial.dir / name)
