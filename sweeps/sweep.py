@@ -60,8 +60,14 @@ class Sweep:
         """Checks the sweep and lists its trials, as `sweep plan --json` does. Starts nothing."""
         hardware = cluster.find_hardware()
         cases = self._cases(hardware, to_run=False)
-        plan = self._plan(hardware, remembered=None, to_run=False).to_json()
         listed = {name: case.to_json() for name, (case, _) in cases.items()}
+        try:
+            plan = self._plan(hardware, remembered=None, to_run=False).to_json()
+        except InputError:
+            if not cases:
+                raise
+            # Every case is sound, so the rest of the file is only their common part.
+            plan = next(iter(listed.values())) | {"trials": [], "to_sample": 0, "excluded": []}
         return plan | {"notes": [*self._notes, *plan["notes"]], "cases": listed}
 
     def run(
@@ -124,9 +130,9 @@ class Sweep:
         profile = self._profile
         if profile is None and (profile := layers.automatic_profile(self._document, hardware.counts())):
             profile = remembered if remembered in layers.named(self._document, "profiles") else profile
-        return self._document if profile is None else layers.with_named(
-            self._document, "profiles", profile
-        ), profile
+        if profile is None:
+            return self._document, None
+        return layers.with_named(self._document, "profiles", profile), profile
 
     def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
         document, profile = self._profiled(hardware, remembered)
@@ -139,6 +145,7 @@ class Sweep:
         profiled, profile = self._profiled(hardware, None)
         document = self._with_options(profiled)
         written, cases, problems = layers.named(document, "cases"), {}, list[Problem]()
+        problems += profile_problems(self._document) if written else []
         for name in written:
             expectations, found = read_expectations(name, written)
             try:

@@ -62,7 +62,7 @@ profiles:
       wikitext: {params: {wikitext: generated}}
       lambada: {params: {lambada: generated}}
 
-  # On 8 GPUs. The files are looked for under data/; give yours with --set.
+  # On 8 GPUs, with its files under data/. To move one case's: --set cases.NAME.params.data=PATH.
   full:
     resources: {device: gpu}
     params:

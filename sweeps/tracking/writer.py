@@ -13,6 +13,7 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from search_spaces.dotted import flatten
 from search_spaces.identity import point_name, show, stable_hash
 
+from ..curve import Objective
 from ..folder import SweepFolder, write_json
 from ..results import Results
 from ..study.record import StoredTrial
@@ -84,7 +85,7 @@ class Writer:
         self._parent = parent.info.run_id
         client.update_run(self._parent, "RUNNING")
         # Tags, since params cannot change and a sweep can.
-        objective = "{metric} ({mode}, at {at})".format(**manifest.objective)
+        objective = str(Objective(**manifest.objective))
         self._log(self._parent, tags={"objective": objective, "mlflow.note.content": "", **self._notes})
         client.log_dict(self._parent, manifest.settings, "settings.json")
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from sweeps import Sweep
-from tests.support import plan, refusal, sweep, write
+from tests.support import LOSS, plan, refusal, sweep, write
 
 from . import functions
 
@@ -39,6 +39,11 @@ def test_the_problems_of_all_cases_are_listed():
     assert "s.yaml:5: unknown key `rnaks`" in message
     assert "s.yaml:6: there is no other case `onee`.\nDid you mean `one`?" in message
     assert "s.yaml:6: unknown key `cases.two.expect.loss.tol`" in message
+
+
+def test_cases_may_supply_what_the_rest_of_the_file_lacks():
+    planned = plan(f"trainable: {functions.__file__}:descend\ncases: {{a: {{objective: {LOSS}}}}}")
+    assert (planned["trials"], len(planned["cases"]["a"]["trials"])) == ([], 1)
 
 
 RECIPES = [
