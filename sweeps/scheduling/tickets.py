@@ -126,4 +126,5 @@ def run_tickets(conductor: Conductor, plan: Plan, charter: Charter) -> None:
             trial_dirname_creator=lambda trial: trial.trial_id,
             raise_on_failed_trial=False,
             verbose=0,
+            progress_reporter=tune.CLIReporter(),  # the one for notebooks draws even when it is told not to
         )
