@@ -1,4 +1,4 @@
-"""Peak memory and random state, for whichever kind of device a rank has."""
+"""Precisions, peak memory and random state, for whichever kind of device a rank has."""
 
 import contextlib
 import resource
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def reset_peak_memory(device: torch.device) -> None:

@@ -20,6 +20,12 @@ class SpecialIds(NamedTuple):
     end: int | None
 
 
+def vocab_size(tokenizer: Tokenizer) -> int:
+    """The embeddings that it needs, which is more than its count of tokens where ids have gaps."""
+    ids: Iterable[int] = tokenizer.get_vocab().values()
+    return max(ids) + 1
+
+
 def read_vocabulary(path: Path) -> list[str]:
     """A token's id is its line number, so blank lines inside the file keep their place."""
     tokens = [line.strip(" \t") for line in read_text(path).rstrip("\n").split("\n")]

@@ -11,6 +11,7 @@ from deepspeed.pipe import PipelineModule
 
 from search_spaces.layouts import Layout
 
+from ...devices import DTYPES
 from ...models.hugging_face import Blueprint
 from ...params import TrainingParams
 from ..engine import Engine, Measure, Tensors, gather_on_first
@@ -18,7 +19,6 @@ from . import internals, stages, ulysses
 from .config import deepspeed_config
 
 _TAG = "deepspeed"
-_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def start(blueprint: Blueprint, params: TrainingParams, layout: Layout, device: str) -> Engine:
@@ -33,7 +33,7 @@ class DeepSpeedEngine(Engine):
     def __init__(self, blueprint: Blueprint, params: TrainingParams, layout: Layout, device: str) -> None:
         self.layout, self.length_multiple = layout, layout.context
         precision = params.precision_on(device, get_accelerator().is_bf16_supported())
-        self._model = blueprint.build(_DTYPES[precision])
+        self._model = blueprint.build(DTYPES[precision])
         if params.recompute:
             self._model.gradient_checkpointing_enable({"use_reentrant": False})
         module = self._split(blueprint)

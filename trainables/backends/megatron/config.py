@@ -4,15 +4,14 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch.nn import functional
 
 from search_spaces.layouts import Layout
 
+from ...devices import DTYPES
 from ...models.architecture import Architecture
 from ...params import TrainingParams
 
-_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _TANH_GELU = functools.partial(functional.gelu, approximate="tanh")
 _ACTIVATIONS = {
     "gelu": functional.gelu,
@@ -45,7 +44,7 @@ class Setup:
         return {
             "fp16": self.precision == "fp16",
             "bf16": self.precision == "bf16",
-            "params_dtype": _DTYPES[self.precision],
+            "params_dtype": DTYPES[self.precision],
         }
 
     def transformer(self) -> dict[str, Any]:
@@ -81,7 +80,7 @@ class Setup:
             else None,
             "context_parallel_size": layout.context,
             "sequence_parallel": layout.sequence,
-            "pipeline_dtype": _DTYPES[self.precision],
+            "pipeline_dtype": DTYPES[self.precision],
             # Batched sends of an interleaved pipeline are silently mismatched on gloo.
             "batch_p2p_comm": self.on_gpu and layout.virtual_pipeline == 1,
             "overlap_p2p_comm": self.on_gpu and layout.virtual_pipeline > 1,

@@ -67,7 +67,7 @@ class CausalLm(TrainingTask[LmParams]):
         """A split is a folder of labelled examples, or else one of the `streams`, which ranks cut up."""
         tokenizer, end = tokenising.for_language_model(tokenizer_folder, params.lowercase)
         tokenizer.save(str(into / "tokenizer.json"))
-        vocab_size = max(tokenizer.get_vocab().values()) + 1
+        vocab_size = tokenising.vocab_size(tokenizer)
         streams: dict[str, dict[str, Any]] = {}
 
         def write_stream(name: str, source: str, documents: list[Document]) -> None:

@@ -81,7 +81,7 @@ class PairClassification(TrainingTask[PairParams]):
                 json.dumps([classes[label] for label in split.labels] or split.ids)
             )
         tokenizer.save(str(into / "tokenizer.json"))
-        return {"vocab_size": max(tokenizer.get_vocab().values()) + 1, "pad_id": pad_id}
+        return {"vocab_size": tokenising.vocab_size(tokenizer), "pad_id": pad_id}
 
 
 def _examples(params: PairParams, cache: Path) -> Examples:

@@ -61,7 +61,7 @@ class ProcessReward(TrainingTask[RewardParams]):
                 )
                 raise InputError(Problem(cause, "Raise it.", ("params", "max_length")))
             write_labelled(into / name, examples[: params.eval_examples] if name == "dev" else examples)
-        return {"vocab_size": max(tokenizer.get_vocab().values()) + 1, "rewards": [ids[0] for ids in rewards]}
+        return {"vocab_size": tokenising.vocab_size(tokenizer), "rewards": [ids[0] for ids in rewards]}
 
 
 def _labelled(tokenizer: Tokenizer, solution: Solution, params: RewardParams) -> Labelled:
