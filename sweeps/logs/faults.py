@@ -1,0 +1,25 @@
+"""Recognises the failures that call for something other than a plain retry."""
+
+import re
+from typing import Literal
+
+Fault = Literal["memory", "port", "disk", "node"]
+
+OUT_OF_MEMORY = re.compile(
+    r"[Oo]ut of [Mm]emory|MemoryError|ResourceExhaustedError|[Cc]an(?:'t|not) allocate memory|oom[-_]kill"
+    r"|CUBLAS_STATUS_ALLOC_FAILED|std::bad_alloc|Memory not enough|memory isn't enough"
+)
+BROKEN_CONNECTION = re.compile(
+    r"Connection (?:reset|closed) by peer|Broken pipe|remote process exited|ncclRemoteError|NCCL communicator"
+)
+"""What a rank says when one of its peers has failed."""
+
+_FAULTS: dict[Fault, re.Pattern[str]] = {
+    "memory": OUT_OF_MEMORY,
+    "port": re.compile(r"EADDRINUSE|[Aa]ddress already in use"),
+    "disk": re.compile(r"No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing"),
+}
+
+
+def fault_of(error: str) -> Fault | None:
+    return next((fault for fault, pattern in _FAULTS.items() if pattern.search(error)), None)

@@ -1,0 +1,72 @@
+"""What a log format is, and the ways of writing numbers that formats share."""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from ..names import metric_name
+
+NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?))(?![\w:]|\.\d)"
+_PAIR = re.compile(
+    rf"(?<![\w/@.])([A-Za-z][\w/@.]{{0,80}}(?: [A-Za-z]\w{{0,30}})?)"
+    rf"(?: \([^()]{{0,40}}\))? *[:=] *({NUMBER})( ?%)?"
+)
+
+
+@dataclass
+class Reading:
+    """What one line says."""
+
+    metrics: dict[str, float] = field(default_factory=dict)
+    step: int | None = None
+    total: int | None = None
+    skipped: int = 0
+    """How many steps gave no loss because the optimiser skipped them."""
+    has_lost_loss: bool = False
+    """The format's own sign of a loss that is not finite."""
+
+    @classmethod
+    def of(cls, metrics: dict[str, float], total: int | None = None) -> "Reading":
+        """Takes the step out of `metrics`."""
+        return cls(metrics, whole(metrics.pop("step", None)), total)
+
+
+class Format(ABC):
+    """Reads one file, a line at a time."""
+
+    name: str
+    mark: str
+    """A pattern that every line of interest has. It only spares the others a closer look."""
+
+    @abstractmethod
+    def read(self, line: str) -> list[Reading]: ...
+
+    def close(self) -> list[Reading]:
+        """What was being held back."""
+        return []
+
+
+def whole(value: float | None) -> int | None:
+    return int(value) if value is not None and math.isfinite(value) and value >= 0 else None
+
+
+def pairs(text: str) -> dict[str, float]:
+    """The numbers that are written as `name: 1` or `name=1`. A percentage becomes a fraction.
+
+    >>> pairs("loss: 0.5, learning rate: 1e-3, acc (higher is better) = 75 %, time: 0:01:05")
+    {'loss': 0.5, 'learning_rate': 0.001, 'accuracy': 0.75}
+    """
+    return {
+        metric_name(name): float(number) / (100 if percent else 1)
+        for name, number, percent in _PAIR.findall(text)
+    }
+
+
+def numbers_of(values: dict[object, object]) -> dict[str, float]:
+    """The entries that are numbers, or text that spells one."""
+    return {
+        metric_name(str(name)): float(str(value))
+        for name, value in values.items()
+        if re.fullmatch(NUMBER, str(value))
+    }

@@ -1,0 +1,35 @@
+"""One name for each metric, whatever a log calls it."""
+
+import functools
+import re
+
+_NAMES = {
+    "lm_loss": "loss",
+    "lr": "learning_rate",
+    "acc": "accuracy",
+    "elapsed_time_per_iteration_ms": "ms_per_iter",
+    "interval_samples_per_second": "samples_per_second",
+    "samples_sec": "samples_per_second",
+    "throughput_per_gpu_tflop_s_gpu": "tflops",
+    "interval_tokens_per_second_per_device": "tokens_per_s_per_device",
+    "number_of_skipped_iterations": "skipped",
+    "progress_or_epoch": "epoch",
+    "global_step": "step",
+    "iteration": "step",
+    "iter": "step",
+}
+_ALSO = {"eval_accuracy": "accuracy", "eval_acc": "accuracy", "val_loss": "eval_loss"}
+
+
+@functools.lru_cache(maxsize=4096)
+def metric_name(written: str) -> str:
+    """
+    >>> metric_name("lm loss"), metric_name("max_memory_reserved(GB)"), metric_name("eval/F1")
+    ('loss', 'max_memory_reserved_gb', 'eval_f1')
+    """
+    name = re.sub(r"[^\w@.]+", "_", written).strip("_").lower()
+    return _NAMES.get(name, name)
+
+
+def with_synonyms(metrics: dict[str, float]) -> dict[str, float]:
+    return {_ALSO[name]: value for name, value in metrics.items() if name in _ALSO} | metrics
