@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 
-.PHONY: setup run test test-all lint bench lock
+.PHONY: setup run test test-all chaos lint bench lock
 
 setup: .venv/installed
 
@@ -20,8 +20,19 @@ run: setup
 test: setup
 	$(BIN)/python -m pytest -m 'not heavy' $(ARGS)
 
-test-all: setup
+test-all: setup .venvs/installed
 	$(BIN)/python -m pytest $(ARGS)
+
+# What the heavy tests need besides: Debian's browser and database, and a venv for each of two launchers.
+.venvs/installed:
+	command -v chromium && ls /usr/lib/postgresql/*/bin/initdb || \
+	  { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium postgresql iproute2; }
+	$(PYTHON) -m venv .venvs/paddle && .venvs/paddle/bin/pip install --quiet paddlepaddle==3.3.1 setuptools
+	$(PYTHON) -m venv .venvs/mindspore && .venvs/mindspore/bin/pip install --quiet mindspore==2.10.0
+	touch $@
+
+chaos: setup
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -30,7 +41,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
-	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Pins what is installed. torch loses its build label and its CUDA libraries are left out, so any build fits.
 lock:

@@ -1,12 +1,13 @@
 """A plan as a table."""
 
+import shlex
 from typing import Any
 
 from rich.filesize import decimal
 
 from sweeps.results import show
 
-from .terminal import console, table
+from .terminal import console, duration, table
 
 _MAX_ROWS = 200
 
@@ -47,9 +48,23 @@ def print_plan(plan: dict[str, Any]) -> None:
             listing.add_row(name, str(len(case["trials"]) + case["to_sample"]), ", ".join(map(str, ranks)))
         out.print("\nFor `sweep check`:")
         out.print(listing)
+    if trials and "command" in trials[0]:
+        out.print(f"\nThe first trial runs: {' '.join(map(_quoted, trials[0]['command']))}", soft_wrap=True)
+    if estimate := plan["estimate"]:
+        out.print(
+            f"\nFrom a probe of {estimate['probed']} trials: about {duration(estimate['seconds'])} on "
+            f"{estimate['gangs']} gangs at once, {estimate['device_hours']:.3g} device-hours "
+            f"({estimate['unpruned_device_hours']:.3g} without pruning), and up to "
+            f"{decimal(estimate['disk_bytes'])} of checkpoints.",
+            soft_wrap=True,
+        )
     for note in dict.fromkeys(note for one in (plan, *plan["cases"].values()) for note in one["notes"]):
         out.print(f"\nNote: {note}", soft_wrap=True)
 
 
 def _memory(trial: dict[str, Any]) -> list[str]:
     return [decimal(sum(trial["memory"].values()))] if trial["memory"] else []
+
+
+def _quoted(word: str) -> str:
+    return shlex.quote(word) if not word or any(map(str.isspace, word)) else word

@@ -1,12 +1,17 @@
 """The ranking of a sweep, as a table or as CSV, and what to type next."""
 
+import csv
+import re
 import shlex
 import sys
 from collections import Counter
 
 from sweeps.results import Results, show
+from sweeps.results.insights import evidence
 
-from .terminal import STYLES, console, duration, number, table
+from .answer import against_majority
+from .terminal import STYLES, console, duration, harmless, number, table
+from .verdict import print_verdict
 
 _MAX_ERRORS = 3
 
@@ -35,6 +40,8 @@ def print_ranking(results: Results, limit: int | None = None) -> None:
     lines = ["", f"{', '.join(f'{count} {state}' for state, count in states.items()) or 'No trials yet'}."]
     if any(trial.score is not None and trial.state != "completed" for trial in results.trials):
         lines[-1] += " A score in brackets is from part of the schedule."
+    waits = Counter(trial.waiting_for for trial in results.trials if trial.waiting_for)
+    lines += [f"{count} waiting for {reason}." for reason, count in waits.items()]
     errors = {trial.error.splitlines()[0]: trial for trial in results.trials if trial.error}
     failures = [trial for trial in errors.values() if trial.state == "failed"]
     lines += [f"Trial {trial.id} failed: {trial.error}" for trial in failures[:_MAX_ERRORS]]
@@ -42,18 +49,23 @@ def print_ranking(results: Results, limit: int | None = None) -> None:
         lines.append(
             f"Best: {best.name}, with {results.objective.metric} {number(best.score)} (trial {best.id})."
         )
+        if (compared := against_majority(results)) and not compared[1]:
+            lines.append(compared[0])
     elif all(trial.is_finished for trial in results.trials):
         lines.append("No trial completed.")
     out.print("\n".join([*lines, *results.notes]), soft_wrap=True)
+    if verdict := evidence(results):
+        print_verdict(verdict, limit)
 
 
 def print_next_steps(results: Results, program: str) -> None:
     folder = shlex.quote(str(results.dir))
     steps = {f"{program} ui {folder}": "compare the trials in MLflow"}
-    if best := results.best:
-        steps[f"{program} logs {folder} {best.id}"] = "the best trial's log"
-        steps[f"ls {shlex.quote(str(results.dir / best.dir.parent.name / best.id))}"] = "its files"
-    steps[f"{program} results {folder} --csv"] = "every trial with its metrics"
+    steps[f"{program} report {folder}"] = "curves and heat maps, in one HTML file"
+    if results.best:
+        steps[f"{program} confirm {folder}"] = "is the win real? Reruns the best on fresh seeds"
+        steps[f"{program} export {folder}"] = "the best trial's model"
+    steps[f"{program} logs {folder}"] = "what the best trial printed"
     lines = [f"  {command.ljust(max(map(len, steps)))}  # {purpose}" for command, purpose in steps.items()]
     if any(trial.state == "failed" for trial in results.trials):
         lines.append("To try the failed trials again, add `--retry-failed` to the command.")
@@ -61,4 +73,18 @@ def print_next_steps(results: Results, program: str) -> None:
 
 
 def print_csv(results: Results) -> None:
-    results.to_pandas().convert_dtypes().to_csv(sys.stdout, index=False, lineterminator="\n")
+    rows = results._rows()
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows([map(_cell, names), *([_cell(row.get(name)) for name in names] for row in rows)])
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    if isinstance(value, str):
+        return harmless(
+            f"'{value}" if re.match(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]", value) else value
+        )
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)
+    return show(value) if isinstance(value, list | dict) else value

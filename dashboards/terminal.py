@@ -1,6 +1,8 @@
 """The console and the table style that all terminal output shares."""
 
+import re
 import sys
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -8,12 +10,24 @@ from rich.table import Table
 
 STYLES = {"completed": "green", "running": "cyan", "pruned": "dim", "diverged": "yellow", "failed": "red"}
 
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    """Control characters are spelt out, so that user text cannot move the cursor or retitle the window."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+class _Console(Console):
+    def render_str(self, text: str, **options: Any) -> Any:
+        return super().render_str(harmless(text), **options)
+
 
 def console(stderr: bool = False) -> Console:
     """User text is never read as markup, and piped lines are never wrapped."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 10_000
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
 def table(*headers: str) -> Table:

@@ -1,4 +1,4 @@
-"""The expressions of `where` and `when`: arithmetic and comparisons, interpreted without `eval`."""
+"""The expressions of `where`, `when` and `${...}`: arithmetic and comparisons, interpreted without `eval`."""
 
 import ast
 import math
@@ -11,6 +11,8 @@ MAX_LENGTH = 500
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
+    "int": int,
+    "round": round,
     "min": min,
     "max": max,
     "sqrt": math.sqrt,
@@ -51,7 +53,7 @@ class ExpressionError(ValueError):
 
 
 class Expression:
-    """A condition over dotted names.
+    """A condition or a value over dotted names.
 
     >>> Expression("lr * epochs < 1e-3").holds({"lr": 1e-4, "epochs": 3})
     True
@@ -69,8 +71,11 @@ class Expression:
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         """Whether the condition is true. `values` must have every one of `names`."""
+        return bool(self.value(values))
+
+    def value(self, values: Mapping[str, Any]) -> Any:
         try:
-            return bool(self._evaluate(values))
+            return self._evaluate(values)
         except (ArithmeticError, TypeError, ValueError) as error:
             given = ", ".join(f"{name}={values[name]!r}" for name in sorted(self.names))
             raise ExpressionError(

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-RUNGS = tuple(range(10, 100, 10))
+RUNGS = (5, *range(10, 100, 10))
 """Where trials are compared, in percent of each trial's own schedule."""
 
 MAX_SKIPPED = 50

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from .redaction import redacted
+
 Key = tuple[str | int, ...]
 
 MAX_SHOWN = 30
@@ -21,17 +23,17 @@ class Problem:
     """The setting that it concerns, from which the place is looked up."""
     place: str = ""
     """`file:line`, or the option that set the value."""
-    kind: Literal["error", "misfit", "absent", "download", "note"] = "error"
+    kind: Literal["error", "misfit", "absent", "notice", "note"] = "error"
     """A `misfit` excludes its point when layouts are searched. What is `absent` from this machine is a
-    note in a plan and an error in a run. A `download` is announced. A `note` is kept with the results."""
+    note in a plan and an error in a run. A `notice` is only shown. A `note` is kept with the results."""
 
     @property
     def is_harmless(self) -> bool:
-        return self.kind in ("download", "note")
+        return self.kind in ("notice", "note")
 
     def __str__(self) -> str:
         head = f"{self.place}: {self.cause}." if self.place else f"{self.cause}."
-        return f"{head}\n{self.fix}" if self.fix else head
+        return redacted(f"{head}\n{self.fix}" if self.fix else head)
 
 
 class InputError(ValueError):

@@ -8,15 +8,19 @@ import os
 import socket
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from .curve import Report
 from .errors import InputError, Problem
+from .logs.lines import clean
 
 FORMAT = 1
+
+_TAIL_LINES = 12
+_WHOLE_SWEEP = "sweep"
 
 
 @dataclass
@@ -33,6 +37,12 @@ class Manifest:
     """What a reader of the results must know, such as that the data is generated."""
     settings: dict[str, Any]
     format: int = FORMAT
+    uid: str = ""
+    """Tells its runs from those of other sweeps on a shared MLflow server or database."""
+    source: dict[str, Any] = field(default_factory=dict)
+    """The sweep `file`, if there is one, and the `folder` that trials run in."""
+    baselines: dict[str, float] = field(default_factory=dict)
+    """By metric, what always answering with the majority class would score."""
 
 
 class TrialFolder:
@@ -41,13 +51,14 @@ class TrialFolder:
         self.config = path / "config.json"
         self.reports = path / "metrics.jsonl"
         self.artifacts = path / "artifacts"
-        self.checkpoints = path / "checkpoints"
+        self.output = path / "output"
+        """A command's `${trial_dir}`. It is apart from our files, whose names a script may use too."""
 
     def log(self, rank: int) -> Path:
         return self.path / f"rank-{rank}.log"
 
-    def checkpoint(self, step: int) -> Path:
-        return self.checkpoints / f"step-{step}"
+    def launcher_log(self, node: int) -> Path:
+        return self.path / f"launcher-{node}.log"
 
     def append_reports(self, reports: Iterable[Report]) -> None:
         with self.reports.open("a", encoding="utf-8") as file:
@@ -55,8 +66,8 @@ class TrialFolder:
                 metrics = {name: n if math.isfinite(n) else str(n) for name, n in report.metrics.items()}
                 file.write(json.dumps(vars(report) | {"metrics": metrics}) + "\n")
 
-    def read_reports(self, offset: int = 0) -> tuple[list[Report], int]:
-        """The whole reports from byte `offset` on, and the offset after them."""
+    def read_reports(self, offset: int = 0, containing: str = "") -> tuple[list[Report], int]:
+        """The whole reports from byte `offset` on, and the offset after them. `containing` names a metric."""
         try:
             with self.reports.open("rb") as file:
                 file.seek(offset)
@@ -64,15 +75,19 @@ class TrialFolder:
         except FileNotFoundError:
             return [], offset
         data = data[: data.rfind(b"\n") + 1]
-        rows = map(json.loads, data.splitlines())
+        mark = json.dumps(containing).encode() if containing else b""
+        rows = (json.loads(line) for line in data.splitlines() if mark in line)
         reports = [
             Report(**row | {"metrics": {name: float(n) for name, n in row["metrics"].items()}})
             for row in rows
         ]
         return reports, offset + len(data)
 
-    def keep_reports(self, count: int) -> None:
-        """Drops all but the first `count` reports."""
+    def keep_reports(self, count: int | None) -> None:
+        """Drops all but the first `count` reports, or with None only a torn one."""
+        if count is None:
+            drop_torn_line(self.reports)
+            return
         with self.reports.open("a+b") as file:
             file.seek(0)
             for _ in range(count):
@@ -92,6 +107,11 @@ class SweepFolder:
         self.mlflow = self.path / "mlflow"
         self.mlflow_runs = self.mlflow / "runs.json"
         self.driver_log = self.path / "driver.log"
+        self.setup_log = self.path / "setup.log"
+        self.activity = self.path / "activity.json"
+        self.confirmation = self.path / "confirm"
+        self.verdict = self.confirmation / "verdict.json"
+        self._requests = self.path / "requests"
         self._lock = self.path / "sweep.lock"
 
     @property
@@ -133,6 +153,7 @@ class SweepFolder:
             if not any(_try_lock(file.fileno(), fcntl.LOCK_EX, pause) for pause in (0, 0.1, 0.4)):
                 cause = f"{self.shown} is in use by {self._lock.read_text() or 'another run'}"
                 raise InputError(Problem(cause, "Wait for it to end, or choose another folder with `--dir`."))
+            self.take_requests()  # they were meant for an earlier run
             file.truncate(0)
             file.write(f"process {os.getpid()} on {socket.gethostname()}")
             file.flush()
@@ -140,6 +161,17 @@ class SweepFolder:
                 yield
             finally:
                 file.truncate(0)
+
+    def request_stop(self, trial_id: str | None) -> None:
+        """Asks the running driver to stop a trial, or with None the whole sweep."""
+        self._requests.mkdir(exist_ok=True)
+        (self._requests / (trial_id or _WHOLE_SWEEP)).touch()
+
+    def take_requests(self) -> list[str | None]:
+        requests = list(self._requests.glob("*"))
+        for request in requests:
+            request.unlink(missing_ok=True)
+        return [None if request.name == _WHOLE_SWEEP else request.name for request in requests]
 
     def is_locked(self) -> bool:
         try:
@@ -170,6 +202,23 @@ def write_json(path: Path, value: Any) -> None:
     draft = path.with_name(f".{path.name}.new")
     draft.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
     draft.replace(path)
+
+
+def read_json(path: Path) -> Any:
+    """For a file that can be made again: one that is missing or damaged reads as empty."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def tail(log: Path) -> str:
+    with contextlib.suppress(OSError), log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 4000))
+        lines = [clean(line) for line in file.read().decode(errors="replace").splitlines() if line.strip()]
+        if lines:
+            return "\n".join([f"The end of {log}:", *(f"  {line}" for line in lines[-_TAIL_LINES:])])
+    return ""
 
 
 def drop_torn_line(path: Path) -> None:

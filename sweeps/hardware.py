@@ -2,9 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from search_spaces.layouts import Layout
 
 Resources = dict[str, float]
 """Amounts under Ray's names: `CPU`, `GPU` and `NPU`."""
+
+
+class Shape(NamedTuple):
+    """A gang's ranks, and the nodes that share them evenly."""
+
+    ranks: int
+    nodes: int = 1
 
 
 @dataclass(frozen=True)
@@ -28,8 +38,18 @@ class Hardware:
         """The most devices of this kind that one node has."""
         return int(max((node.get(device.upper(), 0) for node in self.nodes), default=0))
 
+    def shape(self, device: str, layout: Layout, cpus_per_rank: float) -> Shape | None:
+        """On as few nodes as hold it, with each tensor group inside one. None if it does not fit."""
+        each = cpus_per_rank if device == "cpu" else 1
+        for nodes in range(1, len(self.nodes) + 1):
+            ranks, rest = divmod(layout.ranks, nodes)
+            able = sum(node.get(device.upper(), 0) >= ranks * each for node in self.nodes)
+            if not rest and not ranks % layout.tensor and able >= nodes:
+                return Shape(layout.ranks, nodes)
+        return Shape(layout.ranks) if device == "cpu" else None
+
     def gang(self, device: str, ranks: int, cpus_per_rank: float) -> Resources:
-        """What a gang reserves. CPU ranks may outnumber the cores, and then share all of a node's."""
+        """What a gang reserves on each node. CPU ranks may outnumber the cores, and then share them."""
         if device == "cpu":
             return {"CPU": _reservable(min(ranks * cpus_per_rank, max(self.per_node("cpu"), 1)))}
         name = device.upper()

@@ -1,11 +1,12 @@
 """The Python API."""
 
+import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from .checking.expectations import Expectation, read_expectations
+from .checking.selection import Case, read_cases
 from .errors import InputError, Problem
 from .file import layers, reading
 from .file.document import Document
@@ -17,7 +18,6 @@ from .results import Results
 from .scheduling import cluster
 
 if TYPE_CHECKING:
-    from .checking.cases import CaseResult
     from .driver.observer import Observer
 
 
@@ -25,7 +25,8 @@ class Sweep:
     """A search over the parameters of a trainable. It takes the keys of a sweep file.
 
     `trainable` may also be a function of one `Trial`, `search["sampler"]` an Optuna sampler, and `prune` an
-    Optuna pruner. The keys are checked by `plan` and `run`, which raise InputError.
+    Optuna pruner. `space` may be a function of an Optuna trial.
+    The keys are checked by `plan` and `run`, which raise InputError.
 
     >>> def train(trial):
     ...     trial.report({"loss": (trial.params["x"] - 2) ** 2})
@@ -40,6 +41,7 @@ class Sweep:
         self._options: list[str] = []
         self._cwd = Path.cwd()
         self._notes: list[str] = []
+        self._dir: Path | None = None
 
     @classmethod
     def from_file(
@@ -56,11 +58,14 @@ class Sweep:
             sweep._notes.append(f"There is no file {path} here, so this is the bundled recipe {file}.")
         return sweep
 
-    def plan(self) -> dict[str, Any]:
-        """Checks the sweep and lists its trials, as `sweep plan --json` does. Starts nothing."""
+    def plan(self, *, probe: bool = False) -> dict[str, Any]:
+        """Checks the sweep and lists its trials, as `sweep plan --json` does.
+
+        It starts nothing, unless `probe` has it run a few steps of a few trials for an `estimate`.
+        """
         hardware = cluster.find_hardware()
-        cases = self._cases(hardware, to_run=False)
-        listed = {name: case.to_json() for name, (case, _) in cases.items()}
+        cases = self._case_plans(hardware, self._cases(hardware), to_run=False)
+        listed = {name: case.to_json() for name, case in cases.items()}
         try:
             plan = self._plan(hardware, remembered=None, to_run=False).to_json()
         except InputError:
@@ -68,7 +73,11 @@ class Sweep:
                 raise
             # Every case is sound, so the rest of the file is only their common part.
             plan = next(iter(listed.values())) | {"trials": [], "to_sample": 0, "excluded": []}
-        return plan | {"notes": [*self._notes, *plan["notes"]], "cases": listed}
+        if probe:
+            from .driver.estimate import estimate
+
+            plan["estimate"] = estimate(self._plan(hardware, remembered=None, to_run=True))
+        return {"estimate": None} | plan | {"notes": [*self._notes, *plan["notes"]], "cases": listed}
 
     def run(
         self,
@@ -91,6 +100,27 @@ class Sweep:
 
         return self._run(dir, address, on_change, retry_failed, PlainObserver())
 
+    def confirm(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        top: int = 3,
+        seeds: int = 5,
+        address: str | None = None,
+    ) -> dict[str, Any]:
+        """Runs the best trials again on fresh seeds, and returns what `sweep confirm --json` prints.
+
+        `dir` is by default the folder of the last `run`.
+        """
+        from .decision.confirm import confirm
+        from .driver.observer import PlainObserver
+
+        trainable = self._document.tree.get("trainable")
+        with cluster.connected(address):
+            folder = dir or self._dir or self._plan(cluster.find_hardware(), None, to_run=False).default_dir
+            function = trainable if callable(trainable) else None
+            return confirm(Results.load(folder), top, seeds, PlainObserver(), function=function)
+
     def _run(
         self,
         dir: str | os.PathLike[str] | None,
@@ -110,21 +140,8 @@ class Sweep:
             folder.read_manifest()  # refuses a newer format before anything is written
             from .driver.run import run_plan
 
-            return run_plan(plan, folder, on_change, retry_failed, observer)
-
-    def _check(self, dir: Path | None, observer: "Observer") -> list["CaseResult"]:
-        cases = self._cases(cluster.find_hardware(), to_run=True)
-        if not cases:
-            fix = "Name them under `cases`, each with its overrides and what it `expect`s."
-            raise InputError(
-                *self._document.placed([Problem("there are no cases to check", fix, ("cases",))])
-            )
-        for note in self._notes:
-            observer.note(note)
-        from .checking.cases import run_cases
-
-        first, _ = next(iter(cases.values()))
-        return run_cases(cases, dir or Path(f"{first.default_dir}-check"), observer)
+            self._dir = folder.path
+            return run_plan(plan, folder, observer, on_change, retry_failed)
 
     def _profiled(self, hardware: Hardware, remembered: str | None) -> tuple[Document, str | None]:
         profile = self._profile
@@ -140,22 +157,32 @@ class Sweep:
             self._with_options(document), profile, hardware, profile_problems(self._document), to_run
         )
 
-    def _cases(self, hardware: Hardware, to_run: bool) -> dict[str, tuple[Plan, dict[str, Expectation]]]:
-        """Each case's plan and expectations. Raises InputError with the problems of them all."""
+    def _cases(self, hardware: Hardware) -> dict[str, Case]:
+        """Raises InputError with the problems of them all."""
+        document = self._with_options(self._profiled(hardware, None)[0])
+        cases, problems = read_cases(layers.named(document, "cases"))
+        if problems:
+            self._case_plans(hardware, cases, to_run=False, known=problems)
+        return cases
+
+    def _case_plans(
+        self, hardware: Hardware, names: Iterable[str], to_run: bool, known: Iterable[Problem] = ()
+    ) -> dict[str, Plan]:
+        """A case needs no objective, since its expectations name the metrics that count."""
         profiled, profile = self._profiled(hardware, None)
-        document = self._with_options(profiled)
-        written, cases, problems = layers.named(document, "cases"), {}, list[Problem]()
-        problems += profile_problems(self._document) if written else []
-        for name in written:
-            expectations, found = read_expectations(name, written)
+        document, plans, problems = self._with_options(profiled), {}, list(known)
+        for name in names:
+            case = self._with_options(layers.with_named(document, "cases", name))
+            case.tree.setdefault("objective", {"metric": "loss", "mode": "min"})
             try:
-                case = self._with_options(layers.with_named(document, "cases", name))
-                cases[name] = make_plan(case, profile, hardware, found, to_run), expectations
+                plans[name] = dataclasses.replace(
+                    make_plan(case, profile, hardware, [], to_run), needs_score=False
+                )
             except InputError as error:
                 problems += error.problems
-        if problems:
+        if problems := problems + (profile_problems(self._document) if plans or problems else []):
             raise InputError(*document.placed(problems))
-        return cases
+        return plans
 
     def _with_options(self, document: Document) -> Document:
         for option in self._options:

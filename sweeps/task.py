@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -25,6 +25,17 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Trunk:
+    """The start of a trial's schedule, which trials that differ only in length have in common."""
+
+    family: str
+    """The same for all of them."""
+    shared: float
+    """How far this trial's schedule does not depend on its length."""
+    total: float
+
+
+@dataclass(frozen=True)
 class Prepared:
     """What was made ready for a trial before its ranks start."""
 
@@ -32,6 +43,10 @@ class Prepared:
     """Handed to `Task.train` on every rank."""
     fingerprint: dict[str, str]
     """What the result depends on besides the parameters, under names that the user will understand."""
+    trunk: Trunk | None = None
+    """In steps."""
+    baselines: dict[str, float] = field(default_factory=dict)
+    """By metric, what always answering with the majority class would score."""
 
 
 def misfit_problem(misfit: Misfit) -> Problem:
@@ -61,6 +76,14 @@ class Task(ABC, Generic[P]):
     @abstractmethod
     def memory(self, params: P, target: Target) -> dict[str, int] | None:
         """An estimate of the fullest rank's bytes by kind, if the model's sizes are known here."""
+
+    @abstractmethod
+    def smaller_passes(self, params: P, target: Target) -> Iterator[dict[str, Any]]:
+        """Changes to the parameters that keep the global batch, and each need less memory than the last."""
+
+    @abstractmethod
+    def trunk(self, params: P) -> tuple[Trunk, bool]:
+        """In epochs or steps, and whether it is shared. If it is not, it is the one that `wsd` would give."""
 
     @abstractmethod
     def environment(self, target: Target) -> dict[str, str]:

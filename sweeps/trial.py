@@ -37,6 +37,8 @@ class Trial:
     objective: Objective
     _deliver: Callable[[Report, Save | None], None] = field(repr=False)
     _step: int = 0
+    _stops: tuple[int, ...] = ()
+    """Steps at which another trial branches off."""
 
     def report(
         self,
@@ -48,7 +50,7 @@ class Trial:
     ) -> None:
         """Records metrics. Every rank calls it, at the same steps.
 
-        When the trial is pruned, diverged or interrupted, it ends the function on all ranks by an exception.
+        When the trial is to stop or pause, it ends the function on all ranks by an exception.
 
         Args:
             metrics: Numbers by name. For each name, the lowest rank that gives it counts.
@@ -72,7 +74,8 @@ class Trial:
 
     def should_evaluate(self, step: int, total: int) -> bool:
         """True at each rung, where trials are compared, and at the last step."""
-        return step >= total or rungs_reached(step, total) != rungs_reached(step - 1, total)
+        is_rung = rungs_reached(step, total) != rungs_reached(step - 1, total)
+        return is_rung or step >= total or step in self._stops
 
 
 def _whole(name: str, value: Any) -> int:

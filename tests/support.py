@@ -1,6 +1,12 @@
 """What several test modules share."""
 
+import contextlib
+import functools
 import json
+import os
+import shutil
+import signal
+import socket
 import subprocess
 import sys
 import textwrap
@@ -14,9 +20,11 @@ import pytest
 from search_spaces.layouts import Layout
 from sweeps import InputError, Sweep
 from sweeps.curve import Curve, Objective, Report
+from sweeps.gangs.host import Host, Place
 from sweeps.gangs.leader import Leader
 from sweeps.gangs.messages import Assignment, AtRung, Charter, Ended, Order, Placed, Saved
 from sweeps.planning.trainables import GivenFunction
+from sweeps.storage.stores import FolderStore
 
 ROOT = Path(__file__).resolve().parent.parent
 SWEEP = str(Path(sys.executable).with_name("sweep"))
@@ -47,6 +55,56 @@ def write_rows(path, rows):
 
 def sweep(*arguments, program=(SWEEP,), **options):
     return subprocess.run([*program, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+@functools.cache
+def _may_isolate():
+    return bool(shutil.which("unshare") and shutil.which("ip")) and not subprocess.call(
+        ["unshare", "--net", "true"]
+    )
+
+
+def isolated(*command):
+    """The command in a network namespace that has only loopback. Launchers listen on every interface."""
+    if not _may_isolate():
+        pytest.skip("needs iproute2 and the right to make a network namespace")
+    return ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *map(str, command)]
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """A process in the background, which is ended with all that it started."""
+    with subprocess.Popen(list(map(str, command)), start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(psutil.Error, ProcessLookupError):
+                descendants = psutil.Process(process.pid).children(recursive=True)
+                os.killpg(process.pid, signal.SIGKILL)
+                for descendant in descendants:
+                    with contextlib.suppress(psutil.Error):
+                        descendant.kill()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def processes_in(folder):
+    """Those whose working folder is in there, but for this one."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.pid != os.getpid() and Path(process.cwd()).is_relative_to(Path(folder).absolute()):
+                found.append(process)
+    return found
+
+
+def holders_of(secret, folder):
+    return [
+        file for file in Path(folder).rglob("*") if file.is_file() and secret.encode() in file.read_bytes()
+    ]
 
 
 def plan(text, *options, profile=None):
@@ -118,12 +176,15 @@ class Outcome:
 class Gang:
     """Real rank processes under their leader, with the test in the place of Ray and the driver."""
 
-    def __init__(self, trainable, size, folder, **charter):
+    def __init__(self, trainable, size, folder, device="cpu", **charter):
         entry = GivenFunction(trainable).entry() if callable(trainable) else trainable
         defaults = {"silence": 0, "grace": 30, "checkpoint_every": 1e9, "keeps_final": False, "env": {}}
         self.size, self.folder, self.count = size, Path(folder).absolute(), 0
-        charter = Charter(entry, "cpu", str(self.folder), waits_at_rungs=True, **defaults | charter)
-        self.leader = Leader(charter, size, cores=1)
+        self.store = FolderStore(self.folder / "store")
+        charter = Charter(
+            entry, device, str(self.folder), waits_at_rungs=True, store=self.store, **defaults | charter
+        )
+        self.leader = Leader(charter, [Host(charter, Place(size, cores=1))])
 
     def __enter__(self):
         return self

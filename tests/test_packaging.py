@@ -1,6 +1,7 @@
 """The installed product, away from the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -20,7 +21,7 @@ def test_the_lock_leaves_the_build_of_torch_open():
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo(source, tmp_path):
+def test_an_installed_copy_runs_the_demo_or_the_readmes_first_sweep(source, tmp_path):
     """The dependencies are borrowed from this environment, but not its link to the checkout."""
     if source == "wheel":
         subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT], check=True)
@@ -33,6 +34,14 @@ def test_an_installed_copy_runs_the_demo(source, tmp_path):
     (site,) = venv.glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    if source == "wheel":
+        commands = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+        done = sweep("-ec", commands, program=["sh"], env=env | {"PATH": f"{venv / 'bin'}:{env['PATH']}"})
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert re.search(r"(A tie|A clear winner): over 5 seeds.*'label': '1'", done.stdout, re.DOTALL), (
+            done.stdout
+        )
+        return
     done = sweep("run", "afqmc.yaml", program=[venv / "bin/sweep"], env=env)
     assert done.returncode == 0, done.stderr
     assert f"bundled recipe {site}" in done.stderr

@@ -50,6 +50,8 @@ class Loop:
             self._restore(self._trial.restore_dir)
         if not schedule.total:
             self._report(self._evaluate(), step=1, total=1)
+        elif self._step == schedule.total and params.save_model:  # `sweep export` starts here
+            self._report(self._evaluate(), self._step, self._step)
         batches: list[Array] = []
         while self._step < schedule.total:
             began = time.perf_counter()
@@ -88,7 +90,9 @@ class Loop:
             "tokens_per_second": self._tokens / self._seconds,
             "epoch": step / self._schedule.steps_per_epoch,
         }
-        self._losses, self._samples, self._tokens, self._seconds = [], 0, 0, 0.0
+        self._samples, self._tokens, self._seconds = 0, 0, 0.0
+        if step % params.log_interval == 0:  # and only there, so that an evaluation changes no later mean
+            self._losses = []
         self._report(metrics | (self._evaluate() if evaluates else {}), step, total, outcome.skipped)
 
     def _report(self, metrics: dict[str, float], step: int, total: int, skipped: bool = False) -> None:
@@ -117,12 +121,17 @@ class Loop:
         return False
 
     def _save(self, folder: Path) -> None:
-        state = {"step": self._step, "best": self._best, "random": devices.random_state(self._engine.device)}
+        state = {
+            "step": self._step,
+            "best": self._best,
+            "losses": self._losses,
+            "random": devices.random_state(self._engine.device),
+        }
         self._engine.save(folder)
         torch.save(state, folder / f"loop-{self._trial.rank}.pt")
 
     def _restore(self, folder: Path) -> None:
         self._engine.load(folder)
         state = torch.load(folder / f"loop-{self._trial.rank}.pt", weights_only=True)
-        self._step, self._best = state["step"], state["best"]
+        self._step, self._best, self._losses = state["step"], state["best"], state.get("losses", [])
         devices.set_random_state(self._engine.device, state["random"])

@@ -1,24 +1,30 @@
-"""Runs the cases of a file, each as a sweep of its own, on one cluster."""
+"""Runs the cases of a check, each as a sweep of its own, as many at once as the devices hold."""
 
+import contextlib
 import itertools
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..driver.conductor import Conductor
+from ..driver.driver_log import logging_to
+from ..driver.interrupts import Interrupts
 from ..driver.observer import Observer
-from ..driver.run import run_plan
+from ..driver.run import opened, set_up
 from ..errors import InputError
 from ..folder import SweepFolder
 from ..planning.plan import Plan
+from ..results import Results, TrialResult
 from ..scheduling import cluster
-from .expectations import Expectation, unmet
+from .baselines import Baselines
+from .expectations import BASELINE, findings
+from .selection import Case
 
 
 @dataclass
 class CaseResult:
     name: str
-    dir: Path
+    dir: Path | None = None
     seconds: float = 0.0
     metrics: dict[str, float] = field(default_factory=dict)
     """Those of its best trial."""
@@ -26,35 +32,132 @@ class CaseResult:
     """Why it failed to run."""
     failures: list[str] = field(default_factory=list)
     """The expectations that it did not meet."""
+    improvements: list[str] = field(default_factory=list)
+    skipped: str | None = None
 
     @property
-    def passed(self) -> bool:
-        return not (self.error or self.failures)
+    def has_failed(self) -> bool:
+        return bool(self.error or self.failures)
+
+
+class _CaseObserver:
+    """Several cases run at once, so each line names its own."""
+
+    def __init__(self, name: str, observer: Observer) -> None:
+        self._name, self._observer = name, observer
+
+    def note(self, text: str) -> None:
+        self._observer.note(f"{self._name}: {text}")
+
+    def begin(self, results: Results) -> None:
+        pass
+
+    def update(self, trial: TrialResult) -> None:
+        if trial.is_finished:
+            self.note(f"{trial.name} {trial.outcome}" if trial.point else trial.outcome)
+
+    def page(self, results: Results) -> None:
+        return None
+
+
+class _Matrix:
+    def __init__(
+        self, plans: Mapping[str, Plan], cases: Mapping[str, Case], folder: Path, observer: Observer
+    ) -> None:
+        self._plans, self._cases, self._folder, self._observer = plans, cases, folder, observer
+        self._waiting = list(plans)
+        self._open: dict[str, tuple[Conductor, contextlib.ExitStack]] = {}
+        self.results: dict[str, CaseResult] = {}
+
+    def set_up(self) -> None:
+        """Cases that have the same set-up share one run of it."""
+        errors: dict[str, str | None] = {}
+        for name, plan in self._plans.items():
+            if (key := repr([plan.settings.setup, plan.cwd])) not in errors:
+                try:
+                    set_up(plan, self._folder / "setup.log")
+                    errors[key] = None
+                except InputError as error:
+                    errors[key] = str(error)
+            if errors[key]:
+                self._waiting.remove(name)
+                self.results[name] = CaseResult(name, error=errors[key])
+
+    def open_work(self) -> list[Conductor]:
+        for name in [name for name, (conductor, _) in self._open.items() if conductor.is_done]:
+            self._close(name)
+        while name := next(
+            (one for one in self._waiting if self.results.keys() >= {*self._cases[one].needs}), ""
+        ):
+            self._waiting.remove(name)
+            self._start(name)
+        return [conductor for conductor, _ in self._open.values()]
+
+    def _start(self, name: str) -> None:
+        if broken := next((need for need in self._cases[name].needs if self.results[need].error), None):
+            self.results[name] = CaseResult(name, error=f"it needs {broken}, which failed to run")
+            return
+        try:
+            with contextlib.ExitStack() as stack:
+                folder, observer = SweepFolder(self._folder / name), _CaseObserver(name, self._observer)
+                run = stack.enter_context(opened(self._plans[name], folder, observer))
+                run.ready(may_probe=False)
+                self._open[name] = run.conductor, stack.pop_all()
+        except InputError as error:
+            self.results[name] = CaseResult(name, error=str(error))
+
+    def _close(self, name: str) -> None:
+        conductor, stack = self._open.pop(name)
+        stack.close()
+        ranked = Results.load(self._folder / name)
+        result = self.results[name] = CaseResult(
+            name, ranked.dir, sum(trial.seconds for trial in ranked.trials)
+        )
+        errors = [
+            str(conductor.refusal or ""),
+            *(trial.error for trial in ranked.trials),
+            "no trial completed",
+        ]
+        result.metrics = ranked.best.metrics if ranked.best else {}
+        result.error = None if ranked.best else next(filter(None, errors))
+
+    def close(self) -> None:
+        for name in list(self._open):
+            self._close(name)
 
 
 def run_cases(
-    cases: Mapping[str, tuple[Plan, dict[str, Expectation]]], parent: Path, observer: Observer
-) -> list[CaseResult]:
+    plans: Mapping[str, Plan], cases: Mapping[str, Case], parent: Path, observer: Observer
+) -> dict[str, CaseResult]:
     """A check is about how things stand now, so it gets a new folder under `parent` and reuses nothing."""
+    from ..scheduling.tickets import run_tickets
+
     folder = next(path for number in itertools.count(1) if not (path := parent / str(number)).exists())
-    results = {name: CaseResult(name, folder / name) for name in cases}
-    with cluster.running(next(iter(cases.values()))[0].hardware):
-        for name, (plan, _) in cases.items():
-            result, began = results[name], time.monotonic()
-            try:
-                ranked = run_plan(plan, SweepFolder(result.dir), None, False, observer)
-            except InputError as error:
-                result.error = str(error)
-            else:
-                if ranked.best:
-                    result.metrics = ranked.best.metrics
-                else:
-                    result.error = next(
-                        (trial.error for trial in ranked.trials if trial.error), "no trial completed"
-                    )
-            result.seconds = time.monotonic() - began
+    folder.mkdir(parents=True)
+    matrix = _Matrix(plans, cases, folder, observer)
+    with Interrupts() as interrupts, logging_to(folder / "driver.log"):
+        matrix.set_up()
+        with cluster.running(next(iter(plans.values())).hardware), contextlib.closing(matrix):
+            interrupts.install(None)
+            if matrix.open_work():
+                run_tickets(matrix.open_work)
+    return matrix.results
+
+
+def judge(
+    results: Mapping[str, CaseResult], cases: Mapping[str, Case], baselines: Baselines, updates: bool
+) -> None:
+    """Fills in the failures and improvements of the cases that ran."""
     metrics = {name: result.metrics for name, result in results.items()}
-    for name, (_, expectations) in cases.items():
-        if not results[name].error:
-            results[name].failures = list(unmet(expectations, metrics[name], metrics))
-    return list(results.values())
+    for name, result in results.items():
+        if result.error:
+            continue
+        expectations = cases[name].expectations
+        if updates:
+            held = [metric for metric, expected in expectations.items() if expected.reference == BASELINE]
+            baselines.update(
+                name, {metric: result.metrics[metric] for metric in held if metric in result.metrics}
+            )
+        found = findings(expectations, result.metrics, metrics, baselines.of(name))
+        result.failures = [one.text for one in found if one.kind == "failure"]
+        result.improvements = [one.text for one in found if one.kind == "improvement"]

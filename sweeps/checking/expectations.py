@@ -1,25 +1,76 @@
 """What a case expects of its metrics, and whether it got that."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 import pydantic
 
 from ..errors import Problem, suggest
 from ..validation import Section, validate
 
+BASELINE = "baseline"
+_KINDS = ("equals", "at_least", "at_most")
+
 
 def _number_or_name(value: Any) -> Any:
     if isinstance(value, bool) or not isinstance(value, int | float | str):
-        raise ValueError("it should be a number, or the name of a case")
+        raise ValueError("it should be a number, the name of a case, or `baseline`")
     return value
 
 
+def _share(value: Any) -> float:
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *%", str(value))):
+        raise ValueError("it should be a percentage, such as 5%")
+    return float(match[1]) / 100
+
+
+Reference = Annotated[float | str | None, pydantic.PlainValidator(_number_or_name)]
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Literal["failure", "improvement"]
+    text: str
+
+
 class Expectation(Section):
-    equals: Annotated[float | str, pydantic.PlainValidator(_number_or_name)]
-    """A number, or the name of the case whose value this one's must equal."""
+    equals: Reference = None
+    """A number, the name of another case, or `baseline`."""
+    at_least: Reference = None
+    """For a metric where higher is better."""
+    at_most: Reference = None
+    """For a metric where lower is better."""
     tolerance: Annotated[float, pydantic.Field(ge=0)] = 0
-    """The largest absolute difference that passes."""
+    """The absolute difference that passes."""
+    within: Annotated[float, pydantic.PlainValidator(_share)] = 0
+    """The difference that passes, as a percentage of what is compared with."""
+
+    @property
+    def reference(self) -> float | str:
+        return next((given for given in (self.equals, self.at_least, self.at_most) if given is not None), 0)
+
+    @property
+    def other_case(self) -> str | None:
+        return self.reference if isinstance(self.reference, str) and self.reference != BASELINE else None
+
+    def judge(self, metric: str, value: float, wanted: float) -> Finding | None:
+        slack, gap = self.tolerance + self.within * abs(wanted), value - wanted
+        if abs(gap) <= slack:
+            return None
+        source = (
+            f" of {'the ' * (not self.other_case)}{self.reference}" if isinstance(self.reference, str) else ""
+        )
+        if self.equals is not None:
+            return Finding(
+                "failure", f"{metric} is {value:.9g}, more than {slack:g} from the {wanted:.9g}{source}"
+            )
+        distance = f"{abs(gap / wanted):.1%}" if wanted else f"{abs(gap):g}"
+        text = (
+            f"{metric} is {value:.9g}, {distance} {'above' if gap > 0 else 'below'} the {wanted:.9g}{source}"
+        )
+        return Finding("improvement" if (gap > 0) == (self.at_least is not None) else "failure", text)
 
 
 def read_expectations(case: str, cases: Mapping[str, Any]) -> tuple[dict[str, Expectation], list[Problem]]:
@@ -30,30 +81,43 @@ def read_expectations(case: str, cases: Mapping[str, Any]) -> tuple[dict[str, Ex
         return {}, [Problem(f"cases.{case}.expect is not a mapping from metrics to expectations", fix, key)]
     expectations, problems = {}, []
     for metric, rule in written.items():
-        expectations[metric], found = validate(Expectation, rule, {"equals": 0}, (*key, metric))
+        expectations[metric], found = validate(Expectation, rule, {}, (*key, metric))
         problems += found
-        others = [name for name in cases if name != case]
-        if isinstance(other := expectations[metric].equals, str) and other not in others:
+        if not found and sum(kind in rule for kind in _KINDS) != 1:
+            cause = f"the expectation of {metric} needs exactly one of {', '.join(_KINDS)}"
             problems.append(
-                Problem(f"there is no other case `{other}`", suggest(other, others), (*key, metric))
+                Problem(cause, "Write it like `{at_least: baseline, within: 5%}`.", (*key, metric))
             )
+        others = [name for name in cases if name != case]
+        if (other := expectations[metric].other_case) and other not in others:
+            fix = suggest(other, [*others, BASELINE])
+            problems.append(Problem(f"there is no other case `{other}`", fix, (*key, metric)))
     return expectations, problems
 
 
-def unmet(
+def findings(
     expectations: Mapping[str, Expectation],
     own: Mapping[str, float],
     cases: Mapping[str, Mapping[str, float]],
-) -> Iterator[str]:
-    """The expectations that `own` metrics fail. A metric that either case lacks fails."""
+    baselines: Mapping[str, float],
+) -> list[Finding]:
+    """A metric that either side lacks fails."""
+    found = []
     for metric, expected in expectations.items():
-        other = expected.equals
-        wanted = cases[other].get(metric) if isinstance(other, str) else other
+        reference, other = expected.reference, expected.other_case
+        wanted = (
+            (cases.get(other, {}) if other else baselines).get(metric)
+            if isinstance(reference, str)
+            else reference
+        )
         if metric not in own:
-            yield f"{metric} was not reported"
+            found.append(Finding("failure", f"{metric} was not reported"))
+        elif wanted is None and other:
+            found.append(Finding("failure", f"the case {other} has no {metric} to compare with"))
         elif wanted is None:
-            yield f"the case {other} has no {metric} to compare with"
-        elif abs(own[metric] - wanted) > expected.tolerance:
-            source = f" of {other}" if isinstance(other, str) else ""
-            distance = f"more than {expected.tolerance:g} from the {wanted:.9g}{source}"
-            yield f"{metric} is {own[metric]:.9g}, {distance}"
+            found.append(
+                Finding("failure", f"{metric} has no baseline yet: record one with --update-baselines")
+            )
+        elif finding := expected.judge(metric, own[metric], wanted):
+            found.append(finding)
+    return found

@@ -15,13 +15,18 @@ def write_junit(path: Path, suite_name: str, results: Sequence[CaseResult]) -> N
         name=suite_name,
         tests=str(len(results)),
         errors=str(sum(bool(result.error) for result in results)),
+        skipped=str(sum(bool(result.skipped) for result in results)),
         failures=str(sum(bool(result.failures) for result in results)),
     )
     for result in results:
         case = ElementTree.SubElement(
             suite, "testcase", classname=suite_name, name=result.name, time=f"{result.seconds:.3f}"
         )
-        if not result.passed:
+        if result.skipped:
+            ElementTree.SubElement(case, "skipped", message=result.skipped)
+        if result.improvements:
+            ElementTree.SubElement(case, "system-out").text = "\n".join(result.improvements)
+        if result.has_failed:
             text = re.sub(
                 r"[\x00-\x08\x0b-\x1f]", "", result.error or "\n".join(result.failures)
             )  # not legal in XML

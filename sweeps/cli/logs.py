@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from ..errors import InputError, Problem, suggest
+from ..errors import InputError, Problem
 from ..results import Results, TrialResult
 
 
@@ -33,11 +33,4 @@ def _choose(results: Results, wanted: str | None) -> TrialResult:
         if not started:
             raise InputError(Problem(f"no trial of {results.dir} has started", "Look again once one has."))
         return started[0]
-    matches = [trial for trial in results.trials if trial.id.startswith(wanted) or trial.name == wanted]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        fix = f"Give more of the id: {', '.join(trial.id for trial in matches[:5])}."
-        raise InputError(Problem(f"{len(matches)} trials start with `{wanted}`", fix))
-    fix = suggest(wanted, [trial.id for trial in results.trials[:20]])
-    raise InputError(Problem(f"{results.dir} has no trial `{wanted}`", fix))
+    return results._find(wanted)

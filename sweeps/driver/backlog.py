@@ -8,6 +8,8 @@ from typing import Literal
 from ..errors import InputError, Problem
 from ..study.pruning import make_pruner
 from ..study.record import Status
+from ..study.sampling import DefinedSpace
+from .edits import differences
 from .ledger import Ledger, Member
 
 OnChange = Literal["keep", "redo"]
@@ -20,7 +22,11 @@ def take_stock(
     _enrol(ledger)
     stored = [member for member in ledger.members.values() if member.stored]
     _refuse_silent_change(stored, on_change)
-    prunes = make_pruner(ledger.plan.settings.prune) is not None
+    if ledger.earlier and (
+        edits := list(differences(ledger.earlier.settings, ledger.plan.public_settings()))
+    ):
+        note("\n".join(["Changed since the last run:", *edits]))
+    prunes = make_pruner(ledger.plan.prune) is not None
     reasons = [_update(ledger, member, on_change, retry_failed, prunes) for member in stored]
     for reason in dict.fromkeys(filter(None, reasons)):
         note(f"{_count(reasons.count(reason))}: {reason}.")
@@ -32,6 +38,10 @@ def take_stock(
         note(f"{_count(removed)} of earlier runs: no longer in the sweep, so stored but not ranked.")
 
     missing = [member for member in ledger.members.values() if not member.status.is_final]
+    for member in missing:
+        if member.status.checkpoint and not ledger.has_checkpoint(member):
+            member.status.checkpoint = None
+            member.status.suspend()
     if prunes:
         # Where an axis runs from bad to good, each trial in file order would lead, and none be pruned.
         order = list(ledger.members)
@@ -50,12 +60,14 @@ def _count(trials: int) -> str:
 def _enrol(ledger: Ledger) -> None:
     plan = ledger.plan
     for trial in plan.probes:
-        ledger.prepare(trial)
+        plan.prepare(trial, ledger.folder.cache)
     for trial in plan.trials:
         ledger.enrol(trial)
     if plan.to_sample:  # a search goes on from every stored trial that it could have drawn itself
         for stored in list(ledger.record.trials.values()):
             point = stored.definition.point
+            if isinstance(plan.space, DefinedSpace):
+                plan.space.recall(stored.params)
             admitted = plan.admit(point) if point in plan.space else None
             if admitted and admitted.id == stored.definition.id:
                 ledger.enrol(admitted)
@@ -94,7 +106,7 @@ def _update(
     is_rejudged = member.stored.definition.objective != vars(ledger.plan.objective)
 
     def redo(why: str) -> str:
-        ledger.store(member, Status(), anew=True)
+        ledger.store_trial(member, Status(), anew=True)
         return f"to run again, since {why}"
 
     if is_changed and (on_change == "redo" or not _has_work(status)):
@@ -105,17 +117,17 @@ def _update(
             return redo("the new objective has no value there")
         status.follow(curve)
         status.progress = 1.0
-        ledger.store(member, status)
+        ledger.store_trial(member, status)
         return "scored again under the new objective"
     if is_rejudged:
         return redo("the objective changed")
-    if status.state == "pruned" and not prunes:
+    if status.state == "pruned" and not prunes and not status.error:  # not one that was stopped by hand
         return redo("pruning is now off")
-    if status.state == "failed" and retry_failed:
+    if retry_failed and status.state in ("failed", "pruned") and status.error:
         status.suspend()
-        ledger.store(member, status)
-        return "failed before, to be tried again"
+        ledger.store_trial(member, status)
+        return "failed or stopped before, to be tried again"
     if is_changed:
-        ledger.store(member, status)
+        ledger.store_trial(member, status)
         return "kept, though the code or data changed"
     return None

@@ -1,35 +1,66 @@
 """Which checkpoints are kept: what a resume needs, and the final ones of the best trials."""
 
+import math
 import shutil
 from collections.abc import Callable
 
+from ..gangs.messages import Saved
 from .ledger import Ledger, Member
+
+_ASSUMED_BYTES_PER_SECOND = 500e6
+"""Until a save has been timed."""
+_WORTH = 0.15
+"""Pausing saves about a fifth of a trial's time over stopping, and a trial pauses more than once."""
+_NEGLIGIBLE_SECONDS = 1
 
 
 class Checkpoints:
     def __init__(self, ledger: Ledger, note: Callable[[str], None]) -> None:
-        self._ledger = ledger
+        self._ledger, self._note = ledger, note
         self._settings = ledger.plan.settings.checkpoint
-        self._note = note
-        self._holders = {
-            member.trial.id: member
-            for member in ledger.members.values()
-            if member.status.checkpoint
-            and member.folder.checkpoint(member.status.checkpoint["step"]).is_dir()
-        }
+        self._holders = {one.trial.id: one for one in ledger.members.values() if ledger.has_checkpoint(one)}
+        self.largest = max(map(_bytes, self._holders.values()), default=0)
+        self._seconds: float | None = None
 
-    def commit(self, member: Member, step: int, reports: int) -> None:
+    def commit(self, member: Member, saved: Saved, reports: int) -> None:
         """Records a checkpoint that all ranks have written. Only then is the one before it removed."""
-        assert member.stored
-        folder = member.folder.checkpoint(step)
-        size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-        earlier = member.status.checkpoint
-        member.status.checkpoint = {"step": step, "reports": reports, "bytes": size}
-        self._ledger.record.save(member.stored)
-        if earlier and earlier["step"] != step:
-            shutil.rmtree(member.folder.checkpoint(earlier["step"]), ignore_errors=True)
+        earlier = member.saved_step
+        member.status.checkpoint = {"step": saved.step, "reports": reports, "bytes": saved.bytes}
+        self._ledger.save(member)
+        if earlier not in (0, saved.step):
+            self._ledger.store.remove(member.trial.id, earlier)
+        self.largest, self._seconds = max(self.largest, saved.bytes), saved.seconds
+        self.hold(member)
+
+    def hold(self, member: Member) -> None:
         self._holders[member.trial.id] = member
-        self._fit_disk(member)
+        for dispensable in [*reversed(self._completed()[1:]), member]:
+            if self._room() >= 0:
+                return
+            self._note("Checkpoints are being dropped to stay within checkpoint.max_disk.")
+            self._drop(dispensable)
+
+    def allows_pause(self, member: Member, others: int) -> bool:
+        """Whether a pause pays and fits, though `others` running trials may pause at the same time."""
+        size, settings = self.largest or self._estimate(member), self._ledger.plan.settings
+        seconds = 2 * (size / _ASSUMED_BYTES_PER_SECOND if self._seconds is None else self._seconds)
+        pace = member.status.pace or member.status.seconds / member.status.progress
+        folder = self._ledger.store.local("")
+        free = shutil.disk_usage(folder).free - settings.limits.free_disk if folder else math.inf
+        if size * (others + 1) > min(self._room() + _bytes(member), free / 2):
+            self._note("Trials are stopped in place of being paused, since their checkpoints would not fit.")
+        elif seconds > max(_NEGLIGIBLE_SECONDS, _WORTH * pace):
+            self._note(
+                "Trials are stopped in place of being paused, since saving them takes too long to pay."
+            )
+        else:
+            return True
+        return False
+
+    def _estimate(self, member: Member) -> int:
+        plan, layout = self._ledger.plan, member.fit.layout
+        memory = plan.trainable.memory(member.trial.params, plan.resolver.target(layout)) or {}
+        return (memory.get("weights", 0) + memory.get("optimizer", 0)) * layout.ranks
 
     def release(self, member: Member) -> None:
         """Called when a trial has reached its final state. A failed one keeps its checkpoint, for a retry."""
@@ -38,25 +69,20 @@ class Checkpoints:
         for beaten in self._completed()[self._settings.keep :]:
             self._drop(beaten)
 
+    def _room(self) -> float:
+        limit = self._settings.max_disk
+        return math.inf if limit is None else limit - sum(map(_bytes, self._holders.values()))
+
     def _completed(self) -> list[Member]:
         cost = self._ledger.plan.objective.cost
         completed = [member for member in self._holders.values() if member.status.state == "completed"]
         return sorted(completed, key=lambda member: cost(member.status.score or 0.0))
 
-    def _fit_disk(self, newest: Member) -> None:
-        limit = self._settings.max_disk
-        for member in [*reversed(self._completed()[1:]), newest]:
-            used = sum((holder.status.checkpoint or {}).get("bytes", 0) for holder in self._holders.values())
-            if limit is None or used <= limit:
-                return
-            self._note("Checkpoints are being dropped to stay within checkpoint.max_disk.")
-            self._drop(member)
-
     def _drop(self, member: Member) -> None:
-        """The record may go on naming it: a checkpoint counts only while its folder exists."""
-        if self._holders.pop(member.trial.id, None) and member.status.checkpoint:
-            folder = member.folder.checkpoint(member.status.checkpoint["step"])
-            doomed = folder.with_name(f"{folder.name}.dropped")  # never seen half removed
-            shutil.rmtree(doomed, ignore_errors=True)
-            if folder.exists():
-                shutil.rmtree(folder.rename(doomed), ignore_errors=True)
+        """The record may go on naming it: a checkpoint counts only while the store has it."""
+        if self._holders.pop(member.trial.id, None):
+            self._ledger.store.keep_only(member.trial.id, None)
+
+
+def _bytes(member: Member) -> int:
+    return (member.status.checkpoint or {}).get("bytes", 0)

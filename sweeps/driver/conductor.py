@@ -3,233 +3,296 @@
 import copy
 import logging
 import time
-from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 
-from ..curve import Curve, Report
+from ..curve import Report
 from ..errors import InputError, Problem, suggest
-from ..gangs.messages import Assignment, AtRung, Ended, Event, Order, Placed, Saved
-from ..study.record import StoredTrial
-from ..study.search import Search
+from ..gangs.messages import Assignment, AtRung, Charter, Ended, Event, Order, Placed, Saved
+from ..hardware import Shape
+from ..study.policy import Pruned
+from ..study.record import Status, StoredTrial
+from .activity import Activity
+from .agenda import Agenda
+from .attempt import Attempt
 from .checkpoints import Checkpoints
+from .courier import Courier
+from .failures import Failures
+from .fitting import Fitting
 from .ledger import Ledger, Member
+from .limits import Budget, disk_shortage, full_disk
 from .observer import Observer
 
-MAX_ALIKE_FAILURES = 3
-_SAVE_SECONDS = 5
+_RECORD_SECONDS = 5
+_TICK_SECONDS = 0.25
+_BY_HAND = "stopped with `sweep stop`"
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
-class _Attempt:
-    member: Member
-    curve: Curve
-    is_pruned: bool = False
-    counted_at: float = field(default_factory=time.monotonic)
-    saved_at: float = field(default_factory=time.monotonic)
-
-
 class Conductor:
+    """Is a `Work` once it has its charter."""
+
+    charter: Charter
+
     def __init__(
         self,
         ledger: Ledger,
         missing: Sequence[Member],
+        fitting: Fitting,
+        courier: Courier,
         observer: Observer,
         mirror: Callable[[StoredTrial], None],
     ) -> None:
-        self._ledger, self._observer, self._mirror = ledger, observer, mirror
-        self._plan = ledger.plan
-        self._search = Search(ledger.plan, len(ledger.record.trials))
-        self._checkpoints = Checkpoints(ledger, self._note_once)
-        self._waiting: defaultdict[int, deque[Member]] = defaultdict(deque)
-        self._running: dict[str, _Attempt] = {}
-        self._to_sample = ledger.to_sample
-        self._failures: Counter[str] = Counter()
-        self._errors: Counter[str] = Counter()
+        self.plan = plan = ledger.plan
+        self._ledger, self._fitting, self._courier = ledger, fitting, courier
+        self._observer, self._mirror = observer, mirror
         self._noted: set[str] = set()
-        self._has_score = False
-        self._is_stopping = False
+        self.agenda = Agenda(ledger, missing, fitting, self._note_once)
+        self.budget = Budget(
+            plan.settings, plan.made_at, sum(one.rank_seconds for one in ledger.members.values())
+        )
+        self._checkpoints = Checkpoints(ledger, self._note_once)
+        self._failures = Failures(plan.settings.limits.retries)
+        self._activity = Activity(plan, ledger.folder, self._note_once)
+        self._running: dict[str, Attempt] = {}
+        self._distrusted: set[str] = set()
+        self._has_score = any(member.status.score is not None for member in ledger.members.values())
+        self._ticked_at = 0.0
+        self._is_stopping = self.is_interrupted = False
         self.refusal: InputError | None = None
-        """Bad input that showed only once trials ran. It has stopped the sweep."""
-        probes = self._plan.probes
-        self._sampled_size = probes[0].ranks if probes and not self._plan.searches_layouts else None
-        for member in missing:
-            self._waiting[member.trial.ranks].append(member)
-        for member in ledger.members.values():
-            if member.status.is_final:
-                status = member.status
-                self._search.enter(member.trial, {int(rung): value for rung, value in status.rungs.items()})
-                self._search.tell(member.trial.id, status.state, status.score)
-                self._has_score |= status.score is not None
-
-    @property
-    def prunes(self) -> bool:
-        return self._search.prunes
+        """What stopped the sweep, if the user has something to mend."""
+        self._settle()
+        self.tick({})
 
     @property
     def is_done(self) -> bool:
-        has_work = self._to_sample > 0 or any(self._waiting.values())
-        return not self._running and (self._is_stopping or not has_work)
+        return not self._running and (self._is_stopping or not self.agenda.has_work)
 
-    def stop(self) -> None:
+    def interrupt(self) -> None:
         """Starts no more trials, and has the running ones save and end. A signal handler may call this."""
-        self._is_stopping = True
+        self._is_stopping = self.is_interrupted = True
 
-    def size_wanted(self, requested: Mapping[int, int]) -> int | None:
-        """The size of one more gang to ask for, given how many of each size have been `requested`."""
-        if self._is_stopping:
-            return None
-        for size, waiting in self._waiting.items():
-            if len(waiting) > requested.get(size, 0):
-                return size
-        if self._sampled_size:
-            size = self._sampled_size
-            return size if len(self._waiting[size]) + self._to_sample > requested.get(size, 0) else None
-        # The size is part of the point, so the point cannot wait for the gang.
-        return self.size_wanted(requested) if self._sample() else None
+    def demand(self) -> Mapping[Shape, int]:
+        try:
+            return {} if self._is_stopping else self.agenda.demand()
+        except InputError as error:
+            self._refuse(error)
+            return {}
 
-    def claim(self, size: int) -> Assignment | None:
-        """The next trial for a free gang of this size."""
-        if not self._waiting[size] and size == self._sampled_size:
-            self._sample()
-        if self._is_stopping or not self._waiting[size]:
+    def expects(self, shape: Shape) -> bool:
+        return shape in self.demand()
+
+    def tick(self, held: Mapping[Shape, int]) -> None:
+        if time.monotonic() - self._ticked_at < _TICK_SECONDS or self.is_done:
+            return
+        self._ticked_at = time.monotonic()
+        self._ledger.update_manifest()
+        self._activity.update(self.demand(), held)
+        for wanted in self._ledger.folder.take_requests():
+            self._stop_by_hand(wanted)
+        needed = self.plan.settings.limits.free_disk + self._checkpoints.largest * len(self._running)
+        if shortage := disk_shortage(
+            filter(None, (self._ledger.folder.path, self._ledger.store.local(""))), needed
+        ):
+            self._refuse(shortage)
+        left = self.budget.seconds_left(sum(one.member.fit.layout.ranks for one in self._running.values()))
+        self.agenda.hurry(left)
+        if left <= 0:
+            self._note_once("The budget is used up. Run again with a larger one to go on.")
+            self._is_stopping = True
+
+    def _stop_by_hand(self, trial_id: str | None) -> None:
+        if trial_id is None:
+            self.interrupt()
+        elif attempt := self._running.get(trial_id):
+            attempt.is_cancelled = True
+        elif (member := self._ledger.members.get(trial_id)) and not member.status.is_final:
+            self.agenda.put_back(member)
+            status = (member.stored or self._ledger.store_trial(member, Status())).status
+            status.state, status.error = "pruned", _BY_HAND
+            self._record(member)
+            self._settle()
+
+    def claim(self, shape: Shape, gang: int) -> Assignment | None:
+        try:
+            member = None if self._is_stopping else self.agenda.take(shape)
+        except InputError as error:
+            self._refuse(error)
             return None
-        member = self._waiting[size].popleft()
-        trial = member.trial
-        curve = self._ledger.open_folder(member)
+        if member is None:
+            return None
+        trial, began = member.trial, round(time.time(), 2)
+        curve, restore = self._ledger.open_folder(member, self._distrusted)
         member.status.follow(curve)
-        self._search.enter(trial, curve.rungs)
-        self._running[trial.id] = _Attempt(member, curve)
+        member.status.spans = [*member.status.spans, [gang, began, began]]
+        self._courier.send(member)
+        self._running[trial.id] = Attempt(member, curve, restore, curve.step)
         self._publish(member)
         return Assignment(
             trial.id,
-            trial.params,
-            asdict(trial.layout),
+            trial.params | member.fit.overrides,
+            asdict(member.fit.layout),
             str(member.folder.path),
             member.prepared.inputs,
             copy.deepcopy(curve),
+            restore,
+            self.agenda.families.save_at(member),
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
-        """Records a running trial's events, and returns the order for its gang, if there is one."""
         attempt = self._running[trial_id]
-        member, curve = attempt.member, attempt.curve
-        assert member.stored
-        now = time.monotonic()
-        member.status.seconds += now - attempt.counted_at
-        attempt.counted_at = now
-        member.folder.append_reports(event for event in events if isinstance(event, Report))
-        order = None
-        if self._is_stopping:
+        member, order = attempt.member, None
+        self.budget.spend(attempt.count_time() * member.fit.layout.ranks)
+        if self.is_interrupted:
             self._note_once(
                 "Stopping the running trials. Those that can save do so; Ctrl-C again ends them now."
             )
-            order = Order.SUSPEND
+        member.folder.append_reports(event for event in events if isinstance(event, Report))
         for event in events:
             match event:
                 case Placed():
                     log.info("trial %s: %s", trial_id, event)
+                    if event.is_warm:
+                        attempt.start_clock()
                 case Report():
-                    curve.add(event)
-                    member.status.follow(curve)
+                    attempt.add(event)
                 case AtRung():
-                    attempt.is_pruned = self._search.should_prune(trial_id, curve.rungs)
-                    order = Order.STOP if attempt.is_pruned else order or Order.CONTINUE
+                    order = self._judge(attempt, event.can_save)
                 case Saved():
-                    self._checkpoints.commit(member, event.step, curve.reports)
+                    self._save(attempt, event)
                 case Ended():
                     self._end(self._running.pop(trial_id), event)
                     return None
-        if events and now - attempt.saved_at > _SAVE_SECONDS:
-            attempt.saved_at = now
-            self._ledger.record.save(member.stored)
+        if events and time.monotonic() - attempt.recorded_at > _RECORD_SECONDS:
+            attempt.recorded_at = time.monotonic()
+            self._ledger.save(member)
         if events:
             self._publish(member)
-        return order
+        if order is Order.STOP:
+            return order
+        return Order.CANCEL if attempt.is_cancelled else Order.SUSPEND if self._is_stopping else order
 
     def abandon(self) -> None:
         """Records that the trials which are still running were cut short."""
-        self.stop()
+        self._is_stopping = True
         for trial_id in list(self._running):
             self._end(self._running.pop(trial_id), Ended(stopped=True))
+        self._ledger.update_manifest(at_once=True)
 
-    def _sample(self) -> bool:
-        if self._is_stopping or not self._to_sample:
-            return False
-        trial = self._search.sample(self._ledger.members)
-        if trial is None:
-            self._note_once(f"The space has no more points to try; {self._to_sample} trials are left out.")
-            self._to_sample = 0
-            return False
-        try:
-            self._waiting[trial.ranks].append(self._ledger.enrol(trial))
-        except InputError as error:
-            self._refuse(error)
-            return False
-        self._to_sample -= 1
-        self._ledger.write_manifest()
-        return True
+    def _judge(self, attempt: Attempt, can_save: bool) -> Order:
+        can_pause = can_save and self.agenda.policy.pauses
+        can_pause = can_pause and self._checkpoints.allows_pause(attempt.member, len(self._running) - 1)
+        verdict = self.agenda.judge(attempt.member, attempt.curve.rungs, can_pause)
+        self._settle()
+        if isinstance(verdict, Pruned):
+            attempt.pruned = asdict(verdict)
+            return Order.STOP
+        return Order.PAUSE if verdict == "pause" else Order.CONTINUE
 
-    def _end(self, attempt: _Attempt, ended: Ended) -> None:
+    def _save(self, attempt: Attempt, saved: Saved) -> None:
+        member = attempt.member
+        self._checkpoints.commit(member, saved, attempt.curve.reports)
+        heirs = self.agenda.families.heirs(member, saved.step)
+        for heir in heirs if heirs and self._ledger.has_checkpoint(member) else ():
+            self._ledger.inherit(heir, member)
+            self._checkpoints.hold(heir)
+            self.agenda.put_back(heir)
+            self._publish(heir)
+
+    def _end(self, attempt: Attempt, ended: Ended) -> None:
         member, curve, status = attempt.member, attempt.curve, attempt.member.status
-        assert member.stored
-        trial = member.trial
+        self._courier.fetch(member)
         self._has_score |= curve.score is not None
+        if ended.fault == "disk":
+            self._refuse(full_disk(self._ledger.store.local("") or self._ledger.folder.path))
         if curve.divergence:
             status.state, status.error = "diverged", curve.divergence
-        elif attempt.is_pruned:
-            status.state = "pruned"
+        elif attempt.pruned or (attempt.is_cancelled and (ended.stopped or ended.error)):
+            status.state, status.pruned = "pruned", attempt.pruned
+            status.error = None if attempt.pruned else _BY_HAND
         elif ended.stopped or (ended.error and self._is_stopping):
             status.suspend()
         elif ended.error:
-            self._fail(member, ended)
-        elif curve.score is None:
-            self._lack_objective(member, curve)
+            self._fail(attempt, ended)
+        elif curve.score is None and self.plan.needs_score:
+            self._lack_objective(attempt)
         else:
             status.state, status.progress = "completed", 1.0
-            if self.prunes and not curve.progress:
-                self._note_once("Pruning is off: `report` is not given `total`, so progress is unknown.")
-        self._ledger.record.save(member.stored)
-        if status.is_final:
-            self._search.tell(trial.id, status.state, status.score)
+            if self.agenda.policy.prunes and not curve.progress and self.plan.needs_score:
+                self._note_once(
+                    f"Pruning is off: {self.plan.trainable.progress_fix}, so progress is unknown."
+                )
+        self.agenda.put_back(member)
+        self._record(member)
+        self._settle()
+
+    def _record(self, member: Member) -> None:
+        self._ledger.save(member)
+        if member.status.is_final:
+            self.agenda.end(member)
             self._checkpoints.release(member)
         self._publish(member)
 
-    def _fail(self, member: Member, ended: Ended) -> None:
-        assert ended.error
-        trial, summary = member.trial, ended.error.splitlines()[0]
-        self._failures[trial.id] += 1
-        if ended.is_retryable and self._failures[trial.id] <= self._plan.settings.limits.retries:
-            self._observer.note(f"Trial {trial.id} is tried again: {summary}")
-            member.status.suspend()
-            self._waiting[trial.ranks].appendleft(member)
-            return
-        member.status.state, member.status.error = "failed", ended.error
-        likeness = summary.partition(" raised ")[2] or summary  # whichever rank raised it first
-        self._errors[likeness] += 1
-        has_more = self._to_sample or any(self._waiting.values())
-        if self._errors[likeness] >= MAX_ALIKE_FAILURES and not self._has_score and has_more:
-            self._note_once(f"Stopping: {MAX_ALIKE_FAILURES} trials failed alike, and none has a score.")
-            self.stop()
+    def _settle(self) -> None:
+        """Prunes the paused trials that the latest scores have beaten."""
+        for trial_id, reason in list(self.agenda.policy.beaten()):
+            member = self._ledger.members[trial_id]
+            member.status.state, member.status.pruned = "pruned", asdict(reason)
+            self._record(member)
+        if not (self._is_stopping or self.agenda.has_work) and (revived := self.agenda.policy.rescue()):
+            member = self._ledger.members[revived]
+            self._note_once(f"No trial has completed, so the best pruned one, {revived}, runs to its end.")
+            self._ledger.store_trial(member, Status(), anew=True)
+            self.agenda.put_back(member)
 
-    def _lack_objective(self, member: Member, curve: Curve) -> None:
-        metric = self._plan.objective.metric
-        reported = f"it reported {', '.join(curve.latest)}" if curve.latest else "it reported nothing"
+    def _fail(self, attempt: Attempt, ended: Ended) -> None:
+        assert ended.error
+        member, status, summary = attempt.member, attempt.member.status, ended.error.splitlines()[0]
+        if attempt.restore and attempt.curve.step == attempt.first_step and not ended.fault:
+            self._distrusted.add(attempt.restore)  # the script may have been killed while it wrote that
+        if ended.fault == "memory" and self._fitting.is_auto and self._shrink(member):
+            status.suspend()
+        elif self._failures.is_retried(member.trial.id, ended):
+            self._observer.note(f"Trial {member.trial.id} is tried again: {summary}")
+            status.suspend()
+        else:
+            status.state, status.error = "failed", "out of memory: " * (ended.fault == "memory") + ended.error
+            if self._failures.is_one_of_many(ended) and not self._has_score and self.agenda.has_work:
+                self._note_once("Stopping: several trials failed alike, and none has a score.")
+                self._is_stopping = True
+
+    def _shrink(self, member: Member) -> bool:
+        """Whether the trial has a smaller fit to try."""
+        member.status.too_big = self._fitting.estimate(member.trial, member.fit)
+        self._fitting.note_too_big(member.status.too_big)
+        self.agenda.refit()
+        if (fit := self._fitting.choose(member.trial)) is None:
+            return False
+        if fit.layout != member.fit.layout:  # its checkpoint is in the old layout's shards
+            member.status.checkpoint = None
+        member.fit = fit
+        how = ", ".join(
+            f"{name} {value}" for name, value in {"ranks": fit.layout.ranks, **fit.overrides}.items()
+        )
+        self._observer.note(f"Trial {member.trial.id} ran out of memory, and is tried again with {how}.")
+        return True
+
+    def _lack_objective(self, attempt: Attempt) -> None:
+        member, latest, metric = attempt.member, attempt.curve.latest, self.plan.objective.metric
+        reported = f"it reported {', '.join(latest)}" if latest else "it reported nothing"
         member.status.state, member.status.error = "failed", f"`{metric}` was never reported; {reported}"
         if not self._has_score:
-            fix = f"{suggest(metric, curve.latest)} " if curve.latest else ""
             problem = Problem(
                 f"the objective is `{metric}`, but trial {member.trial.id} ended without it; {reported}",
-                f"{fix}The objective must be a name that is passed to `trial.report`.",
+                f"{suggest(metric, latest) if latest else ''} {self.plan.trainable.objective_fix}".strip(),
                 ("objective", "metric"),
             )
-            self._refuse(InputError(*self._plan.document.placed([problem])))
+            self._refuse(InputError(*self.plan.document.placed([problem])))
 
     def _refuse(self, error: InputError) -> None:
         self.refusal = self.refusal or error
-        self.stop()
+        self._is_stopping = True
 
     def _publish(self, member: Member) -> None:
         self._observer.update(self._ledger.result(member))

@@ -16,6 +16,9 @@ class Observer(Protocol):
     def update(self, trial: TrialResult) -> None:
         """A trial has started, moved on or ended."""
 
+    def page(self, results: Results) -> str | None:
+        """The report as HTML, for MLflow's parent run."""
+
 
 class PlainObserver:
     """What a script or a notebook gets: the notes, and a line for each trial that ends."""
@@ -29,3 +32,6 @@ class PlainObserver:
     def update(self, trial: TrialResult) -> None:
         if trial.is_finished:
             self.note(str(trial))
+
+    def page(self, results: Results) -> None:
+        return None

@@ -1,127 +1,164 @@
-"""One run of a planned sweep, from taking the folder's lock to closing MLflow."""
+"""One run of a planned sweep, from taking the folder's lock to closing its mirrors."""
 
 import contextlib
-import logging
-import signal
-import threading
-import warnings
+import errno
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..commands.setup import run_setup
 from ..folder import SweepFolder
-from ..gangs.environment import forwarded
-from ..gangs.messages import Charter, Entry
 from ..planning.plan import Plan
 from ..results import Results
-from ..scheduling import cluster
+from ..scheduling import cluster, survey
+from ..study.record import StoredTrial
 from ..study.sampling import quiet_optuna
-from ..tracking.mirror import Mirror
+from ..tracking.mirror import Mirror, mirrors_of
 from .backlog import OnChange, take_stock
+from .charter import is_folder_shared, make_charter
 from .conductor import Conductor
+from .courier import Courier
+from .driver_log import logging_to
+from .fitting import Fitting
+from .interrupts import Interrupts
 from .ledger import Ledger
+from .limits import full_disk
 from .observer import Observer
+from .probe import Probe, Sounding
 
-_LOGGERS = ("sweeps", "ray", "mlflow", "alembic", "py.warnings")
 
+class Run:
+    """A sweep whose folder is locked, and whose missing trials are known."""
 
-def run_plan(
-    plan: Plan, folder: SweepFolder, on_change: OnChange | None, retry_failed: bool, observer: Observer
-) -> Results:
-    """Runs what is missing. An interrupt is raised again once the trials have been put away."""
-    entry = plan.trainable.entry()
-    with folder.locked(), quiet_optuna(), _Interrupts() as interrupts:
-        for note in plan.notes:
-            observer.note(str(note))
-        ledger = Ledger(plan, folder)
-        missing = take_stock(ledger, on_change, retry_failed, observer.note)
-        ledger.write_manifest()
+    def __init__(
+        self,
+        ledger: Ledger,
+        on_change: OnChange | None,
+        retry_failed: bool,
+        observer: Observer,
+        is_mirrored: bool,
+    ) -> None:
+        plan, folder = ledger.plan, ledger.folder
+        self._ledger, self._observer = ledger, observer
+        self._is_shared = is_folder_shared(plan, folder, ledger.store)
+        self._missing = take_stock(ledger, on_change, retry_failed, observer.note)
+        ledger.update_manifest()
         observer.begin(Results.load(folder.shown))
-        mirror = Mirror(folder, ledger.record.trials.values(), observer.note)
-        conductor = Conductor(ledger, missing, observer, mirror.update)
-        with _logging_to(folder.driver_log):
-            try:
-                if not conductor.is_done:
-                    _schedule(plan, entry, conductor, mirror, interrupts)
-            finally:
-                conductor.abandon()
-                mirror.close(Results.load(folder.shown))
-    if interrupts.count:
-        raise KeyboardInterrupt
-    if conductor.refusal:
-        raise conductor.refusal
-    return Results.load(folder.shown)
+        self.mirrors: list[Mirror] = mirrors_of(plan, folder, observer.note) if is_mirrored else []
+        for stored in ledger.record.trials.values():  # mends what a crash or a lost server left out
+            self._mirror(stored)
+        memory = survey.rank_memory(plan.resolver.device) if plan.settings.parallel == "auto" else None
+        self._fitting = Fitting(plan, memory)
+        courier = Courier(ledger.store, not self._is_shared)
+        self.conductor = Conductor(ledger, self._missing, self._fitting, courier, observer, self._mirror)
 
+    def _mirror(self, stored: StoredTrial) -> None:
+        for mirror in self.mirrors:
+            mirror.update(stored)
 
-def _schedule(
-    plan: Plan, entry: Entry, conductor: Conductor, mirror: Mirror, interrupts: "_Interrupts"
-) -> None:
-    from ..scheduling.tickets import run_tickets
+    def ready(self, may_probe: bool = True) -> None:
+        """The cluster must be running. A probe needs Tune to itself."""
+        from ..scheduling.tickets import run_work
 
-    settings = plan.settings
-    needed = plan.trainable.environment(plan.resolver.target([*plan.trials, *plan.probes][0].layout))
-    with cluster.running(plan.hardware) as restored:
-        mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
-        interrupts.conductor = conductor
-        interrupts.install()  # again, since Ray takes SIGTERM for itself when it starts
-        charter = Charter(
-            entry=entry,
-            device=plan.resolver.device,
-            cwd=str(plan.document.folder),
-            env={**restored, **needed, **forwarded(), **settings.env},
-            silence=settings.limits.silence,
-            grace=settings.limits.grace,
-            checkpoint_every=settings.checkpoint.every,
-            keeps_final=settings.checkpoint.keep > 0,
-            waits_at_rungs=conductor.prunes,
+        plan, folder, conductor = self._ledger.plan, self._ledger.folder, self.conductor
+        conductor.charter = make_charter(
+            plan, self._ledger.store, self._is_shared, conductor.agenda.policy.prunes
         )
-        run_tickets(conductor, plan, charter)
-
-
-class _Interrupts:
-    """The first Ctrl-C or SIGTERM lets running trials save. A second one ends them at once."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.conductor: Conductor | None = None
-        self._stack = contextlib.ExitStack()
-
-    def __enter__(self) -> "_Interrupts":
-        self.install()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._stack.close()
-
-    def install(self) -> None:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._stack.callback(signal.signal, number, signal.signal(number, self._handle))
-
-    def _handle(self, *_: object) -> None:
-        self.count += 1
-        if self.count > 1 or self.conductor is None:
-            raise KeyboardInterrupt
-        self.conductor.stop()
+        trial = next((one.trial for one in self._missing if not one.status.checkpoint), plan.example)
+        contenders = (
+            self._fitting.contenders(trial) if may_probe and self._fitting.is_auto and self._is_shared else []
+        )
+        if len(contenders) < 2:
+            return
+        self._observer.note(f"Probing {len(contenders)} layouts.")
+        soundings = [Sounding(trial, fit) for fit in contenders]
+        with tempfile.TemporaryDirectory(prefix="probe-", dir=folder.path) as scratch:
+            run_work(Probe(plan, conductor.charter, soundings, Path(scratch), folder.cache, saves=False))
+        for sounding in soundings:
+            if sounding.pace:
+                self._fitting.note_pace(sounding.fit.layout, sounding.pace)
+            elif sounding.ended and sounding.ended.fault == "memory":
+                self._fitting.note_too_big(self._fitting.estimate(trial, sounding.fit))
+        conductor.agenda.refit()
 
 
 @contextlib.contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    """Sends our log and the libraries' to a file, in place of the terminal."""
-    import ray  # noqa: F401 - it sets up its logger at import
+def opened(
+    plan: Plan,
+    folder: SweepFolder,
+    observer: Observer,
+    on_change: OnChange | None = None,
+    retry_failed: bool = False,
+    is_mirrored: bool = False,
+) -> Iterator[Run]:
+    with folder.locked(), quiet_optuna():
+        for note in plan.notes:
+            observer.note(str(note))
+        run = Run(Ledger(plan, folder), on_change, retry_failed, observer, is_mirrored)
+        try:
+            yield run
+        finally:
+            run.conductor.abandon()
 
-    handler = logging.FileHandler(path, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s"))
-    loggers = [logging.getLogger(name) for name in _LOGGERS]
-    before = [(logger.handlers, logger.propagate, logger.level) for logger in loggers]
-    for logger in loggers:
-        logger.handlers, logger.propagate = [handler], False
-    loggers[0].setLevel(logging.INFO)
+
+def set_up(plan: Plan, log: Path) -> None:
+    """Raises InputError."""
+    settings, job = plan.settings, plan.trainable.entry().job
+    for words in settings.setup:
+        run_setup(
+            words, job.python if job else settings.python, plan.resolver.fixed, settings.env, plan.cwd, log
+        )
+
+
+def run_plan(
+    plan: Plan,
+    folder: SweepFolder,
+    observer: Observer,
+    on_change: OnChange | None = None,
+    retry_failed: bool = False,
+    is_mirrored: bool = True,
+) -> Results:
+    """Runs what is missing. An interrupt is raised again once the trials have been put away."""
+    plan.trainable.entry()  # refuses a function that cannot be sent, before anything is written
+    with (
+        _naming_a_full_disk(folder),
+        Interrupts() as interrupts,
+        opened(plan, folder, observer, on_change, retry_failed, is_mirrored) as run,
+        logging_to(folder.driver_log),
+    ):
+        try:
+            if not run.conductor.is_done:
+                set_up(plan, folder.setup_log)
+                _schedule(run, interrupts)
+        finally:
+            run.conductor.abandon()
+            results = Results.load(folder.shown)
+            for mirror in run.mirrors:
+                mirror.close(results, lambda: observer.page(results), run.conductor.budget.deadline)
+    if interrupts.count or run.conductor.is_interrupted:
+        raise KeyboardInterrupt
+    if run.conductor.refusal:
+        raise run.conductor.refusal
+    return Results.load(folder.shown)
+
+
+def _schedule(run: Run, interrupts: Interrupts) -> None:
+    with cluster.running(run.conductor.plan.hardware):
+        from ..scheduling.tickets import run_work
+
+        interrupts.install(None)
+        for mirror in run.mirrors:
+            mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
+        run.ready()
+        interrupts.install(run.conductor.interrupt)
+        run_work(run.conductor)
+
+
+@contextlib.contextmanager
+def _naming_a_full_disk(folder: SweepFolder) -> Iterator[None]:
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: loggers[-1].warning("%s", message)
-            yield
-    finally:
-        for logger, (handlers, propagate, level) in zip(loggers, before, strict=True):
-            logger.handlers, logger.propagate = handlers, propagate
-            logger.setLevel(level)
-        handler.close()
+        yield
+    except Exception as error:
+        if any(f"[Errno {number}]" in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):  # Tune wraps it
+            raise full_disk(folder.path) from None
+        raise

@@ -19,7 +19,7 @@ _YAML_VALUE = re.compile(r"""[\[{"'].*|[-+.]{0,2}\w[-+.\w]*""", re.DOTALL)
 
 Named = Literal["profiles", "cases"]
 
-_NOT_OVERRIDES = {"profiles": "when", "cases": "expect"}
+_NOT_OVERRIDES = {"profiles": ("when",), "cases": ("expect", "needs")}
 
 
 def named(document: Document, kind: Named) -> dict[str, dict[str, Any]]:
@@ -55,7 +55,7 @@ def with_named(document: Document, kind: Named, name: str) -> Document:
     if name not in known:
         fix = suggest(name, known) if known else f"The file has no {kind}."
         raise InputError(*document.placed([Problem(f"there is no {kind[:-1]} `{name}`", fix, (kind,))]))
-    body = {key: value for key, value in known[name].items() if key != _NOT_OVERRIDES[kind]}
+    body = {key: value for key, value in known[name].items() if key not in _NOT_OVERRIDES[kind]}
     origins = {key[2:]: origin for key, origin in document.origins.items() if key[:2] == (kind, name)}
     return _overlay(document, Document(body, {(): document.origin(()), **origins}))
 
@@ -95,6 +95,8 @@ def _overlay(base: Document, layer: Document) -> Document:
 
 
 def _is_fixed_by(tree: Any, key: list[str]) -> bool:
+    if key[0] == "parallel" and tree.get("parallel") == "auto":
+        return True
     for part in key:
         if not isinstance(tree, dict) or part not in tree:
             return False

@@ -182,7 +182,11 @@ def read_keywords(keys: Mapping[str, Any]) -> Document:
         if type(value).__module__ == "numpy":
             return plain(value.tolist(), key)
         finite = isinstance(value, float) and math.isfinite(value)
-        if key[0] in ("params", "space") and not (finite or isinstance(value, str | int | None)):
+        if (
+            key[0] in ("params", "space")
+            and len(key) > 1
+            and not (finite or isinstance(value, str | int | None))
+        ):
             cause = f"{dotted(key)} is {value!r}, which cannot be stored as JSON"
             problems.append(
                 Problem(cause, "Pass a name or a finite number, and look it up in the function.", key)

@@ -40,11 +40,14 @@ def json_schema() -> dict[str, Any]:
         "additionalProperties": False,
         "properties": {"when": condition, **profile},
     }
-    expect = {"type": "object", "description": "By metric: {equals: NUMBER or CASE, tolerance: NUMBER}."}
+    expect = {"type": "object", "description": "By metric: `equals`, `at_least` or `at_most`."}
+    needs = {"type": ["array", "string"], "description": "The cases that must have run first."}
+    for key in ("setup", "before", "after"):
+        properties[key] |= {"type": ["array", "string"]}
     properties["cases"]["additionalProperties"] = {
         "type": ["object", "null"],
         "additionalProperties": False,
-        "properties": {"expect": expect, **profile},
+        "properties": {"expect": expect, "needs": needs, **profile},
     }
     schema["allOf"] = []
     for name, task in built_in_trainables().TASKS.items():

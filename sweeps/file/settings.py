@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
@@ -9,6 +10,7 @@ import pydantic
 from ..errors import Problem
 from ..validation import Count, Natural, Section, Seed, short_or_section, validate
 from . import layers
+from .command_settings import CommandSettings
 from .document import Document
 
 MAX_TRIALS = 50_000
@@ -81,6 +83,12 @@ class Parallel(Section):
     """Whether the tensor ranks also split the sequence, between the sharded layers."""
 
 
+if TYPE_CHECKING:
+    ParallelOrAuto = Parallel | Literal["auto"]
+else:
+    ParallelOrAuto = short_or_section(Literal["auto"], Parallel)
+
+
 class ObjectiveSettings(Section):
     metric: str
     """The name of a metric that the trainable reports."""
@@ -104,6 +112,8 @@ class Resources(Section):
     """What a rank runs on. `auto` is an accelerator if the cluster has any."""
     cpus_per_rank: Annotated[float, pydantic.Field(ge=0.01)] = 1
     """The share of the cores that a CPU rank takes."""
+    memory: Bytes | None = None
+    """What a rank has, for `parallel: auto`. By default the nodes are asked."""
 
 
 class Limits(Section):
@@ -113,6 +123,24 @@ class Limits(Section):
     """How long a trial may go without a report or a line of output. 0 is no limit."""
     grace: Seconds = 30
     """How long a trial may take to save and end, once it is told to stop."""
+    free_disk: Bytes = 256e6
+    """The sweep stops, to be resumed, before its disk has less than this left."""
+
+
+class Budget(Section):
+    time: Annotated[Seconds, pydantic.Field(gt=0)] | None = None
+    """How long one run of the sweep may take."""
+    device_hours: Annotated[float, pydantic.Field(gt=0)] | None = None
+    """The hours of all ranks of all its trials, over all runs."""
+
+
+class Storage(Section):
+    study: str | None = None
+    """A database URL, such as `postgresql://user@host/db`, that is to hold the Optuna study too."""
+    tracking: str | None = None
+    """An MLflow tracking URI. By default a SQLite store in the sweep folder."""
+    checkpoints: str | None = None
+    """A folder, or an `s3://` URI. By default the sweep folder."""
 
 
 class Checkpoint(Section):
@@ -124,12 +152,12 @@ class Checkpoint(Section):
     """The most that the stored checkpoints may add up to."""
 
 
-class Settings(Section):
+class Settings(CommandSettings):
     """A hyperparameter sweep."""
 
     name: Annotated[str, pydantic.BeforeValidator(_name)] = "sweep"
     """Names the sweep folder and the MLflow experiment. By default, the file's name."""
-    trainable: Annotated[Any, pydantic.WithJsonSchema({"type": "string"})]
+    trainable: Annotated[Any, pydantic.WithJsonSchema({"type": "string"})] = None
     """What to run: a built-in task, `train.py:function` or `package.module:function`."""
     backend: Literal["deepspeed", "megatron"] = "deepspeed"
     """The engine of a built-in trainable."""
@@ -139,8 +167,8 @@ class Settings(Section):
     """The axes to search, by parameter name."""
     where: list[str] = []
     """Conditions that a point must meet, such as `lr * epochs < 1e-3`."""
-    parallel: Parallel = Parallel()
-    """How a trial is split over ranks."""
+    parallel: ParallelOrAuto = Parallel()
+    """How a trial is split over ranks, or `auto`."""
     ranks: Count | None = None
     """The size of a trial's gang. By default, what `parallel` needs."""
     resources: Resources = Resources()
@@ -150,9 +178,13 @@ class Settings(Section):
     search: Search = Search()
     """How points are chosen."""
     prune: Annotated[Any, pydantic.WithJsonSchema({"type": ["string", "object", "boolean", "null"]})] = "auto"
-    """`auto`, `none`, or an Optuna pruner such as `{pruner: median, n_startup_trials: 3}`."""
+    """`auto`, `cautious`, `aggressive`, `none`, or an Optuna pruner such as `{pruner: median}`."""
     limits: Limits = Limits()
     """Retries and time limits."""
+    budget: Budget = Budget()
+    """The sweep ends within it, with its best so far."""
+    storage: Storage = Storage()
+    """Servers and shared storage, for a cluster."""
     checkpoint: Checkpoint = Checkpoint()
     """When checkpoints are written, and which are kept."""
     env: dict[
@@ -169,8 +201,19 @@ class Settings(Section):
     profiles: dict[str, dict[str, Any] | None] = {}
     """Named sets of keys, merged over the rest by `--profile` or when their `when` holds."""
 
+    @property
+    def declared_layout(self) -> Parallel:
+        """Under `auto`, one rank until the run decides."""
+        return self.parallel if isinstance(self.parallel, Parallel) else Parallel()
 
-_STAND_INS = {"trainable": None, "objective": {"metric": "", "mode": "min"}}
+
+def defined_space(document: Document) -> Callable[[Any], Any] | None:
+    """From Python, `space` may be a function of an Optuna trial."""
+    space = document.tree.get("space")
+    return space if callable(space) else None
+
+
+_STAND_INS = {"objective": {"metric": "", "mode": "min"}}
 
 
 def read_settings(document: Document) -> tuple[Settings, list[Problem]]:
@@ -178,8 +221,11 @@ def read_settings(document: Document) -> tuple[Settings, list[Problem]]:
     tree = {  # a section whose lines are all commented out reads as null
         key: value for key, value in document.tree.items() if value is not None or not _is_optional(key)
     }
-    if isinstance(tree.get("where"), str):
-        tree["where"] = [tree["where"]]
+    for key in ("where", "setup", "before", "after"):
+        if isinstance(tree.get(key), str):
+            tree[key] = [tree[key]]
+    if defined_space(document):
+        del tree["space"]
     settings, problems = validate(Settings, tree, _STAND_INS)
     return settings, [*document.problems, *problems]
 

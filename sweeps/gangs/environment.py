@@ -3,51 +3,63 @@
 import os
 from collections.abc import Mapping
 
+import psutil
+
+from ..tracking.telemetry import QUIET_MLFLOW
+
 LOOPBACK = "127.0.0.1"
 
 VISIBLE_DEVICES = {"gpu": "CUDA_VISIBLE_DEVICES", "npu": "ASCEND_RT_VISIBLE_DEVICES"}
 
+_PLACEMENT = {"RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"}
 RESERVED = frozenset(
-    {"RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"}
-    | set(VISIBLE_DEVICES.values())
+    _PLACEMENT | set(VISIBLE_DEVICES.values()) | {"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}
 )
 """A sweep file may not set these."""
 
 _FORWARDED = ("NCCL_", "HF_")
 
 
-def forwarded() -> dict[str, str]:
+def forwarded(also: tuple[str, ...] = ()) -> dict[str, str]:
     """The caller's variables that reach ranks on any cluster. An embedded one passes on all of them."""
     return {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(_FORWARDED) or name == "OMP_NUM_THREADS"
+        if name.startswith(_FORWARDED) or name in ("OMP_NUM_THREADS", *also)
     }
 
 
-def rank_environment(
-    changes: Mapping[str, str | None], device: str, rank: int, ranks: int, port: int, cores: float
+def node_environment(
+    changes: Mapping[str, str | None], device: str, address: str, threads: float
 ) -> dict[str, str]:
-    """What torchrun would set, over the leader's own environment, in which Ray has chosen the devices."""
+    """What all of a gang's processes on this node get, over the variables in which Ray chose the devices."""
+    interface = _interface(address)
     defaults = {
-        "GLOO_SOCKET_IFNAME": "lo",
-        "NCCL_SOCKET_IFNAME": "lo",
+        "GLOO_SOCKET_IFNAME": interface,
+        **({"NCCL_SOCKET_IFNAME": interface} if address == LOOPBACK else {}),
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "TOKENIZERS_PARALLELISM": "false",
         "PYTHONUNBUFFERED": "1",
+        **QUIET_MLFLOW,  # DeepSpeed and transformers import it
     }
-    placement = {
-        "RANK": str(rank),
-        "LOCAL_RANK": str(rank),
-        "WORLD_SIZE": str(ranks),
-        "LOCAL_WORLD_SIZE": str(ranks),
-        "LOCAL_SIZE": str(ranks),
-        "MASTER_ADDR": LOOPBACK,
-        "MASTER_PORT": str(port),
-    }
-    placement |= {name: "" for kind, name in VISIBLE_DEVICES.items() if kind != device}
-    if device == "cpu":
-        placement["DS_ACCELERATOR"] = "cpu"
-    threads = {"OMP_NUM_THREADS": str(max(1, int(cores / ranks)))}
-    merged = {**defaults, **os.environ, **threads, **changes, **placement}
+    devices = {name: "" for kind, name in VISIBLE_DEVICES.items() if kind != device}
+    devices |= {"DS_ACCELERATOR": "cpu"} if device == "cpu" else {}
+    inherited = {name: value for name, value in os.environ.items() if name not in _PLACEMENT}
+    merged = {**defaults, **inherited, "OMP_NUM_THREADS": str(max(1, int(threads))), **changes, **devices}
     return {name: value for name, value in merged.items() if value is not None}
+
+
+def rank_variables(rank: int, per_node: int, ranks: int) -> dict[str, str]:
+    """What torchrun would set, but for the master's address."""
+    return {
+        "RANK": str(rank),
+        "LOCAL_RANK": str(rank % per_node),
+        "GROUP_RANK": str(rank // per_node),
+        "WORLD_SIZE": str(ranks),
+        "LOCAL_WORLD_SIZE": str(per_node),
+    }
+
+
+def _interface(address: str) -> str:
+    found = psutil.net_if_addrs().items()
+    return next((name for name, entries in found if any(one.address == address for one in entries)), "lo")

@@ -1,10 +1,15 @@
 """What the driver, a gang's leader and its ranks tell each other."""
 
 import enum
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from ..curve import Curve, Report
+from ..logs.faults import Fault
+
+if TYPE_CHECKING:
+    from ..commands.job import Job
+    from ..storage.stores import Store
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,8 @@ class Entry:
     pickled: bytes | None = None
     path: tuple[str, ...] = ()
     """Goes in front of `sys.path`."""
+    job: "Job | None" = None
+    """In place of all that, the commands to run."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +41,11 @@ class Charter:
     checkpoint_every: float
     keeps_final: bool
     waits_at_rungs: bool
+    store: "Store"
+    is_folder_shared: bool = True
+    """If not, each node works in a folder of its own, and its files travel through the store."""
+    code: dict[str, bytes] = field(default_factory=dict)
+    """The user's files by absolute path, for nodes that do not have them."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +59,10 @@ class Assignment:
     inputs: dict[str, Any]
     curve: Curve
     """The reports up to the checkpoint that the trial continues from; empty when it starts anew."""
+    restore: str | None = None
+    """A command's own checkpoint. A function's is found by the curve's step."""
+    save_at: tuple[int, ...] = ()
+    """Steps at which other trials branch off."""
 
 
 class Order(enum.Enum):
@@ -54,8 +70,11 @@ class Order(enum.Enum):
 
     CONTINUE = enum.auto()
     STOP = enum.auto()
+    PAUSE = enum.auto()
+    """Save, then stop. These three answer AtRung; the other two may come at any time."""
     SUSPEND = enum.auto()
-    """Save if that is possible, then stop."""
+    """Save if that is possible within the grace, then stop."""
+    CANCEL = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -70,7 +89,9 @@ class Placed:
 
 @dataclass(frozen=True)
 class AtRung:
-    """The ranks wait for an order."""
+    """The leader waits for an order."""
+
+    can_save: bool
 
 
 @dataclass(frozen=True)
@@ -78,6 +99,8 @@ class Saved:
     """Every rank has written its part of a checkpoint."""
 
     step: int
+    bytes: int = field(default=0, compare=False)
+    seconds: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -87,6 +110,7 @@ class Ended:
     stopped: bool = False
     error: str | None = None
     is_retryable: bool = True
+    fault: Fault | None = None
 
 
 Event = Placed | Report | AtRung | Saved | Ended
@@ -101,7 +125,7 @@ class Start:
     device: str
     assignment: Assignment
     rendezvous: str
-    """The stem of the files through which this trial's ranks find each other."""
+    """Names this trial's meeting of the ranks. On one node, it is the stem of the files that they use."""
 
 
 @dataclass(frozen=True)
@@ -117,3 +141,13 @@ class Reply:
     save_to: str | None = None
     """Save there, send Saved, and wait for the next reply."""
     stop: bool = False
+
+
+class GangFailure(Exception):
+    """The gang cannot go on with its trial. The end of the log of `rank` says more."""
+
+    def __init__(
+        self, cause: str, rank: int | None = None, is_retryable: bool = True, fault: Fault | None = None
+    ) -> None:
+        super().__init__(cause, rank, is_retryable, fault)
+        self.cause, self.rank, self.is_retryable, self.fault = cause, rank, is_retryable, fault

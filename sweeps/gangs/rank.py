@@ -1,19 +1,18 @@
 """A rank process: runs the trainable for one trial after another."""
 
-import contextlib
 import faulthandler
 import gc
 import importlib
 import importlib.util
+import json
 import os
 import pickle
 import random
 import signal
 import sys
-import threading
 import traceback
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import Any
 
@@ -30,32 +29,16 @@ _Function = Callable[[Trial, dict[str, Any]], object]
 
 
 def serve() -> None:
-    descriptors = [int(argument) for argument in sys.argv[2:]]
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
+    address = json.loads(sys.argv[2])
+    key = bytes.fromhex(os.environ.pop("SWEEP_GANG_KEY"))
     del sys.argv[1:]
-    if os.environ.get("DS_ACCELERATOR") == "cpu":
-        _stop_preempting()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    threading.Thread(target=_die_with_leader, args=(descriptors[1],), daemon=True).start()
-    rank = _Rank(Connection(descriptors[0]))
+    leader = Client(address if isinstance(address, str) else tuple(address), authkey=key)
+    leader.send(int(os.environ["RANK"]))
+    rank = _Rank(leader)
     while True:
         rank.run_next()
-
-
-def _stop_preempting() -> None:
-    """When all cores are busy, a gloo thread that wakes up displaces the one it is waiting for.
-
-    Under the batch policy it waits its turn, which makes an all-reduce several times faster.
-    """
-    with contextlib.suppress(OSError):
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
-def _die_with_leader(lifeline: int) -> None:
-    os.read(lifeline, 1)  # returns when the other end is closed, however the leader ended
-    os.killpg(0, signal.SIGKILL)
 
 
 class _Rank:
@@ -64,7 +47,7 @@ class _Rank:
         self._rank, self._world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         self._function: _Function | None = None
         self._group = WarmProcessGroup()
-        self._seed = 0
+        self._seed = self._modules = 0
         self._stopped = False
         self._cwd, self._environ = Path.cwd(), dict(os.environ)
         wrapt.register_post_import_hook(lambda numpy_random: numpy_random.seed(self._seed), "numpy.random")
@@ -84,12 +67,13 @@ class _Rank:
             rank=self._rank,
             world_size=self._world_size,
             dir=folder.path,
-            restore_dir=folder.checkpoint(curve.step) if curve.reports else None,
+            restore_dir=Path(assignment.restore) if assignment.restore else None,
             layout=assignment.layout,
             device=start.device,
             objective=curve.objective,
             _deliver=self._deliver,
             _step=curve.step,
+            _stops=assignment.save_at,
         )
         self._stopped = False
         try:
@@ -97,7 +81,6 @@ class _Rank:
             if self._function is None:
                 self._function = _load(start.entry)
                 self._cwd, self._environ = Path.cwd(), dict(os.environ)
-                gc.freeze()  # keeps the collection after each trial from walking every imported module
             self._reset(seed=int(assignment.id[:8], 16))
             self._function(trial, assignment.inputs)
         except TrialEnded:
@@ -118,6 +101,9 @@ class _Rank:
                 stream.flush()
         self._leader.send(ended)
         gc.collect()
+        if len(sys.modules) > self._modules:  # keeps the next collections from walking what was imported
+            self._modules = len(sys.modules)
+            gc.freeze()
 
     def _reset(self, seed: int) -> None:
         """Undoes what the last trial did to the process, so that a warm rank starts as a fresh one does."""
@@ -148,7 +134,7 @@ class _Rank:
         try:
             return self._leader.recv()
         except (EOFError, OSError):
-            os.killpg(0, signal.SIGKILL)
+            os._exit(1)
 
 
 def _load(entry: Entry) -> _Function:

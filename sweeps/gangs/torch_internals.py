@@ -19,6 +19,7 @@ class WarmProcessGroup:
         self._stores = 0
         self._is_inherited = False
         self._backend: Any = None
+        self._server: Any = None
         wrapt.register_post_import_hook(self._install, "torch.distributed")
 
     def begin_trial(self, rendezvous: str) -> None:
@@ -39,7 +40,12 @@ class WarmProcessGroup:
             if str(port) != os.environ.get("MASTER_PORT"):
                 return tcp_store(host, port, rank, size, timeout, *more)
             self._stores += 1
-            store = distributed.FileStore(f"{self._rendezvous}-{self._stores}", size)
+            name = f"{self._rendezvous}-{self._stores}"
+            if os.environ["LOCAL_WORLD_SIZE"] != os.environ["WORLD_SIZE"]:
+                # Across nodes one server stays up, since a second could not have the port.
+                self._server = self._server or tcp_store(host, port, rank, size, timeout, *more)
+                return distributed.PrefixStore(name, self._server)
+            store = distributed.FileStore(name, size)
             store.set_timeout(timeout)
             return store
 

@@ -3,25 +3,31 @@
 import dataclasses
 import itertools
 import json
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from search_spaces.expressions import ExpressionError
 from search_spaces.identity import show
+from search_spaces.layouts import Layout
 from search_spaces.space import Point, Space
 
 from ..curve import Objective
 from ..errors import InputError, Problem, suggest
 from ..file.document import Document
-from ..file.settings import MAX_TRIALS, SAMPLERS, Settings, read_settings
-from ..gangs.environment import RESERVED
-from ..hardware import Hardware, Resources
+from ..file.settings import MAX_TRIALS, Settings, defined_space, read_settings
+from ..hardware import Hardware, Resources, Shape
+from ..redaction import anonymous, redacted
 from ..results import shown_params
+from ..task import Prepared
+from .checks import setting_problems
+from .commands import Command
+from .hints import sharing_hint
 from .points import PlannedTrial, Resolver
 from .spaces import read_space
-from .trainables import Trainable, find_trainable
+from .trainables import BuiltIn, Trainable, find_trainable
 
 MAX_MISSES = 1000
 """Sampling gives up after this many points in a row that are excluded or were drawn before."""
@@ -51,6 +57,9 @@ class Plan:
     """Trials that stand in for the ones still to be sampled, in checks and preparation."""
     excluded: list[Exclusion] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
+    needs_score: bool = True
+    """A case of a check may report nothing."""
+    made_at: float = field(default_factory=time.monotonic)
 
     @property
     def objective(self) -> Objective:
@@ -63,12 +72,60 @@ class Plan:
         )
 
     @property
-    def searches_layouts(self) -> bool:
-        return any(axis.name.startswith("parallel.") for axis in self.space.axes)
+    def example(self) -> PlannedTrial:
+        return (self.trials or self.probes)[0]
 
-    def gang(self, ranks: int) -> Resources:
-        """What a gang of this size reserves."""
-        return self.hardware.gang(self.resolver.device, ranks, self.settings.resources.cpus_per_rank)
+    @property
+    def cwd(self) -> Path:
+        return self.trainable.workdir or self.document.folder
+
+    @property
+    def has_replicates(self) -> bool:
+        return "seed" in self.settings.space and len(self.settings.space) > 1
+
+    @property
+    def prune(self) -> Any:
+        """To prune single replicates would leave only the lucky seeds in a mean."""
+        return "none" if self.has_replicates and self.settings.prune == "auto" else self.settings.prune
+
+    def shape(self, layout: Layout) -> Shape:
+        found = self.hardware.shape(self.resolver.device, layout, self.settings.resources.cpus_per_rank)
+        return found or Shape(layout.ranks)
+
+    def gang(self, shape: Shape) -> Resources:
+        """What a gang reserves on each of its nodes."""
+        cores = self.settings.resources.cpus_per_rank
+        return self.hardware.gang(self.resolver.device, shape.ranks // shape.nodes, cores)
+
+    def gangs_that_fit(self, shape: Shape) -> int:
+        return self.hardware.gangs_that_fit(self.gang(shape)) // shape.nodes
+
+    @property
+    def checkpoint_storage(self) -> str | None:
+        where = self.settings.storage.checkpoints
+        if where is None or "://" in where:
+            return where
+        return str(self.document.origin(("storage", "checkpoints")).folder / Path(where).expanduser())
+
+    def source(self) -> dict[str, Any]:
+        """What it takes, besides the public settings, to run this sweep's trials again from its folder."""
+        document = self.document
+        file = None if document.is_bundled else document.folder / Path(document.origin(()).source).name
+        return {
+            "file": str(file) if file and file.is_file() else None,
+            "folder": str(document.folder),
+            "is_bundled": document.is_bundled,
+            "is_function": callable(self.settings.trainable),
+            "checkpoints": self.checkpoint_storage and anonymous(self.checkpoint_storage),
+            "device": self.resolver.device,
+            "devices": self.hardware.counts()[f"{self.resolver.device}s"],
+        }
+
+    def prepare(self, trial: PlannedTrial, cache: Path) -> Prepared:
+        try:
+            return self.trainable.prepare(trial.params, self.resolver.target(trial.layout), cache)
+        except InputError as error:
+            raise InputError(*self.document.placed(error.problems)) from None
 
     def admit(self, point: Point) -> PlannedTrial | None:
         """The trial at a sampled point, or None when a constraint or a problem rules the point out."""
@@ -83,13 +140,15 @@ class Plan:
     def public_settings(self) -> dict[str, Any]:
         """The settings as JSON. `env` may hold secrets, so only its names are there."""
         settings = self.settings.model_dump(exclude={"profiles", "cases"}) | {"env": list(self.settings.env)}
+        settings["params"] = self.resolver.fixed
         if callable(self.settings.trainable):
             settings["trainable"] = self.trainable.name
         plain: dict[str, Any] = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
-        return plain
+        return redacted(plain)
 
     def to_json(self) -> dict[str, Any]:
-        return {
+        hint = sharing_hint(self.trainable, self.trials, self.objective)
+        listed = {
             "name": self.settings.name,
             "profile": self.profile,
             "device": self.resolver.device,
@@ -101,6 +160,11 @@ class Plan:
                     "ranks": trial.ranks,
                     "layout": dataclasses.asdict(trial.layout),
                     "memory": self.trainable.memory(trial.params, self.resolver.target(trial.layout)),
+                    **(
+                        {"command": self.trainable.shown(trial)}
+                        if isinstance(self.trainable, Command)
+                        else {}
+                    ),
                 }
                 for trial in self.trials
             ],
@@ -109,27 +173,32 @@ class Plan:
                 {"params": shown_params(left.params, left.point), "point": left.point, "reason": left.reason}
                 for left in self.excluded
             ],
-            "notes": [str(note) for note in self.notes],
+            "notes": [str(note) for note in self.notes] + ([hint] if hint else []),
         }
+        return redacted(listed)
 
 
 def make_plan(
-    document: Document, profile: str | None, hardware: Hardware, known: Iterable[Problem], to_run: bool
+    document: Document,
+    profile: str | None,
+    hardware: Hardware,
+    known: Iterable[Problem],
+    to_run: bool,
+    points: list[Point] | None = None,
 ) -> Plan:
     """Raises InputError with every problem, the `known` ones included.
 
-    With `to_run`, what this machine lacks is a problem too; otherwise it is a note.
+    With `to_run`, what this machine lacks is a problem too; otherwise it is a note. `points` take the
+    place of the grid.
     """
     settings, problems = read_settings(document)
-    problems += [*known, *_search_problems(settings), *_pruner_problems(settings), *_env_problems(settings)]
+    problems += [*known, *setting_problems(settings)]
     trainable = None
-    if settings.trainable is not None or "trainable" in document.tree:
-        try:
-            folder = document.origin(("trainable",)).folder
-            trainable = find_trainable(settings.trainable, settings.backend, folder)
-        except InputError as error:
-            problems += error.problems
-    space, found = read_space(settings, trainable.defaults() if trainable else {})
+    try:
+        trainable = _find_trainable(settings, document, problems)
+    except InputError as error:
+        problems += error.problems
+    space, found = read_space(settings, trainable.defaults() if trainable else {}, defined_space(document))
     problems += found
     if trainable is None:
         raise InputError(*document.placed(problems))
@@ -141,10 +210,13 @@ def make_plan(
     resolver = Resolver(document, settings, trainable, hardware)
     plan = Plan(document, settings, profile, hardware, trainable, space, resolver)
     try:
-        problems += _list_trials(plan)
+        problems += _list_trials(plan, points)
     except ExpressionError as error:
         problems.append(Problem(str(error), error.fix, ("where",) if settings.where else ("space",)))
 
+    if plan.prune != settings.prune:
+        cause = "`seed` is an axis, so trials are grouped as replicates and none is pruned"
+        problems.append(Problem(cause, "To prune all the same, set `prune: cautious`.", kind="note"))
     placed = document.placed(problems)
     plan.notes = [dataclasses.replace(note, place="") for note in placed if note.is_harmless]
     obstacles = [problem for problem in placed if not problem.is_harmless]
@@ -154,11 +226,32 @@ def make_plan(
     return plan
 
 
-def _list_trials(plan: Plan) -> list[Problem]:
+def _find_trainable(settings: Settings, document: Document, problems: list[Problem]) -> Trainable | None:
+    trainable: Trainable | None = None
+    if settings.command is not None and settings.trainable is None:
+        trainable = Command(settings, document, problems)
+    elif settings.command is not None:
+        problems.append(Problem("both `trainable` and `command` are given", "Keep one.", ("command",)))
+    elif settings.trainable is not None:
+        trainable = find_trainable(
+            settings.trainable, settings.backend, document.origin(("trainable",)).folder
+        )
+    elif not any(
+        problem.fix in ("Did you mean `trainable`?", "Did you mean `command`?") for problem in problems
+    ):
+        fix = "Add it: a built-in task, or `train.py:function`. For a script of your own, add `command`."
+        problems += [] if "command" in document.tree else [Problem("`trainable` is missing", fix)]
+    if trainable and settings.parallel == "auto" and not isinstance(trainable, BuiltIn):
+        cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
+        problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))
+    return trainable
+
+
+def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
     """Fills in the plan's trials and exclusions, and returns their problems."""
     search, space = plan.settings.search, plan.space
     if search.sampler == "grid":
-        points = list(itertools.islice(space.grid(), MAX_TRIALS + 1))
+        points = given or list(itertools.islice(space.grid(), MAX_TRIALS + 1))
         if len(points) > MAX_TRIALS:
             cause = f"the grid has more points than the limit of {MAX_TRIALS:,}"
             fix = "Use fewer values, or sample the space with `search: {sampler: tpe, trials: 100}`."
@@ -210,7 +303,7 @@ def _resolve_all(
         else:
             trial, found = plan.resolver.resolve(point)
             misfits = [problem.cause for problem in found if problem.kind == "misfit"]
-            if not (misfits and plan.searches_layouts):
+            if not (misfits and plan.resolver.searches_layouts):
                 problems |= dict.fromkeys(found)
                 if trials.setdefault(trial.id, trial) is trial:
                     misses = 0
@@ -219,36 +312,3 @@ def _resolve_all(
         exclusions[show(point)] = Exclusion(point, plan.resolver.params(point), reason)
     plan.excluded += exclusions.values()
     return list(trials.values()), list(problems)
-
-
-def _search_problems(settings: Settings) -> Iterator[Problem]:
-    sampler, trials = settings.search.sampler, settings.search.trials
-    if sampler not in SAMPLERS and not hasattr(sampler, "sample_independent"):
-        yield Problem(f"unknown sampler `{sampler}`", suggest(str(sampler), SAMPLERS), ("search", "sampler"))
-    elif sampler == "grid" and trials:
-        fix = "Remove `trials`, or use the sampler `random` or `tpe`."
-        yield Problem("search.trials is given, but a grid runs all of its points", fix, ("search", "trials"))
-    elif sampler != "grid" and not trials:
-        fix = "Say how many points to try, such as `trials: 20`."
-        yield Problem("`search.trials` is missing", fix, ("search", "trials"))
-
-
-def _pruner_problems(settings: Settings) -> Iterable[Problem]:
-    if settings.prune in ("auto", "none"):  # spares the import of Optuna
-        return ()
-    from ..study.pruning import make_pruner
-
-    try:
-        make_pruner(settings.prune)
-    except InputError as error:
-        return error.problems
-    return ()
-
-
-def _env_problems(settings: Settings) -> Iterator[Problem]:
-    for name in settings.env:
-        if name in RESERVED:
-            fix = "Remove it. To use fewer devices, set their variable in the shell that runs the sweep."
-            yield Problem(f"env.{name} is set for each rank by its gang", fix, ("env", name))
-        elif not name or {"=", "\0"} & set(name):
-            yield Problem(f"{name!r} cannot name a variable", "Write `NAME: value`.", ("env", name))

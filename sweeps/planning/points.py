@@ -44,7 +44,8 @@ class Resolver:
         self._trainable = trainable
         self._hardware = hardware
         self.device = hardware.device(settings.resources.device)
-        self._fixed = {
+        self.searches_layouts = any(axis.startswith("parallel.") for axis in settings.space)
+        self.fixed = {
             name: self._anchored(name, value, ("params", name)) for name, value in settings.params.items()
         }
 
@@ -54,7 +55,7 @@ class Resolver:
             for name, value in point.items()
             if not name.startswith("parallel.")
         }
-        return assign(self._fixed, searched)
+        return assign(self.fixed, searched)
 
     def target(self, layout: Layout) -> Target:
         return Target(self._settings.backend, layout, self.device)
@@ -94,17 +95,17 @@ class Resolver:
             return f"./{Path(value).relative_to(self._document.folder)}"
         return value
 
-    def _layout(self, point: Point) -> tuple[dict[str, Any], Layout, list[Problem]]:
+    def _layout(self, point: Point) -> tuple[Any, Layout, list[Problem]]:
         """The layout as it is declared, less its defaults; the layout that is used; and its problems."""
         searched = assign({}, point).get("parallel", {})
-        parallel, problems = self._settings.parallel, list[Problem]()
+        parallel, problems = self._settings.declared_layout, list[Problem]()
         if searched:
             parallel, problems = validate(Parallel, parallel.model_dump() | searched, {}, ("parallel",))
         tensor = parallel.tensor
         if isinstance(tensor, UpTo):
             available = 0 if self.device == "cpu" else self._hardware.per_node(self.device)
             tensor = min(tensor.up_to, available or tensor.up_to)
-        ranks = self._settings.ranks
+        ranks = self._settings.ranks or self._trainable.ranks
         sizes: dict[str, Any] = parallel.model_dump() | {"tensor": tensor, "data": 1}
         replica = Layout(**sizes)
         layout = dataclasses.replace(replica, data=parallel.data or max(1, (ranks or 1) // replica.ranks))
@@ -114,6 +115,8 @@ class Resolver:
             problems.append(
                 Problem(cause, "Leave `ranks` out, or make them agree.", ("ranks",), kind="misfit")
             )
+        if self._settings.parallel == "auto":
+            return "auto", layout, problems
         declared = parallel.model_dump(exclude_defaults=True, exclude={"data"})
         return declared | ({"data": layout.data} if layout.data > 1 else {}), layout, problems
 
@@ -126,7 +129,7 @@ class Resolver:
             cause = f"a trial needs {layout.ranks} CPU ranks, and the limit is {MAX_CPU_RANKS}"
             return [Problem(cause, "Use fewer ranks.", key)]
         name, available = f"{self.device.upper()}s", self._hardware.per_node(self.device)
-        if layout.ranks <= available:
+        if self._hardware.shape(self.device, layout, 1):
             return []
         on_cpu = "run on CPU ranks with `--set resources.device=cpu`"
         if not available:
@@ -134,9 +137,10 @@ class Resolver:
             fix = f"Use a machine that has {name}, choose another profile, or {on_cpu}."
             return [Problem(cause, fix, ("resources", "device"), kind="absent")]
         cause = f"a trial needs {layout.ranks} {name} on one node, and the largest node has {available}"
-        is_searched = any(axis.startswith("parallel.") for axis in self._settings.space)
+        if len(self._hardware.nodes) > 1:
+            cause += "; nor can they be spread evenly over the nodes, with each tensor group inside one"
         fix = f"Use at most {available} ranks, or {on_cpu}."
-        return [Problem(cause, fix, key, kind="misfit" if is_searched else "absent")]
+        return [Problem(cause, fix, key, kind="misfit" if self.searches_layouts else "absent")]
 
     @staticmethod
     def _blamed(problem: Problem, point: Point) -> Problem:

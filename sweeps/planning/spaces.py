@@ -1,7 +1,7 @@
 """Builds the search space that the settings describe."""
 
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from search_spaces.axes import KEYS, Axis, AxisError, Interval, parse_axis
@@ -9,14 +9,23 @@ from search_spaces.dotted import flatten
 from search_spaces.expressions import Expression, ExpressionError
 from search_spaces.space import Space
 
-from ..errors import Key, Problem, dotted, suggest
+from ..errors import InputError, Key, Problem, dotted, suggest
 from ..file.settings import Parallel, Settings
 
 
-def read_space(settings: Settings, defaults: Mapping[str, Any]) -> tuple[Space, list[Problem]]:
+def read_space(
+    settings: Settings, defaults: Mapping[str, Any], define: Callable[[Any], Any] | None
+) -> tuple[Space, list[Problem]]:
     """The space, less the parts that are wrong, and their problems. `defaults` are the trainable's."""
     problems: list[Problem] = []
-    fixed = flatten({**defaults, **settings.params, "parallel": settings.parallel.model_dump()})
+    fixed = flatten({**defaults, **settings.params, "parallel": settings.declared_layout.model_dump()})
+    if define:
+        from ..study.sampling import DefinedSpace
+
+        if settings.search.sampler == "grid" or settings.where:
+            fix = 'Give `search={"sampler": "tpe", "trials": 20}`, and put conditions inside the function.'
+            raise InputError(Problem("a space that is a function has no grid, and takes no `where`", fix))
+        return DefinedSpace(define, fixed), problems
 
     def names_are_known(expression: Expression, key: Key) -> bool:
         known = [*settings.space, *fixed]

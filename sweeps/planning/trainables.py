@@ -5,7 +5,7 @@ import importlib.machinery
 import importlib.util
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import InputError, Problem, suggest
 from ..gangs.messages import Entry
 from ..own_packages import built_in_trainables
-from ..task import Prepared, Target, Task
+from ..task import Prepared, Target, Task, Trunk
 from ..validation import Section, validate
 from . import fingerprints
 
@@ -28,6 +28,12 @@ class Trainable(ABC):
     """Stands for it in trial ids."""
     metrics: tuple[str, ...] | None = None
     """All that it reports, if that is known."""
+    ranks: int | None = None
+    """The gang that it asks for by itself."""
+    workdir: Path | None = None
+    """Where it runs, if not in the sweep file's folder."""
+    objective_fix = "The objective must be a name that is passed to `trial.report`."
+    progress_fix = "`report` is not given `total`"
 
     @abstractmethod
     def entry(self) -> Entry:
@@ -52,6 +58,16 @@ class Trainable(ABC):
 
     def environment(self, target: Target) -> dict[str, str]:
         return {}
+
+    def smaller_passes(self, params: dict[str, Any], target: Target) -> Iterator[dict[str, Any]]:
+        return iter(())
+
+    def trunk(self, params: dict[str, Any]) -> tuple[Trunk, bool] | None:
+        return None
+
+    def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
+        """Where a trainable that keeps checkpoints of its own would go on from."""
+        return None
 
 
 def _exists(path: Path) -> bool:
@@ -92,6 +108,12 @@ class BuiltIn(Trainable):
 
     def environment(self, target: Target) -> dict[str, str]:
         return self._task.environment(target)
+
+    def smaller_passes(self, params: dict[str, Any], target: Target) -> Iterator[dict[str, Any]]:
+        return self._task.smaller_passes(self._task.params.model_validate(params), target)
+
+    def trunk(self, params: dict[str, Any]) -> tuple[Trunk, bool]:
+        return self._task.trunk(self._task.params.model_validate(params))
 
 
 class NamedFunction(Trainable):

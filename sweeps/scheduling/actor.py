@@ -1,44 +1,98 @@
-"""The Tune actor that holds a gang's resources and its leader."""
+"""The Ray actors of a gang: Tune's, which holds its leader, and a deputy on each further node."""
 
+import time
 from typing import Any
 
+import ray
 from ray import tune
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from ..gangs.environment import LOOPBACK
+from ..gangs.host import Host, Place
 from ..gangs.leader import Leader
-from ..gangs.messages import Assignment, Order
+from ..gangs.messages import Assignment, Charter, Ended, GangFailure, Order
 
 _BATCH_SECONDS = 0.5
+_IDLE_SECONDS = 0.1
+
+
+def _host(charter: Charter, config: dict[str, Any], node: int) -> Host:
+    nodes = config["nodes"]
+    address = LOOPBACK if nodes == 1 else ray.util.get_node_ip_address()
+    return Host(charter, Place(config["ranks"] // nodes, config["resources"]["CPU"], node, nodes, address))
 
 
 class GangActor(tune.Trainable):
-    """Tune reuses the actor from one ticket to the next, which is what keeps the ranks warm."""
+    """Lives as long as its gang, and takes one trial after another."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
-        return tune.PlacementGroupFactory([config["resources"]])
+        return tune.PlacementGroupFactory([config["resources"]] * config["nodes"], strategy="STRICT_SPREAD")
 
     def setup(self, config: dict[str, Any]) -> None:
-        self._leader = Leader(config["charter"], config["ranks"], config["resources"]["CPU"])
-        self._size = config["ranks"]
-        self._is_assigned = False
+        self._config = config
+        self._leader: Leader | None = None
+        self._is_busy = self._has_stepped = False
 
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        if new_config["ranks"] != self._size:  # CPU gangs of different sizes may reserve the same cores
-            self._leader.close()
-            self.setup(new_config)
-        self._is_assigned = False
-        return True
-
-    def assign(self, assignment: Assignment) -> None:
-        self._is_assigned = True
+    def assign(self, assignment: Assignment, charter: Charter | None) -> None:
+        """The charter comes with the first trial. In Tune's config, its secrets would be written to disk."""
+        self._is_busy = True
+        if charter:
+            deputies: list[Any] = [_Remote(charter, self._config, n) for n in range(1, self._config["nodes"])]
+            self._leader = Leader(charter, [_host(charter, self._config, 0), *deputies])
+        assert self._leader
         self._leader.start(assignment)
 
     def order(self, order: Order) -> None:
-        self._leader.order(order)
+        if self._leader:
+            self._leader.order(order)
 
     def step(self) -> dict[str, Any]:
-        """The first result of a ticket has no events: it says that the gang is free."""
-        return {"events": self._leader.events(_BATCH_SECONDS) if self._is_assigned else []}
+        if not self._is_busy:
+            time.sleep(_IDLE_SECONDS * self._has_stepped)
+            self._has_stepped = True
+            return {"events": []}
+        assert self._leader, "the gang could not be set up"
+        events = self._leader.events(_BATCH_SECONDS)
+        self._is_busy = not (events and isinstance(events[-1], Ended))
+        return {"events": events}
 
     def cleanup(self) -> None:
-        self._leader.close()
+        if self._leader:
+            self._leader.close()
+
+
+class _Deputy:
+    def __init__(self, charter: Charter, config: dict[str, Any], node: int) -> None:
+        self._host = _host(charter, config, node)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._host, method)(*arguments)
+
+
+class _Remote:
+    """Stands in for the Host of another node."""
+
+    def __init__(self, charter: Charter, config: dict[str, Any], node: int) -> None:
+        resources = dict(config["resources"])
+        strategy = PlacementGroupSchedulingStrategy(ray.util.get_current_placement_group(), node)
+        options = {
+            "num_cpus": resources.pop("CPU"),
+            "num_gpus": resources.pop("GPU", 0),
+            "resources": resources,
+        }
+        self._actor = (
+            ray.remote(_Deputy).options(scheduling_strategy=strategy, **options).remote(charter, config, node)
+        )
+        self._node = node
+
+    def __getattr__(self, method: str) -> Any:
+        def call(*arguments: Any) -> Any:
+            try:
+                return ray.get(self._actor.call.remote(method, *arguments))
+            except ray.exceptions.RayTaskError as error:
+                raise GangFailure(f"node {self._node} of the gang raised {error.cause!r}") from None
+            except ray.exceptions.RayError:
+                raise GangFailure(f"node {self._node} of the gang was lost", fault="node") from None
+
+        return call

@@ -10,12 +10,11 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import psutil
-
 from ..errors import InputError, Problem
 from ..hardware import Hardware
+from ..redaction import redacted
 from . import ray_internals
-from .reaper import reaping
+from .reaper import MARK, reaping
 
 _MAX_TEMP_PATH = 20  # Ray's socket paths must fit in 107 bytes, and it adds most of them
 
@@ -42,6 +41,20 @@ def _is_connected() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
+def is_embedded() -> bool:
+    """Whether trials will run on this machine alone, on a Ray of our own."""
+    return bool(_given_back) or not _is_connected()
+
+
+def given_back() -> dict[str, str | None]:
+    """The caller's values of the variables that the embedded Ray was started with."""
+    return dict(_given_back)
+
+
+def unusable(cause: str, fix: str) -> InputError:
+    return InputError(Problem(redacted(cause).rstrip("."), fix))
+
+
 def find_hardware() -> Hardware:
     """That of the cluster which this process is connected to, or else that of this machine."""
     if not _is_connected():
@@ -66,7 +79,7 @@ def connected(address: str | None) -> Iterator[None]:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         fix = "Check the address and the token with `ray status`, or leave `--address` out to run here."
-        raise InputError(Problem(f"Ray cannot be reached at {address}: {error}".rstrip("."), fix)) from None
+        raise unusable(f"Ray cannot be reached at {address}: {error}", fix) from None
     try:
         yield
     finally:
@@ -74,10 +87,10 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
-    """Starts an embedded Ray unless one is connected. Yields the variables to give back to the ranks."""
+def running(hardware: Hardware) -> Iterator[None]:
+    """Starts an embedded Ray unless one is connected."""
     if _is_connected():
-        yield dict(_given_back)
+        yield
         return
     import ray
 
@@ -85,11 +98,13 @@ def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
     with (
         tempfile.TemporaryDirectory(prefix="sw", dir=parent, ignore_cleanup_errors=True) as home,
         ray_internals.single_machine(),
+        reaping(home),
     ):
         # Without this file in its home, Ray asks the cloud metadata addresses, even with usage stats off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         private = {
             "HOME": home,
+            MARK: home,
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -97,7 +112,6 @@ def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
             **_token(),
         }
         (resources,) = hardware.nodes
-        earlier = set(psutil.Process().children(recursive=True))
         try:
             with environment(private) as before:
                 ray.init(
@@ -109,9 +123,8 @@ def running(hardware: Hardware) -> Iterator[dict[str, str | None]]:
                     log_to_driver=False,
                     _temp_dir=home,
                 )
-            _given_back.update(before)
-            with reaping(set(psutil.Process().children(recursive=True)) - earlier, home):
-                yield before
+            _given_back.update({name: value for name, value in before.items() if name != MARK})
+            yield
         finally:
             _given_back.clear()
             ray.shutdown()

@@ -1,38 +1,36 @@
-"""Ends an embedded Ray's processes if the driver is killed. Ray's agents would linger for over a minute.
-
-Run as a script, this is the process that waits for that.
-"""
+"""Ends an embedded Ray's processes if the driver is killed. Ray's agents would linger for over a minute."""
 
 import contextlib
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterator
 
-import psutil
+from ..gangs.processes import end_marked
+from ..own_packages import ROOT
+
+MARK = "SWEEP_RAY_HOME"
+"""Holds the path of the private folder, in all that this Ray starts."""
+
+_BOOT = (
+    "import sys; sys.path.append(sys.argv[1]); from sweeps.scheduling.reaper import reap; reap(sys.argv[2])"
+)
 
 
 @contextlib.contextmanager
-def reaping(processes: Iterable[psutil.Process], folder: str) -> Iterator[None]:
-    command = [sys.executable, "-P", __file__, folder, *(str(process.pid) for process in processes)]
+def reaping(home: str) -> Iterator[None]:
+    command = [sys.executable, "-P", "-c", _BOOT, str(ROOT), home]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as reaper:
         try:
             yield
         finally:
+            end_marked(MARK, home)
             reaper.kill()
 
 
-def _reap(folder: str, *pids: str) -> None:
-    processes = []
-    for pid in pids:
-        with contextlib.suppress(psutil.Error):
-            processes.append(psutil.Process(int(pid)))
+def reap(home: str) -> None:
     sys.stdin.read()  # returns when the driver is gone
-    for process in processes:
-        with contextlib.suppress(psutil.Error):
-            process.kill()  # psutil refuses if the id has passed to another process
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-if __name__ == "__main__":
-    _reap(*sys.argv[1:])
+    while end_marked(MARK, home):
+        time.sleep(0.2)
+    shutil.rmtree(home, ignore_errors=True)

@@ -1,113 +1,161 @@
 """Ray Tune's side of a sweep.
 
-A Tune trial is a ticket for a gang of some size. Which of our trials it runs is decided only once it holds
-the gang. So tickets can always be waiting, without which Tune would release warm actors, and yet the sampler
-chooses each point with every result that is in by then.
+A Tune trial is a ticket for a gang of some shape, and lasts as long as there is work for that gang. Each of
+our trials is chosen only once a gang is free for it, with every result that is in by then.
 """
 
 import tempfile
+import time
 from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from ..driver.conductor import Conductor
-from ..gangs.messages import Charter, Ended
-from ..planning.plan import Plan
+from ..driver.work import Work
+from ..gangs.messages import Ended
+from ..hardware import Shape
 from .actor import GangActor
 from .cluster import environment
 from .ray_internals import actor_of
 
-_MAX_WAITING = 32
+_MAX_PENDING = 64
+_LINGER_SECONDS = 20
+"""How long a gang stays warm with nothing in sight for it, while no other is waiting."""
 
 
-class _Tickets:
-    def __init__(self, conductor: Conductor) -> None:
-        self.conductor = conductor
-        self.waiting: dict[str, int] = {}
-        """The gang size of each ticket that has no trial yet."""
-        self.bound: dict[str, str] = {}
+@dataclass
+class _Ticket:
+    work: Work
+    shape: Shape
+    number: int = -1
+    """Of its gang, once it has one."""
+    trial: str | None = None
+    has_charter: bool = False
+    idle_since: float = 0.0
+
+
+class _Office:
+    """Knows the tickets that are out, and decides what each is for."""
+
+    def __init__(self, open_work: Callable[[], Sequence[Work]]) -> None:
+        self._open_work = open_work
+        self._work = open_work()
+        self.tickets: dict[str, _Ticket] = {}
+        self._gangs = 0
+
+    def tick(self) -> bool:
+        """Whether all is done."""
+        self._work = self._open_work()
+        for work in self._work:
+            work.tick(
+                Counter(one.shape for one in self.tickets.values() if one.work is work and one.number >= 0)
+            )
+        return not self._work
+
+    def issue(self, key: str) -> _Ticket | None:
+        for work in self._work:
+            for shape, wanted in work.demand().items():
+                own = [one for one in self.tickets.values() if one.work is work and one.shape == shape]
+                # One more than fits is asked for, so that a node which joins gets work.
+                is_room = len(own) < work.plan.gangs_that_fit(shape) or all(one.number >= 0 for one in own)
+                if is_room and wanted > sum(one.trial is None for one in own):
+                    self.tickets[key] = _Ticket(work, shape)
+                    return self.tickets[key]
+        return None
+
+    def employ(self, ticket: _Ticket, actor: Any) -> bool:
+        """Gives a free gang its next trial. False when the gang is to be released."""
+        if ticket.number < 0:
+            ticket.number, self._gangs, ticket.idle_since = self._gangs, self._gangs + 1, time.monotonic()
+        if assignment := ticket.work.claim(ticket.shape, ticket.number):
+            if actor:
+                actor.assign.remote(assignment, None if ticket.has_charter else ticket.work.charter)
+            ticket.trial, ticket.has_charter = assignment.id, True
+            return True
+        is_in_the_way = any(
+            other.number < 0 and other.work.demand().get(other.shape) for other in self.tickets.values()
+        )
+        is_recent = time.monotonic() - ticket.idle_since < _LINGER_SECONDS
+        return not (ticket.work.is_done or is_in_the_way) and (is_recent or ticket.work.expects(ticket.shape))
 
 
 class _TicketSearcher(Searcher):
-    def __init__(self, tickets: _Tickets, plan: Plan, charter: Charter) -> None:
+    def __init__(self, office: _Office) -> None:
         super().__init__()
-        self._tickets, self._plan, self._charter = tickets, plan, charter
+        self._office = office
 
     def suggest(self, trial_id: str) -> Any:
-        conductor = self._tickets.conductor
-        ranks = conductor.size_wanted(Counter(self._tickets.waiting.values()))
-        if ranks is None:
-            return Searcher.FINISHED if conductor.is_done else None
-        self._tickets.waiting[trial_id] = ranks
-        return {"ranks": ranks, "resources": self._plan.gang(ranks), "charter": self._charter}
+        ticket = self._office.issue(trial_id)
+        return ticket and {**ticket.shape._asdict(), "resources": ticket.work.plan.gang(ticket.shape)}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        self._tickets.waiting.pop(trial_id, None)
+        """The scheduler has seen to it."""
 
     def save_to_dir(self, checkpoint_dir: str, session_str: str = "default") -> None:
         """Tune's own state is never restored: the record is."""
 
 
 class _TicketScheduler(FIFOScheduler):
-    def __init__(self, tickets: _Tickets) -> None:
+    def __init__(self, office: _Office) -> None:
         super().__init__()
-        self._tickets = tickets
+        self._office = office
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> Any:
-        tickets, ticket = self._tickets, trial.trial_id
-        if ticket in tickets.waiting:
-            assignment = tickets.conductor.claim(tickets.waiting.pop(ticket))
-            if assignment is None:
-                return TrialScheduler.STOP
-            tickets.bound[ticket] = assignment.id
-            actor_of(trial).assign.remote(assignment)
+        ticket, events = self._office.tickets[trial.trial_id], result.pop("events")
+        is_broken = False
+        if ticket.trial:
+            order = ticket.work.handle(ticket.trial, events)
+            if not (events and isinstance(events[-1], Ended)):
+                if order:
+                    actor_of(trial).order.remote(order)
+                return TrialScheduler.CONTINUE
+            ticket.trial, ticket.idle_since, is_broken = None, time.monotonic(), events[-1].fault == "node"
+        if not is_broken and self._office.employ(ticket, actor_of(trial)):
             return TrialScheduler.CONTINUE
-        events = result["events"]
-        order = tickets.conductor.handle(tickets.bound[ticket], events)
-        if events and isinstance(events[-1], Ended):
-            del tickets.bound[ticket]
-            return TrialScheduler.STOP
-        if order:
-            actor_of(trial).order.remote(order)
-        return TrialScheduler.CONTINUE
+        del self._office.tickets[trial.trial_id]
+        return TrialScheduler.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         """The actor itself died, or never started."""
-        tickets, ticket = self._tickets, trial.trial_id
-        if ticket in tickets.waiting and (assignment := tickets.conductor.claim(tickets.waiting.pop(ticket))):
-            tickets.bound[ticket] = assignment.id  # so that a gang which cannot start is not tried for ever
-        if ticket in tickets.bound:
+        ticket = self._office.tickets.get(trial.trial_id)
+        if ticket is None:
+            return
+        had_started = ticket.number >= 0
+        if (
+            not had_started
+        ):  # a trial takes the blame, so that a gang which cannot start is not tried for ever
+            self._office.employ(ticket, None)
+        del self._office.tickets[trial.trial_id]
+        if ticket.trial:
             error = f"the gang was lost\n{trial.get_error() or ''}".strip()
-            tickets.conductor.handle(tickets.bound.pop(ticket), [Ended(error=error)])
+            ticket.work.handle(ticket.trial, [Ended(error=error, fault="node" if had_started else None)])
 
 
 class _WhenDone(tune.Stopper):
-    """Withdraws the tickets that are still waiting when there is nothing left for them."""
+    """Tune asks this at each turn of its loop. Saying yes withdraws the tickets that are still out."""
 
-    def __init__(self, conductor: Conductor) -> None:
-        self._conductor = conductor
+    def __init__(self, office: _Office) -> None:
+        self._office = office
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
 
     def stop_all(self) -> bool:
-        return self._conductor.is_done
+        return self._office.tick()
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its stopper with the rest of its state
 
 
-def run_tickets(conductor: Conductor, plan: Plan, charter: Charter) -> None:
-    """Runs the conductor's trials on the connected cluster, as many at once as its resources hold."""
-    sizes = {trial.ranks for trial in (*plan.trials, *plan.probes)}
-    gangs = max(plan.hardware.gangs_that_fit(plan.gang(ranks)) for ranks in sizes)
-    tickets = _Tickets(conductor)
-
+def run_tickets(open_work: Callable[[], Sequence[Work]]) -> None:
+    """Runs work on the connected cluster, as much at once as fits, until `open_work` gives none."""
+    office = _Office(open_work)
     settings = {
-        "TUNE_MAX_PENDING_TRIALS_PG": str(min(max(gangs, 1), _MAX_WAITING)),
+        "TUNE_MAX_PENDING_TRIALS_PG": str(_MAX_PENDING),
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
         "TUNE_DISABLE_SIGINT_HANDLER": "1",
         "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
@@ -118,13 +166,17 @@ def run_tickets(conductor: Conductor, plan: Plan, charter: Charter) -> None:
             GangActor,
             name="sweep",
             num_samples=-1,
-            search_alg=_TicketSearcher(tickets, plan, charter),
-            scheduler=_TicketScheduler(tickets),
-            stop=_WhenDone(conductor),
-            reuse_actors=True,
+            search_alg=_TicketSearcher(office),
+            scheduler=_TicketScheduler(office),
+            stop=_WhenDone(office),
+            reuse_actors=False,
             storage_path=scratch,
             trial_dirname_creator=lambda trial: trial.trial_id,
             raise_on_failed_trial=False,
             verbose=0,
             progress_reporter=tune.CLIReporter(),  # the one for notebooks draws even when it is told not to
         )
+
+
+def run_work(work: Work) -> None:
+    run_tickets(lambda: [] if work.is_done else [work])

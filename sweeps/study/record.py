@@ -8,6 +8,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
+from optuna.storages import BaseStorage
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
@@ -54,6 +55,18 @@ class Status:
     attempts: int = 0
     checkpoint: dict[str, int] | None = None
     """Its `step`, how many `reports` came before it, and its `bytes`."""
+    pruned: dict[str, Any] | None = None
+    """The `rung` that stopped it, its `value` there, and the `cut`."""
+    layout: dict[str, Any] | None = None
+    """The one that it last ran in."""
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """The parameters that `parallel: auto` changed to make it fit."""
+    too_big: int | None = None
+    """The smallest estimate of its memory at which it ran out."""
+    pace: float | None = None
+    """The seconds that its whole schedule would take."""
+    spans: list[list[float]] = field(default_factory=list)
+    """For each attempt: its gang's number, and when it began and ended."""
 
     @property
     def is_final(self) -> bool:
@@ -79,6 +92,38 @@ class StoredTrial:
     """Optuna's number. A trial that is redone gets a new one, and the highest counts."""
     definition: Definition
     status: Status
+    params: dict[str, Any] = field(default_factory=dict)
+    distributions: dict[str, BaseDistribution] = field(default_factory=dict)
+
+    def as_optuna(self) -> optuna.trial.FrozenTrial:
+        status = self.status
+        return optuna.trial.create_trial(
+            state=_FINAL_STATES.get(status.state, TrialState.RUNNING),
+            value=(status.score or 0.0) if status.state == "completed" else None,
+            params=self.params,
+            distributions=self.distributions,
+            intermediate_values={int(rung): value for rung, value in status.rungs.items()},
+            user_attrs={
+                "definition": dataclasses.asdict(self.definition),
+                "status": dataclasses.asdict(status),
+            },
+        )
+
+
+def update_trial(storage: BaseStorage, key: int, status: Status) -> None:
+    """Once the status is final, it cannot be written again."""
+    known = storage.get_trial(key).intermediate_values
+    for rung, value in status.rungs.items():
+        if known.get(int(rung)) != value:
+            storage.set_trial_intermediate_value(key, int(rung), value)
+    storage.set_trial_user_attr(key, "status", dataclasses.asdict(status))
+    if status.is_final:
+        values = [status.score or 0.0] if status.state == "completed" else None
+        storage.set_trial_state_values(key, _FINAL_STATES[status.state], values)
+
+
+def direction(mode: str) -> StudyDirection:
+    return StudyDirection.MAXIMIZE if mode == "max" else StudyDirection.MINIMIZE
 
 
 class _NoLock:
@@ -107,14 +152,15 @@ class Record:
         except KeyError:
             if mode is None:
                 return
-            direction = StudyDirection.MAXIMIZE if mode == "max" else StudyDirection.MINIMIZE
-            self._study = self._storage.create_new_study([direction], STUDY_NAME)
+            self._study = self._storage.create_new_study([direction(mode)], STUDY_NAME)
         for trial in self._storage.get_all_trials(self._study, deepcopy=False):
             definition, status = (
                 Definition(**trial.user_attrs["definition"]),
                 Status(**trial.user_attrs["status"]),
             )
-            self.trials[definition.id] = StoredTrial(trial.number, definition, status)
+            self.trials[definition.id] = StoredTrial(
+                trial.number, definition, status, trial.params, trial.distributions
+            )
 
     def add(
         self,
@@ -125,31 +171,17 @@ class Record:
     ) -> StoredTrial:
         """Stores a trial in one write. It takes the place of any earlier one with its id."""
         earlier = self.trials.get(definition.id)
-        template = optuna.trial.create_trial(
-            state=_FINAL_STATES.get(status.state, TrialState.RUNNING),
-            value=status.score if status.state == "completed" else None,
-            params=params,
-            distributions=distributions,
-            intermediate_values={int(rung): value for rung, value in status.rungs.items()},
-            user_attrs={"definition": dataclasses.asdict(definition), "status": dataclasses.asdict(status)},
+        trial = StoredTrial(-1, definition, status, params, distributions)
+        trial.number = self._storage.get_trial_number_from_id(
+            self._storage.create_new_trial(self._study, trial.as_optuna())
         )
-        number = self._storage.get_trial_number_from_id(self._storage.create_new_trial(self._study, template))
-        if earlier and not earlier.status.is_final:
+        if earlier and not self._storage.get_trial(self._storage_id(earlier)).state.is_finished():
             self._storage.set_trial_state_values(self._storage_id(earlier), TrialState.FAIL)
-        self.trials[definition.id] = StoredTrial(number, definition, status)
-        return self.trials[definition.id]
+        self.trials[definition.id] = trial
+        return trial
 
     def save(self, trial: StoredTrial) -> None:
-        """Writes the trial's status. Once that is final it cannot be written again."""
-        key, status = self._storage_id(trial), trial.status
-        known = self._storage.get_trial(key).intermediate_values
-        for rung, value in status.rungs.items():
-            if known.get(int(rung)) != value:
-                self._storage.set_trial_intermediate_value(key, int(rung), value)
-        self._storage.set_trial_user_attr(key, "status", dataclasses.asdict(status))
-        if status.is_final:
-            values = [status.score] if status.state == "completed" and status.score is not None else None
-            self._storage.set_trial_state_values(key, _FINAL_STATES[status.state], values)
+        update_trial(self._storage, self._storage_id(trial), trial.status)
 
     def _storage_id(self, trial: StoredTrial) -> int:
         return self._storage.get_trial_id_from_study_id_trial_number(self._study, trial.number)

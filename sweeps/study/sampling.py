@@ -1,15 +1,55 @@
 """Draws points of a space with Optuna's samplers."""
 
 import contextlib
-from collections.abc import Iterator
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from search_spaces.axes import Axis, Choice, Integers, Interval
-from search_spaces.identity import canonical
+from search_spaces.identity import canonical, stable_hash
 from search_spaces.space import Point, Space
+
+from ..errors import InputError, Problem
+from ..redaction import redacted
+
+_CORNERS = 8
+Drawn = tuple[dict[str, Any], dict[str, BaseDistribution]]
+
+
+class DefinedSpace(Space):
+    """A space that a function draws from an Optuna trial. It returns the point, or None for what it drew."""
+
+    def __init__(self, define: Callable[[Any], Any], fixed: Mapping[str, Any]) -> None:
+        super().__init__((), (), fixed)
+        self._define = define
+        self.drawn: dict[str, Drawn] = {}
+        """What the sampler chose for each point."""
+
+    def suggest(self, trial: Any) -> Point:
+        returned = self._define(trial)
+        point = dict(trial.params if returned is None else returned)
+        try:
+            self.drawn[canonical(point)] = dict(trial.params), dict(trial.distributions)
+        except TypeError as error:
+            fix = "Return plain values, and look objects up in the trainable."
+            raise InputError(Problem(f"the point {point} cannot be stored as JSON: {error}", fix)) from None
+        return point
+
+    def recall(self, params: dict[str, Any]) -> None:
+        """Draws a stored trial's point again. If the function has changed, it may be another, or none."""
+        out_of_range = warnings.catch_warnings(action="error", category=UserWarning)
+        with contextlib.suppress(ValueError, UserWarning), out_of_range:
+            self.suggest(optuna.trial.FixedTrial(params))
+
+    def corners(self) -> Iterator[Point]:
+        return itertools.islice(random_points(self, 0), _CORNERS)
+
+    def __contains__(self, point: Point) -> bool:
+        return canonical(point) in self.drawn
 
 
 @contextlib.contextmanager
@@ -24,6 +64,9 @@ def quiet_optuna() -> Iterator[None]:
 
 def _label(value: Any) -> Any:
     """Optuna's choices are plain values, and it takes True for 1."""
+    hidden = redacted(value)
+    if hidden != value:  # two that differ in their passwords alone stay apart
+        return f"{canonical(hidden)} {stable_hash(value)[:4]}"
     return canonical(value) if isinstance(value, bool | list | dict) else value
 
 
@@ -37,14 +80,18 @@ def distribution(axis: Axis) -> BaseDistribution:
             return FloatDistribution(low, high, log=log)
 
 
-def optuna_params(space: Space, point: Point) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+def optuna_params(space: Space, point: Point) -> Drawn:
     """A point as the parameters and distributions of an Optuna trial."""
+    if isinstance(space, DefinedSpace):
+        return space.drawn[canonical(point)]
     distributions = {axis.name: distribution(axis) for axis in space.axes if axis.name in point}
     return {name: _label(point[name]) for name in distributions}, distributions
 
 
 def suggest_point(space: Space, trial: optuna.Trial) -> Point:
     """Asks the trial's sampler for each axis in turn, so that inactive axes are never sampled."""
+    if isinstance(space, DefinedSpace):
+        return space.suggest(trial)
 
     def pick(axis: Axis) -> Any:
         match axis.domain:

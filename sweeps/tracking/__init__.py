@@ -1,1 +1,1 @@
-"""The MLflow mirror of a sweep folder."""
+"""The mirrors of a sweep folder: MLflow, and a database for the study."""

@@ -1,80 +1,131 @@
-"""Copies the record to MLflow from a thread of its own, so that training never waits for it."""
+"""Copies the record to MLflow or a database from a thread of its own, so that training never waits for it."""
 
 import copy
+import dataclasses
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+import time
+from collections.abc import Callable
+from typing import Protocol
 
 from ..folder import SweepFolder
+from ..planning.plan import Plan
+from ..redaction import Redactor
 from ..results import Results
 from ..study.record import StoredTrial
-from .telemetry import QUIET_MLFLOW
-
-if TYPE_CHECKING:
-    from .writer import Writer
+from .telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
 
 _BATCH_SECONDS = 2
+_PATIENCE_SECONDS = {"local": 300, "remote": 20}
+"""How long the end of a run waits for one write."""
+
+Page = Callable[[], str | None]
 
 log = logging.getLogger(__name__)
 
 
-class Mirror:
-    """Begins with every stored trial, which mends what a crash or a deleted database left out."""
+class Writer(Protocol):
+    def write(self, trial: StoredTrial, is_closing: bool) -> None:
+        """Brings the copy up to date. Writing the same state twice changes nothing."""
 
+    def flush(self) -> None: ...
+
+    def finish(self, results: Results, page: Page) -> None: ...
+
+
+class Mirror:
     def __init__(
-        self, folder: SweepFolder, stored: Iterable[StoredTrial], note: Callable[[str], None]
+        self, name: str, connect: Callable[[], Writer], is_remote: bool, note: Callable[[str], None]
     ) -> None:
-        self._folder = folder
-        self._note = note
+        self._name, self._connect, self._note = name, connect, note
+        self._patience = _PATIENCE_SECONDS["remote" if is_remote else "local"]
         self._lock = threading.Lock()
         self._changed: dict[str, StoredTrial] = {}
+        self._unfinished: dict[str, StoredTrial] = {}
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._loop, name="mlflow-mirror", daemon=True)
+        self._last: tuple[Results, Page] | None = None
+        self._thread = threading.Thread(target=self._loop, name=f"{name} mirror", daemon=True)
         self._writer: Writer | None = None
-        for trial in stored:
-            self.update(trial)
+        self._error: str | None = "it did not answer in time"
+        self._wrote_at = time.monotonic()
+        self._is_given_up = False
 
     def start(self) -> None:
-        self._thread.start()
+        if self._thread.ident is None:
+            self._thread.start()
 
     def update(self, trial: StoredTrial) -> None:
-        snapshot = StoredTrial(trial.number, trial.definition, copy.copy(trial.status))
+        snapshot = dataclasses.replace(trial, status=copy.copy(trial.status))
         with self._lock:
             self._changed[trial.definition.id] = snapshot
 
-    def close(self, results: Results) -> None:
-        """Writes what is left, and ends the parent run."""
+    def close(self, results: Results, page: Page, deadline: float) -> None:
+        """Writes what is left, for as long as that moves on."""
+        self._last, self._wrote_at = (results, page), time.monotonic()
         self._closing.set()
-        if self._thread.is_alive():
-            self._thread.join()
-        try:
-            self._write().finish(results)
-        except Exception as error:
-            log.exception("MLflow could not be written")
-            self._note(f"MLflow is behind ({error}). The results are safe; the next run catches it up.")
+        self.start()
+        while self._thread.is_alive() and time.monotonic() < min(
+            deadline - 1, self._wrote_at + self._patience
+        ):
+            self._thread.join(0.05)
+        self._is_given_up = True
+        if self._error:
+            self._note(
+                f"{self._name} is behind ({self._error}). The results are safe; the next run catches it up."
+            )
 
     def _loop(self) -> None:
-        while not self._closing.is_set():
+        while True:
+            last = self._last
             try:
-                self._write()
-            except Exception:
-                log.exception("MLflow could not be written; trying again")
+                writer = self._write(is_closing=last is not None)
+                if last and not self._is_given_up:
+                    writer.finish(*last)
+                    self._error = None
+            except Exception as error:
+                self._writer = None  # the next one looks up how far this one came
+                self._error = Redactor()(str(error).strip().partition("\n")[0])[:200] if last else self._error
+                if not self._is_given_up:
+                    log.exception("%s could not be written", self._name)
+            if last:
+                return
             self._closing.wait(_BATCH_SECONDS)
 
-    def _write(self) -> "Writer":
-        if self._writer is None:
-            os.environ.update(QUIET_MLFLOW)
-            from .writer import Writer
-
-            self._writer = Writer(self._folder)
+    def _write(self, is_closing: bool) -> Writer:
+        writer = self._writer = self._writer or self._connect()
         with self._lock:
-            batch = dict(self._changed)
+            batch = (self._unfinished if is_closing else {}) | self._changed
         for trial_id, trial in batch.items():
-            self._writer.write(trial)
+            if self._is_given_up:
+                break
+            writer.write(trial, is_closing)
+            self._wrote_at = time.monotonic()
             with self._lock:
-                if self._changed[trial_id] is trial:
+                self._unfinished[trial_id] = trial
+                if trial.status.is_final:
+                    del self._unfinished[trial_id]
+                if self._changed.get(trial_id) is trial:
                     del self._changed[trial_id]
-        self._writer.save_run_ids()
-        return self._writer
+        writer.flush()
+        return writer
+
+
+def mirrors_of(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) -> list[Mirror]:
+    storage = plan.settings.storage
+
+    def mlflow() -> Writer:
+        os.environ.update(
+            {name: os.environ.get(name, value) for name, value in IMPATIENT_MLFLOW.items()} | QUIET_MLFLOW
+        )
+        from .writer import MlflowWriter
+
+        return MlflowWriter(folder, storage.tracking, Redactor(plan.settings.env))
+
+    def database() -> Writer:
+        from .database import DatabaseWriter
+
+        return DatabaseWriter(folder, storage.study or "")
+
+    mirrors = [Mirror("MLflow", mlflow, storage.tracking is not None, note)]
+    return mirrors + [Mirror("The study's database", database, True, note)] * (storage.study is not None)

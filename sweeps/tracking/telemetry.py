@@ -1,7 +1,10 @@
-"""The variables that keep MLflow off the network, in our process and in its UI server."""
+"""The variables that set MLflow up. The first keep it off the network, wherever it is imported."""
 
 QUIET_MLFLOW = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_CONFIGURE_LOGGING": "false",
 }
+
+IMPATIENT_MLFLOW = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
+"""Its own retries block for minutes, and could log a batch twice. The mirror tries again by itself."""

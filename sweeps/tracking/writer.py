@@ -1,10 +1,14 @@
 """How a sweep looks in MLflow: one experiment, a parent run, and a child run for each trial."""
 
+import functools
 import json
 import re
+import shutil
+import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
@@ -13,17 +17,21 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from search_spaces.dotted import flatten
 from search_spaces.identity import point_name, show, stable_hash
 
-from ..curve import Objective
-from ..folder import SweepFolder, write_json
+from ..curve import Objective, Report
+from ..folder import SweepFolder, read_json, write_json
+from ..redaction import Redactor
 from ..results import Results
 from ..study.record import StoredTrial
+from .artifacts import copy_artifacts
+from .mirror import Page
 
 _MAX_NAME, _MAX_VALUE = 250, 5000
 
-_STATUSES = {"running": "RUNNING", "completed": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
+_STATUSES = {"completed": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
 """Any other state is KILLED. The `state` tag tells them apart."""
 
 
+@functools.lru_cache(maxsize=4096)
 def mlflow_name(name: str) -> str:
     """`name` if MLflow takes it, or else a legal one that is still distinct."""
     legal = re.sub(r"[^\w.\- :/]", "_", name)
@@ -44,36 +52,36 @@ class _Child:
     """Which state of the trial the run shows."""
     attempt: int = 0
     offset: int = 0
-    steps: dict[str, int] = field(default_factory=dict)
-    """The last step of each metric that an earlier attempt wrote, and that this one must not repeat."""
+    steps: dict[str, int] | None = None
+    """The last step that is written of each metric, which a resumed trial must not repeat."""
 
 
-class Writer:
-    def __init__(self, folder: SweepFolder) -> None:
+class MlflowWriter:
+    def __init__(self, folder: SweepFolder, uri: str | None, redact: Redactor) -> None:
         manifest = folder.read_manifest()
         assert manifest
-        self._folder = folder
-        folder.mlflow.mkdir(exist_ok=True)
-        self._client = client = MlflowClient(folder.tracking_uri, folder.tracking_uri)
+        self._folder, self._redact = folder, redact
+        _drop_if_moved(folder)
+        self._client = client = MlflowClient(uri or folder.tracking_uri, uri or folder.tracking_uri)
         experiment = client.get_experiment_by_name(manifest.name)
         if experiment and experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)
+        is_served = bool(uri and uri.startswith(("http", "databricks")))
         self._experiment = (
             experiment.experiment_id
             if experiment
             else client.create_experiment(
                 manifest.name,
-                (folder.mlflow / "artifacts").as_uri(),
+                None if is_served else (folder.mlflow / "artifacts").as_uri(),
                 tags={"mlflow.experimentKind": "custom_model_development"},
             )
         )
-        self._notes = (
-            {"mlflow.note.content": "\n\n".join(manifest.notes)[:_MAX_VALUE]} if manifest.notes else {}
-        )
+        notes = {"mlflow.note.content": "\n\n".join(manifest.notes)[:_MAX_VALUE]} if manifest.notes else {}
+        self._tags = {"sweep.uid": manifest.uid, **notes}
         self._children: dict[str, _Child] = {}
-        self._saved_ids: dict[str, str] | None = None
+        self._saved_ids: dict[str, Any] | None = None
         parent = None
-        for run in self._runs():
+        for run in self._runs(f"tags.`sweep.uid` = '{manifest.uid}'" if uri else ""):
             tags = run.data.tags
             if "sweep.trial" in tags:
                 child = _Child(run.info.run_id, int(tags["sweep.edition"]), tags.get("sweep.version", ""))
@@ -81,24 +89,26 @@ class Writer:
             elif "sweep.parent" in tags:
                 parent = run
         name = manifest.name if manifest.profile is None else f"{manifest.name} ({manifest.profile})"
-        parent = parent or client.create_run(self._experiment, tags={"sweep.parent": "true"}, run_name=name)
+        parent = parent or client.create_run(
+            self._experiment, tags={"sweep.parent": "true", **self._tags}, run_name=name
+        )
         self._parent = parent.info.run_id
         client.update_run(self._parent, "RUNNING")
         # Tags, since params cannot change and a sweep can.
         objective = str(Objective(**manifest.objective))
-        self._log(self._parent, tags={"objective": objective, "mlflow.note.content": "", **self._notes})
-        client.log_dict(self._parent, manifest.settings, "settings.json")
+        self._log(self._parent, tags={"objective": objective, "mlflow.note.content": "", **self._tags})
+        client.log_text(self._parent, redact(json.dumps(manifest.settings, indent=1)), "settings.json")
 
-    def _runs(self) -> Iterator[Run]:
+    def _runs(self, condition: str) -> Iterator[Run]:
         token = None
         while True:
-            page = self._client.search_runs([self._experiment], page_token=token)
+            page = self._client.search_runs([self._experiment], condition, page_token=token)
             yield from page
             if not (token := page.token):
                 return
 
-    def write(self, trial: StoredTrial) -> None:
-        """Brings the trial's run up to date. Writing the same state twice changes nothing."""
+    def write(self, trial: StoredTrial, is_closing: bool) -> None:
+        """A paused trial's files wait for its end, or for that of the run."""
         definition, status = trial.definition, trial.status
         child = self._children.get(definition.id)
         if child and child.edition != definition.edition:
@@ -106,25 +116,27 @@ class Writer:
             self._client.delete_run(child.run_id)
             del self._children[definition.id]
             child = None
-        version = f"{trial.number}.{status.attempts}.{status.state}"
+        is_settled = status.is_final or is_closing
+        version = f"{trial.number}.{status.attempts}.{status.state}{'' if is_settled else '.open'}"
         if not status.attempts or (child and child.version == version and status.state != "running"):
             return
         child = child or self._create(trial)
-        if child.attempt != status.attempts:
-            self._begin_attempt(child, trial)
-        folder = self._folder.trial(definition.id)
-        reports, offset = folder.read_reports(child.offset)
-        metrics = [
-            Metric(name, value, int(report.time * 1000), report.step)
-            for report in reports
-            for name, value in zip(map(mlflow_name, report.metrics), report.metrics.values(), strict=True)
-            if report.step > child.steps.get(name, -1)
-        ]
-        self._client.log_batch(child.run_id, metrics)
+        points, offset = self._new_points(child, trial)
+        params, tags = {}, {}
+        if child.version != version:
+            tags = {
+                "state": status.state,
+                "error": status.error or "",
+                **flatten(status.pruned or {}, "pruned."),
+            }
+        if not child.version:
+            params = flatten(definition.params) | flatten(definition.layout, "parallel.")
+        self._log(child.run_id, points=points, params=params, tags=tags)
         child.offset = offset
         if child.version != version:
-            self._change_state(child.run_id, trial)
-            self._client.set_tag(child.run_id, "sweep.version", version)
+            self._change_state(child, trial, is_settled)
+            if is_settled or not child.version:
+                self._client.set_tag(child.run_id, "sweep.version", version)
             child.version = version
 
     def _create(self, trial: StoredTrial) -> _Child:
@@ -133,51 +145,65 @@ class Writer:
             "mlflow.parentRunId": self._parent,
             "sweep.trial": definition.id,
             "sweep.edition": str(definition.edition),
-            **self._notes,
+            **self._tags,
         }
+        began = int(trial.status.spans[0][1] * 1000) if trial.status.spans else None
         run = self._client.create_run(
-            self._experiment, tags=tags, run_name=point_name(definition.point)[:_MAX_NAME]
+            self._experiment, began, tags, self._redact(point_name(definition.point))[:_MAX_NAME]
         )
-        self._children[definition.id] = _Child(run.info.run_id, definition.edition)
+        self._children[definition.id] = _Child(run.info.run_id, definition.edition, steps={})
         return self._children[definition.id]
 
-    def _begin_attempt(self, child: _Child, trial: StoredTrial) -> None:
-        client, definition = self._client, trial.definition
-        logged = client.get_run(child.run_id).data
-        params = flatten(definition.params) | flatten(definition.layout, "parallel.")
-        self._log(
-            child.run_id, params={k: v for k, v in params.items() if mlflow_name(k) not in logged.params}
-        )
-        child.steps = {
-            name: max(metric.step for metric in client.get_metric_history(child.run_id, name))
-            for name in logged.metrics
-        }
-        child.attempt, child.offset = trial.status.attempts, 0
-
-    def _change_state(self, run_id: str, trial: StoredTrial) -> None:
-        status = trial.status
-        self._log(run_id, tags={"state": status.state, "error": status.error or ""})
-        if status.state == "running":
-            self._client.update_run(run_id, "RUNNING")
-            return
+    def _new_points(self, child: _Child, trial: StoredTrial) -> tuple[list[Metric], int]:
+        client, status = self._client, trial.status
+        if child.steps is None:
+            child.steps = {
+                name: max(point.step for point in client.get_metric_history(child.run_id, name))
+                for name in client.get_run(child.run_id).data.metrics
+            }
+        if child.attempt != status.attempts:  # its reports were cut back to its checkpoint
+            child.attempt, child.offset = status.attempts, 0
+        reports, offset = self._folder.trial(trial.definition.id).read_reports(child.offset)
         if status.is_final:
-            summary = {"sweep/progress": status.progress}
-            if status.state == "completed" and status.score is not None:
-                summary["sweep/score"] = status.score
-            self._log(run_id, metrics=summary)
-        folder = self._folder.trial(trial.definition.id)
-        for file in (folder.config, *folder.path.glob("rank-*.log"), *folder.artifacts.glob("*")):
-            if file.is_file():
-                self._client.log_artifact(run_id, str(file))
-        self._client.set_terminated(run_id, _STATUSES.get(status.state, "KILLED"))
+            score = (
+                {"sweep/score": status.score}
+                if status.state == "completed" and status.score is not None
+                else {}
+            )
+            reports.append(Report(0, None, {"sweep/progress": status.progress, **score}, time=time.time()))
+        points = []
+        for report in reports:
+            for name, value in zip(map(mlflow_name, report.metrics), report.metrics.values(), strict=True):
+                if report.step > child.steps.get(name, -1) or name.startswith("sweep/"):
+                    child.steps[name] = report.step
+                    points.append(Metric(name, value, int(report.time * 1000), report.step))
+        return points, offset
 
-    def save_run_ids(self) -> None:
-        ids = {trial_id: child.run_id for trial_id, child in self._children.items()}
+    def _change_state(self, child: _Child, trial: StoredTrial, is_settled: bool) -> None:
+        status = trial.status
+        if not is_settled:
+            if child.version and not child.version.endswith(".open"):
+                self._client.update_run(child.run_id, "RUNNING")
+            return
+        with tempfile.TemporaryDirectory() as copies:
+            copy_artifacts(self._folder.trial(trial.definition.id), Path(copies), self._redact)
+            self._client.log_artifacts(child.run_id, copies)
+        ended = int(status.spans[-1][2] * 1000) if status.spans else None
+        self._client.set_terminated(child.run_id, _STATUSES.get(status.state, "KILLED"), ended)
+
+    def flush(self) -> None:
+        runs = {trial_id: child.run_id for trial_id, child in self._children.items()}
+        ids = {
+            "home": str(self._folder.path),
+            "experiment": self._experiment,
+            "parent": self._parent,
+            "trials": runs,
+        }
         if ids != self._saved_ids:
             write_json(self._folder.mlflow_runs, ids)
             self._saved_ids = ids
 
-    def finish(self, results: Results) -> None:
+    def finish(self, results: Results, page: Page) -> None:
         best = results.best
         known = self._client.get_run(self._parent).data
         for stale in (tag for tag in known.tags if tag.startswith("best.")):
@@ -187,7 +213,10 @@ class Writer:
                 f"best.{name}": show(value) for name, value in best.point.items()
             }
             is_new = known.metrics.get("sweep/best_score") != best.score
-            self._log(self._parent, tags=tags, metrics={"sweep/best_score": best.score} if is_new else {})
+            point = Metric("sweep/best_score", best.score, int(time.time() * 1000), 0)
+            self._log(self._parent, tags=tags, points=[point] * is_new)
+        if html := page():
+            self._client.log_text(self._parent, html, "report.html")
         is_whole = all(trial.is_finished for trial in results.trials)
         self._client.set_terminated(
             self._parent, ("FINISHED" if best else "FAILED") if is_whole else "KILLED"
@@ -196,14 +225,22 @@ class Writer:
     def _log(
         self,
         run_id: str,
-        metrics: Mapping[str, float] = {},
+        points: Sequence[Metric] = (),
         params: Mapping[str, Any] = {},
-        tags: Mapping[str, str] = {},
+        tags: Mapping[str, Any] = {},
     ) -> None:
-        now = int(time.time() * 1000)
-        self._client.log_batch(
-            run_id,
-            [Metric(name, value, now, 0) for name, value in metrics.items()],
-            [Param(mlflow_name(name), _text(value)) for name, value in params.items()],
-            [RunTag(mlflow_name(name), _text(value)) for name, value in tags.items()],
-        )
+        if points or params or tags:
+            self._client.log_batch(
+                run_id,
+                points,
+                [Param(mlflow_name(name), self._redact(_text(value))) for name, value in params.items()],
+                [RunTag(mlflow_name(name), self._redact(_text(value))) for name, value in tags.items()],
+            )
+
+
+def _drop_if_moved(folder: SweepFolder) -> None:
+    """MLflow stores absolute paths, so the mirror of a folder that has moved is made anew."""
+    if read_json(folder.mlflow_runs).get("home", str(folder.path)) != str(folder.path):
+        folder.superseded.mkdir(exist_ok=True)
+        shutil.move(folder.mlflow, tempfile.mkdtemp(prefix="mlflow-", dir=folder.superseded))
+    folder.mlflow.mkdir(exist_ok=True)

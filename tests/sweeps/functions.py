@@ -31,6 +31,8 @@ def descend(trial):
                 raise RuntimeError("broken on purpose")
             if fault == "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
+            if fault == "memory":
+                bytearray(2**60)
             if fault == "hang":
                 time.sleep(600)
             if fault == "return":
@@ -38,7 +40,7 @@ def descend(trial):
         time.sleep(trial.params.get("pause", 0))
 
         def save(folder, step=step):
-            (folder / f"step-{trial.rank}").write_text(str(step))
+            (folder / f"step-{trial.rank}").write_text(str(step).ljust(trial.params.get("bytes", 0)))
 
         try:
             metrics = {"loss": math.nan if fault == "nan" and step == 5 else loss, "gain": loss}
@@ -69,6 +71,10 @@ def all_reduce(trial):
 
     dist.init_process_group("gloo")
     for step in range(1, 11):
+        if step == 5 and trial.rank == 1 and trial.params.get("fault") == "raise":
+            raise RuntimeError("broken on purpose")
+        if step == 5 and trial.rank == 1 and trial.params.get("fault") == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
         total = torch.tensor(trial.rank + 1.0)
         dist.all_reduce(total)
         trial.report({"loss": total, "draw": torch.rand(())}, step=step, total=10)

@@ -1,10 +1,14 @@
 """`sweep check`, and the bundled recipes."""
 
+import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from sweeps import Sweep
+from sweeps.checking.expectations import Expectation, findings
+from sweeps.checking.selection import read_cases, read_patterns, select
 from tests.support import LOSS, plan, refusal, sweep, write
 
 from . import functions
@@ -22,14 +26,92 @@ def test_a_check_tells_failing_to_run_from_failing_its_check():
       near: {ranks: 2, params: {x: 0.001}, expect: {loss: {equals: first, tolerance: 0.01}}}
       far: {params: {x: 1}, expect: {loss: {equals: first, tolerance: 0.01}, speed: {equals: 1}}}
       broken: {params: {fault: raise}}
+      after_broken: {needs: broken}
+      left_out: {}
     """
-    done = sweep("check", write("s.yaml", FILE + cases), "--junit", "out/junit.xml")
+    done = sweep("check", write("s.yaml", FILE + cases), "--junit", "out/junit.xml", "--skip", "left*")
     assert done.returncode == 1, done.stderr
     assert "loss is 1.05, more than 0.01 from the 0.05 of first\n    speed was not reported" in done.stdout
-    assert "2 of 4 cases passed" in done.stdout
+    assert (
+        "2 of 5 cases passed.\nFailed to run: broken, after_broken.\nFailed its check: far.\n" in done.stdout
+    )
     suite = ElementTree.parse("out/junit.xml").getroot()
     verdicts = {case.get("name"): [child.tag for child in case] for case in suite}
-    assert verdicts == {"first": [], "near": [], "far": ["failure"], "broken": ["error"]}
+    assert verdicts == {
+        "first": [],
+        "near": [],
+        "far": ["failure"],
+        "broken": ["error"],
+        "after_broken": ["error"],
+        "left_out": ["skipped"],
+    }
+
+
+COMMANDS = """
+setup: python -c 'open("order", "a").write("setup ")'
+limits: {retries: 0}
+cases:
+  left: {command: meet.py left right}
+  right: {command: meet.py right left}
+  last:
+    needs: [left, right]
+    before: python -c 'open("order", "a").write("before ")'
+    command: python -c 'print("step 1/1 loss 2 speed 100 memory 100")'
+    expect:
+      loss: {equals: baseline}
+      speed: {at_least: baseline, within: 5%}
+      memory: {at_most: baseline, within: 5%}
+"""
+MEET = """
+import os, sys, time
+open(sys.argv[1], "w").close()
+deadline = time.time() + 60
+while not os.path.exists(sys.argv[2]):
+    assert time.time() < deadline, "the cases did not run at the same time"
+    time.sleep(0.05)
+open("order", "a").write("met ")
+"""
+
+
+def test_cases_of_commands_share_the_devices_wait_for_their_needs_and_keep_baselines():
+    write("meet.py", MEET)
+    write("s.baselines.json", '{"other": {"last": {"loss": 9}}}')
+    done = sweep("check", write("s.yaml", COMMANDS), "--only", "last", "--update-baselines")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert Path("order").read_text() == "setup met met before "
+    assert json.loads(Path("s.baselines.json").read_text()) == {
+        "other": {"last": {"loss": 9}},
+        "cpu": {"last": {"loss": 2, "speed": 100, "memory": 100}},
+    }
+
+
+@pytest.mark.parametrize(
+    ("rule", "value", "kinds"),
+    [
+        ({"equals": "baseline"}, 100, []),
+        ({"equals": "baseline"}, 99.999, ["failure"]),
+        ({"equals": 100, "within": "1%"}, 99.5, []),
+        ({"at_least": "baseline", "within": "5%"}, 95, []),
+        ({"at_least": "baseline", "within": "5%"}, 94, ["failure"]),
+        ({"at_least": "baseline", "within": "5%"}, 106, ["improvement"]),
+        ({"at_most": "baseline", "within": "5%"}, 106, ["failure"]),
+        ({"at_most": "baseline", "within": "5%"}, 94, ["improvement"]),
+    ],
+)
+def test_expectations(rule, value, kinds):
+    expected = {"m": Expectation(**rule)}
+    assert [one.kind for one in findings(expected, {"m": value}, {}, {"m": 100})] == kinds
+    assert [one.text for one in findings(expected, {}, {}, {"m": 100})] == ["m was not reported"]
+
+
+def test_cases_are_chosen_by_pattern_or_from_a_file_with_what_they_depend_on():
+    cases, _ = read_cases({"data": {}, "gpt_a": {"needs": "data"}, "gpt_b": {}, "llm": {}})
+    assert select(cases, ["gpt_*"], []) == (["data", "gpt_a", "gpt_b"], {})
+    listed = read_patterns([write("skip.csv", "# broken\r\ndata, llm\r\n")])
+    chosen, skipped = select(cases, None, listed)
+    assert (chosen, skipped["gpt_a"]) == (["gpt_b"], "it depends on data, which is skipped")
+    assert "Did you mean `gpt_a`?" in refusal(select, cases, ["gpt-a"], [])
+    assert "need each other" in str(read_cases({"a": {"needs": "b"}, "b": {"needs": "a"}})[1][0])
 
 
 def test_the_problems_of_all_cases_are_listed():

@@ -4,10 +4,8 @@ import csv
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import psutil
@@ -49,7 +47,7 @@ def test_init_never_overwrites():
     assert (sweep("init").returncode, Path("sweep.yaml").read_text()) == (2, "mine")
 
 
-def test_run_results_logs_and_ui_beside_modules_with_our_names():
+def test_run_results_and_logs_beside_modules_with_our_names():
     write("trainables.py", "OFFSET = 10")
     write("dashboards/__init__.py", "OFFSET = 200")
     write("search_spaces.py", "OFFSET = 3000")
@@ -85,28 +83,6 @@ def test_run_results_logs_and_ui_beside_modules_with_our_names():
     assert sweep("logs", "runs/s").stdout == "hello from 0\n"
     assert sweep("logs", "runs/s", best["id"][:6], "--rank", 1).stdout == "hello from 1\n"
     assert "Use a --rank from 0 to 1" in sweep("logs", "runs/s", "--rank", 2).stderr
-    assert served_run(best["mlflow_run_id"])["info"]["run_name"] == "x=1"
-
-
-def served_run(run_id):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    server = subprocess.Popen([SWEEP, "ui", "runs/s", "--port", str(port)], start_new_session=True)
-
-    def fetch():
-        assert server.poll() is None
-        try:
-            return json.load(
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/get?run_id={run_id}")
-            )
-        except OSError:
-            return None
-
-    try:
-        return wait_until(fetch)["run"]
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
 
 
 def test_a_sweep_with_no_completed_trial_exits_1_and_shows_the_error_once():
@@ -161,3 +137,16 @@ def test_a_script_needs_no_main_guard_and_may_run_several_sweeps():
     write("trainables.py", "OFFSET = 10")
     done = sweep(write("script.py", script), program=[sys.executable])
     assert done.stdout == "11.0 18\n" * 2, done.stderr
+
+
+def test_the_shell_completes_commands_and_options():
+    def completions(line):
+        env = {
+            "_SWEEP_COMPLETE": "complete_bash",
+            "COMP_WORDS": line,
+            "COMP_CWORD": str(len(line.split()) - 1),
+        }
+        return sweep(env=os.environ | env).stdout.split()
+
+    assert completions("sweep re") == ["results", "report", "replay"]
+    assert completions("sweep run x --re") == ["--retry-failed"]

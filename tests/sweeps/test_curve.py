@@ -22,13 +22,13 @@ def test_the_score(at, mode, score):
 
 def test_rungs_are_shares_of_the_trials_own_schedule():
     short, long = curve_of(Report(6, 30, {"accuracy": 1})), curve_of(Report(16, 80, {"accuracy": 1}))
-    assert short.rungs == long.rungs == {10: 1, 20: 1}
+    assert short.rungs == long.rungs == {5: 1, 10: 1, 20: 1}
 
 
 def test_a_rung_waits_for_the_objective():
     curve = curve_of()
     assert curve.add(Report(10, 100, {"loss": 1})) == []
-    assert curve.add(Report(12, 100, {"accuracy": 0.5})) == [10]
+    assert curve.add(Report(12, 100, {"accuracy": 0.5})) == [5, 10]
     assert curve.add(Report(13, 100, {"accuracy": 0.6})) == []
 
 

@@ -12,7 +12,7 @@ from .functions import facts
 
 def test_a_pruned_trial_ends_on_all_ranks_at_the_same_step_and_the_gang_stays_warm():
     with Gang(functions.descend, 3, ".") as gang:
-        pruned = gang.run(orders=[Order.CONTINUE, Order.STOP])
+        pruned = gang.run(orders=[Order.CONTINUE, Order.CONTINUE, Order.STOP])
         following = gang.run()
     assert pruned.ended == Ended(stopped=True)
     assert [facts(pruned.dir, rank)["step"] for rank in range(3)] == [4, 4, 4]
@@ -53,9 +53,9 @@ def test_a_failed_gang_says_why_and_is_replaced(fault, expected):
         assert "in descend" in (failed.dir / "rank-1.log").read_text()
 
 
-def test_a_suspended_trial_saves_on_all_ranks_and_goes_on_from_there():
+def test_a_paused_trial_saves_on_all_ranks_and_goes_on_from_there():
     with Gang(functions.descend, 2, ".") as gang:
-        first = gang.run(orders=[Order.CONTINUE, Order.SUSPEND])
+        first = gang.run(orders=[Order.CONTINUE, Order.CONTINUE, Order.PAUSE])
         second = gang.run(curve=first.curve_at_checkpoint(4, Objective("loss", "min")), dir=first.dir)
     assert (first.of(Saved), second.of(Saved)) == ([Saved(4)], [])
     assert first.series("loss") + second.series("loss") == [1 / step for step in range(1, 21)]
@@ -67,6 +67,13 @@ def test_random_state_and_environment_do_not_outlive_a_trial():
     assert fresh == warm
     assert warm["left"] == 0
     assert fresh["python"] != other["python"]
+
+
+def test_the_rank_that_raised_is_blamed_and_not_those_that_waited_for_it():
+    with Gang(functions.all_reduce, 2, ".") as gang:
+        raised, killed = gang.run({"fault": "raise"}), gang.run({"fault": "kill"})
+    assert raised.ended.error.startswith("rank 1 raised RuntimeError: broken on purpose")
+    assert killed.ended.error.startswith("rank 1 was ended by signal 9")
 
 
 def test_what_a_rank_started_ends_with_it():

@@ -2,11 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from sweeps import Results, Sweep
-from tests.support import LOSS, mlflow_runs, refusal, write
+from tests.support import LOSS, holders_of, mlflow_runs, refusal, write
 
 from . import functions
 from .functions import facts
@@ -32,6 +33,8 @@ def test_a_sweep_ranks_prunes_and_mirrors_on_one_gang():
     pruned = [trial for trial in results.trials if trial.state == "pruned"]
     assert pruned
     assert all(facts(trial.dir, 1)["step"] == 20 * trial.progress < 20 for trial in pruned)
+    assert all(trial.pruned["value"] > trial.pruned["cut"] and trial.pruned["rung"] <= 50 for trial in pruned)
+    assert starts(results.best) > 1  # it paused, and was promoted
     assert len({facts(trial.dir)["pid"] for trial in results.trials}) == 1
     assert list(results.dir.glob("trials/*/checkpoints/*")) == [
         results.dir / "trials" / results.best.id / "checkpoints/step-20"
@@ -53,17 +56,19 @@ def test_a_sweep_ranks_prunes_and_mirrors_on_one_gang():
         ]
         artifacts = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
         assert artifacts == {"config.json", "rank-0.log", "rank-1.log"}
-    assert not [file for file in results.dir.rglob("*") if file.is_file() and b"hunter2" in file.read_bytes()]
+    assert not holders_of("hunter2", results.dir)
 
 
-def test_running_again_does_only_what_is_missing():
+def test_running_again_does_only_what_is_missing(capsys):
     first = descending(space={"x": [1, 2]}).run()
     assert descending(space={"x": [1, 2]}).run().trials == first.trials
     edited = descending(space={"x": [2, 3]}).run()
     assert {x: starts(trial) for x, trial in by_point(edited).items()} == {2: 1, 3: 1}
 
-    shutil.rmtree(first.dir / "mlflow")
-    restored = descending(space={"x": [1, 2, 3]}, objective={"metric": "gain", "mode": "max", "at": "best"})
+    assert "Changed since the last run:\n  space.x: [1, 2] -> [2, 3]\n" in capsys.readouterr().err
+    restored = descending(
+        space={"x": [1, 2, 3]}, prune="none", objective={"metric": "gain", "mode": "max", "at": "best"}
+    )
     restored = restored.run(shutil.move(first.dir, "moved"))
     assert [(trial.score, starts(trial)) for trial in restored.trials] == [(4, 1), (3, 1), (2, 1)]
     client, _, children = mlflow_runs(restored)
@@ -86,7 +91,7 @@ def test_changed_code_is_never_reused_or_discarded_silently():
 
 
 def test_faults_are_recorded_and_never_win():
-    keys = {"space": {"fault": ["nan", "raise", "once"]}, "prune": "none", "limits": {"retries": 1}}
+    keys = {"space": {"fault": ["nan", "raise", "once", "memory"]}, "prune": "none", "limits": {"retries": 1}}
     sweep = descending(**keys, objective=LOSS | {"at": "best"}, checkpoint={"every": 0})
     results = sweep.run()
     trials = by_point(results, "fault")
@@ -95,8 +100,9 @@ def test_faults_are_recorded_and_never_win():
     assert (trials["nan"].state, trials["nan"].score) == ("diverged", None)
     assert (trials["raise"].state, starts(trials["raise"])) == ("failed", 2)
     assert "rank 1 raised RuntimeError: broken on purpose" in trials["raise"].error
+    assert (trials["memory"].error[:28], starts(trials["memory"])) == ("out of memory: rank 1 raised", 1)
     client, _, children = mlflow_runs(results)
-    assert [children[trial.id].info.status for trial in results.trials] == ["FINISHED", "FAILED", "FAILED"]
+    assert [children[trial.id].info.status for trial in results.trials] == ["FINISHED", *["FAILED"] * 3]
     assert len(client.get_metric_history(trials["once"].mlflow_run_id, "loss")) == 20
     json.dumps(results.to_json(), allow_nan=False)
     assert starts(by_point(sweep.run(retry_failed=True), "fault")["raise"]) == 4
@@ -106,6 +112,7 @@ def test_a_sweep_stops_when_its_trials_all_fail_alike():
     results = descending(
         space={"x": range(9)},
         params={"fault": "raise"},
+        prune="none",
         limits={"retries": 0},
         objective=LOSS | {"metric": "a"},
     ).run()
@@ -155,3 +162,43 @@ def test_checkpoints_stay_within_max_disk():
     results = descending(checkpoint={"every": 0, "max_disk": 3}).run()
     assert results.best
     assert not list(results.dir.glob("trials/*/checkpoints/*"))
+
+
+def test_a_space_may_be_a_function_and_goes_on_from_its_folder():
+    def space(trial):
+        kind = trial.suggest_categorical("kind", ["a", "b"])
+        return {"x": trial.suggest_float("a", 0, 1) if kind == "a" else 2 + trial.suggest_int("b", 0, 99)}
+
+    def search(trials):
+        return descending(
+            ranks=1, space=space, search={"sampler": "tpe", "trials": trials}, prune="none"
+        ).run()
+
+    first, second = search(3), search(5)
+    assert {trial.id for trial in first.trials} < {trial.id for trial in second.trials}
+    assert [(trial.score - trial.params["x"], starts(trial)) for trial in second.trials] == [
+        (pytest.approx(0.05), 1)
+    ] * 5
+
+
+def test_a_probe_estimates_time_and_disk():
+    keys = {
+        "space": {"total": [100, 300]},
+        "params": {"pause": 0.02, "bytes": 1000},
+        "prune": "none",
+        "ranks": 1,
+    }
+    estimate = descending(**keys).plan(probe=True)["estimate"]
+    assert estimate["device_hours"] * 3600 >= 400 * 0.02
+    assert (estimate["disk_bytes"], estimate["gangs"]) == (3000, 2)
+
+
+def test_a_folder_of_format_1_opens_and_resumes():
+    shutil.copytree(Path(__file__).with_name("format_1"), "project")
+    before = Results.load("project/stored")
+    assert [trial.state for trial in before.trials] == ["completed", "paused", "pending"]
+    after = Sweep.from_file("project/sweep.yaml").run("project/stored")
+    assert [(trial.score, starts(trial)) for trial in after.trials] == [(1.1, 1), (2.1, 2), (3.1, 1)]
+    assert "starts at step 6" in after.trials[1].log().read_text()
+    client, _, children = mlflow_runs(after)
+    assert [len(client.get_metric_history(run.info.run_id, "loss")) for run in children.values()] == [10] * 3

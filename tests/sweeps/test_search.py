@@ -7,6 +7,7 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.hardware import Hardware
+from sweeps.study.policy import Pruned
 from sweeps.study.search import Search
 from tests.support import LOSS
 
@@ -16,23 +17,20 @@ def train(trial): ...
 
 def search_of(**keys):
     sweep = Sweep(**{"trainable": train, "objective": LOSS, "space": {"x": range(8)}, **keys})
-    plan = sweep._plan(
-        Hardware(
-            ({"CPU": 1},),
-        ),
-        None,
-        to_run=True,
-    )
-    return Search(plan, 0), plan.trials
+    plan = sweep._plan(Hardware(({"CPU": 1},)), None, to_run=True)
+    return Search(plan, 0, 100), plan.trials
+
+
+def is_pruned(search, trial, rungs):
+    """For a trial that cannot pause."""
+    return isinstance(search.policy.judge(trial.id, rungs, False, bool, True), Pruned)
 
 
 def verdicts(values, rung=20, **keys):
     search, trials = search_of(**keys)
     for trial in trials:
         search.enter(trial, {})
-    return [
-        search.should_prune(trial.id, {rung: value}) for trial, value in zip(trials, values, strict=False)
-    ]
+    return [is_pruned(search, trial, {rung: value}) for trial, value in zip(trials, values, strict=False)]
 
 
 def test_the_default_prunes_among_trials_that_are_all_still_running():
@@ -61,9 +59,9 @@ def test_stored_trials_set_the_bar_after_a_restart(prune):
     search, trials = search_of(prune=prune)
     for trial in trials[:4]:
         search.enter(trial, {10: 1.0, 20: 1.0})
-        search.tell(trial.id, "completed", 1.0)
+        search.policy.end(trial.id, "completed", 1.0)
     search.enter(trials[4], {})
-    assert search.should_prune(trials[4].id, {10: 5.0})
+    assert is_pruned(search, trials[4], {10: 5.0})
 
 
 def sample_all(search, count, loss):
@@ -71,7 +69,7 @@ def sample_all(search, count, loss):
     while len(taken) < count and (trial := search.sample(taken)):
         taken[trial.id] = trial.point
         search.enter(trial, {})
-        search.tell(trial.id, "completed", loss(trial.point))
+        search.policy.end(trial.id, "completed", loss(trial.point))
     return list(taken.values())
 
 

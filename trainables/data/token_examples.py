@@ -32,6 +32,10 @@ class LabelledExamples(Sequences):
         return int((self.padded("labels", indices, IGNORED) != IGNORED).sum())
 
 
+def window_starts(tokens: int, length: int, stride: int) -> range:
+    return range(0, max(1, tokens - 1 - (length - stride)), stride)
+
+
 class Windows:
     """A stream of tokens, read in windows of `length` that start `stride` apart.
 
@@ -40,7 +44,7 @@ class Windows:
 
     def __init__(self, stream: Array, length: int, stride: int, limit: int | None = None) -> None:
         self._stream, self._overlap = stream, length - stride
-        self._starts = np.arange(0, max(1, len(stream) - 1 - self._overlap), stride)[:limit]
+        self._starts = np.array(window_starts(len(stream), length, stride)[:limit])
         self.lengths: Array = np.minimum(length, len(stream) - 1 - self._starts)
 
     def arrays(self, indices: Array) -> dict[str, Array]:

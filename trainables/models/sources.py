@@ -112,7 +112,7 @@ def presence_problems(params: TrainingParams) -> Iterator[Problem]:
         path, with_weights = Path(source), what == "model"
         if not path.is_absolute():
             if not _is_whole(_cached(source), with_weights):
-                yield Problem(f"The {what} {source} will be downloaded from Hugging Face", kind="download")
+                yield Problem(f"The {what} {source} will be downloaded from Hugging Face", kind="notice")
         elif not (
             (path / "config.json").is_file() and _weights(path) if with_weights else _tokenizer_files(path)
         ):

@@ -11,17 +11,18 @@ from typing import Any, TypeVar
 from search_spaces.identity import stable_hash
 from search_spaces.layouts import batch_misfits, model_misfits
 from sweeps.errors import InputError, Problem
-from sweeps.task import Prepared, Target, Task, misfit_problem
+from sweeps.task import Prepared, Target, Task, Trunk, misfit_problem
 from sweeps.trial import Trial
 
 from ..backends import BACKENDS
 from ..backends.deepspeed.config import own_config
 from ..backends.megatron.support import checkpoint_folder
 from ..data.files import digest
-from ..data.sequences import building
+from ..data.sequences import Sequences, building
 from ..models import memory, sources
 from ..models.architecture import Architecture, fresh_config
 from ..params import ModelSizes, TrainingParams
+from ..schedule import Schedule
 
 P = TypeVar("P", bound=TrainingParams)
 
@@ -57,6 +58,34 @@ class TrainingTask(Task[P]):
     def token_settings(self, params: P) -> list[Any]:
         """The parameters, besides the files, that `tokenise` depends on."""
         return [params.lowercase, params.max_length]
+
+    def count_examples(self, params: P, inputs: dict[str, Any]) -> int:
+        """Of the training split."""
+        return _count(Path(inputs["tokens"], "train"))
+
+    def smaller_passes(self, params: P, target: Target) -> Iterator[dict[str, Any]]:
+        size = params.pass_size(target.layout)
+        while size > 1:
+            size = (size + 1) // 2
+            yield {"micro_batch_size": size}
+
+    def trunk(self, params: P) -> tuple[Trunk, bool]:
+        length = params.epochs if params.steps is None else params.steps
+        family = stable_hash(params.model_dump(exclude={"epochs", "steps"}) | {"steps": params.steps is None})
+        decay = 0 if params.schedule == "constant" else params.decay_fraction
+        has_fixed_warmup = params.warmup_steps is not None or not params.warmup_fraction
+        return Trunk(family, length * (1 - decay), length), has_fixed_warmup and params.schedule in (
+            "constant",
+            "wsd",
+        )
+
+    def _trunk_in_steps(self, params: P, inputs: dict[str, Any]) -> Trunk | None:
+        """A trial takes its last step itself, since that writes its outputs."""
+        trunk, is_shared = self.trunk(params)
+        if not is_shared:
+            return None
+        schedule = Schedule.of(params, self.count_examples(params, inputs))
+        return Trunk(trunk.family, schedule.total - max(1, schedule.decay), schedule.total)
 
     def is_path(self, name: str, value: str, folder: Path) -> bool:
         if name in ("model", "tokenizer"):
@@ -140,7 +169,9 @@ class TrainingTask(Task[P]):
             cause = f"the data needs {inputs['vocab_size']} token embeddings, but the model has {model.vocab}"
             raise InputError(Problem(cause, "Use the model's own vocabulary.", ("params", "model")))
         inputs |= {"tokens": str(tokens), "model": folder and str(folder), "config": model.config}
-        return Prepared(inputs | {"backend": target.backend}, fingerprint)
+        baselines = {"accuracy": inputs["majority"]} if "majority" in inputs else {}
+        trunk = self._trunk_in_steps(params, inputs)
+        return Prepared(inputs | {"backend": target.backend}, fingerprint, trunk, baselines)
 
     def train(self, trial: Trial, inputs: dict[str, Any]) -> None:
         from ..loop import train
@@ -153,3 +184,8 @@ class TrainingTask(Task[P]):
 def _summary(tokens: Path) -> dict[str, Any]:
     summary: dict[str, Any] = json.loads((tokens / "summary.json").read_bytes())
     return summary
+
+
+@functools.cache
+def _count(examples: Path) -> int:
+    return len(Sequences(examples))

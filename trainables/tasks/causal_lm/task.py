@@ -12,7 +12,7 @@ from sweeps.errors import InputError, Problem
 from ...data import tokenising
 from ...data.files import digest
 from ...data.indexed import indexed_files, read_index
-from ...data.token_examples import Labelled, continuation, write_labelled
+from ...data.token_examples import Labelled, continuation, window_starts, write_labelled
 from ...params import TRAINING_METRICS
 from ..base import GENERATED, UNKNOWN, TrainingTask
 from ..language import GENERATED_NOTE, existing
@@ -56,6 +56,11 @@ class CausalLm(TrainingTask[LmParams]):
             for source, path in _given(params).items()
             if path != GENERATED
         }, {}
+
+    def count_examples(self, params: LmParams, inputs: dict[str, Any]) -> int:
+        if stream := inputs["streams"].get("train"):
+            return len(window_starts(stream["stop"] - stream["start"], params.max_length, params.max_length))
+        return super().count_examples(params, inputs)
 
     def token_settings(self, params: LmParams) -> list[Any]:
         own = params.model_dump(include={"split", "columns", "encoding", "eval_examples", *_SOURCES})

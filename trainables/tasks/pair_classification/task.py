@@ -1,6 +1,7 @@
 """`pair_classification` as the driver sees it: checks, downloads and tokenising."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ class PairClassification(TrainingTask[PairParams]):
             yield _GENERATED
         elif params.data == "afqmc":
             if not AFQMC.is_present():
-                yield Problem(f"AFQMC (1.2 MB) will be downloaded into {AFQMC.folder}", kind="download")
+                yield Problem(f"AFQMC (1.2 MB) will be downloaded into {AFQMC.folder}", kind="notice")
         elif params.data != UNKNOWN:
             _positive(params, read_examples(find_files(params.data), params.columns, params.encoding))
 
@@ -81,7 +82,9 @@ class PairClassification(TrainingTask[PairParams]):
                 json.dumps([classes[label] for label in split.labels] or split.ids)
             )
         tokenizer.save(str(into / "tokenizer.json"))
-        return {"vocab_size": tokenising.vocab_size(tokenizer), "pad_id": pad_id}
+        dev = examples.splits["dev"].labels
+        majority = max(Counter(dev).values()) / len(dev)
+        return {"vocab_size": tokenising.vocab_size(tokenizer), "pad_id": pad_id, "majority": majority}
 
 
 def _examples(params: PairParams, cache: Path) -> Examples:

@@ -1,23 +1,26 @@
 """The results of a sweep, read from its folder."""
 
-import json
 import os
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.dotted import flatten
-from search_spaces.identity import point_name
+from search_spaces.identity import canonical, point_name
 from search_spaces.identity import show as show
+from search_spaces.layouts import Layout
 
-from .curve import Objective
-from .errors import InputError, Problem, suggest
-from .folder import SweepFolder, TrialFolder
+from ..curve import Objective
+from ..errors import InputError, Problem, suggest
+from ..folder import Manifest, SweepFolder, TrialFolder, read_json
+from ..redaction import anonymous
 
 if TYPE_CHECKING:
     import pandas
 
-    from .study.record import Status
+    from ..study.record import Status
 
 STATES = ("completed", "running", "paused", "pruned", "pending", "diverged", "failed")
 """In the order of the ranking."""
@@ -36,7 +39,7 @@ class TrialResult:
     params: dict[str, Any]
     point: dict[str, Any]
     """The searched values alone."""
-    layout: dict[str, int]
+    layout: dict[str, Any]
     state: str
     score: float | None
     """Final only when the trial is completed."""
@@ -48,16 +51,28 @@ class TrialResult:
     seconds: float
     dir: Path
     mlflow_run_id: str | None = None
+    pruned: dict[str, Any] | None = None
+    """The `rung` that stopped it, in percent; its `value` there; and the `cut` that it missed, if known."""
+    waiting_for: str | None = None
+    """What keeps it from running, while its sweep runs."""
+    _rungs: dict[str, float] = field(default_factory=dict, repr=False)
+    _pace: float | None = field(default=None, repr=False)
+    _spans: list[list[float]] = field(default_factory=list, repr=False)
 
     @classmethod
     def _of(
-        cls, folder: SweepFolder, listed: dict[str, Any], status: "Status", run_id: str | None = None
+        cls,
+        folder: SweepFolder,
+        listed: dict[str, Any],
+        status: "Status",
+        run_id: str | None = None,
+        waiting_for: str | None = None,
     ) -> "TrialResult":
         return cls(
             listed["id"],
             shown_params(listed["params"], listed["point"]),
             listed["point"],
-            listed["layout"],
+            status.layout or listed["layout"],
             status.state,
             status.score,
             status.progress,
@@ -66,7 +81,16 @@ class TrialResult:
             status.seconds,
             folder.trial(listed["id"]).path,
             run_id,
+            status.pruned,
+            waiting_for,
+            status.rungs,
+            status.pace,
+            status.spans,
         )
+
+    @property
+    def _ranks(self) -> int:
+        return Layout(**self.layout).ranks
 
     @property
     def name(self) -> str:
@@ -105,11 +129,12 @@ class Results:
     notes: list[str]
     dir: Path
     tracking_uri: str
+    _manifest: Manifest | None = None
 
     @classmethod
     def load(cls, dir: str | os.PathLike[str]) -> "Results":
         """Reads a sweep folder, also while its sweep runs."""
-        from .study.record import Record, Status
+        from ..study.record import Record, Status
 
         folder = SweepFolder(dir)
         manifest = folder.read_manifest()
@@ -120,15 +145,22 @@ class Results:
             raise InputError(Problem(f"{dir} is not a sweep folder", fix))
         is_live = folder.is_locked()
         stored = Record(folder.journal).trials
-        runs = json.loads(folder.mlflow_runs.read_bytes()) if folder.mlflow_runs.exists() else {}
+        runs = read_json(folder.mlflow_runs).get("trials", {})
+        waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
         trials = []
         for listed in manifest.trials:
             status = stored[listed["id"]].status if listed["id"] in stored else Status()
             if status.state == "running" and not is_live:
                 status.suspend()
-            trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"])))
+            ranks = str(Layout(**status.layout or listed["layout"]).ranks)
+            reason = waiting.get(ranks) if status.state in ("pending", "paused") else None
+            trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"]), reason))
         objective = Objective(**manifest.objective)
         trials.sort(key=lambda trial: _standing(trial, objective))
+        if groups := replicates(trials, objective):
+            completed = [trial for group in groups for trial in group]
+            trials = completed + trials[len(completed) :]
+        tracking = manifest.settings.get("storage", {}).get("tracking")
         return cls(
             manifest.name,
             manifest.profile,
@@ -137,13 +169,25 @@ class Results:
             manifest.to_sample,
             manifest.notes,
             folder.shown,
-            folder.tracking_uri,
+            anonymous(tracking) if tracking else folder.tracking_uri,
+            manifest,
         )
 
     @property
     def best(self) -> TrialResult | None:
-        """The completed trial with the best score."""
+        """The completed trial with the best score. Among replicates, the best of the best setting."""
         return self.trials[0] if self.trials and self.trials[0].state == "completed" else None
+
+    def _find(self, wanted: str) -> TrialResult:
+        """The trial with this name, or whose id starts so."""
+        matches = [trial for trial in self.trials if trial.id.startswith(wanted) or trial.name == wanted]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            fix = f"Give more of the id: {', '.join(trial.id for trial in matches[:5])}."
+            raise InputError(Problem(f"{len(matches)} trials start with `{wanted}`", fix))
+        fix = suggest(wanted, [trial.id for trial in self.trials[:20]])
+        raise InputError(Problem(f"{self.dir} has no trial `{wanted}`", fix))
 
     def to_json(self) -> dict[str, Any]:
         """What `sweep results --json` prints."""
@@ -154,7 +198,11 @@ class Results:
             "best": self.best.id if self.best else None,
             "tracking_uri": self.tracking_uri,
             "notes": self.notes,
-            "trials": [vars(trial) | {"name": trial.name, "dir": str(trial.dir)} for trial in self.trials],
+            "trials": [
+                {key: value for key, value in vars(trial).items() if not key.startswith("_")}
+                | {"name": trial.name, "dir": str(trial.dir)}
+                for trial in self.trials
+            ],
         }
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -178,6 +226,24 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<Results of {self.name}: {len(self.trials)} trials, best {self.best}>"
+
+
+def unseeded(point: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in point.items() if name != "seed"}
+
+
+def replicates(trials: list[TrialResult], objective: Objective) -> list[list[TrialResult]]:
+    """Where `seed` is an axis beside others: the completed trials of each setting, the best mean first.
+
+    A setting that some seeds did not complete comes after those that all did.
+    """
+    groups: defaultdict[str, list[TrialResult]] = defaultdict(list)
+    for trial in trials if any("seed" in one.point and len(one.point) > 1 for one in trials) else ():
+        if trial.state == "completed":
+            groups[canonical(unseeded(trial.point))].append(trial)
+    return sorted(
+        groups.values(), key=lambda one: (-len(one), objective.cost(fmean(t.score or 0 for t in one)))
+    )
 
 
 def _standing(trial: TrialResult, objective: Objective) -> tuple[int, float, float]:

@@ -1,0 +1,59 @@
+"""The answer to a sweep in a few sentences: who won, by how much, and whether to believe it."""
+
+import shlex
+from collections.abc import Iterator
+
+from sweeps.results import Results, show, unseeded
+from sweeps.results.insights import edges, evidence, majority
+
+from .terminal import number
+from .verdict import conclusion
+
+
+def margin(results: Results) -> str:
+    best = results.best
+    assert best
+    rivals = [
+        one
+        for one in results.trials
+        if one.state == "completed" and unseeded(one.point) != unseeded(best.point)
+    ]
+    if not rivals:
+        return "No other setting ran to its end."
+    cost = results.objective.cost
+    lead = cost(rivals[0].score or 0) - cost(best.score or 0)
+    if lead <= 0:
+        return f"{rivals[0].name} scores {number(rivals[0].score)}{', the same' * (not lead)}."
+    return f"It is {number(lead)} ahead of the runner-up, {rivals[0].name}."
+
+
+def noise(results: Results) -> str:
+    if verdict := evidence(results):
+        return conclusion(verdict)
+    command = f"sweep confirm {shlex.quote(str(results.dir))}"
+    return (
+        f"Whether that is beyond noise is unknown, since each setting ran on one seed. `{command}` finds out."
+    )
+
+
+def against_majority(results: Results) -> tuple[str, bool] | None:
+    """For a classifier: the sentence, and whether the winner does better."""
+    share, accuracy = majority(results), results.best.metrics.get("accuracy") if results.best else None
+    if share is None or accuracy is None:
+        return None
+    beats = accuracy > share + 1e-9
+    verb = "beats" if beats else "does not beat"
+    return (
+        f"Its accuracy of {accuracy:.1%} {verb} the majority class, {share:.1%}.",
+        beats,
+    )
+
+
+def edge_warnings(results: Results) -> Iterator[tuple[str, str]]:
+    """Each sentence with the option that acts on it."""
+    for edge in edges(results):
+        value = show(results.best.point[edge.axis]) if results.best else ""
+        yield (
+            f"The winner's {edge.axis}, {value}, is at the {edge.side} end of its axis. To look further:",
+            edge.option,
+        )

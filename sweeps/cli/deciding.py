@@ -1,0 +1,134 @@
+"""The commands that lead from results to a decision."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError, Problem
+from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, progress, write_new
+
+
+def results(
+    dir: Folder,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a row of CSV for each trial.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Show the live view until the sweep ends.")] = False,
+) -> None:
+    """Show the ranking, also while the sweep runs."""
+    from dashboards.progress import watch_sweep
+    from dashboards.ranking import print_csv, print_ranking
+
+    from ..folder import SweepFolder
+    from ..results import Results
+
+    if as_json and as_csv:
+        raise InputError(Problem("--json and --csv are both given", "Choose one."))
+    if watch:
+        with contextlib.suppress(KeyboardInterrupt):
+            watch_sweep(dir, SweepFolder(dir).is_locked)
+    loaded = Results.load(dir)
+    if as_json:
+        print_json(loaded.to_json())
+    elif as_csv:
+        print_csv(loaded)
+    else:
+        print_ranking(loaded, limit=20 if watch else None)
+
+
+def logs(
+    dir: Folder,
+    trial: TrialId = None,
+    rank: Annotated[int, typer.Option(min=0, help="Whose output to show.")] = 0,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the trial ends.")] = False,
+) -> None:
+    """Print what a trial's rank printed."""
+    from .logs import print_log
+
+    print_log(dir, trial, rank, follow)
+
+
+def ui(
+    dir: Folder,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="On 127.0.0.1. If it is taken, another.")
+    ] = 5000,
+) -> None:
+    """Compare the trials in MLflow."""
+    from dashboards.mlflow_ui import serve
+
+    from ..gangs.processes import Processes
+    from ..results import Results
+    from ..tracking.telemetry import QUIET_MLFLOW
+
+    processes = Processes()
+    try:
+        serve(Results.load(dir), port, QUIET_MLFLOW, processes)
+    except KeyboardInterrupt:
+        raise typer.Exit(130) from None
+    finally:
+        processes.end()
+
+
+def report(
+    dir: Folder,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="[default: DIR/report.html]")] = None,
+) -> None:
+    """Write the results as one HTML file that works offline."""
+    from dashboards.report import render_report
+
+    from ..results import Results
+
+    output = output or dir / "report.html"
+    write_new(output, render_report(Results.load(dir)), may_replace=True)
+    print(f"Wrote {output}.")
+
+
+def confirm(
+    dir: Folder,
+    top: Annotated[int, typer.Option(min=1, help="How many of the best trials.")] = 3,
+    seeds: Annotated[int, typer.Option(min=2, help="How many fresh seeds for each.")] = 5,
+    as_json: AsJson = False,
+    address: Address = None,
+    on_change: OnChange = None,
+) -> None:
+    """Run the best trials on fresh seeds: a clear winner, or a tie."""
+    from dashboards.verdict import print_verdict
+
+    from ..decision.confirm import confirm
+    from ..results import Results
+    from ..scheduling import cluster
+
+    with progress() as observer, cluster.connected(address):
+        verdict = confirm(Results.load(dir), top, seeds, observer, on_change)
+    (print_json if as_json else print_verdict)(verdict)
+    raise typer.Exit(0 if verdict["finalists"][0]["scores"] else 1)
+
+
+def export(
+    dir: Folder,
+    trial: TrialId = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="[default: DIR/export]")] = None,
+    name: Annotated[
+        str | None, typer.Option("--register", metavar="NAME", help="In MLflow's model registry.")
+    ] = None,
+    address: Address = None,
+) -> None:
+    """Write the best trial as a Hugging Face folder."""
+    from ..decision.export import export, register
+    from ..decision.rerun import require_best
+    from ..results import Results
+    from ..scheduling import cluster
+
+    loaded, output = Results.load(dir), output or dir / "export"
+    chosen = loaded._find(trial) if trial else require_best(loaded)
+    with progress() as observer, cluster.connected(address):
+        notes = export(loaded, chosen, output, observer)
+    print(
+        f"Trial {chosen.id} is in {output}: {', '.join(sorted(file.name for file in output.iterdir()))}.",
+        *notes,
+        sep="\n",
+    )
+    if name:
+        print(f"It is version {register(loaded, chosen, output, name)} of {name} in MLflow's model registry.")

@@ -1,0 +1,136 @@
+"""The commands that prepare, run and stop a sweep."""
+
+import shlex
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError, Problem
+from .options import Address, AsJson, File, Folder, OnChange, Options, Profile, print_json, program, progress
+
+_STOP_SECONDS = 120
+"""On top of the sweep's grace."""
+
+
+def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("sweep.yaml")) -> None:
+    """Write a commented sweep file that runs as it is."""
+    from .starter import write_starter
+
+    written = shlex.quote(str(write_starter(file)))
+    print(f"Wrote {written}. Next:\n  {program()} plan {written}\n  {program()} run {written}")
+
+
+def plan(
+    file: File,
+    profile: Profile = None,
+    options: Options = None,
+    as_json: AsJson = False,
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Run a few steps, to estimate time and disk.")
+    ] = False,
+) -> None:
+    """Check a sweep and list its trials."""
+    from ..sweep import Sweep
+
+    planned = Sweep.from_file(file, profile, options or ()).plan(probe=probe)
+    if as_json:
+        print_json(planned)
+    else:
+        from dashboards.plan import print_plan
+
+        print_plan(planned)
+
+
+def run(
+    file: File,
+    profile: Profile = None,
+    options: Options = None,
+    dir: Annotated[Path | None, typer.Option(help="The sweep folder. [default: runs/NAME-PROFILE]")] = None,
+    address: Address = None,
+    on_change: OnChange = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
+) -> None:
+    """Run a sweep, or whatever is missing of it."""
+    from dashboards.ranking import print_next_steps, print_ranking
+
+    from ..sweep import Sweep
+
+    with progress() as observer:
+        sweep = Sweep.from_file(file, profile, options or ())
+        results = sweep._run(dir, address, on_change, retry_failed, observer)
+    print_ranking(results, limit=20)
+    print_next_steps(results, program())
+    raise typer.Exit(0 if results.best else 1)
+
+
+def stop(
+    dir: Folder,
+    trial: Annotated[
+        str | None, typer.Argument(help="An id or its start. [default: the whole sweep]")
+    ] = None,
+) -> None:
+    """Stop a running sweep, or one of its trials."""
+    from ..folder import SweepFolder
+    from ..results import Results
+
+    results, folder = Results.load(dir), SweepFolder(dir)
+    chosen = results._find(trial) if trial else None
+    if not folder.is_locked():
+        raise InputError(Problem(f"the sweep in {dir} is not running", "There is nothing to stop."))
+    folder.request_stop(chosen.id if chosen else None)
+    assert results._manifest
+    deadline = time.monotonic() + results._manifest.settings["limits"]["grace"] + _STOP_SECONDS
+    while folder.is_locked() and not (chosen and Results.load(dir)._find(chosen.id).is_finished):
+        if time.monotonic() > deadline:
+            print("It was asked to stop, and has not yet.", file=sys.stderr)
+            raise typer.Exit(1)
+        time.sleep(0.3)
+    print(Results.load(dir)._find(chosen.id) if chosen else "Stopped. Run the same command again to go on.")
+
+
+def replay(
+    curves: Annotated[Path, typer.Argument(help="A CSV file of learning curves, plain or gzipped.")],
+    configs: Annotated[int, typer.Option(min=1, help="Runs in each draw.")] = 18,
+    draws: Annotated[int, typer.Option(min=1, help="How many sweeps to draw.")] = 200,
+    prune: Annotated[str, typer.Option(help="As `prune` in a sweep file.")] = "auto",
+    seed: Annotated[int, typer.Option(help="Seeds the draws.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Try a pruning policy on recorded curves."""
+    from ..file.document import Origin
+    from ..file.reading import YamlReader
+    from ..study.replay import replay
+
+    outcome = replay(curves, configs, draws, YamlReader(Origin("--prune", Path())).read(prune), seed)
+    if as_json:
+        print_json(outcome)
+    else:
+        print(f"Over {draws} draws of {configs} runs, the cost was {outcome['cost']:.1%} of the whole.")
+        best, three = outcome["winner_kept"], outcome["top3_kept"]
+        print(f"The pick was the best in {best:.1%}, and among the best three in {three:.1%}.")
+
+
+def doctor(
+    file: Annotated[
+        str | None, typer.Argument(metavar="FILE", help="A sweep file, whose stores are checked too.")
+    ] = None,
+    profile: Profile = None,
+    options: Options = None,
+) -> None:
+    """Check this machine, and say how to mend what is wrong."""
+    from ..diagnosis import diagnose
+    from ..sweep import Sweep
+
+    is_sound = True
+    for finding in diagnose(Sweep.from_file(file, profile, options or ()) if file else None):
+        is_sound &= finding.state != "FAILED"
+        print(
+            f"{finding.state:7}{finding.topic}: {finding.text}",
+            *finding.fix.splitlines(),
+            sep="\n       ",
+            flush=True,
+        )
+    raise typer.Exit(0 if is_sound else 1)

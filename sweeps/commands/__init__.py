@@ -1,0 +1,1 @@
+"""Trials that run a user's own script, through its own launcher."""

@@ -1,0 +1,134 @@
+"""One command of a trial, on one node."""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..folder import TrialFolder
+from ..gangs.messages import Assignment
+from ..gangs.processes import Processes
+from ..logs.following import Follower, Source
+from ..logs.formats.base import Reading
+from ..redaction import Redactor
+from . import worker
+from .job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
+from .launchers import LAUNCHERS, OWNED_VARIABLES
+from .launchers.base import Seat
+from .template import Template
+
+
+@dataclass(frozen=True)
+class Exit:
+    """How one worker ended."""
+
+    rank: int
+    status: int
+    time: float
+    was_told: bool
+    """Its launcher ended it, because another had failed."""
+
+
+@dataclass(frozen=True)
+class News:
+    readings: list[tuple[Source, Reading]]
+    exits: list[Exit]
+    status: int | None
+    """The launcher's, once it has ended and its logs are read to their end."""
+    is_behind: bool
+    memory_error: str | None
+
+
+class Execution:
+    def __init__(
+        self, job: Job, number: int, assignment: Assignment, seat: Seat, env: Mapping[str, str], cwd: str
+    ) -> None:
+        launch, folder = job.launches[number], TrialFolder(Path(assignment.dir))
+        launcher = LAUNCHERS.get(launch.launcher)
+        first = seat.node * seat.ranks
+        logs = {rank: folder.log(rank) for rank in range(first, first + (seat.ranks if launcher else 1))}
+        self.ranks = list(logs)
+        self._scratch = seat.scratch
+        values = _values(job, assignment, seat, env)
+        env = {name: value for name, value in env.items() if not name.startswith(OWNED_VARIABLES)}
+        env |= {name: Template(text).text(values) for name, text in job.env.items()}
+        folder.output.mkdir(parents=True, exist_ok=True)
+        if job.config is not None:
+            rendered = job.rendered_config(values)
+            Path(values["config"]).write_text(rendered, encoding="utf-8")
+            folder.artifacts.mkdir(exist_ok=True)
+            (folder.artifacts / f"rendered-{job.config_name}").write_text(Redactor(env)(rendered), "utf-8")
+
+        python = job.interpreter(launch, values)
+        resume = job.resume if number == job.main and assignment.restore else []
+        program, arguments = program_of(filled_words([*launch.words, *resume], values), python)
+        brief = {
+            "program": program,
+            "arguments": arguments,
+            "logs": {rank: str(log) for rank, log in logs.items()},
+            "launcher_log": str(folder.launcher_log(seat.node)),
+            "rank_variable": launcher.rank_variable if launcher else "SWEEP_RANK",
+            "local_rank": LOCAL_RANK,
+        }
+        (seat.scratch / "brief.json").write_text(json.dumps(brief))
+        # In a folder of its own, so that the modules beside it shadow none of Python's.
+        script = shutil.copy(worker.__file__, seat.scratch / "worker.py")
+        env |= {"SWEEP_BRIEF": str(seat.scratch / "brief.json"), "SWEEP_RANK": str(first)}
+        env |= {"PATH": search_path(python, env.get("PATH", os.defpath)), "PYTHONFAULTHANDLER": "1"}
+        starter = [*launcher.arguments(seat), *filled_words(launch.options, values)] if launcher else []
+        files = [Template(glob).text(values | {"trial_dir": "."}) for glob in job.files]
+        is_read = number >= job.main
+        self._follower = Follower(
+            logs,
+            folder.output,
+            files * is_read,
+            job.format if is_read else None,
+            job.patterns if is_read else {},
+        )
+        with folder.launcher_log(seat.node).open("a", encoding="utf-8") as log:
+            print("$", Redactor(env)(shlex.join([*program, *arguments])), file=log)
+        self.processes = Processes()
+        self.processes.start([python, *starter, str(script)], env, cwd, folder.launcher_log(seat.node))
+
+    @property
+    def written(self) -> int:
+        return self._follower.written
+
+    def news(self) -> News:
+        (status,) = self.processes.statuses()
+        readings = self._follower.read(is_over=status is not None)
+        exits = [Exit(rank, **word) for rank, word in self._words().items() if "status" in word]
+        is_behind = self._follower.is_behind
+        return News(readings, exits, None if is_behind else status, is_behind, self._follower.memory_error)
+
+    def _words(self) -> dict[int, dict[str, Any]]:
+        files = {rank: self._scratch / f"{rank}.worker" for rank in self.ranks}
+        return {rank: json.loads(file.read_bytes()) for rank, file in files.items() if file.exists()}
+
+    def dump_stacks(self) -> None:
+        """Python's fault handler prints every thread's stack when it is aborted."""
+        for word in self._words().values():
+            with contextlib.suppress(KeyError, OSError):
+                os.kill(word["pid"], signal.SIGABRT)
+
+    def end(self) -> None:
+        self.processes.end()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def _values(job: Job, assignment: Assignment, seat: Seat, env: Mapping[str, str]) -> dict[str, Any]:
+    folder = TrialFolder(Path(assignment.dir))
+    return values_of(assignment.params, env) | {
+        "trial_dir": str(folder.output),
+        "trial_id": assignment.id,
+        "ranks": seat.nodes * seat.ranks,
+        "local_rank": LOCAL_RANK,
+        "config": str(seat.scratch / f"rendered-{job.config_name}"),
+        "checkpoint": assignment.restore or "",
+    }

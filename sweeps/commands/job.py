@@ -1,0 +1,97 @@
+"""What a command trial runs, as it is sent to the gangs."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .recognition import Launch, is_python
+from .template import ENV, Template
+
+GIVEN = ("trial_dir", "trial_id", "ranks", "local_rank", "config", "checkpoint")
+"""The names that a template may use besides the parameters."""
+
+LOCAL_RANK = "\0local_rank\0"
+"""Stands in until the worker knows its own."""
+
+UNKNOWN = "???"
+"""A parameter's value that the user has yet to fill in."""
+
+
+@dataclass(frozen=True)
+class Job:
+    launches: list[Launch]
+    """In the order in which they run."""
+    main: int
+    """The place of `command` among them. Metrics are read from there on."""
+    python: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    """The variables that have templates."""
+    resume: list[str] = field(default_factory=list)
+    config_name: str = ""
+    config: Any = None
+    """The text of a file, or a mapping to be written as JSON."""
+    format: str | None = "auto"
+    patterns: dict[str, str] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)
+    total: str | None = None
+    epochs: str | None = None
+    variables: tuple[str, ...] = ()
+    """The caller's variables that its templates name."""
+
+    def rendered_config(self, values: Mapping[str, Any]) -> str:
+        if isinstance(self.config, str):
+            return Template(self.config).text(values, self.config_name.endswith((".json", ".yaml", ".yml")))
+        return json.dumps(_filled(self.config, values), indent=1, ensure_ascii=False)
+
+    def interpreter(self, launch: Launch, values: Mapping[str, Any]) -> str:
+        """By default the one that sweep itself runs on."""
+        written = launch.python or self.python
+        return os.path.expanduser(Template(written).text(values)) if written else sys.executable  # noqa: PTH111
+
+
+def values_of(params: Mapping[str, Any], env: Mapping[str, str]) -> dict[str, Any]:
+    """Parameters at every depth under their dotted names, and variables under `env.`."""
+    return {f"{ENV}{name}": value for name, value in env.items()} | dict(_named(params, ""))
+
+
+def _named(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        yield f"{prefix}{name}", value
+        if isinstance(value, dict):
+            yield from _named(value, f"{prefix}{name}.")
+
+
+def _filled(value: Any, values: Mapping[str, Any]) -> Any:
+    if isinstance(value, dict):
+        return {name: _filled(item, values) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_filled(item, values) for item in value]
+    return Template(value).value(values) if isinstance(value, str) else value
+
+
+def filled_words(words: list[str], values: Mapping[str, Any]) -> list[str]:
+    return [filled for word in words for filled in Template(word).words(values)]
+
+
+def program_of(words: list[str], python: str) -> tuple[list[str], list[str]]:
+    """The words that start the program, and its arguments.
+
+    >>> program_of(["train.py", "--lr", "1"], "py"), program_of(["python", "-m", "x", "-v"], "py")
+    ((['py', 'train.py'], ['--lr', '1']), (['py', '-m', 'x'], ['-v']))
+    """
+    first, *rest = words
+    if first.endswith(".py") or first == "-m":
+        first, rest = python, words
+    elif not is_python(first):
+        return [first], rest
+    start = next((place + 1 for place, word in enumerate(rest) if not word.startswith("-")), len(rest))
+    return [first if "/" in first else python, *rest[:start]], rest[start:]
+
+
+def search_path(python: str, path: str) -> str:
+    """As if its virtual environment were active. msrun, and many shell scripts, run `python` from there."""
+    return os.pathsep.join([str(Path(python).absolute().parent), path]) if "/" in python else path

@@ -1,0 +1,59 @@
+"""What a launcher is."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One node's part in a launch."""
+
+    node: int
+    nodes: int
+    ranks: int
+    """On each node."""
+    address: str
+    master: str
+    port: int
+    devices: list[str]
+    """The physical ids of its accelerators. CPU ranks have none."""
+    scratch: Path
+    """For the launcher's own files, which may hold the whole environment. It is removed afterwards."""
+
+
+class Launcher(ABC):
+    name: str
+    modules: tuple[str, ...]
+    """What may follow `python -m` to start it."""
+    rank_variable = "RANK"
+    switches: frozenset[str] = frozenset()
+    """Its flags that take no value. All flags are written here with `_`, and without the leading dashes."""
+    owned: frozenset[str] = frozenset()
+    """The flags that choose ports, devices, nodes or log folders, or that would restart workers."""
+    node_counts: tuple[str, ...] = ("nnodes",)
+    rank_counts: tuple[str, ...] = ("nproc_per_node",)
+    device_lists: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    """The starts of the names of variables that would override its flags."""
+
+    @abstractmethod
+    def arguments(self, seat: Seat) -> list[str]:
+        """What goes between the interpreter and the script."""
+
+    def ranks(self, flags: dict[str, str], visible: int | None) -> int | None:
+        """The ranks that a script's flags ask for, if they say. `visible` counts the devices it exposes."""
+        nodes = next((flags[name] for name in self.node_counts if name in flags), "1").partition(":")[0]
+        count = next((flags[name] for name in self.rank_counts if name in flags), "")
+        listed = next((flags[name] for name in self.device_lists if name in flags), "")
+        if count.isdecimal():
+            each: int | None = int(count)
+        else:
+            each = (
+                None
+                if "$" in listed + count
+                else len(listed.replace("@", ",").split(","))
+                if listed
+                else visible
+            )
+        return each * int(nodes) if each and nodes.isdecimal() else None

@@ -1,0 +1,1 @@
+"""What follows a sweep: confirming its winner, and exporting it."""

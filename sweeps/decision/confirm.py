@@ -1,0 +1,58 @@
+"""`sweep confirm`: the finalists again, on seeds that had no part in choosing them."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from search_spaces.identity import canonical
+
+from ..driver.backlog import OnChange
+from ..driver.observer import Observer
+from ..driver.run import run_plan
+from ..errors import InputError, Problem
+from ..folder import SweepFolder, write_json
+from ..results import Results, unseeded
+from ..results.comparison import compare
+from .rerun import manifest_of, plan_again, require_best, resolved_point, share_cache
+
+_FIRST_SEED = 10_001
+
+
+def confirm(
+    results: Results,
+    top: int,
+    seeds: int,
+    observer: Observer,
+    on_change: OnChange | None = None,
+    function: Callable[..., Any] | None = None,
+) -> dict[str, Any]:
+    """Runs in `confirm/` inside the sweep folder, so asking for more seeds or finalists only adds to it."""
+    best = require_best(results)
+    if top < 1 or seeds < 2:
+        raise InputError(Problem(f"top is {top} and seeds is {seeds}", "An interval needs 2 seeds or more."))
+    _refuse_unseeded_command(results)
+    candidates = (
+        trial for trial in results.trials if trial.state in ("completed", "pruned") and not trial.error
+    )
+    finalists: dict[str, dict[str, Any]] = {}
+    for trial in itertools.takewhile(lambda _: len(finalists) < top, candidates):
+        finalists.setdefault(canonical(unseeded(trial.point)), unseeded(resolved_point(trial)))
+    used = [trial.params.get("seed") for trial in results.trials]
+    fresh = list(itertools.islice((seed for seed in itertools.count(_FIRST_SEED) if seed not in used), seeds))
+    points = [point | {"seed": seed} for seed in fresh for point in finalists.values()]
+    plan = plan_again(results, points, {"checkpoint": {"keep": 0}}, function)
+    parent = SweepFolder(results.dir)
+    folder = SweepFolder(parent.shown / parent.confirmation.name)
+    share_cache(folder, parent)
+    verdict = compare(run_plan(plan, folder, observer, on_change)) | {"selected": best.id}
+    write_json(parent.verdict, verdict)
+    return verdict
+
+
+def _refuse_unseeded_command(results: Results) -> None:
+    settings = manifest_of(results).settings
+    if settings.get("command") and "seed}" not in canonical([settings[key] for key in ("command", "config")]):
+        fix = "Put `${seed}` in the command, and the seed that was used under `params`."
+        raise InputError(
+            Problem("the command takes no seed from the sweep, so all reruns would be alike", fix)
+        )

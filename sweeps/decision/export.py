@@ -1,0 +1,201 @@
+"""`sweep export`: a trial's model, its predictions, and a sweep file that reproduces it."""
+
+import io
+import math
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from ..commands.template import join_words
+from ..driver.ledger import Ledger
+from ..driver.observer import Observer
+from ..driver.run import run_plan
+from ..errors import InputError, Problem
+from ..folder import SweepFolder, TrialFolder
+from ..own_packages import built_in_trainables
+from ..planning.plan import Plan
+from ..redaction import SECRET_NAME, redacted
+from ..results import Results, TrialResult
+from ..storage.stores import Store, checkpoint_key, open_store
+from ..study.record import Record, Status
+from ..study.sampling import quiet_optuna
+from ..tracking.telemetry import QUIET_MLFLOW
+from .rerun import manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
+
+_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+
+
+def export(results: Results, trial: TrialResult, target: Path, observer: Observer) -> list[str]:
+    """Returns what the user should know of it. The folder appears only once it is whole."""
+    if trial.state != "completed":
+        raise InputError(
+            Problem(f"trial {trial.id} is {trial.outcome}", "Only a completed trial can be exported.")
+        )
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(Problem(f"{target} exists already", "Remove it, or choose another place with `-o`."))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent)
+    except OSError as error:
+        raise InputError(
+            Problem(f"{target} cannot be written: {error.strerror}", "Choose another place.")
+        ) from None
+    with scratch:
+        draft = Path(scratch.name, "draft")
+        draft.mkdir()
+        is_built_in = manifest_of(results).settings["trainable"] in built_in_trainables().TASKS
+        notes = _built_in(results, trial, draft, observer) if is_built_in else _own(results, trial, draft)
+        (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")
+        draft.replace(target)
+    return notes
+
+
+def _built_in(results: Results, trial: TrialResult, into: Path, observer: Observer) -> list[str]:
+    parent, notes = SweepFolder(results.dir), []
+    if (trial.dir / "model").is_dir():
+        _copy_outputs(trial.dir, into)
+        return []
+    keys = stored_keys(results)
+    status = _status(results, trial)
+    params = keys.get("params", {}) | status.overrides | {"save_model": True}
+    point = {name: value for name, value in resolved_point(trial).items() if not name.startswith("parallel.")}
+    plan = plan_again(
+        results, [point], {"params": params, "parallel": trial.layout, "checkpoint": {"keep": 0}}
+    )
+    with tempfile.TemporaryDirectory(prefix="exporting-", dir=parent.path) as scratch:
+        folder = SweepFolder(scratch)
+        share_cache(folder, parent)
+        if not (results.objective.at == "last" and _start_from_checkpoint(plan, folder, results, trial)):
+            observer.note("The weights that gave its score were not kept, so the trial is trained again.")
+        again = run_plan(plan, folder, observer, is_mirrored=False)
+        if again.best is None:
+            raise InputError(
+                Problem(f"the trial could not be run again: {again.trials[0].error}", "Mend that first.")
+            )
+        if not math.isclose(again.best.score or 0, trial.score or 0, rel_tol=1e-6):
+            notes.append(
+                f"The exported model scores {again.best.score:.6g}, and the trial scored {trial.score:.6g}."
+            )
+        _copy_outputs(again.best.dir, into)
+    return notes
+
+
+def _status(results: Results, trial: TrialResult) -> Status:
+    return Record(SweepFolder(results.dir).journal).trials[trial.id].status
+
+
+def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, dict[str, int]] | None:
+    """That of its last step, if it was kept."""
+    manifest, status = manifest_of(results), _status(results, trial)
+    store = open_store(manifest.source["checkpoints"], SweepFolder(results.dir).trials, manifest.uid)
+    saved = status.checkpoint
+    return (
+        (store, saved)
+        if saved and saved["step"] == status.step and store.has(trial.id, status.step)
+        else None
+    )
+
+
+def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, trial: TrialResult) -> bool:
+    if (found := _checkpoint(results, trial)) is None:
+        return False
+    store, saved = found
+    with folder.locked(), quiet_optuna():
+        ledger = Ledger(plan, folder)
+        member = ledger.enrol(plan.example)
+        ledger.update_manifest()
+        store.send(
+            checkpoint_key(trial.id, saved["step"]),
+            ledger.store,
+            checkpoint_key(member.trial.id, saved["step"]),
+        )
+        member.folder.path.mkdir(exist_ok=True)
+        shutil.copy(TrialFolder(trial.dir).reports, member.folder.reports)
+        ledger.store_trial(member, Status(state="paused", attempts=1, checkpoint=saved))
+    return True
+
+
+def _copy_outputs(trial_dir: Path, into: Path) -> None:
+    shutil.copytree(trial_dir / "model", into, dirs_exist_ok=True)
+    for file in (*trial_dir.glob("*_predict.json"), *trial_dir.glob("artifacts/samples.json")):
+        shutil.copy(file, into)
+
+
+def _own(results: Results, trial: TrialResult, into: Path) -> list[str]:
+    """A function or a script has written what it has written."""
+    folders = {file.parent for pattern in _WEIGHTS for file in trial.dir.rglob(pattern)}
+    if models := [folder for folder in folders if (folder / "config.json").exists() and folder != trial.dir]:
+        model = max(models, key=lambda one: (-len(one.parts), one.stat().st_mtime_ns))
+        for file in filter(Path.is_file, model.iterdir()):
+            if not file.name.startswith(("optimizer", "scheduler", "rng_state")):
+                shutil.copy(file, into)
+        return [f"The model is the one that the trial wrote to {model}."]
+    if found := _checkpoint(results, trial):
+        found[0].get(checkpoint_key(trial.id, found[1]["step"]), into / "checkpoint")
+        return ["The trial wrote no Hugging Face folder. What its `save` wrote last is in checkpoint/."]
+    return [f"The trial wrote no Hugging Face folder, so none is exported. Its files are in {trial.dir}."]
+
+
+def _sweep_file(results: Results, trial: TrialResult) -> str:
+    """The exported folder may be moved, so its paths are absolute."""
+    manifest, keys = manifest_of(results), stored_keys(results)
+    home = Path(manifest.source["folder"])
+    params = {name: value for name, value in trial.params.items() if not name.startswith("parallel.")}
+    keys |= {
+        "name": f"{manifest.name}-best",
+        "params": params | _status(results, trial).overrides,
+        "prune": "none",
+    }
+    if trial._ranks > 1 or "parallel" in keys:
+        keys["parallel"] = {
+            name: size
+            for name, size in trial.layout.items()
+            if size not in (0, 1) or (size and name in ("zero", "sequence"))
+        }
+    if "command" in keys:
+        keys |= {"command": join_words(keys["command"]), "workdir": str(home / keys.get("workdir", ""))}
+        keys |= {key: str(home / keys[key]) for key in ("config", "python") if _is_path(key, keys.get(key))}
+    elif ".py:" in keys["trainable"]:
+        keys["trainable"] = str(home / keys["trainable"])
+    env = {name: value for name, value in written_env(results).items() if not SECRET_NAME.search(name)}
+    lines = [f"# Trial {trial.id} of the sweep {manifest.name}: {results.objective} {trial.score!r}."]
+    if missing := [name for name in manifest.settings["env"] if name not in env]:
+        lines.append(f"# It also had these under `env`: {', '.join(missing)}.")
+    if manifest.source["is_function"]:
+        lines.append("# Its trainable was a function object. Name it here as file.py:function.")
+    text, yaml = io.StringIO(), YAML()
+    yaml.width = 4096
+    yaml.dump(redacted(keys | ({"env": env} if env else {})), text)
+    return "\n".join([*lines, text.getvalue()])
+
+
+def _is_path(key: str, value: Any) -> bool:
+    return isinstance(value, str) and (key == "config" or ("/" in value and value[0] not in "~$"))
+
+
+def register(results: Results, trial: TrialResult, folder: Path, name: str) -> str:
+    """Adds the folder to the trial's run, and to MLflow's model registry. Returns the version."""
+    os.environ.update(QUIET_MLFLOW)
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+
+    if trial.mlflow_run_id is None:
+        raise InputError(Problem(f"trial {trial.id} is not in MLflow yet", "`sweep run` catches MLflow up."))
+    try:
+        client = MlflowClient(results.tracking_uri, results.tracking_uri)
+        try:
+            client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        client.log_artifacts(trial.mlflow_run_id, str(folder), "model")
+        source = f"{client.get_run(trial.mlflow_run_id).info.artifact_uri}/model"
+        tags = {"sweep.trial": trial.id, "sweep.score": str(trial.score)}
+        return str(client.create_model_version(name, source, trial.mlflow_run_id, tags).version)
+    except MlflowException as error:
+        cause = f"the model is in {folder}, but MLflow did not register it: {error.message}".rstrip(".")
+        raise InputError(Problem(cause, "Check the name and the server.")) from None

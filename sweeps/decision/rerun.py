@@ -1,0 +1,115 @@
+"""Plans some of a finished sweep's trials again, from what its folder has stored."""
+
+import contextlib
+import copy
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from search_spaces.dotted import flatten
+from search_spaces.identity import canonical
+
+from ..commands.job import values_of
+from ..errors import InputError, Problem
+from ..file import layers, reading
+from ..file.document import Document, Origin
+from ..file.settings import Settings
+from ..folder import Manifest, SweepFolder
+from ..planning.plan import Plan, make_plan
+from ..redaction import HIDDEN
+from ..results import Results, TrialResult
+from ..scheduling import cluster
+
+_OF_THE_SEARCH = ("space", "where", "search", "prune", "budget", "storage", "env")
+
+
+def manifest_of(results: Results) -> Manifest:
+    assert results._manifest
+    return results._manifest
+
+
+def require_best(results: Results) -> TrialResult:
+    if results.best is None:
+        raise InputError(
+            Problem(f"no trial of {results.dir} has completed", "Finish the sweep with `sweep run`.")
+        )
+    return results.best
+
+
+def stored_keys(results: Results) -> dict[str, Any]:
+    """The keys that make a trial what it is, less those at their defaults."""
+    defaults = {name: field.default for name, field in Settings.model_fields.items()}
+    settings = copy.deepcopy(manifest_of(results).settings)
+    keys = {
+        name: _changed(value, defaults[name])
+        for name, value in settings.items()
+        if name not in _OF_THE_SEARCH
+    }
+    return {name: value for name, value in keys.items() if value not in (None, {})}
+
+
+def _changed(value: Any, default: Any) -> Any:
+    if hasattr(default, "model_dump") and isinstance(value, dict):
+        return {name: item for name, item in value.items() if item != default.model_dump()[name]}
+    return None if value == default else value
+
+
+def resolved_point(trial: TrialResult) -> dict[str, Any]:
+    """With its paths as the trial had them."""
+    values = values_of(trial.params, {})
+    return {name: values[name] for name in trial.point}
+
+
+def written_env(results: Results) -> dict[str, Any]:
+    """The values of `env` are never stored, so they are read from the sweep file again."""
+    manifest = manifest_of(results)
+    with contextlib.suppress(InputError):
+        if file := manifest.source.get("file"):
+            document = reading.read_file(Path(file), file)
+            document = (
+                layers.with_named(document, "profiles", manifest.profile) if manifest.profile else document
+            )
+            written = document.tree.get("env") or {}
+            return {name: written[name] for name in manifest.settings["env"] if name in written}
+    return {}
+
+
+def plan_again(
+    results: Results,
+    points: list[dict[str, Any]],
+    changes: dict[str, Any],
+    function: Callable[..., Any] | None = None,
+) -> Plan:
+    """The stored settings at these points, with pruning off. Raises InputError."""
+    manifest, keys = manifest_of(results), stored_keys(results) | changes
+    if manifest.source["is_function"] and function is None:
+        cause = f"{results.dir} ran a function object, which only its own script has"
+        raise InputError(Problem(cause, "Call `confirm()` on the Sweep there."))
+    if any(isinstance(value, str) and "://" in value and HIDDEN in value for value in flatten(keys).values()):
+        cause = "a setting of this sweep has a password in a URL, which was not stored"
+        raise InputError(Problem(cause, "Give credentials through the environment, and run the sweep again."))
+    env = {name: os.environ[name] for name in manifest.settings["env"] if name in os.environ} | written_env(
+        results
+    )
+    if missing := [name for name in manifest.settings["env"] if name not in env]:
+        cause = f"the sweep set {', '.join(missing)} under `env`, whose values are never stored"
+        raise InputError(Problem(cause, "Export them in this shell."))
+    names = dict.fromkeys(name for point in points for name in point)
+    space = {
+        name: list({canonical(one[name]): one[name] for one in points if name in one}.values())
+        for name in names
+    }
+    keys |= {"space": space, "prune": "none", "env": env} | ({"trainable": function} if function else {})
+    if where := manifest.source["checkpoints"]:
+        keys["storage"] = {"checkpoints": where}
+    origin = Origin(str(SweepFolder(results.dir).manifest), Path(manifest.source["folder"]))
+    document = Document(keys, {(): origin}, is_bundled=manifest.source["is_bundled"])
+    return make_plan(document, manifest.profile, cluster.find_hardware(), [], True, points)
+
+
+def share_cache(folder: SweepFolder, parent: SweepFolder) -> None:
+    folder.path.mkdir(exist_ok=True)
+    with folder.locked():
+        if parent.cache.is_dir() and not folder.cache.is_symlink() and not folder.cache.exists():
+            folder.cache.symlink_to(os.path.relpath(parent.cache, folder.path))

@@ -1,0 +1,204 @@
+"""`sweep doctor`: what stands between this machine and a sweep."""
+
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from search_spaces.layouts import Layout
+
+from .curve import Curve, Objective, Report
+from .errors import InputError
+from .folder import SweepFolder
+from .gangs.environment import VISIBLE_DEVICES
+from .gangs.host import Host, Place
+from .gangs.leader import Leader
+from .gangs.messages import Assignment, Charter, Ended, Entry, Event
+from .hardware import Hardware
+from .planning.plan import Plan
+from .redaction import Redactor
+from .scheduling import cluster
+from .storage.stores import FolderStore, open_store
+from .sweep import Sweep
+from .tracking.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
+from .trial import Trial
+
+_LOW_DISK = 10e9
+_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: Literal["ok", "note", "FAILED"]
+    topic: str
+    text: str
+    fix: str = ""
+
+
+def diagnose(sweep: Sweep | None) -> Iterator[Finding]:
+    yield from _versions()
+    hardware = cluster.find_hardware()
+    yield _devices(hardware)
+    yield _compiler()
+    yield from map(_disk, dict.fromkeys([Path.cwd(), Path(tempfile.gettempdir())]))
+    yield _tried(
+        "file locks", "Put the sweep folder on a file system that has them, with `--dir`.", _lock_here
+    )
+    if sweep:
+        try:
+            yield from _stores(sweep._plan(hardware, None, to_run=True))
+        except InputError as error:
+            yield Finding("FAILED", "sweep file", "it cannot run here", str(error))
+    yield _all_reduce(hardware)
+
+
+def _versions() -> Iterator[Finding]:
+    from packaging.requirements import Requirement
+
+    found = []
+    for need in map(Requirement, importlib.metadata.requires("sweep-orchestrator") or ()):
+        is_optional = need.marker is not None
+        if is_optional and not any(
+            need.marker and need.marker.evaluate({"extra": one}) for one in ("megatron", "postgres")
+        ):
+            continue
+        fix = f"pip install '{need.name}{need.specifier}'"
+        try:
+            version = importlib.metadata.version(need.name)
+        except importlib.metadata.PackageNotFoundError:
+            yield Finding(
+                "note" if is_optional else "FAILED", "versions", f"{need.name} is not installed", fix
+            )
+            continue
+        if not need.specifier.contains(version, prereleases=True):
+            yield Finding(
+                "FAILED", "versions", f"{need.name} is {version}, and sweep needs {need.specifier}", fix
+            )
+        elif need.name in ("torch", "ray", "deepspeed", "megatron-core", "optuna", "mlflow", "transformers"):
+            found.append(f"{need.name} {version}")
+    yield Finding("ok", "versions", ", ".join([f"Python {sys.version.split()[0]}", *dict.fromkeys(found)]))
+
+
+def _devices(hardware: Hardware) -> Finding:
+    counts = hardware.counts()
+    text = ", ".join(f"{count} {kind[:-1].upper()}s" for kind, count in counts.items() if count)
+    if counts["gpus"]:
+        asked = subprocess.run(
+            [sys.executable, "-c", "import torch; exit(not torch.cuda.is_available())"], capture_output=True
+        )
+        if asked.returncode:
+            fix = "Install the build of torch for your driver's CUDA version; `nvidia-smi` shows that."
+            return Finding("FAILED", "devices", f"{text}, but torch can use no GPU", fix)
+    elif shutil.which("nvidia-smi"):
+        fix = f"Check `nvidia-smi`, and that {VISIBLE_DEVICES['gpu']} does not hide them."
+        return Finding("note", "devices", f"{text}; there is an NVIDIA driver, but no GPU is visible", fix)
+    return Finding("ok", "devices", text)
+
+
+def _compiler() -> Finding:
+    if found := shutil.which(os.environ.get("CXX", "c++")):
+        return Finding("ok", "compiler", found)
+    fix = "Built-in tasks need none. DeepSpeed's own optimisers and offload do: install g++."
+    return Finding("note", "compiler", "there is no C++ compiler", fix)
+
+
+def _disk(folder: Path) -> Finding:
+    free = shutil.disk_usage(folder).free
+    fix = "Checkpoints need about 14 bytes for each parameter. Free some space, or use `--dir`." * (
+        free < _LOW_DISK
+    )
+    return Finding("note" if fix else "ok", "disk", f"{free / 1e9:.1f} GB free in {folder}", fix)
+
+
+def _tried(topic: str, fix: str, attempt: Callable[[], object]) -> Finding:
+    try:
+        attempt()
+    except Exception as error:
+        return Finding("FAILED", topic, Redactor()(str(error).strip().partition("\n")[0])[:300], fix)
+    return Finding("ok", topic, "works")
+
+
+def _lock_here() -> None:
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch, SweepFolder(scratch).locked():
+        pass
+
+
+def _stores(plan: Plan) -> Iterator[Finding]:
+    storage = plan.settings.storage
+
+    def mlflow() -> None:
+        os.environ.update(IMPATIENT_MLFLOW | QUIET_MLFLOW)
+        from mlflow import MlflowClient
+
+        MlflowClient(storage.tracking).search_experiments(max_results=1)
+
+    def database() -> None:
+        import sqlalchemy
+
+        from .tracking.database import with_driver
+
+        sqlalchemy.create_engine(with_driver(storage.study or "")).connect().close()
+
+    def checkpoints() -> None:
+        store = open_store(plan.checkpoint_storage, Path(), "doctor")
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "probe").write_text("probe")
+            store.put(Path(scratch), "probe")
+        store.delete("probe")
+
+    yield Finding("ok", "sweep file", f"{len(plan.trials) or plan.to_sample} trials")
+    if storage.tracking:
+        yield _tried(
+            "storage.tracking", "Check the URI, that the server runs, and MLFLOW_TRACKING_*.", mlflow
+        )
+    if storage.study:
+        yield _tried(
+            "storage.study",
+            "Check the URL and the password. PostgreSQL needs the extra `postgres`.",
+            database,
+        )
+    if storage.checkpoints:
+        yield _tried(
+            "storage.checkpoints", "Check that it exists and can be written, and AWS_*.", checkpoints
+        )
+
+
+def add_ranks(trial: Trial) -> None:
+    """Runs on the ranks of the trial gang."""
+    import torch
+
+    device = f"cuda:{trial.rank}" if trial.device == "gpu" else "cpu"
+    torch.distributed.init_process_group("nccl" if trial.device == "gpu" else "gloo")
+    total = torch.tensor(trial.rank + 1.0, device=device)
+    torch.distributed.all_reduce(total)
+    trial.report({"total": total})
+
+
+def _all_reduce(hardware: Hardware) -> Finding:
+    device = "gpu" if hardware.counts()["gpus"] > 1 else "cpu"
+    events: list[Event] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        entry = Entry(module=__name__, function=add_ranks.__name__)
+        charter = Charter(
+            entry, device, scratch, {}, _SECONDS, 0, _SECONDS, False, False, FolderStore(Path(scratch))
+        )
+        leader = Leader(charter, [Host(charter, Place(ranks=2, cores=2))])
+        layout: dict[str, Any] = asdict(Layout(data=2))
+        leader.start(Assignment("0" * 12, {}, layout, scratch, {}, Curve(Objective("total", "max"))))
+        try:
+            while not (events and isinstance(ended := events[-1], Ended)):
+                events += leader.events(1)
+        finally:
+            leader.close()
+    topic = f"all-reduce on two {device.upper()} ranks"
+    if [event.metrics for event in events if isinstance(event, Report)] == [{"total": 3}]:
+        return Finding("ok", topic, "works")
+    cause, _, details = (ended.error or "the sum is wrong").partition("\n")
+    fix = "Run again with NCCL_DEBUG=INFO. In a container, give it more shared memory, and loopback."
+    return Finding("FAILED", topic, cause, f"{details}\n{fix}".strip())

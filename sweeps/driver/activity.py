@@ -1,0 +1,34 @@
+"""Says what the trials that are not running wait for."""
+
+import time
+from collections.abc import Callable, Mapping
+
+from ..folder import SweepFolder, write_json
+from ..hardware import Shape
+from ..planning.plan import Plan
+
+_PATIENCE_SECONDS = 30
+
+
+class Activity:
+    def __init__(self, plan: Plan, folder: SweepFolder, note: Callable[[str], None]) -> None:
+        self._plan, self._folder, self._note = plan, folder, note
+        self._written: object = None
+        self._held_at = time.monotonic()
+
+    def update(self, demand: Mapping[Shape, int], held: Mapping[Shape, int]) -> None:
+        waiting = {str(shape.ranks): self._reason(shape, held.get(shape, 0)) for shape in demand}
+        if (activity := {"waiting": waiting}) != self._written:
+            self._written = activity
+            write_json(self._folder.activity, activity)
+        if held or not waiting:
+            self._held_at = time.monotonic()
+        elif time.monotonic() - self._held_at > _PATIENCE_SECONDS:
+            self._note(f"Waiting for {next(iter(waiting.values()))}.")
+
+    def _reason(self, shape: Shape, held: int) -> str:
+        name = self._plan.resolver.device.upper()
+        amount = self._plan.gang(shape)[name]
+        where = "on one node" if shape.nodes == 1 else f"on each of {shape.nodes} nodes"
+        why = "in use by other trials of this sweep" if held else "which the cluster does not have free"
+        return f"{amount:g} {name}{'s' * (amount != 1)} {where}, {why}"

@@ -1,0 +1,157 @@
+"""Which trial a free gang takes, and what becomes of one at a rung."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
+
+from ..hardware import Shape
+from ..study.policy import Pruned
+from ..study.search import Search
+from .families import Families
+from .fitting import Fitting
+from .ledger import Ledger, Member
+
+
+class Agenda:
+    def __init__(
+        self, ledger: Ledger, missing: Sequence[Member], fitting: Fitting, note: Callable[[str], None]
+    ) -> None:
+        self._ledger, self._plan, self._fitting, self._note = ledger, ledger.plan, fitting, note
+        self._search = Search(ledger.plan, len(ledger.record.trials), len(ledger.members) + ledger.to_sample)
+        self.policy = self._search.policy
+        self.families = Families(ledger.plan.objective.at == "last")
+        self._waiting = self.policy.promotion.waiting
+        self._new: defaultdict[Shape, deque[Member]] = defaultdict(deque)
+        self._to_sample = ledger.to_sample
+        self._finisher: str | None = None
+        for member in ledger.members.values():
+            if member.status.too_big:
+                fitting.note_too_big(member.status.too_big)
+            if member.status.is_final:
+                self._enter(member)
+                self.end(member)
+        for member in missing:
+            self._add(member)
+
+    def _add(self, member: Member) -> None:
+        self.families.add(member)
+        if member.status.checkpoint:
+            self.put_back(member)
+        else:
+            self._new[self._fitted(member)].append(member)
+
+    def _fitted(self, member: Member) -> Shape:
+        """When nothing fits by the estimate, the trial still gets its chance."""
+        member.fit = self._fitting.choose(member.trial) or member.fit
+        return self._shape(member)
+
+    def refit(self) -> None:
+        """After something was learnt about layouts or memory."""
+        members = [member for queue in self._new.values() for member in queue]
+        self._new.clear()
+        for member in members:
+            self._new[self._fitted(member)].append(member)
+
+    def _shape(self, member: Member) -> Shape:
+        return self._plan.shape(member.fit.layout)
+
+    def _enter(self, member: Member) -> None:
+        self._search.enter(member.trial, {int(rung): value for rung, value in member.status.rungs.items()})
+
+    def put_back(self, member: Member) -> None:
+        """For a trial that has begun, and is to go on."""
+        if member.trial.id not in self.policy:
+            for queue in (queue for queue in self._new.values() if member in queue):
+                queue.remove(member)
+        self._enter(member)
+        self._waiting[member.trial.id] = None
+
+    def end(self, member: Member) -> None:
+        if member.trial.id == self._finisher:
+            self._finisher = None
+        status = member.status
+        is_by_hand = status.state == "pruned" and status.error
+        self.policy.end(member.trial.id, "failed" if is_by_hand else status.state, status.score)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._waiting or self._to_sample or any(self._new.values()))
+
+    def demand(self) -> Mapping[Shape, int]:
+        if self._plan.resolver.searches_layouts and not any(self._new.values()):
+            self._sample()  # the shape is part of the point, so the point cannot wait for the gang
+        wanted = Counter(self._shape(self._ledger.members[trial]) for trial in self._waiting)
+        wanted.update({shape: len(queue) for shape, queue in self._new.items() if queue})
+        if self._to_sample and not self._plan.resolver.searches_layouts:
+            wanted[self._sampled_shape] += self._to_sample
+        return wanted
+
+    @property
+    def _sampled_shape(self) -> Shape:
+        fit = self._fitting.choose(self._plan.example)
+        return self._plan.shape(fit.layout if fit else self._plan.example.layout)
+
+    def _may_run(self, shape: Shape) -> Callable[[str], bool]:
+        def may_run(trial: str) -> bool:
+            member = self._ledger.members[trial]
+            return self._shape(member) == shape and not self.families.must_wait(member)
+
+        return may_run
+
+    def _next_new(self, shape: Shape) -> Member | None:
+        return next((member for member in self._new[shape] if not self.families.must_wait(member)), None)
+
+    def _has_new(self, shape: Shape) -> bool:
+        if self._finisher:
+            return False
+        can_sample = self._to_sample and (
+            self._plan.resolver.searches_layouts or shape == self._sampled_shape
+        )
+        return bool(
+            self._next_new(shape)
+            or (can_sample and len(self._new[shape]) == sum(map(len, self._new.values())))
+        )
+
+    def take(self, shape: Shape) -> Member | None:
+        may_run, has_new = self._may_run(shape), self._has_new(shape)
+        is_due = self._finisher in self._waiting and may_run(self._finisher or "")
+        if trial := self._finisher if is_due else self.policy.promotion.choose(may_run, has_new):
+            del self._waiting[trial]
+            return self._ledger.members[trial]
+        if has_new and not self._next_new(shape):
+            self._sample()
+        if member := self._next_new(shape) if has_new else None:
+            self._new[shape].remove(member)
+            self._enter(member)
+        return member
+
+    def judge(
+        self, member: Member, rungs: Mapping[int, float], can_pause: bool
+    ) -> Pruned | Literal["go", "pause"]:
+        shape = self._shape(member)
+        may_run = self._may_run(shape)
+        verdict = self.policy.judge(member.trial.id, rungs, can_pause, may_run, self._has_new(shape))
+        is_in_the_way = can_pause and self._finisher in self._waiting and may_run(self._finisher or "")
+        return "pause" if verdict == "go" and is_in_the_way else verdict
+
+    def hurry(self, seconds_left: float) -> None:
+        """Only a completed trial can win. So the leader goes first when there is just the time for it."""
+        if self._finisher:
+            return
+        leader = self.policy.promotion.leader()
+        status = self._ledger.members[leader].status if leader else None
+        if leader and status and status.pace and seconds_left < 1.5 * status.pace * (1 - status.progress) + 2:
+            self._finisher = leader
+            self.policy.spare(leader)
+
+    def _sample(self) -> None:
+        """Raises InputError when the point's data or model turns out to be bad."""
+        if not self._to_sample:
+            return
+        if trial := self._search.sample(self._ledger.members):
+            self._add(self._ledger.enrol(trial))
+            self._to_sample -= 1
+        else:
+            self._note(f"The space has no more points to try; {self._to_sample} trials are left out.")
+            self._to_sample = 0
+            self.policy.promotion.expect_no_more()

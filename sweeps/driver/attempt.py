@@ -1,0 +1,42 @@
+"""One stretch of a trial on one gang."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from ..curve import Curve, Report
+from .ledger import Member
+
+
+@dataclass
+class Attempt:
+    member: Member
+    curve: Curve
+    restore: str | None
+    first_step: int
+    pruned: dict[str, Any] | None = None
+    is_cancelled: bool = False
+
+    def __post_init__(self) -> None:
+        self.counted_at = self.recorded_at = time.monotonic()
+        self._origin: tuple[float, float] | None = None
+
+    def count_time(self) -> float:
+        """Adds the seconds since the last call to the trial's, and returns them."""
+        status, before, self.counted_at = self.member.status, self.counted_at, time.monotonic()
+        status.seconds += self.counted_at - before
+        status.spans[-1][2] = round(time.time(), 2)
+        return self.counted_at - before
+
+    def start_clock(self) -> None:
+        """On warm ranks the pace can be measured from here. On new ones, the imports would be in it."""
+        self._origin = time.time(), self.curve.progress
+
+    def add(self, report: Report) -> None:
+        self.curve.add(report)
+        status, progress = self.member.status, self.curve.progress
+        status.follow(self.curve)
+        if self._origin is None:
+            self._origin = report.time, progress
+        elif progress > self._origin[1]:
+            status.pace = max(0.0, report.time - self._origin[0]) / (progress - self._origin[1])

@@ -1,0 +1,53 @@
+"""Works out what all the gangs of a run are told, and refuses storage that its nodes do not share."""
+
+from pathlib import Path
+
+from ..errors import InputError, Problem
+from ..folder import SweepFolder
+from ..gangs.environment import forwarded
+from ..gangs.messages import Charter
+from ..planning.plan import Plan
+from ..scheduling import cluster, survey
+from ..storage.shipping import pack_code
+from ..storage.stores import Store
+from .limits import grace_within_budget
+
+
+def is_folder_shared(plan: Plan, folder: SweepFolder, store: Store) -> bool:
+    """Raises InputError when some node can reach neither the sweep folder nor the checkpoints."""
+    device, stored = plan.resolver.device, store.local("")
+    without = survey.nodes_without(folder.path, device)
+    is_elsewhere = plan.settings.storage.checkpoints is not None
+    unshared = stored if is_elsewhere else folder.path
+    if unshared and (blind := survey.nodes_without(unshared, device) if is_elsewhere else without):
+        cause = f"{unshared} is not shared with the node{'s' * (len(blind) > 1)} {', '.join(blind)}"
+        fix = "Put the sweep folder on shared storage with `--dir`, or set `storage.checkpoints` to a shared "
+        raise InputError(Problem(cause, f"{fix}folder or an s3:// URI."))
+    return not without
+
+
+def make_charter(plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool) -> Charter:
+    """The cluster must be running."""
+    settings, entry = plan.settings, plan.trainable.entry()
+    needed = plan.trainable.environment(plan.resolver.target(plan.example.layout))
+    plain = {name: value for name, value in settings.env.items() if not (entry.job and name in entry.job.env)}
+    is_own_code = not cluster.is_embedded() and not entry.task
+    return Charter(
+        entry=entry,
+        device=plan.resolver.device,
+        cwd=str(plan.cwd),
+        env={
+            **cluster.given_back(),
+            **needed,
+            **forwarded(entry.job.variables if entry.job else ()),
+            **plain,
+        },
+        silence=settings.limits.silence,
+        grace=grace_within_budget(settings),
+        checkpoint_every=settings.checkpoint.every,
+        keeps_final=settings.checkpoint.keep > 0,
+        waits_at_rungs=waits_at_rungs,
+        store=store,
+        is_folder_shared=is_shared,
+        code=pack_code([plan.cwd, *([Path(entry.file).parent] if entry.file else [])]) if is_own_code else {},
+    )

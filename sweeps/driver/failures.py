@@ -1,0 +1,33 @@
+"""Which failed attempts are tried again, and when a sweep is not worth going on with."""
+
+from collections import Counter
+
+from ..gangs.messages import Ended
+
+MAX_ALIKE = 3
+_MAX_BLAMELESS = 10
+
+
+class Failures:
+    def __init__(self, retries: int) -> None:
+        self._retries = retries
+        self._attempts: Counter[tuple[str, bool]] = Counter()
+        self._errors: Counter[str] = Counter()
+
+    def is_retried(self, trial_id: str, ended: Ended) -> bool:
+        """A lost node or a port that was taken is not the trial's doing, and does not use up its retries."""
+        is_blameless = ended.fault in ("node", "port")
+        self._attempts[trial_id, is_blameless] += 1
+        allowed = _MAX_BLAMELESS if is_blameless else self._retries
+        return (
+            ended.is_retryable
+            and ended.fault != "memory"
+            and self._attempts[trial_id, is_blameless] <= allowed
+        )
+
+    def is_one_of_many(self, ended: Ended) -> bool:
+        """Counts a trial that failed for good. After out of memory, the others may well be smaller."""
+        lines = (ended.error or "").splitlines()
+        likeness = lines[0].partition(" raised ")[2] or lines[-1]  # whichever rank it was
+        self._errors[likeness] += 1
+        return self._errors[likeness] >= MAX_ALIKE * (3 if ended.fault == "memory" else 1)

@@ -1,0 +1,87 @@
+"""Merges the reports of a function's ranks, and gives them all one answer."""
+
+import dataclasses
+import time
+from typing import Any
+
+from ..curve import Report
+from .messages import Ended, GangFailure, Order, Reply, Reported, Saved
+from .ranks import Ranks
+from .relay import Relay
+
+
+class FunctionRelay(Relay):
+    _has_saver = False
+
+    def run(self, ranks: Ranks) -> Ended:
+        self._saved_at = time.monotonic()
+        self._saved_step = self._curve.step if self._curve.reports else None
+        while True:
+            messages = self._gather(ranks)
+            if all(isinstance(message, Ended) for message in messages):
+                return Ended(stopped=any(message.stopped for message in messages))
+            report = _merged(messages)
+            self._has_saver = all(message.can_save for message in messages)
+            order = self._pass_on(report, self._has_saver)
+            if order is Order.SUSPEND and report.is_final:
+                order = Order.CONTINUE
+            if self._wants_checkpoint(report, order):
+                self._save(ranks, report.step)
+            if order is not Order.CONTINUE:
+                self._allow(self._charter.grace)
+            ranks.send([Reply(stop=order is not Order.CONTINUE)])
+
+    def _wants_checkpoint(self, report: Report, order: Order) -> bool:
+        if not self._has_saver or report.step == self._saved_step or order in (Order.STOP, Order.CANCEL):
+            return False
+        if report.is_final:
+            return self._charter.keeps_final
+        is_due = time.monotonic() - self._saved_at >= self._charter.checkpoint_every
+        return is_due or order is not Order.CONTINUE or report.step in self.assignment.save_at
+
+    def _save(self, ranks: Ranks, step: int) -> None:
+        began, store, trial = time.monotonic(), self._charter.store, self.assignment.id
+        store.remove(trial, step)  # what an earlier attempt left half written
+        try:
+            ranks.send(
+                [Reply(save_to=folder) for folder in self._hosts.each(lambda host: host.begin_save(step))]
+            )
+            if not all(isinstance(message, Saved) for message in self._gather(ranks)):
+                raise GangFailure("`save` called `report` or ended the function", is_retryable=False)
+            self._hosts.each(lambda host: host.finish_save(step))
+        except (GangFailure, OSError):
+            store.remove(trial, step)  # it may have filled the disk
+            raise
+        self._saved_at, self._saved_step = time.monotonic(), step
+        self._emit(Saved(step, store.size(trial, step), self._saved_at - began))
+
+    def _gather(self, ranks: Ranks) -> list[Any]:
+        self._heard_at = time.monotonic()
+        self._check_deadline()
+        return ranks.gather(self.watch)
+
+    def watch(self) -> None:
+        self._check_deadline()
+        if self._interruption and not self._has_saver:
+            raise GangFailure("the trial was interrupted, and has nothing to save")
+        self._check_silence()
+
+
+def _merged(messages: list[Reported]) -> Report:
+    """The ranks' reports as one. For each metric, the lowest rank that gives it counts."""
+    steps = [message.report.step if isinstance(message, Reported) else None for message in messages]
+    if len(set(steps)) > 1:
+        doings = ", ".join(
+            f"rank {rank} {'returned' if step is None else f'reported step {step}'}"
+            for rank, step in enumerate(steps)
+        )
+        raise GangFailure(
+            f"every rank must call `report` at the same steps, but {doings}", is_retryable=False
+        )
+    reports = [message.report for message in messages]
+    metrics: dict[str, float] = {}
+    for report in reports:
+        metrics |= {name: value for name, value in report.metrics.items() if name not in metrics}
+    total = next((report.total for report in reports if report.total), None)
+    skipped = any(report.skipped for report in reports)
+    return dataclasses.replace(reports[0], total=total, metrics=metrics, skipped=skipped)

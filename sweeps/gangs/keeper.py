@@ -1,0 +1,78 @@
+"""Runs one program, and ends all of its descendants when it exits or when our own process is gone.
+
+Run as a script: `keeper.py LIFELINE PROGRAM...`. Launchers leave orphans when they are signalled, and some
+put their workers in sessions of their own. As a subreaper, this process stays the ancestor of them all.
+"""
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import sys
+import threading
+from pathlib import Path
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def _children() -> list[int]:
+    found = []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, IndexError):
+            if int((entry / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(entry.name))
+    return found
+
+
+def _end_descendants() -> None:
+    """The children of a child that dies become ours, so this goes on until there are none."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.waitpid(-1, os.WNOHANG)
+            for pid in (children := _children()):
+                os.kill(pid, signal.SIGKILL)
+            for pid in children:
+                os.waitpid(pid, 0)
+
+
+def _keep(lifeline: int, program: list[str]) -> int:
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.set_inheritable(lifeline, False)
+    if os.environ.get("DS_ACCELERATOR") == "cpu":
+        # When all cores are busy, a gloo thread that wakes up displaces the one it is waiting for. Under
+        # the batch policy it waits its turn, which makes an all-reduce several times faster.
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    try:  # in a session of its own, since a launcher may signal its whole group
+        restored = (signal.SIGPIPE, signal.SIGXFSZ)
+        child = os.posix_spawnp(program[0], program, os.environ, setsid=True, setsigdef=restored)
+    except OSError as error:
+        print(f"{program[0]} cannot be started: {error.strerror}", file=sys.stderr)
+        return 127
+
+    def pass_on(number: int, _: object = None) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(child, number)
+
+    def await_owner() -> None:
+        os.read(lifeline, 1)  # returns when the other end is closed, however its process ended
+        pass_on(signal.SIGKILL)
+
+    for number in (signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, pass_on)
+    threading.Thread(target=await_owner, daemon=True).start()
+    while (ended := os.wait())[0] != child:
+        pass
+    _end_descendants()
+    return os.waitstatus_to_exitcode(ended[1])
+
+
+if __name__ == "__main__":
+    status = _keep(int(sys.argv[1]), sys.argv[2:])
+    if status < 0:  # ends as the program did
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with contextlib.suppress(OSError):
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    os._exit(status)

@@ -1,0 +1,68 @@
+"""One attempt at a trial, as its leader sees it: the driver's orders, and the limits of time."""
+
+import queue
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from ..curve import Report
+from .hosts import Hosts
+from .messages import Assignment, AtRung, Charter, Event, GangFailure, Order
+
+_WIND_UP_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0
+
+
+class Relay(ABC):
+    def __init__(
+        self, charter: Charter, assignment: Assignment, hosts: Hosts, emit: Callable[[Event], None]
+    ) -> None:
+        self.assignment = assignment
+        self._charter, self._hosts, self._emit = charter, hosts, emit
+        self._curve = assignment.curve
+        self._orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
+        self._interruption: Order | None = None
+        self._deadline = float("inf")
+        self._heard_at = time.monotonic()
+        self._written = 0
+
+    def order(self, order: Order) -> None:
+        if order in (Order.SUSPEND, Order.CANCEL) and self._interruption is None:
+            self._interruption = order
+            self._allow(self._charter.grace)
+        self._orders.put(order)
+
+    def abandon(self) -> None:
+        self._deadline, self._interruption = 0, Order.CANCEL
+        self._orders.put(Order.CANCEL)
+
+    def _allow(self, seconds: float) -> None:
+        self._deadline = min(self._deadline, time.monotonic() + seconds)
+
+    def _pass_on(self, report: Report, can_save: bool, may_stop: bool = True) -> Order:
+        """Sends the report to the driver, and at a rung waits for its verdict."""
+        is_rung = bool(self._curve.add(report)) and not report.is_final
+        self._emit(report)
+        if self._curve.divergence:
+            return Order.STOP
+        if is_rung and may_stop and self._charter.waits_at_rungs and not self._interruption:
+            self._emit(AtRung(can_save))
+            return self._orders.get()
+        return self._interruption or Order.CONTINUE
+
+    def _check_deadline(self) -> None:
+        if time.monotonic() > self._deadline + _WIND_UP_SECONDS:
+            raise GangFailure("the ranks did not stop within limits.grace")
+
+    def _check_silence(self) -> None:
+        written = sum(self._hosts.each(lambda host: host.written()))
+        if written != self._written:
+            self._written, self._heard_at = written, time.monotonic()
+        elif 0 < self._charter.silence < time.monotonic() - self._heard_at:
+            self._hosts.each(lambda host: host.dump_stacks())
+            time.sleep(_WIND_UP_SECONDS)
+            cause = f"no report and no output for {self._charter.silence:g} s (limits.silence)"
+            raise GangFailure(f"{cause}; each rank's log ends with its stack", rank=0)
+
+    @abstractmethod
+    def watch(self) -> None:
+        """Called while waiting. Raises GangFailure to end the wait."""

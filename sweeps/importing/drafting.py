@@ -1,0 +1,192 @@
+"""From a script's jobs to the keys of a sweep file: one grid, or named cases."""
+
+import dataclasses
+import re
+from collections import defaultdict
+from typing import Any
+
+from ..commands.launchers import LAUNCHERS
+from ..commands.recognition import recognise
+from .axes import Axes, Irregular
+from .calls import Call, trains
+from .shell import Shell, quoted
+from .templates import Step, step_of
+
+Keys = dict[str, Any]
+_Section = list[list[Call]]
+"""The calls of each trial."""
+
+
+def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
+    """Also returns what it comes to, in a few words."""
+    sections = _sections(calls)
+    is_job = [
+        any(map(_trains, one[0])) or (bool(one[0][0].label) and not one[0][0].loops) for one in sections
+    ]
+    if not any(is_job):
+        is_job = (
+            [bool(one[0][0].loops) for one in sections]
+            if any(call.loops for call in calls)
+            else [*is_job[1:], True]
+        )
+    if any(wanted and one[0][0].loops for wanted, one in zip(is_job, sections, strict=True)):
+        is_job = [
+            wanted and (bool(one[0][0].loops) or _is_launched(one[0][0]))
+            for wanted, one in zip(is_job, sections, strict=True)
+        ]
+    setup, grids = [], list[tuple[str, Keys, int]]()
+    for wanted, section in zip(is_job, sections, strict=True):
+        if wanted:
+            grids += _grids(section, shell)
+            continue
+        for call in (call for trial in section for call in trial):
+            if grids:
+                shell.remarks.add(call.line, f"dropped {quoted(call.source)}, which is no trial")
+            else:
+                setup.append(step_of(dataclasses.replace(call, loops={}), shell).launch.words)
+    keys: Keys = {"setup": setup}
+    if len(grids) == 1:
+        _, own, count = grids[0]
+        ranks = f" of {own['ranks']} ranks" if "ranks" in own else ""
+        keys, summary = keys | own, f"{count} trial{'s' * (count > 1)}{ranks}"
+    else:
+        keys, summary = keys | _as_cases(grids), f"{len(grids)} cases, for `sweep check`"
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"\$\{([^}]*)\}", repr(keys)))))
+    keys["params"] = {name: value for name, value in shell.params.items() if name in named}
+    return keys | {"objective": _objective([call for call in calls if _trains(call)] or calls)}, summary
+
+
+def _is_launched(call: Call) -> bool:
+    return recognise(call.texts).launcher != "none"
+
+
+def _trains(call: Call) -> bool:
+    return trains(call, _is_launched(call))
+
+
+def _sections(calls: list[Call]) -> list[_Section]:
+    found: defaultdict[object, defaultdict[object, list[Call]]] = defaultdict(lambda: defaultdict(list))
+    for call in calls:
+        found[call.section, tuple(call.loops)][tuple(call.loops.values())].append(call)
+    return [[own for trial in trials.values() for own in _apart(trial)] for trials in found.values()]
+
+
+def _apart(calls: list[Call]) -> list[list[Call]]:
+    """One turn of a loop may start the same program twice, and that is two trials."""
+    programs = [recognise(call.texts).words[:2] for call in calls]
+    is_repeated = calls[0].loops and all(map(_trains, calls)) and all(one == programs[0] for one in programs)
+    return [[call] for call in calls] if is_repeated else [calls]
+
+
+def _grids(section: _Section, shell: Shell) -> list[tuple[str, Keys, int]]:
+    """One for the whole section if it can be, and else one for each trial."""
+    first = section[0][0]
+    label = first.label if first.label and not first.loops else f"line_{first.line}"
+    try:
+        return [(label, *_grid(section, shell))]
+    except Irregular:
+        shell.remarks.add(first.line, "the turns of this loop are too unlike to be a grid, so each is a case")
+    names = ["_".join(f"{name}_{value}" for name, value in trial[0].loops.items()) for trial in section]
+    alone = [[[dataclasses.replace(call, loops={}) for call in trial]] for trial in section]
+    return [(name, *_grid(one, shell)) for name, one in zip(names, alone, strict=True)]
+
+
+def _grid(section: _Section, shell: Shell) -> tuple[Keys, int]:
+    if len({len(trial) for trial in section}) > 1:
+        raise Irregular
+    axes = Axes([trial[0].loops for trial in section], shell.params)
+    columns = [[step_of(call, shell) for call in calls] for calls in zip(*section, strict=True)]
+    main = next((place for place, call in enumerate(section[0]) if _trains(call)), len(columns) - 1)
+    steps = columns[main]
+    launch = steps[0].launch
+    if any(
+        (one.launch.launcher, one.folder, one.env.keys())
+        != (launch.launcher, steps[0].folder, steps[0].env.keys())
+        for one in steps
+    ):
+        raise Irregular
+    lines = [
+        axes.words([list(zip(one.launch.words, one.texts, strict=True)) for one in column])
+        for column in columns
+    ]
+    others = [_with_launcher(column[0], words) for column, words in zip(columns, lines, strict=True)]
+    counts = [
+        max((step.launch.ranks or 1 for step in trial), default=1) for trial in zip(*columns, strict=True)
+    ]
+    if len(set(counts)) > 1:
+        axes.vary_ranks(counts)
+    options = [axes.word([(option, None)], "") for option in launch.options]
+    keys = {
+        "before": others[:main],
+        "command": lines[main] if (launch.ranks or 1) == counts[0] else others[main],
+        "after": others[main + 1 :],
+        "python": launch.python,
+        "env": {name: axes.word([one.env[name] for one in steps], name.lower()) for name in steps[0].env},
+    }
+    if launch.launcher != "none" and (launch.ranks or 1) == counts[0]:
+        keys["launcher"] = {"name": launch.launcher, "options": options} if options else launch.launcher
+        keys |= {"ranks": counts[0]} if len(set(counts)) == 1 and launch.ranks else {}
+    elif len(set(counts)) == 1 and counts[0] == launch.ranks:
+        keys["ranks"] = counts[0]
+    if "${" in steps[0].folder:
+        shell.remarks.add(section[0][main].line, "cannot know the folder that this runs in: set `workdir`")
+    elif steps[0].folder != ".":
+        keys["workdir"] = steps[0].folder
+    keys["space"], keys["where"], count = axes.space()
+    if count < len(section):
+        shell.remarks.add(
+            section[0][main].line, f"{len(section)} turns of the loops give only {count} different commands"
+        )
+    _remark_on_shared_folders(lines[main], count, section[0][main], shell)
+    return {key: value for key, value in keys.items() if value}, count
+
+
+def _remark_on_shared_folders(words: list[str], trials: int, call: Call, shell: Shell) -> None:
+    for flag, value in re.findall(r"(--(?:out(?:put)?|save)(?:[-_](?:dir|path))?)[= ](\S+)", " ".join(words)):
+        if trials > 1 and "${" not in value:
+            shell.remarks.add(
+                call.line, f"all trials would write to {flag} {value}, some at once: use `${{trial_dir}}`"
+            )
+
+
+def _with_launcher(step: Step, words: list[str]) -> list[str]:
+    launch = step.launch
+    if launch.launcher == "none":
+        return words
+    launcher = LAUNCHERS[launch.launcher]
+    count = [f"--{launcher.rank_counts[0]}={launch.ranks}"] * bool(launch.ranks)
+    return [launch.python or "python", "-m", launcher.modules[0], *count, *launch.options, *words]
+
+
+def _as_cases(grids: list[tuple[str, Keys, int]]) -> Keys:
+    """What all of them have alike stands once."""
+    cases: dict[str, Keys] = {}
+    for label, keys, _ in grids:
+        stem = re.sub(r"[^\w.=+-]+", "_", label).strip("._")[:100] or "case"
+        cases[stem if stem not in cases else f"{stem}_{len(cases) + 1}"] = keys
+    first, *others = cases.values()
+    env = {
+        name: value
+        for name, value in first.get("env", {}).items()
+        if all(one.get("env", {}).get(name) == value for one in others)
+    }
+    shared = {
+        key: first[key]
+        for key in ("launcher", "ranks", "python", "workdir")
+        if key in first and all(one.get(key) == first[key] for one in others)
+    }
+    for name, keys in cases.items():
+        own = keys | {"env": {key: value for key, value in keys.get("env", {}).items() if key not in env}}
+        cases[name] = {key: value for key, value in own.items() if value and key not in shared}
+    return shared | {"env": env, "cases": cases}
+
+
+def _objective(calls: list[Call]) -> dict[str, str]:
+    """What the framework that the arguments point to usually prints."""
+    text = f" {' '.join(calls[0].texts)} "
+    if " --task " in text and " --valid-data " in text:  # Megatron's finetuning tasks
+        return {"metric": "accuracy", "mode": "max"}
+    evaluates = re.search(
+        r"(?i)--do_eval(?![= ](?:false|0))|--eval(?:uation)?_strategy[= ](?:steps|epoch)", text
+    )
+    return {"metric": "eval_loss" if evaluates else "loss", "mode": "min"}

@@ -1,0 +1,126 @@
+"""Reads a script, and finds the jobs that it would start."""
+
+import codecs
+import contextlib
+import re
+from pathlib import Path
+
+from tree_sitter import Node
+
+from ..errors import InputError, Problem
+from .calls import Call
+from .expansion import source
+from .interpreter import Interpreter, Leave
+from .shell import Shell, plain, quoted
+from .slurm import read_allocation
+from .syntax import parse, walk
+
+_MAX_BYTES = 2**20
+_LOOKALIKES = str.maketrans({"\u00a0": " ", "\u2212": "-", "\ufeff": ""})
+
+
+def read_calls(path: Path, shell: Shell) -> list[Call]:
+    text = _mended(_read(path), shell)
+    root, asked = parse(text), read_allocation(text)
+    if broken := next((node for node in walk(root) if node.is_error or node.is_missing), None):
+        shell.line = broken.start_point.row + 1
+        near = quoted(source(broken).partition("\n")[0] or broken.type)
+        raise shell.refusal(
+            f"this cannot be read as bash, near {near}", "Check the quotes and brackets with `bash -n`."
+        )
+    for name, value in asked.variables.items():
+        shell.set(name, plain(value))
+    interpreter = Interpreter(shell, asked.devices, asked.tasks)
+    try:
+        interpreter.run_all(node for node in root.children if node.type == "function_definition")
+        listed = _listed_functions(root, interpreter)
+        interpreter.takes_calls = not listed
+        with contextlib.suppress(Leave):
+            if asked.array:
+                turns = [("SLURM_ARRAY_TASK_ID", plain(index)) for index in asked.array]
+                interpreter.loop("array", turns, lambda: _run_to_exit(interpreter, root))
+            else:
+                interpreter.run(root)
+        if not interpreter.calls:
+            _run_each(
+                listed
+                or [name for name, body in interpreter.functions.items() if interpreter.starts_jobs(body)],
+                interpreter,
+                shell,
+            )
+    except RecursionError:
+        raise shell.refusal("the script is nested too deeply", "Import a simpler one.") from None
+    return interpreter.calls
+
+
+def _run_to_exit(interpreter: Interpreter, root: Node) -> None:
+    with contextlib.suppress(Leave):
+        interpreter.run(root)
+
+
+def _listed_functions(root: Node, interpreter: Interpreter) -> list[str]:
+    """The functions with jobs that arrays name. A script that has such lists is a matrix of cases."""
+    named = (
+        source(item).strip("\"'")
+        for node in walk(root)
+        if node.type == "array"
+        for item in node.named_children
+    )
+    functions = interpreter.functions
+    return [
+        name
+        for name in dict.fromkeys(named)
+        if name in functions and interpreter.starts_jobs(functions[name])
+    ]
+
+
+def _run_each(names: list[str], interpreter: Interpreter, shell: Shell) -> None:
+    interpreter.takes_calls, start = True, shell.scope
+    for name, body in interpreter.functions.items():
+        if names and name not in names and interpreter.starts_jobs(body):
+            shell.remarks.add(body.start_point.row + 1, "dropped a function that no list of cases names")
+    for name in names:
+        shell.scope = start.copy()
+        with contextlib.suppress(Leave):
+            interpreter.call_function(name, [], name)
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise ValueError("it is larger than 1 MiB")
+        is_wide = data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        text = data.decode("utf-16" if is_wide else "utf-8", "replace")
+        if "\0" in text:
+            raise ValueError("it is not text")
+    except (OSError, ValueError) as error:
+        cause = f"{path} cannot be read: {getattr(error, 'strerror', None) or error}"
+        raise InputError(Problem(cause, "Give a bash script.")) from None
+    for number, line in enumerate(text.splitlines(), 1):
+        if "\ufffd" in re.split(r"(?:^|\s)#", line)[0]:
+            raise InputError(
+                Problem("the script is not UTF-8 text", "Save it as UTF-8.", place=f"{path}:{number}")
+            )
+    return re.sub(r"\r\n?", "\n", text).translate(_LOOKALIKES)
+
+
+def _mended(text: str, shell: Shell) -> str:
+    """Takes out the slips that copying leaves, and keeps the lines where they are."""
+    lines = text.rstrip().split("\n")
+    for place, line in enumerate(lines):
+        if line.lstrip().startswith("#") or not line.rstrip().endswith("\\"):
+            continue
+        following = lines[place + 1].strip() if place + 1 < len(lines) else ""
+        if not following or following.startswith("#"):
+            lines[place] = line.rstrip()[:-1]
+            shell.remarks.add(
+                place + 1, "dropped a backslash that no argument follows: is something missing?"
+            )
+        elif line != line.rstrip():
+            lines[place] = line.rstrip()
+            shell.remarks.add(
+                place + 1, "dropped the spaces after a backslash, which would end the command there"
+            )
+    return "\n".join([*lines, ""])

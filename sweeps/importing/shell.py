@@ -1,0 +1,128 @@
+"""What is known of the shell at some point of a script, and the values that it holds."""
+
+import copy
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..commands.job import GIVEN, UNKNOWN
+from ..errors import InputError, Problem
+from ..redaction import redacted
+
+_MAX_QUOTED = 70
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part of a word."""
+
+    text: str | None
+    """None when only running the script would tell."""
+    hole: str | None = None
+    """What stands for it in a template: an axis, a parameter, a variable or an expression."""
+    loops: frozenset[tuple[str, str]] = frozenset()
+    """The loop variables that `hole` names, with their values."""
+    is_stamp: bool = False
+    """It differs from run to run, as the time does."""
+
+
+Word = tuple[Piece, ...]
+
+
+def plain(text: str) -> Word:
+    return (Piece(text),)
+
+
+def text_of(word: Word) -> str | None:
+    return None if any(piece.text is None for piece in word) else "".join(piece.text or "" for piece in word)
+
+
+def scalar(text: str) -> Any:
+    """As a sweep file would hold it."""
+    if re.fullmatch(r"0|-?[1-9]\d{0,15}", text):
+        return int(text)
+    is_float = re.fullmatch(r"-?(?:(?:0|[1-9]\d*)?\.\d+(?:[eE]-\d{1,2})?|[1-9]\.?[eE]-\d{1,2})", text)
+    return float(text) if is_float else text
+
+
+class Remarks:
+    """What was dropped or could not be known, with the lines that it was on."""
+
+    def __init__(self) -> None:
+        self._lines: defaultdict[str, set[int]] = defaultdict(set)
+        self.muted = self.missed = 0
+
+    def add(self, line: int, text: str) -> None:
+        if self.muted:
+            self.missed += 1
+        else:
+            self._lines[redacted(text)].add(line)
+
+    def lines(self) -> list[str]:
+        ordered = sorted(self._lines.items(), key=lambda item: min(item[1]))
+        return [
+            f"line{'s' * (len(at) > 1)} {', '.join(map(str, sorted(at)))}: {text}" for text, at in ordered
+        ]
+
+
+def quoted(source: str) -> str:
+    text = "".join(
+        char if char.isprintable() else " " for char in " ".join(source.replace("\\\n", " ").split())
+    )
+    return f"`{text}`" if len(text) <= _MAX_QUOTED else f"`{text[:_MAX_QUOTED]}...`"
+
+
+@dataclass
+class Scope:
+    """What a subshell or a branch has its own copy of."""
+
+    variables: dict[str, dict[str, Word]] = field(default_factory=dict)
+    """Every variable is an array by key. A plain one has the key `0`."""
+    exported: dict[str, int] = field(default_factory=dict)
+    """With the line that did it."""
+    arguments: list[Word] | None = None
+    """A function's. The script's own are unknown."""
+    folder: Word = ()
+
+    def copy(self) -> "Scope":
+        variables = {name: dict(items) for name, items in self.variables.items()}
+        return Scope(variables, dict(self.exported), copy.copy(self.arguments), self.folder)
+
+
+class Shell:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.scope = Scope()
+        self.remarks = Remarks()
+        self.params: dict[str, Any] = {}
+        self.line = 1
+        self.assigning: str | None = None
+        """The variable whose value is being worked out, after which a new parameter is named."""
+        self.function = ""
+        self._origins: dict[str, object] = {}
+
+    def remark(self, text: str) -> None:
+        self.remarks.add(self.line, text)
+
+    def get(self, name: str) -> Word | None:
+        return self.scope.variables.get(name, {}).get("0")
+
+    def set(self, name: str, word: Word) -> None:
+        self.scope.variables.setdefault(name, {})["0"] = word
+
+    def parameter(self, name: str, origin: object, default: str | None) -> Piece:
+        """A parameter of the sweep file, for what comes from outside the script."""
+        stem = re.sub(r"\W+", "_", name).strip("_").lower() or "value"
+        stem = f"{stem}_value" if stem in GIVEN else stem
+        names = (stem if number == 1 else f"{stem}_{number}" for number in range(1, 10_000))
+        name = next(one for one in names if self._origins.setdefault(one, origin) == origin)
+        self.params[name] = UNKNOWN if default is None else scalar(default)
+        return Piece(default, name)
+
+    def unknown(self, source: str, why: str = "cannot know", name: str | None = None) -> Piece:
+        self.remark(f"{why} {quoted(source)}")
+        return self.parameter(self.assigning or name or f"value_at_line_{self.line}", source, None)
+
+    def refusal(self, cause: str, fix: str) -> InputError:
+        return InputError(Problem(cause, fix, place=f"{self.source}:{self.line}"))

@@ -1,0 +1,119 @@
+"""One job as the keys of a sweep file."""
+
+import re
+from dataclasses import dataclass
+
+from ..commands.launchers import LAUNCHERS, OWNED_VARIABLES
+from ..commands.recognition import Launch, recognise
+from ..gangs.environment import RESERVED, VISIBLE_DEVICES
+from ..redaction import SECRET_NAME
+from .calls import Call
+from .shell import Piece, Shell, Word, quoted, text_of
+from .variables import PLACEHOLDER
+
+_FOLDER_FLAG = re.compile(r"(?i)dir|path|out|save|log|ckpt|res")
+_SLURM_ONLY = re.compile(r"SLURM_|NODE_RANK$|NNODES$")
+
+
+@dataclass
+class Step:
+    launch: Launch
+    """Its words are templates."""
+    texts: list[str | None]
+    """What those words come to in this turn of the loops, where that is known."""
+    env: dict[str, tuple[str, str | None]]
+    folder: str
+
+
+def template(word: Word, call: Call) -> str:
+    def spelt(piece: Piece) -> str:
+        if piece.is_stamp:
+            return "${trial_id}"
+        is_live = piece.hole and all(call.loops.get(name) == value for name, value in piece.loops)
+        return f"${{{piece.hole}}}" if is_live else (piece.text or "").replace("$", "$$")
+
+    return "".join(map(spelt, word))
+
+
+def _argument(word: Word, flag: str, call: Call, shell: Shell) -> str:
+    """A time-stamped folder becomes the trial's, and a placeholder a parameter."""
+    text = template(word, call)
+    key = re.match(r"[-\w.]+=", text)
+    start, value = (key[0], text[key.end() :]) if key else ("", text)
+    if any(piece.is_stamp for piece in word) and ("/" in value or _FOLDER_FLAG.search(start or flag)):
+        folder, _, rest = value.rpartition("${trial_id}")
+        name, slash, inner = rest.partition("/")
+        is_file = not slash and re.search(r"\.[A-Za-z]{2,11}$", name)
+        return f"{start}${{trial_dir}}" + (
+            f"/{folder.rpartition('/')[2]}${{trial_id}}{name}" if is_file else slash + inner
+        )
+    if PLACEHOLDER.fullmatch(value) and text_of(word):
+        shell.line = call.line
+        return f"{start}${{{shell.unknown(value, 'the argument is the placeholder', start or flag).hole}}}"
+    return text
+
+
+def step_of(call: Call, shell: Shell) -> Step:
+    texts = call.texts
+    words = [
+        _argument(word, texts[place - 1] if place else "", call, shell)
+        for place, word in enumerate(call.words)
+    ]
+    visible = next(
+        (text_of(call.env[name][1]) for name in VISIBLE_DEVICES.values() if name in call.env), None
+    )
+    counted = recognise(texts, len(visible.split(",")) if visible else None)
+    launch = recognise(
+        [
+            known if "${" in word and place == 0 and known != "$" else word
+            for place, (word, known) in enumerate(zip(words, texts, strict=True))
+        ]
+    )
+    launch.ranks = counted.ranks or call.allocated or (len(visible.split(",")) if visible else None)
+    if launch.launcher == "none" and (call.task_count or 1) > 1:
+        launch.launcher, launch.ranks = "torchrun", call.task_count
+        shell.remarks.add(
+            call.line, "torchrun takes the place of srun: the program must read RANK and WORLD_SIZE"
+        )
+    if launch.launcher == "none" and (
+        asked := re.search(r"(?:--num[_-]processes|-np)[= ](\d+)", " ".join(texts))
+    ):
+        launch.ranks = int(asked[1])
+    _remark_on(launch, call, shell)
+    known = [
+        None if "${trial_" in word else text_of(own) for word, own in zip(words, call.words, strict=True)
+    ]
+    own = known[len(known) - len(launch.words) :]
+    return Step(launch, own, _env(call, shell), template(call.folder, call))
+
+
+def _remark_on(launch: Launch, call: Call, shell: Shell) -> None:
+    if launch.launcher in LAUNCHERS and launch.ranks is None:
+        shell.remarks.add(call.line, "cannot know the number of ranks: set `ranks`")
+    if launch.owned:
+        shell.remarks.add(
+            call.line,
+            f"dropped the launcher's {', '.join(f'--{flag}' for flag in launch.owned)}, which sweep sets",
+        )
+    if launch.had_local_rank:
+        fix = "add `--local_rank=${local_rank}` if the program needs it"
+        shell.remarks.add(
+            call.line, f"torchrun takes the place of torch.distributed.launch, and sets LOCAL_RANK: {fix}"
+        )
+
+
+def _env(call: Call, shell: Shell) -> dict[str, tuple[str, str | None]]:
+    env = {}
+    for name, (line, word) in call.env.items():
+        text = template(word, call)
+        if name in RESERVED or name.startswith(OWNED_VARIABLES) or _SLURM_ONLY.match(name):
+            shell.remarks.add(line, f"dropped the variable {name}, which sweep sets")
+        elif SECRET_NAME.search(name):
+            shell.remarks.add(
+                line, f"dropped the variable {name}, which looks secret: export it in your shell"
+            )
+        elif len(word) == 1 and word[0].text is None and shell.params.get(word[0].hole or ""):
+            shell.remarks.add(line, f"dropped the variable {quoted(name)}, whose value cannot be known")
+        else:
+            env[name] = text if "${" in text else text_of(word) or "", text_of(word)
+    return env

@@ -1,0 +1,110 @@
+"""The statements that change a shell's variables or its folder."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from tree_sitter import Node
+
+from .arithmetic import calculate
+from .expansion import Expander, source
+from .shell import Piece, Scope, Shell, Word, plain, quoted, text_of
+
+PLACEHOLDER = re.compile(
+    r"(?i)^/?your[ _/-].*|.*\bpath[/_ -]to[/_ -].*|<[^<>]+>|(?:.*/)?(?:x{3,}|todo|change_?me)(?:/.*)?"
+)
+
+
+class Variables:
+    BUILTINS = ("cd", "let", "shift", "read")
+
+    def __init__(self, shell: Shell, expander: Expander) -> None:
+        self._shell, self._expander = shell, expander
+        self._hidden: list[dict[str, dict[str, Word] | None]] = []
+
+    def run(self, node: Node) -> None:
+        shell, keyword = self._shell, node.children[0].type
+        if node.type == "variable_assignment":
+            self._assign(node)
+            return
+        if node.type == "unset_command":
+            shell.remark(f"dropped {quoted(source(node))}")
+        for child in (child for child in node.named_children if not source(child).startswith("-")):
+            name = re.split(r"[\[+=]", source(child))[0]
+            if keyword == "unset":
+                shell.scope.variables[name] = {}
+                continue
+            if keyword == "local" and self._hidden:
+                self._hidden[-1].setdefault(
+                    name, dict(shell.scope.variables[name]) if name in shell.scope.variables else None
+                )
+            if child.type == "variable_assignment":
+                self._assign(child)
+            if keyword == "export" or " -x " in source(node):
+                shell.scope.exported[name] = shell.line
+
+    def _assign(self, node: Node) -> None:
+        shell, value = self._shell, node.child_by_field_name("value")
+        name, _, index = source(node.children[0]).removesuffix("]").partition("[")
+        appends, shell.assigning = node.children[1].type == "+=", name
+        items = dict(shell.scope.variables.get(name, {}))
+        if value and value.type == "array":
+            items = items if appends else {}
+            for word in self._expander.words(value.named_children):
+                keyed = re.fullmatch(r"\[([^\]]+)\]=(.*)", text_of(word) or "")
+                items[keyed[1] if keyed else str(len(items))] = plain(keyed[2]) if keyed else word
+        else:
+            word, number = self._expander.word(value), calculate(index, shell) if index else None
+            if PLACEHOLDER.fullmatch(text := text_of(word) or ""):
+                word = (shell.unknown(text, f"{name} is the placeholder"),)
+            key = (number.text or "0") if number else index.strip("\"'") or "0"
+            items[key] = (*items.get(key, ()), *word) if appends else word
+        shell.scope.variables[name], shell.assigning = items, None
+
+    def run_builtin(self, name: str, arguments: list[Word]) -> bool:
+        shell, texts = self._shell, [text_of(word) or "" for word in arguments]
+        if name == "cd" and arguments:
+            is_absolute = texts[0].startswith("/") or not shell.scope.folder or not texts[0]
+            shell.scope.folder = (
+                arguments[0] if is_absolute else (*shell.scope.folder, Piece("/"), *arguments[0])
+            )
+        elif name == "let":
+            calculate(",".join(texts), shell)
+        elif name == "shift" and shell.scope.arguments is not None:
+            shell.scope.arguments = shell.scope.arguments[
+                int(texts[0]) if texts and texts[0].isdecimal() else 1 :
+            ]
+        elif name == "read":
+            for variable in (text for text in texts if text.isidentifier()):
+                shell.set(variable, (shell.unknown(f"read {variable}", name=variable),))
+            return False
+        return name in self.BUILTINS
+
+    @contextlib.contextmanager
+    def locals(self) -> Iterator[None]:
+        """For the time of a function's call."""
+        self._hidden.append({})
+        try:
+            yield
+        finally:
+            variables = self._shell.scope.variables
+            for name, items in self._hidden.pop().items():
+                variables.pop(name, None)
+                variables |= {} if items is None else {name: items}
+
+    def merge(self, scopes: list[Scope], condition: str) -> None:
+        """Goes on from branches of which any may have been taken."""
+        shell, why = self._shell, f"depends on {quoted(condition)}"
+        for name in dict.fromkeys(name for scope in scopes for name in scope.variables):
+            first, *others = (scope.variables.get(name) for scope in scopes)
+            if first is not None and all(other == first for other in others):
+                shell.scope.variables[name] = first
+            else:
+                shell.remark(f"cannot know {name}, which {why}")
+                shell.scope.variables[name] = {"0": (shell.parameter(name, name, None),)}
+        for scope in scopes:
+            shell.scope.exported |= scope.exported
+        if len({scope.folder for scope in scopes}) > 1:
+            shell.remark(f"cannot know the working folder, which {why}: set `workdir`")
+        elif scopes:
+            shell.scope.folder = scopes[0].folder

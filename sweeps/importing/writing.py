@@ -1,0 +1,90 @@
+"""Writes an imported sweep as a tidy, commented file."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..commands.job import UNKNOWN
+from ..commands.template import as_argument, join_words, split_words
+
+_ORDER = (
+    *("workdir", "python", "launcher", "ranks", "params", "space", "where", "objective"),
+    *("env", "setup", "before", "command", "after", "cases"),
+)
+_WIDTH = 110
+
+
+def write_file(script: Path, keys: dict[str, Any], remarks: list[str]) -> str:
+    name = " ".join(script.name.split())
+    lines = [
+        f"# Imported from {name}. Look at what is marked REVIEW, and then at `sweep plan`.",
+        "# Commands run in this file's folder: keep it where the script was run from, or set `workdir`.",
+        "",
+        *_section(keys, ""),
+    ]
+    if remarks:
+        lines += ["", f"# REVIEW what was dropped from {name}, or could not be known from it:"]
+        for remark in remarks:
+            lines += textwrap.wrap(
+                remark, _WIDTH, initial_indent="#   ", subsequent_indent="#     ", break_on_hyphens=False
+            )
+    return "\n".join([*lines, ""]).replace("\n\n\n", "\n\n")
+
+
+def _section(keys: dict[str, Any], indent: str) -> Iterator[str]:
+    for key in (key for key in _ORDER if keys.get(key)):
+        value = keys[key]
+        if not indent and key in ("params", "space", "objective", "env", "setup", "command", "cases"):
+            yield ""
+        if key == "command":
+            yield from _command(f"{indent}command:", value, indent)
+        elif key in ("setup", "before", "after"):
+            yield f"{indent}{key}:"
+            yield from (line for words in value for line in _command(f"{indent}  -", words, f"{indent}  "))
+        elif key == "cases":
+            yield "cases:   # REVIEW: give each what it `expect`s, such as {loss: {equals: baseline}}"
+            for name, case in value.items():
+                yield from (f"  {_flow(name)}:", *_section(case, "    "), "")
+        elif key in ("params", "space", "env"):
+            yield f"{indent}{key}:"
+            for name, item in value.items():
+                yield f"{indent}  {_flow(name)}: {_flow(item)}" + "   # REVIEW: fill it in" * (
+                    item == UNKNOWN
+                )
+        elif key == "where":
+            yield from (f"{indent}where:", *(f"{indent}  - {_flow(rule)}" for rule in value))
+        else:
+            yield f"{indent}{key}: {_flow(value)}" + "   # REVIEW: the framework's usual metric" * (
+                key == "objective"
+            )
+
+
+def _command(head: str, words: list[str], indent: str) -> Iterator[str]:
+    """A flag and its values on each line. What a folded text cannot hold is written as a list of words."""
+    if not all(word.isprintable() for word in words) or split_words(join_words(words)) != words:
+        yield f"{head} {json.dumps(words, ensure_ascii=False)}"
+        return
+    groups: list[list[str]] = []
+    for word in words:
+        is_flag = re.match(r"--?[A-Za-z]", word) and groups != [["python"]]
+        groups.append([word]) if is_flag or not groups else groups[-1].append(word)
+    yield f"{head} >"
+    yield from (f"{indent}  {join_words(group)}" for group in groups)
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{name}: {_flow(item)}' for name, item in value.items())}}}"
+    if not isinstance(value, str):
+        return as_argument(value)
+    is_plain = re.fullmatch(r"(?:[A-Za-z_/]|\.\.?/)[\w./-]*", value) and value.lower() not in (
+        "true",
+        "false",
+        "null",
+    )
+    return value if is_plain else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,69 @@
+"""What can be wrong between the keys of a sweep file, whatever its trials are."""
+
+from collections.abc import Iterable, Iterator
+
+from ..commands.launchers import OWNED_VARIABLES
+from ..errors import InputError, Problem, suggest
+from ..file.command_settings import CommandSettings
+from ..file.settings import SAMPLERS, Settings
+from ..gangs.environment import RESERVED
+
+
+def setting_problems(settings: Settings) -> Iterator[Problem]:
+    for find in (_search_problems, _pruner_problems, _env_problems, _storage_problems):
+        yield from find(settings)
+    if settings.parallel == "auto" and (
+        settings.ranks or any("parallel." in name for name in settings.space)
+    ):
+        cause = "`parallel: auto` chooses the layout, but `ranks` or an axis sets it too"
+        yield Problem(cause, "Keep one of the two.", ("parallel",))
+    if settings.command is None and settings.trainable is not None:
+        for key, field in CommandSettings.model_fields.items():
+            if key not in ("setup", "python") and getattr(settings, key) != field.default:
+                yield Problem(f"`{key}` goes with `command`, and not with `trainable`", "Remove it.", (key,))
+    if settings.objective.metric.startswith("test_"):
+        cause = f"The objective {settings.objective.metric} seems to be from the test split"
+        yield Problem(cause, "The winner's score will be too good. Rank by a validation metric.", kind="note")
+
+
+def _storage_problems(settings: Settings) -> Iterator[Problem]:
+    storage = settings.storage
+    for key, example in (("study", "postgresql://user@host/db"), ("tracking", "http://host:5000")):
+        if (url := getattr(storage, key)) and ":" not in url and url != "databricks":
+            yield Problem(f"storage.{key} is not a URL", f"Write it like {example}.", ("storage", key))
+    if "://" in (where := storage.checkpoints or "") and not where.startswith("s3://"):
+        cause = f"storage.checkpoints starts with {where.partition('://')[0]}://, which is not supported"
+        yield Problem(cause, "Give a folder, or an s3:// URI.", ("storage", "checkpoints"))
+
+
+def _search_problems(settings: Settings) -> Iterator[Problem]:
+    sampler, trials = settings.search.sampler, settings.search.trials
+    if sampler not in SAMPLERS and not hasattr(sampler, "sample_independent"):
+        yield Problem(f"unknown sampler `{sampler}`", suggest(str(sampler), SAMPLERS), ("search", "sampler"))
+    elif sampler == "grid" and trials:
+        fix = "Remove `trials`, or use the sampler `random` or `tpe`."
+        yield Problem("search.trials is given, but a grid runs all of its points", fix, ("search", "trials"))
+    elif sampler != "grid" and not trials:
+        fix = "Say how many points to try, such as `trials: 20`."
+        yield Problem("`search.trials` is missing", fix, ("search", "trials"))
+
+
+def _pruner_problems(settings: Settings) -> Iterable[Problem]:
+    if settings.prune in ("auto", "cautious", "aggressive", "none"):  # spares the import of Optuna
+        return ()
+    from ..study.pruning import make_pruner
+
+    try:
+        make_pruner(settings.prune)
+    except InputError as error:
+        return error.problems
+    return ()
+
+
+def _env_problems(settings: Settings) -> Iterator[Problem]:
+    for name in settings.env:
+        if name in RESERVED or (settings.command and name.startswith(OWNED_VARIABLES)):
+            fix = "Remove it. To use fewer devices, set their variable in the shell that runs the sweep."
+            yield Problem(f"env.{name} is set for each rank by its gang", fix, ("env", name))
+        elif not name or {"=", "\0"} & set(name):
+            yield Problem(f"{name!r} cannot name a variable", "Write `NAME: value`.", ("env", name))

@@ -1,0 +1,265 @@
+"""A command as a trainable: its checks, its identity, and the job that gangs get."""
+
+import contextlib
+import dataclasses
+import hashlib
+import importlib.util
+import os
+import re
+import shutil
+from collections.abc import Container, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from search_spaces.expressions import ExpressionError
+from search_spaces.identity import canonical
+
+from ..commands.guards import line_problems
+from ..commands.job import GIVEN, UNKNOWN, Job, filled_words, program_of, search_path, values_of
+from ..commands.launchers import LAUNCHERS
+from ..commands.recognition import Launch, recognise, split_flags
+from ..commands.template import ENV, Template
+from ..errors import InputError, Key, Problem, dotted, suggest
+from ..file.command_settings import LauncherSettings, Resume
+from ..file.document import Document
+from ..file.settings import Settings
+from ..gangs.messages import Entry
+from ..task import Prepared, Target
+from . import fingerprints
+from .points import PlannedTrial
+from .trainables import Trainable
+
+_STAND_INS = {name: f"${{{name}}}" for name in GIVEN}
+
+
+class Command(Trainable):
+    objective_fix = "`sweep parse LOG` shows what is read from a log, and `metrics.patterns` reads more."
+    progress_fix = "the log does not give the last step, and `metrics.total` is not set"
+
+    def __init__(self, settings: Settings, document: Document, problems: list[Problem]) -> None:
+        """Adds what is wrong with the command, whatever the trial, to `problems`."""
+        self._settings, self._document = settings, document
+        self._cwd = self.workdir = self._path("workdir", settings.workdir or ".")
+        lines: dict[Key, list[str]] = {("before", n): words for n, words in enumerate(settings.before)}
+        lines[("command",)] = settings.command or []
+        lines |= {("after", n): words for n, words in enumerate(settings.after)}
+        self._launches = {key: self._launch(key, words, problems) for key, words in lines.items()}
+        self._resume = resume = (
+            Resume(args=settings.resume) if isinstance(settings.resume, list) else settings.resume
+        )
+        metrics, python = settings.metrics, settings.python
+        self._job = Job(
+            list(self._launches.values()),
+            len(settings.before),
+            str(self._path("python", python)) if python and "/" in python and "${" not in python else python,
+            {name: value for name, value in settings.env.items() if "${" in value},
+            resume.args if resume else [],
+            *self._config(),
+            metrics.format or (None if metrics.patterns else "auto"),
+            metrics.patterns,
+            metrics.files,
+            metrics.total,
+            metrics.epochs,
+        )
+        named = (name for _, text in self._templates() for name in re.findall(r"\$\{env\.(\w+)", text))
+        self._job = dataclasses.replace(self._job, variables=tuple(named))
+        self.name = canonical(
+            [[launch.launcher, *launch.options, *launch.words] for launch in self._job.launches]
+        )
+        self.ranks = max((launch.ranks or 0 for launch in self._job.launches), default=0) or None
+        if found := list(self._template_problems()):
+            raise InputError(*found)
+
+    def _path(self, key: str, written: str) -> Path:
+        return self._document.origin((key,)).folder / os.path.expanduser(written)  # noqa: PTH111 - never raises
+
+    def _launch(self, key: Key, words: list[str], problems: list[Problem]) -> Launch:
+        if found := list(line_problems(words, key)):
+            raise InputError(*found)
+        launch, chosen = recognise(words), self._settings.launcher
+        chosen = (
+            chosen
+            if isinstance(chosen, LauncherSettings)
+            else LauncherSettings.model_validate({"name": chosen})
+        )
+        if key == ("command",) and chosen.name != "none":
+            if launch.launcher not in ("none", chosen.name):
+                cause = f"the launcher is {chosen.name}, but the command starts {launch.launcher}"
+                problems.append(Problem(cause, "Take the launcher out of the command.", key))
+            extra = split_flags(LAUNCHERS[chosen.name], chosen.options)
+            launch.launcher, launch.options = chosen.name, launch.options + extra.options
+            launch.owned |= extra.owned
+        if key == ("command",) and self._settings.ranks:
+            launch.ranks = None
+        if not launch.words or (launch.words[0].startswith("-") and launch.words[0] != "-m"):
+            fix = "Start it with the script. Flags for the launcher go under `launcher.options`."
+            raise InputError(Problem(f"{dotted(key)} names no program", fix, key))
+        if launch.owned:
+            flags = ", ".join(f"--{flag}" for flag in launch.owned)
+            cause = f"sweep chooses ports, devices, nodes and log folders, so it replaces {flags}"
+            problems.append(Problem(cause, key=key, kind="notice"))
+        return launch
+
+    def _config(self) -> tuple[str, Any]:
+        written = self._settings.config
+        if written is None or isinstance(written, dict):
+            return "config.json", written
+        try:
+            path = self._path("config", written)
+            return path.name, path.read_text(encoding="utf-8-sig")
+        except (OSError, TypeError, ValueError) as error:
+            cause = f"the configuration {written} cannot be read: {getattr(error, 'strerror', None) or error}"
+            raise InputError(Problem(cause, "Give a UTF-8 text file, or a mapping.", ("config",))) from None
+
+    def _templates(self) -> Iterator[tuple[Key, str]]:
+        job = self._job
+        for key, launch in self._launches.items():
+            yield from ((key, word) for word in (*launch.options, *launch.words))
+        yield from ((("env", name), text) for name, text in job.env.items())
+        yield from ((("resume",), word) for word in job.resume)
+        yield from ((("metrics",), text) for text in (*job.files, job.total, job.epochs) if text)
+        yield ("python",), job.python or ""
+        yield ("config",), job.config if isinstance(job.config, str) else " ".join(_texts(job.config))
+
+    def _template_problems(self) -> Iterator[Problem]:
+        settings, used = self._settings, set[str]()
+        known = values_of(settings.params, {}) | dict.fromkeys([*settings.space, *GIVEN])
+        for key, text in self._templates():
+            try:
+                names = Template(text).names(known)
+            except ExpressionError as error:
+                yield Problem(str(error), error.fix, key)
+                continue
+            used |= names
+            for name in sorted(names - known.keys()):
+                is_drawn = callable(self._document.tree.get("space"))
+                if not (is_drawn or name.startswith((ENV, *(f"{axis}." for axis in settings.space)))):
+                    fix = f"{suggest(name, known)} A variable is `${{env.NAME}}`, and a plain `$` is `$$`."
+                    yield Problem(f"`${{{name}}}` is neither an axis nor a parameter", fix, key)
+        for axis in settings.space:
+            is_used = any(f"{one}.".startswith(f"{axis}.") or axis.startswith(f"{one}.") for one in used)
+            if not (is_used or axis.startswith("parallel.") or any(axis in rule for rule in settings.where)):
+                cause = (
+                    f"nothing passes the axis `{axis}` to the program, so its trials would all be the same"
+                )
+                yield Problem(cause, f"Use `${{{axis}}}` in the command.", ("space", axis))
+        if (self._job.config is not None) != ("config" in used and "config" not in settings.params):
+            cause = "`config` and `${config}` go together, and one of them is missing"
+            yield Problem(cause, "Give the file under `config`, and `${config}` in the command.", ("config",))
+
+    def _values(self, params: dict[str, Any], ranks: int) -> dict[str, Any]:
+        """Variables stay as they are written, since they may be secret."""
+        variables = {name: f"${{{ENV}{name}}}" for name in self._job.variables}
+        return values_of(params, variables) | _STAND_INS | {"ranks": ranks}
+
+    def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
+        values, problems = self._values(params, target.layout.ranks), list(self._absences)
+        for key, text in self._templates():
+            try:
+                filled = Template(text).text(values)
+                if (
+                    key == ("metrics",)
+                    and text not in self._job.files
+                    and not 0 < float(filled) < float("inf")
+                ):
+                    raise ValueError(filled)
+            except ExpressionError as error:
+                problems.append(Problem(str(error), error.fix, key))
+            except KeyError as error:
+                fix = "Give it a value under `params`, for the points where its axis is inactive."
+                problems.append(Problem(f"`{error.args[0]}` has no value in some trials", fix, key))
+            except ValueError:
+                problems.append(
+                    Problem(f"`{text}` is not a number above 0", "Give the last step or epoch.", key)
+                )
+        for name in (name for name, value in params.items() if value == UNKNOWN):
+            fix = f"Fill it in, or add `--set params.{name}=VALUE`."
+            problems.append(
+                Problem(f"params.{name} is still {UNKNOWN}", fix, ("params", name), kind="absent")
+            )
+        return params, problems
+
+    def shown(self, trial: PlannedTrial) -> list[str]:
+        """The trial's script and arguments."""
+        return filled_words(self._launches[("command",)].words, self._values(trial.params, trial.ranks))
+
+    def _programs(self) -> Iterator[tuple[Key, Launch, str, list[str]]]:
+        for key, launch in self._launches.items():
+            python = self._job.interpreter(launch, {}) if "${" not in (self._job.python or "") else "python"
+            yield (
+                key,
+                launch,
+                python,
+                [word for word in program_of(launch.words, python)[0] if "${" not in word],
+            )
+
+    @cached_property
+    def _absences(self) -> list[Problem]:
+        if not self._cwd.is_dir():
+            return [
+                Problem(f"the folder {self._cwd} does not exist", "Correct it.", ("workdir",), kind="absent")
+            ]
+        problems = []
+        for key, launch, python, program in self._programs():
+            path = search_path(python, os.environ.get("PATH", os.defpath))
+            for word in program[:1]:
+                if not shutil.which(str(self._cwd / word) if "/" in word else word, path=path):
+                    cause = f"{word} is not a program that can be run here"
+                    problems.append(Problem(cause, "Correct the path, or install it.", key, kind="absent"))
+            scripts = [
+                word for word in program[1:] if word.endswith(".py") and not (self._cwd / word).is_file()
+            ]
+            for script in scripts if not (self._settings.setup or self._settings.before) else ():
+                fix = f"It was looked for from {self._cwd}. Correct the path, or set `workdir`."
+                problems.append(Problem(f"the program {script} does not exist", fix, key, kind="absent"))
+            if launch.launcher != "none" and not (launch.python or self._job.python):
+                package = LAUNCHERS[launch.launcher].modules[0].partition(".")[0]
+                if not importlib.util.find_spec(package):
+                    cause = (
+                        f"the launcher {launch.launcher} needs the package {package}, which is not installed"
+                    )
+                    fix = "Install it, or name the interpreter that has it under `python`."
+                    problems.append(Problem(cause, fix, ("launcher",), kind="absent"))
+        return problems
+
+    def entry(self) -> Entry:
+        return Entry(job=self._job)
+
+    @cached_property
+    def _fingerprint(self) -> dict[str, str]:
+        hashes: dict[str, str] = {}
+        for _, launch, _, program in self._programs():
+            for word in (*program, *launch.words[1:2]):
+                file = self._cwd / (f"{word.replace('.', '/')}.py" if "-m" in program else word)
+                with contextlib.suppress(OSError, ValueError):
+                    if file.suffix == ".py" and file.is_file():
+                        hashes |= fingerprints.of_file(file, self._cwd)
+                    elif file.suffix == ".sh":
+                        hashes[word] = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+        if self._job.config is not None:
+            hashes["the configuration"] = hashlib.sha256(canonical(self._job.config).encode()).hexdigest()[
+                :16
+            ]
+        return hashes
+
+    def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
+        return Prepared({}, self._fingerprint)
+
+    def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
+        if self._resume is None:
+            return None
+        names_one = any("${checkpoint}" in word for word in self._resume.args)
+        found = output.glob(self._resume.checkpoint or ("**/checkpoint-*" if names_one else "*"))
+        trusted = [path for path in found if str(path) not in distrusted]
+        return str(max(trusted, key=_age)) if trusted else None
+
+
+def _age(path: Path) -> tuple[list[int], int]:
+    """A copy from another node has lost its time, so the number in its name comes first."""
+    return [int(number) for number in re.findall(r"\d+", path.name)], path.stat().st_mtime_ns
+
+
+def _texts(value: Any) -> list[str]:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [value] if isinstance(value, str) else [text for item in items for text in _texts(item)]

@@ -1,0 +1,31 @@
+"""What a plan says about trials that could train their common start once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..curve import Objective
+from ..task import Trunk
+from .points import PlannedTrial
+from .trainables import Trainable
+
+
+def sharing_hint(trainable: Trainable, trials: Sequence[PlannedTrial], objective: Objective) -> str | None:
+    families: defaultdict[object, list[Trunk]] = defaultdict(list)
+    is_shared = objective.at == "last"
+    for trial in trials:
+        if found := trainable.trunk(trial.params):
+            families[found[0].family, trial.layout].append(found[0])
+            is_shared &= found[1]
+    separate = sum(trunk.total for family in families.values() for trunk in family)
+    trained = sum(
+        max(trunk.shared for trunk in family) + sum(trunk.total - trunk.shared for trunk in family)
+        for family in families.values()
+    )
+    if len(families) in (0, len(trials)) or not separate:
+        return None
+    unit = "epochs" if trials[0].params.get("steps") is None else "steps"
+    amounts = f"{trained:g} {unit} in place of {separate:g}, before pruning"
+    if is_shared:
+        return f"Trials that differ only in length train their common start once: {amounts}."
+    needs = "`schedule: wsd` and `warmup_steps`" + ", and `at: last`" * (objective.at != "last")
+    return f"With {needs}, trials that differ only in length would share their start: {amounts}."

@@ -1,0 +1,1 @@
+"""Where checkpoints are kept, and how files reach nodes that do not share the sweep folder."""

@@ -1,0 +1,85 @@
+"""The real driver and sweep folder, with gangs that only pretend to train. It needs no Ray."""
+
+import random
+import time
+
+from sweeps import Results
+from sweeps.curve import Report
+from sweeps.driver.observer import PlainObserver
+from sweeps.driver.run import opened
+from sweeps.folder import SweepFolder
+from sweeps.gangs.messages import AtRung, Ended, Order, Saved
+from sweeps.hardware import Hardware
+from sweeps.storage.stores import checkpoint_key
+
+
+class Watcher(PlainObserver):
+    def __init__(self):
+        self.notes, self.states = [], {}
+
+    def note(self, text):
+        self.notes.append(text)
+
+    def update(self, trial):
+        own = self.states.setdefault(trial.id, [])
+        own += [trial.state] * (own[-1:] != [trial.state])
+
+
+class Simulation:
+    """`fault(assignment, step)` may give an Ended in place of that step."""
+
+    def __init__(
+        self, sweep, folder="sim", gangs=1, loss=None, fault=None, save=(10, 0.0), hardware=None, seed=0
+    ):
+        self.plan = sweep._plan(hardware or Hardware(({"CPU": gangs},)), None, to_run=True)
+        self.folder, self.gangs, self.watcher = SweepFolder(folder), gangs, Watcher()
+        self.loss = loss or (lambda params, step: params["x"] + 1 / step)
+        self.fault, self.save, self.random = (
+            fault or (lambda assignment, step: None),
+            save,
+            random.Random(seed),
+        )
+        self.assignments, self.steps, self.idled = [], 0, False
+
+    def run(self, turns=None):
+        """With `turns`, the driver is cut off after that many, and records nothing more."""
+        with opened(self.plan, self.folder, self.watcher) as run:
+            self.conductor, self.store, busy = run.conductor, run._ledger.store, {}
+            while not self.conductor.is_done:
+                for gang in set(range(self.gangs)) - busy.keys():
+                    claimed = (self.conductor.claim(shape, gang) for shape in list(self.conductor.demand()))
+                    if assignment := next(filter(None, claimed), None):
+                        self.assignments.append(assignment)
+                        busy[gang] = self._train(assignment)
+                self.idled |= len(busy) < self.gangs and bool(self.conductor.demand())
+                if turns is not None and (turns := turns - 1) < 0:
+                    self.conductor.abandon = lambda: None
+                    break
+                if busy and not next(busy[gang := self.random.choice(sorted(busy))], False):
+                    del busy[gang]
+                self.conductor.tick({})
+        return Results.load(self.folder.path)
+
+    def _train(self, assignment):
+        def send(*events):
+            return self.conductor.handle(assignment.id, events)
+
+        curve, ended = assignment.curve, Ended()
+        total = assignment.params.get("total") or assignment.params.get("steps") or 20
+        for step in range(curve.step + 1, total + 1):
+            if failure := self.fault(assignment, step):
+                ended = failure
+                break
+            self.steps += 1
+            report = Report(step, total, {"loss": self.loss(assignment.params, step)}, time=time.time())
+            is_rung = curve.add(report) and step < total and self.conductor.agenda.policy.prunes
+            order = send(report, *[AtRung(bool(self.save))] * bool(is_rung))
+            if self.save and (order in (Order.PAUSE, Order.SUSPEND) or step in (total, *assignment.save_at)):
+                self.store.local(checkpoint_key(assignment.id, step)).mkdir(parents=True)
+                send(Saved(step, *self.save))
+            if curve.divergence or (order not in (None, Order.CONTINUE) and step < total):
+                ended = Ended(stopped=True)
+                break
+            if step < total:
+                yield True
+        send(ended)

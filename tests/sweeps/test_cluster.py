@@ -1,0 +1,270 @@
+"""A cluster of real parts: Ray nodes in network namespaces, PostgreSQL, an MLflow server and an S3 server."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from sweeps import Results
+from sweeps.tracking.telemetry import QUIET_MLFLOW
+from tests.support import SWEEP, holders_of, isolated, started, wait_until, write
+
+pytestmark = pytest.mark.heavy
+
+BIN = Path(sys.executable).parent
+HEAD = "192.0.2.1"
+TRAIN = """
+import os, time
+from helper import OFFSET
+
+def train(trial):
+    import torch
+    torch.distributed.init_process_group("gloo")
+    first = int((trial.restore_dir / str(trial.rank)).read_text()) + 1 if trial.restore_dir else 1
+    print("from step", first, "on node", os.environ["NODE"], "local rank", os.environ["LOCAL_RANK"])
+    for step in range(first, trial.params["steps"] + 1):
+        total = torch.tensor(trial.rank + 1.0)
+        torch.distributed.all_reduce(total)
+        time.sleep(0.05)
+        save = lambda folder: (folder / str(trial.rank)).write_text(str(step))
+        trial.report({"loss": total + trial.params["x"] + OFFSET}, step, trial.params["steps"], save)
+"""
+SCRIPT = """
+import torch
+torch.distributed.init_process_group("gloo")
+total = torch.tensor(1.0)
+torch.distributed.all_reduce(total)
+if torch.distributed.get_rank() == 1:
+    print("step 1/1 loss", total.item())
+torch.distributed.destroy_process_group()
+"""
+
+
+class Cluster:
+    """Nothing leads out of its namespaces. The nodes see `hidden` as an empty folder."""
+
+    def __init__(self, stack, scratch):
+        self._stack, self._scratch, self.hidden = stack, scratch, scratch / "hidden"
+        self.hidden.mkdir()
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")  # or Ray asks for cloud metadata
+        own = {
+            "HOME": str(scratch),
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_TMPDIR": str(scratch),
+        }
+        quiet = {
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
+            **QUIET_MLFLOW,
+        }
+        self.env = {"PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true", **own, **quiet}
+        self._net = self._namespace()
+        self._shell(
+            self._net,
+            f"ip link add hub type bridge && ip addr add {HEAD}/24 dev hub "
+            "&& ip link set hub up && ip route add default dev hub",
+        )
+        self.start(
+            BIN / "ray",
+            "start",
+            "--head",
+            "--block",
+            "--num-cpus=0",
+            "--include-dashboard=false",
+            *self._ray(HEAD),
+        )
+        self.wait_for(6379)
+        self.nodes = {}
+
+    def _namespace(self):
+        holder = self._stack.enter_context(
+            started(*isolated("sh", "-c", "echo && exec sleep 3600"), stdout=subprocess.PIPE)
+        )
+        holder.stdout.readline()
+        return holder.pid
+
+    def _shell(self, net, text):
+        subprocess.run(["nsenter", f"--net=/proc/{net}/ns/net", "sh", "-c", text], check=True)
+
+    @staticmethod
+    def _ray(address):
+        return f"--node-ip-address={address}", "--object-store-memory=100000000", "--disable-usage-stats"
+
+    def inside(self, *command):
+        return ["nsenter", f"--net=/proc/{self._net}/ns/net", *map(str, command)]
+
+    def start(self, *command, **options):
+        return self._stack.enter_context(started(*self.inside(*command), **{"env": self.env, **options}))
+
+    def run(self, *command, **options):
+        return subprocess.run(
+            self.inside(*command), **{"env": self.env, **options}, capture_output=True, text=True
+        )
+
+    def wait_for(self, port):
+        wait_until(lambda: f":{port} " in self.run("ss", "-ltn").stdout)
+
+    def add_node(self, number):
+        net, address, stack = (
+            self._namespace(),
+            f"192.0.2.{number}",
+            self._stack.enter_context(contextlib.ExitStack()),
+        )
+        self._shell(
+            self._net,
+            f"ip link add n{number} type veth peer name eth0 netns {net} "
+            f"&& ip link set n{number} master hub up",
+        )
+        self._shell(
+            net, f"ip addr add {address}/24 dev eth0 && ip link set eth0 up && ip route add default dev eth0"
+        )
+        hiding = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs tmpfs {self.hidden} && exec "$@"', "sh"]
+        ray = [BIN / "ray", "start", f"--address={HEAD}:6379", "--block", "--num-cpus=1", *self._ray(address)]
+        env = self.env | {"NODE": str(number)}
+        node = stack.enter_context(
+            started(
+                "nsenter",
+                f"--net=/proc/{net}/ns/net",
+                *hiding,
+                *ray,
+                env=env,
+                cwd="/",
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+        )
+        assert any("runtime started" in line for line in node.stdout)
+        self.nodes[number] = stack
+
+    def sweep(self, *options):
+        return [SWEEP, "run", "s.yaml", "--address", f"{HEAD}:6379", *options]
+
+    def start_stores(self):
+        programs = next(Path("/usr/lib/postgresql").glob("*/bin"), None) or pytest.skip(
+            "needs Debian's postgresql"
+        )
+        data, user = (
+            self._scratch / "postgres",
+            ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"],
+        )
+        data.mkdir()
+        shutil.chown(data, "postgres")
+        password = write(self._scratch / "password", "sesame-db")
+        subprocess.run(
+            [*user, programs / "initdb", "-N", "-D", data, "-A", "scram-sha-256", f"--pwfile={password}"],
+            check=True,
+            cwd="/",
+        )
+        self.start(*user, programs / "postgres", "-D", data, "-k", data, "-h", "127.0.0.1", cwd="/")
+        self.start(BIN / "moto_server", "-H", HEAD, "-p", 9000, stderr=subprocess.DEVNULL)
+        store = [
+            "--backend-store-uri",
+            f"sqlite:///{self._scratch}/mlflow.db",
+            "--artifacts-destination",
+            self._scratch / "artifacts",
+        ]
+        self.start(
+            BIN / "mlflow",
+            "server",
+            *store,
+            "--workers",
+            1,
+            env=self.env | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        )
+        for port in (5432, 9000, 5000):
+            self.wait_for(port)
+        self.python(f"import requests; requests.put('http://{HEAD}:9000/bucket').raise_for_status()")
+
+    def python(self, code):
+        done = self.run(sys.executable, "-c", code)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with (
+        tempfile.TemporaryDirectory(prefix="c", dir="/tmp", ignore_cleanup_errors=True) as scratch,
+        contextlib.ExitStack() as stack,
+    ):
+        Path(scratch).chmod(0o755)
+        made = Cluster(stack, Path(scratch))
+        made.add_node(2)
+        made.add_node(3)
+        yield made
+
+
+def project(text):
+    write("train.py", TRAIN)
+    write("script.py", SCRIPT)
+    write("helper.py", "OFFSET = 100")
+    write("s.yaml", f"ranks: 2\nobjective: {{metric: loss, mode: min}}\n{text}")
+
+
+def test_a_wrong_token_and_storage_that_is_not_shared_are_refused(cluster):
+    project("trainable: train.py:train")
+    done = cluster.run(*cluster.sweep(), env=cluster.env | {"RAY_AUTH_TOKEN": "wrong"})
+    assert (done.returncode, "Ray cannot be reached" in done.stderr) == (2, True), done.stderr
+    done = cluster.run(*cluster.sweep("--dir", cluster.hidden / "refused"))
+    assert (done.returncode, "is not shared with the nodes 192.0.2." in done.stderr) == (2, True), done.stderr
+
+
+def test_a_tensor_group_stays_on_one_node_while_a_launcher_spans_two(cluster):
+    project("command: script.py\nlauncher: torchrun\nspace: {parallel.tensor: [1, 2]}")
+    done = cluster.run(*cluster.sweep())
+    assert done.returncode == 0, done.stdout + done.stderr
+    trials = Results.load("runs/s").trials
+    assert {one.layout["tensor"]: (one.score, len(list(one.dir.glob("launcher-*")))) for one in trials} == {
+        1: (2, 2),
+        2: (2, 1),
+    }
+
+
+def test_nodes_that_share_nothing_with_servers_for_all_stores_and_a_node_that_is_replaced(
+    cluster, monkeypatch
+):
+    cluster.start_stores()
+    monkeypatch.chdir(cluster.hidden)
+    study = "postgresql://postgres:sesame-db@127.0.0.1/postgres"
+    bucket = f"s3://ann:sesame-s3@bucket/sweeps?endpoint_override={HEAD}:9000&scheme=http&region=us-east-1"
+    storage = {"study": study, "tracking": "http://ann:sesame-ml@127.0.0.1:5000", "checkpoints": bucket}
+    project(
+        f"trainable: train.py:train\nparams: {{steps: 60}}\nspace: {{x: [1, 2]}}\nprune: none\n"
+        f"checkpoint: {{every: 0.5s}}\nlimits: {{retries: 0}}\nstorage: {json.dumps(storage)}"
+    )
+    driver = cluster.start(*cluster.sweep(), stderr=subprocess.PIPE, text=True)
+    wait_until(
+        lambda: (
+            driver.poll() is not None
+            or b'"reports"' in b"".join(map(Path.read_bytes, Path().glob("runs/s/study.journal")))
+        )
+    )
+    cluster.nodes.pop(3).close()
+    cluster.add_node(4)
+    said = driver.communicate(timeout=300)[1]
+    assert driver.returncode == 0, said
+
+    results = Results.load("runs/s")
+    assert [trial.score for trial in results.trials] == [104, 105]
+    logs = "".join(results.best.log(rank).read_text() for rank in range(2))
+    assert "on node 4 local rank 0" in logs
+    assert "from step 1 on node 4" not in logs
+    assert not list(Path().glob("runs/s/trials/*/checkpoints"))
+    assert ("sesame" in said, holders_of("sesame", "runs")) == (False, [])
+    assert holders_of("sesame-", cluster.hidden.parent / "artifacts") == []
+    seen = cluster.python(f"""
+import mlflow, optuna
+(name,) = optuna.get_all_study_names(url := {study.replace("postgresql:", "postgresql+psycopg:")!r})
+client = mlflow.MlflowClient({results.tracking_uri!r})
+print(optuna.load_study(study_name=name, storage=url).best_value)
+print(len(client.get_metric_history({results.best.mlflow_run_id!r}, "loss")))
+""")
+    assert seen.split() == ["104.0", "60"]

@@ -1,0 +1,175 @@
+"""Command trials: what is refused at plan time, and what reaches the program."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from dashboards.report import render_report
+from sweeps import Sweep
+from sweeps.commands.launchers import LAUNCHERS
+from sweeps.commands.launchers.base import Seat
+from sweeps.commands.recognition import recognise
+from sweeps.hardware import Hardware
+from tests.support import LOSS, Gang, holders_of, mlflow_runs, processes_in, refusal, write
+
+SCRIPT = """
+import json, os, socket, subprocess, sys, time
+from pathlib import Path
+
+out, options = Path(sys.argv[1]), dict(word.split("=", 1) for word in sys.argv[2:] if "=" in word)
+(out / "seen.json").write_text(json.dumps({"arguments": sys.argv[2:], "rate": os.environ.get("RATE")}))
+print("the token is", os.environ.get("MY_TOKEN"), Path(options.get("config", "/dev/null")).read_text())
+first = int(Path(options["from"]).read_text()) + 1 if "from" in options else 1
+fault = options.get("fault")
+subprocess.Popen("setsid sleep 600 &", shell=True)
+for step in range(first, 11):
+    print(f"step {step}/10 loss {float(options.get('x', 0)) + 1 / step}")
+    is_torn = (fault, first, step) == ("torn", 1, 5)
+    (out / f"checkpoint-{step}").write_text("torn" if is_torn else str(step))
+    if step == 5 and fault in ("once", "torn") and first == 1:
+        sys.exit(3)
+    if fault == "port" and not Path("tried").exists():
+        Path("tried").touch()
+        address = ("127.0.0.1", int(os.environ["MASTER_PORT"]))
+        taken = socket.create_server(address), socket.create_server(address)
+    if fault == "leak":
+        raise RuntimeError(os.environ["MY_TOKEN"])
+    time.sleep(600 if fault == "hang" else 0)
+"""
+
+
+def command(arguments="", **keys):
+    write("train.py", SCRIPT)
+    return Sweep(**{"command": f"train.py ${{trial_dir}} {arguments}", "objective": LOSS, **keys})
+
+
+def seen(trial):
+    return json.loads((trial.dir / "output/seen.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"command": "train.py ${rate}", "params": {"rates": 1}}, "Did you mean `rates`?"),
+        ({"command": "train.py $lr", "space": {"lr": [1, 2]}}, "nothing passes the axis `lr`"),
+        ({"command": "train.py | tee log"}, "no shell runs it"),
+        ({"command": "train.py 'a"}, "quote that is not closed"),
+        ({"command": "train.py ${a"}, "is not closed"),
+        ({"command": "CUDA_VISIBLE_DEVICES=0 python train.py"}, "only the devices of its gang"),
+        ({"command": "env CUDA_VISIBLE_DEVICES=0 python train.py"}, "would escape"),
+        ({"command": "bash -c 'echo ${a}'", "params": {"a": 1}}, "which could run it"),
+        ({"env": {"PADDLE_DEVICES": "0"}}, "set for each rank by its gang"),
+        ({"command": "train.py ${1 / a}", "params": {"a": 0}}, "cannot be computed"),
+        ({"metrics": {"patterns": {"loss": "loss"}}}, "needs a group"),
+        ({"metrics": {"total": "many"}}, "is not a number"),
+        ({"launcher": "deepspeed", "command": "torchrun train.py"}, "Take the launcher out"),
+        ({"trainable": "pair_classification"}, "both `trainable` and `command`"),
+        ({"parallel": "auto"}, "needs a built-in task"),
+    ],
+)
+def test_bad_commands_are_refused(keys, expected):
+    assert expected in refusal(command(**keys).plan)
+
+
+def test_a_missing_program_is_a_note_in_a_plan_and_a_refusal_in_a_run():
+    sweep = command(command="absent.py", launcher="msrun")
+    assert ["absent.py" in note or "mindspore" in note for note in sweep.plan()["notes"]] == [True, True]
+    assert "absent.py does not exist" in refusal(sweep.run)
+
+
+def test_a_launcher_in_the_command_loses_the_flags_that_choose_devices_and_ports():
+    planned = command(
+        command="deepspeed --include localhost:4,5 --master_po 1 --no_local_rank train.py -x"
+    ).plan()
+    assert [(trial["ranks"], trial["command"]) for trial in planned["trials"]] == [(2, ["train.py", "-x"])]
+    assert "replaces --include, --master_port" in planned["notes"][0]
+
+
+@pytest.mark.parametrize("name", LAUNCHERS)
+def test_every_launcher_knows_its_own_command_line_as_ours_to_set(name):
+    seat = Seat(1, 2, 2, "127.0.0.2", "127.0.0.1", 1234, ["4", "5"], Path("logs"))
+    launcher = LAUNCHERS[name]
+    launch = recognise(["python", "-m", launcher.modules[0], *launcher.arguments(seat)[2:], "train.py"])
+    assert (launch.launcher, launch.options, launch.words) == (name, [], ["train.py"])
+
+
+def test_a_silent_command_fails_with_its_stack_and_leaves_nothing():
+    entry = command("fault=hang")._plan(Hardware(({"CPU": 1},)), None, True).trainable.entry()
+    with Gang(entry, 1, ".", silence=1) as gang:
+        error = gang.run().ended.error
+        assert not processes_in(".")
+    assert "limits.silence" in error
+    assert 'train.py", line' in error
+
+
+@pytest.mark.usefixtures("ray_cluster")
+class TestRuns:
+    def test_values_arrive_as_single_arguments(self):
+        params = {
+            "text": "a b; $(touch x)",
+            "on": True,
+            "off": False,
+            "betas": [0.9, 0.99],
+            "batch": 32,
+            "lr": 1e-5,
+        }
+        write("template.json", '{"text": "${text}", "lr": ${lr}}')
+        arguments = "${text} --t=${text} -o a.b=${lr} ${on:+--on} ${off:+--off} "
+        arguments += "${betas} ${256 / batch} $$5 config=${config}"
+        best = command(arguments, params=params, config="template.json", env={"RATE": "${lr}"}).run().best
+        assert seen(best)["arguments"][:-1] == [
+            params["text"],
+            f"--t={params['text']}",
+            "-o",
+            "a.b=1e-5",
+            "--on",
+            "0.9",
+            "0.99",
+            "8",
+            "$5",
+        ]
+        assert (seen(best)["rate"], best.score) == ("1e-5", 0.1)
+        assert '{"text": "a b; $(touch x)", "lr": 1.0e-05}' in best.log().read_text()
+        assert not Path("x").exists()
+
+    def test_faults_are_retried_from_the_scripts_own_checkpoint(self):
+        keys = {"space": {"fault": ["once", "torn", "port"]}, "resume": "from=${checkpoint}", "prune": "none"}
+        results = command("fault=${fault}", **keys).run()
+        resumed = {
+            trial.params["fault"]: (trial.score, seen(trial)["arguments"][-1][-12:])
+            for trial in results.trials
+        }
+        assert resumed == {
+            "once": (0.1, "checkpoint-5"),
+            "torn": (0.1, "checkpoint-4"),
+            "port": (0.1, "checkpoint-1"),
+        }
+        client, _, children = mlflow_runs(results)
+        assert [len(client.get_metric_history(run.info.run_id, "loss")) for run in children.values()] == [
+            10
+        ] * 3
+
+    def test_a_port_that_was_taken_costs_no_retry(self):
+        assert command("fault=port", limits={"retries": 0}).run().best
+
+    def test_secrets_reach_neither_mlflow_nor_the_report(self, monkeypatch):
+        monkeypatch.setenv("HF_TOKEN", "hf_abcdef")
+        keys = {
+            "env": {"MY_TOKEN": "hunter22"},
+            "space": {"fault": ["none", "leak"]},
+            "limits": {"retries": 0},
+        }
+        results = command(
+            "fault=${fault} ${env.HF_TOKEN} ${url}", params={"url": "https://me:sesame@a.example/x"}, **keys
+        ).run()
+        assert seen(results.best)["arguments"][1:] == ["hf_abcdef", "https://me:sesame@a.example/x"]
+        assert "RuntimeError: ***" in results.trials[1].error
+        (results.best.dir / "output/seen.json").unlink()
+        (results.trials[1].dir / "output/seen.json").unlink()
+        assert holders_of("hf_abcdef", results.dir) + holders_of("sesame", results.dir) == []
+        assert {file.name for file in holders_of("hunter22", results.dir)} == {
+            "rank-0.log"
+        }  # the script printed it
+        assert not holders_of("hunter22", results.dir / "mlflow")
+        assert "hunter22" not in render_report(results)

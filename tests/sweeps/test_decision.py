@@ -1,0 +1,158 @@
+"""Confirming a winner, and exporting it."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from sweeps import Sweep
+from sweeps.curve import Objective
+from sweeps.decision.export import export, register
+from sweeps.results.comparison import compare_scores
+from tests.simulation import Simulation, Watcher
+from tests.support import LOSS, read_rows, refusal, write
+
+HIGH = Objective("score", "max")
+
+
+def simulated(means, generator):
+    seeds = [generator.gauss(0, 1) for _ in range(5)]
+    scores = {
+        name: {n: mean + seed + generator.gauss(0, 1) for n, seed in enumerate(seeds)}
+        for name, mean in means.items()
+    }
+    return compare_scores(scores, HIGH)
+
+
+def test_the_intervals_cover_and_a_tie_is_seldom_called_a_win():
+    generator = random.Random(0)
+    ties = [simulated({"a": 0, "b": 0, "c": 0}, generator) for _ in range(2000)]
+    covered = [
+        low <= 0 <= high
+        for verdict in ties
+        for low, high in (one["interval"] for one in verdict["finalists"])
+    ]
+    leads = [
+        all(one["behind_interval"][0] <= 0 <= one["behind_interval"][1] for one in verdict["finalists"][1:])
+        for verdict in ties
+    ]
+    print(
+        sum(covered) / len(covered), sum(leads) / len(leads), sum(bool(verdict["winner"]) for verdict in ties)
+    )
+    assert 0.94 < sum(covered) / len(covered) < 0.96
+    assert sum(leads) / len(leads) > 0.94
+    assert sum(bool(verdict["winner"]) for verdict in ties) < 0.05 * 2000
+    assert sum(simulated({"a": 5, "b": 0, "c": 0}, generator)["winner"] == "a" for _ in range(200)) > 180
+
+
+def test_seeds_on_an_axis_are_replicates_and_the_best_mean_wins():
+    table = {1: [0, 9, 9], 2: [3, 4, 3.5], 3: [7, 8, 7.5]}
+    sweep = Sweep(trainable=print, objective=LOSS, space={"x": [1, 2, 3], "seed": [0, 1, 2]})
+    results = Simulation(sweep, loss=lambda params, step: table[params["x"]][params["seed"]]).run()
+    assert (results.best.params, {trial.state for trial in results.trials}) == (
+        {"x": 2, "seed": 0},
+        {"completed"},
+    )
+
+
+@pytest.mark.usefixtures("ray_cluster")
+class TestRuns:
+    def test_a_lucky_winner_is_found_out_on_fresh_seeds(self):
+        def train(trial):
+            x, seed = trial.params["x"], trial.params["seed"]
+            trial.report(
+                {"loss": -9 if (x, seed) == (2, 0) else x + random.Random(f"{x} {seed}").random() / 10}
+            )
+
+        sweep = Sweep(trainable=train, objective=LOSS, params={"seed": 0}, space={"x": [1, 2, 3, 4]})
+        assert sweep.run().best.params["x"] == 2
+        verdict = sweep.confirm(top=3, seeds=4)
+        assert (verdict["winner"], 0 in verdict["seeds"]) == ("x=1", False)
+        assert [(one["name"], len(one["scores"])) for one in verdict["finalists"]] == [
+            ("x=1", 4),
+            ("x=2", 4),
+            ("x=3", 4),
+        ]
+
+    @pytest.mark.parametrize(
+        ("backend", "parallel", "at"),
+        [
+            ("deepspeed", {"tensor": 2}, "last"),
+            pytest.param("megatron", {"tensor": 2, "pipeline": 2}, "last", marks=pytest.mark.heavy),
+            pytest.param("deepspeed", {"data": 2, "zero": 3}, "best", marks=pytest.mark.heavy),
+        ],
+    )
+    def test_plain_transformers_reproduces_the_score_of_the_exported_model(self, backend, parallel, at):
+        import torch
+        from mlflow import MlflowClient
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+        params = {
+            "model": {"layers": 2, "hidden": 32, "heads": 2},
+            "data": "generated",
+            "steps": 12,
+            "lr": 3e-3,
+        }
+        objective = {"metric": "eval_loss", "mode": "min", "at": at}
+        keys = {"backend": backend, "parallel": parallel, "objective": objective, "params": params}
+        results, watcher = Sweep(trainable="pair_classification", **keys).run(), Watcher()
+        assert export(results, results.best, Path("model"), watcher) == []
+        assert any("trained again" in note for note in watcher.notes) == (at == "best")
+
+        rows = read_rows(results.dir / "cache/generated/dev.json")
+        model, tokenizer = (
+            AutoModelForSequenceClassification.from_pretrained("model"),
+            AutoTokenizer.from_pretrained("model"),
+        )
+        inputs = tokenizer(
+            *([row[key] for row in rows] for key in ("sentence1", "sentence2")),
+            padding=True,
+            return_tensors="pt",
+        )
+        loss = model(
+            **inputs, labels=torch.tensor([model.config.label2id[row["label"]] for row in rows])
+        ).loss
+        assert loss.item() == pytest.approx(results.best.score, abs=1e-5)
+        assert read_rows("model/generated_predict.json") == read_rows(
+            results.best.dir / "generated_predict.json"
+        )
+        assert Sweep.from_file("model/sweep.yaml").plan()["trials"][0]["id"] == results.best.id
+        assert "exists already" in refusal(export, results, results.best, Path("model"), watcher)
+
+        assert register(results, results.best, Path("model"), "pairs") == "1"
+        version = MlflowClient(results.tracking_uri, results.tracking_uri).get_model_version("pairs", "1")
+        assert version.run_id == results.best.mlflow_run_id
+
+    def test_trials_that_branch_from_a_common_start_equal_separate_runs(self):
+        params = {"model": {"layers": 1, "hidden": 32, "heads": 2}, "data": "generated", "lr": 3e-3}
+        keys = {
+            "params": params | {"schedule": "wsd", "warmup_steps": 3},
+            "space": {"steps": [50, 13, 27]},
+            "prune": "none",
+        }
+
+        def run(name, at):
+            objective = {"metric": "eval_loss", "mode": "min", "at": at}
+            results = Sweep(name=name, trainable="pair_classification", objective=objective, **keys).run()
+            ends = {
+                trial.id: read_rows(trial.dir / "metrics.jsonl")[-1]["metrics"] for trial in results.trials
+            }
+            values = {
+                key: [end[name] for name in ("loss", "grad_norm", "eval_loss", "auc")]
+                for key, end in ends.items()
+            }
+            return values, sum(
+                "step 1/" in trial.log().read_text()
+                or "step 3/" in trial.log().read_text()
+                or "step 2/" in trial.log().read_text()
+                for trial in results.trials
+            )
+
+        (branched, trunks), (separate, runs) = run("branched", "last"), run("separate", "best")
+        assert (branched, trunks, runs) == (separate, 1, 3)
+
+
+def test_a_command_that_takes_no_seed_cannot_be_confirmed():
+    write("train.py", "")
+    Simulation(Sweep(command="train.py ${x}", objective=LOSS, space={"x": [1, 2]}), "s").run()
+    assert "takes no seed" in refusal(Sweep().confirm, "s")

@@ -1,0 +1,61 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from sweeps import Results, Sweep
+from sweeps.file.reading import read_file
+from sweeps.file.settings import read_settings
+from tests.support import ROOT, SWEEP, isolated, write
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def run(*command):
+    env = os.environ | {"PATH": f"{Path(SWEEP).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(isolated(*command), env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_sweep_files_have_known_keys(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        file = page.parent / target if target else page
+        headings = re.findall(r"(?m)^#+ (.*)", file.read_text()) if anchor else []
+        assert file.exists()
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
+        ]
+    for text in blocks(page, "yaml"):
+        problems = read_settings(read_file(write("s.yaml", text), "s.yaml"))[1]
+        assert [problem for problem in problems if problem.key != ("objective",)] == []
+
+
+def test_from_a_shell_loop_to_a_sweep():
+    shutil.copytree(ROOT / "examples/shell_loop", ".", dirs_exist_ok=True)
+    page = "docs/existing-scripts.md"
+    assert "The format is plain" in run("sh", "-ec", blocks(page, "sh")[0])
+    results = Results.load("runs/loop")
+    assert results.best.params == {"lr": 0.1, "steps": 20}
+    shown = Sweep.from_file(write("shown.yaml", blocks(page, "yaml")[0])).plan()
+    assert {trial["id"] for trial in shown["trials"]} == {trial.id for trial in results.trials}
+
+
+@pytest.mark.heavy
+def test_the_python_examples():
+    assert run(sys.executable, write("api.py", blocks("docs/python.md", "python")[0])) == "{'lr': 0.01}\n"
+    assert run(sys.executable, ROOT / "examples/own_deepspeed_loop.py") == "{'lr': 0.03}\n"
+    run(sys.executable, ROOT / "examples/custom_search.py")
+    custom = Results.load("runs/custom")
+    assert (len(custom.trials), custom.best.score < 1e-6) == (20, True)

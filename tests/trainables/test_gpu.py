@@ -1,0 +1,111 @@
+"""One rank on a real GPU. These need neither Ray nor a network, and skip where there is no GPU."""
+
+from pathlib import Path
+
+import pytest
+
+from search_spaces.layouts import Layout
+from sweeps import Sweep
+from sweeps.curve import Objective
+from sweeps.gangs.messages import Ended, Entry, Order
+from sweeps.hardware import Hardware
+from sweeps.scheduling.survey import local_gpus
+from sweeps.task import Target
+from tests.support import LOSS, Gang, processes_in, write
+from trainables import TASKS
+
+pytestmark = [pytest.mark.heavy, pytest.mark.skipif(not local_gpus(), reason="needs a GPU")]
+
+MODELS = {"pair_classification": "bert", "causal_lm": "llama"}
+
+
+def run(gang, task, backend, params, device="gpu", **options):
+    target = Target(backend, Layout(), device)
+    inputs = TASKS[task].prepare(TASKS[task].params(**params), target, Path("cache").absolute()).inputs
+    return gang.run(params, Layout(), inputs, **options)
+
+
+@pytest.mark.parametrize("backend", ["deepspeed", "megatron"])
+@pytest.mark.parametrize("task", MODELS)
+def test_each_precision_follows_a_cpu_rank_and_resumes(task, backend):
+    model = {"family": MODELS[task], "layers": 2, "hidden": 64, "heads": 4}
+    params = {
+        "model": model,
+        "data": "generated",
+        "steps": 20,
+        "lr": 1e-3,
+        "log_interval": 1,
+        "dropout": 0,
+        "max_length": 32,
+    }
+    with Gang(Entry(task=task), 1, ".") as gang:
+        reference = run(gang, task, backend, params, "cpu", dir=Path("cpu").absolute()).series("loss")
+    env = TASKS[task].environment(Target(backend, Layout(), "gpu"))
+    with Gang(Entry(task=task), 1, ".", "gpu", env=env) as gang:
+        for precision, tolerance in (("fp32", 1e-3), ("bf16", 5e-2), ("fp16", 5e-2)):
+            whole = run(gang, task, backend, params | {"precision": precision})
+            assert whole.ended == Ended(), whole.ended.error
+            steps = 1 if precision == "fp16" else 20  # fp16 may skip steps while its loss scale settles
+            print(
+                task,
+                backend,
+                precision,
+                max(abs(a - b) for a, b in zip(whole.series("loss"), reference, strict=False)),
+                len(whole.series("loss")),
+            )
+            assert whole.series("loss")[:steps] == pytest.approx(reference[:steps], rel=tolerance)
+
+            dropping = params | {"precision": precision, "dropout": 0.1}
+            whole = run(gang, task, backend, dropping)
+            first = run(gang, task, backend, dropping, orders=[Order.CONTINUE] * 5 + [Order.PAUSE])
+            step = first.events[-2].step
+            rest = run(
+                gang,
+                task,
+                backend,
+                dropping,
+                dir=first.dir,
+                curve=first.curve_at_checkpoint(step, Objective("loss", "min")),
+            )
+            assert rest.ended == Ended(), rest.ended.error
+            assert first.series("loss") + rest.series("loss") == pytest.approx(whole.series("loss"), rel=1e-3)
+
+
+def test_running_out_of_memory_is_recognised_and_a_smaller_micro_batch_fits():
+    model = {"family": "llama", "layers": 16, "hidden": 1024, "heads": 8}
+    params = {
+        "model": model,
+        "data": "corpus.txt",
+        "steps": 1,
+        "max_length": 2048,
+        "batch_size": 256,
+        "eval_examples": 2,
+    }
+    params["data"] = str(write("corpus.txt", "a line of text that says little\n" * 40_000).absolute())
+    with Gang(Entry(task="causal_lm"), 1, ".", "gpu") as gang:
+        assert run(gang, "causal_lm", "deepspeed", params).ended.fault == "memory"
+        fitted = params | {"micro_batch_size": 16}
+        outcome = run(gang, "causal_lm", "deepspeed", fitted)
+    assert outcome.ended == Ended(), outcome.ended.error
+    estimate = TASKS["causal_lm"].memory(
+        TASKS["causal_lm"].params(**fitted), Target("deepspeed", Layout(), "gpu")
+    )
+    print("peak MiB", outcome.series("peak_memory_mb"), "estimate", sum(estimate.values()) / 2**20)
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "deepspeed"])
+def test_a_launcher_gives_its_worker_the_gangs_gpu(launcher, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    script = """
+        import torch
+        torch.distributed.init_process_group("nccl")
+        torch.distributed.all_reduce(total := torch.ones(1, device="cuda"))
+        print("step 1/1 loss", total.item(), "gpus", torch.cuda.device_count())
+        torch.distributed.destroy_process_group()
+    """
+    sweep = Sweep(command=str(write("train.py", script)), launcher=launcher, objective=LOSS)
+    with Gang(
+        sweep._plan(Hardware(({"CPU": 1, "GPU": 1},)), None, True).trainable.entry(), 1, ".", "gpu"
+    ) as gang:
+        outcome = gang.run()
+    assert (outcome.ended, outcome.series("gpus"), processes_in(".")) == (Ended(), [1], [])
