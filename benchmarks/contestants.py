@@ -1,0 +1,102 @@
+"""Runs the `demo` grid one way for one seed, in a process of its own, and times it."""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from search_spaces.identity import point_name
+from sweeps import Results, Sweep
+from sweeps.own_packages import ROOT
+from sweeps.scheduling import cluster
+
+from .baselines.job import ENVIRONMENT
+
+BASELINES = ("shell_loop", "ray_train", "optuna_torchrun")
+
+
+def _seeded(seed: int) -> list[str]:
+    return [f"params.seed={1234 + seed}", f"search.seed={seed}"]
+
+
+def write_jobs(folder: Path, seed: int, options: Sequence[str] = (), profile: str = "demo") -> dict[str, str]:
+    """Tokenises, and writes a file for each point. Returns the points' names by job."""
+    sweep = Sweep.from_file("afqmc.yaml", profile, [*_seeded(seed), *options])
+    plan = sweep._plan(cluster.find_hardware(), None, to_run=True)
+    for number, trial in enumerate(plan.trials):
+        prepared = plan.prepare(trial, folder / "cache")
+        job = {
+            "id": trial.id,
+            "task": plan.settings.trainable,
+            "params": trial.params,
+            "inputs": prepared.inputs,
+            "layout": dataclasses.asdict(trial.layout),
+            "ranks": trial.ranks,
+            "objective": vars(plan.objective),
+            "seed": seed,
+            "dir": str(folder / trial.id),
+        }
+        (folder / f"job-{number:02}.json").write_text(json.dumps(job))
+    return {f"job-{number:02}": point_name(trial.point) for number, trial in enumerate(plan.trials)}
+
+
+def timed(command: Sequence[str], folder: Path, env: dict[str, str] | None = None) -> float:
+    """The seconds that the command takes. Its output goes to `output.log`, and is shown if it fails."""
+    log = folder / "output.log"
+    env = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+    with log.open("wb") as file:
+        began = time.perf_counter()
+        status = subprocess.run(command, cwd=folder, env=env, stdout=file, stderr=file).returncode
+    if status:
+        sys.exit(f"{' '.join(command)} exited with {status}:\n{log.read_text()[-4000:]}")
+    return time.perf_counter() - began
+
+
+def run_baseline(name: str, seed: int, options: Sequence[str] = ()) -> dict[str, Any]:
+    """Its tokenising is not timed, though ours is."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        names = write_jobs(folder, seed, options)
+        seconds = timed([sys.executable, "-m", f"benchmarks.baselines.{name}", scratch], folder, ENVIRONMENT)
+        outcome = json.loads((folder / "outcome.json").read_bytes())
+    scores = {names[job]: score for job, score in outcome["scores"].items()}
+    return outcome | {"seconds": seconds, "scores": scores}
+
+
+def run_ours(
+    seed: int, options: Sequence[str], profile: str = "demo", is_cold: bool = False
+) -> dict[str, Any]:
+    """The whole command is timed, from the start of Python to the last write to MLflow."""
+    settings = [word for option in (*_seeded(seed), *options) for word in ("--set", option)]
+    program = ["-m", "benchmarks.cold_gangs"] if is_cold else ["-c", "from sweeps.cli import main; main()"]
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [
+            sys.executable,
+            *program,
+            "run",
+            "afqmc.yaml",
+            "--profile",
+            profile,
+            "--dir",
+            "out",
+            *settings,
+        ]
+        seconds = timed(command, Path(scratch))
+        results = Results.load(Path(scratch, "out"))
+        starts = (results.dir / "driver.log").read_text().count("is_warm=False")
+    return {
+        "seconds": seconds,
+        "rank_seconds": sum(trial.seconds * trial._ranks for trial in results.trials),
+        "scores": {trial.name: trial.score for trial in results.trials if trial.state == "completed"},
+        "gang_starts": starts,
+        "trials": [
+            [trial.name, trial.outcome, trial.score, trial.metrics.get("accuracy")]
+            for trial in results.trials
+        ],
+    }
