@@ -28,7 +28,7 @@ test-all: setup .venvs/installed
 	command -v chromium && ls /usr/lib/postgresql/*/bin/initdb || \
 	  { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium postgresql iproute2; }
 	$(PYTHON) -m venv .venvs/paddle && .venvs/paddle/bin/pip install --quiet paddlepaddle==3.3.1 setuptools
-	$(PYTHON) -m venv .venvs/mindspore && .venvs/mindspore/bin/pip install --quiet mindspore==2.10.0
+	$(PYTHON) -m venv .venvs/mindspore && .venvs/mindspore/bin/pip install --quiet mindspore==2.10.0 'numpy<2'
 	touch $@
 
 chaos: setup

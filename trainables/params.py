@@ -127,7 +127,7 @@ class TrainingParams(Section):
     log_interval: Count = 10
     """Steps between reports of the training metrics."""
     eval_interval: Count | None = None
-    """Steps between evaluations, on top of those at each tenth of the schedule."""
+    """Steps between evaluations, on top of those at the rungs."""
 
     def pass_size(self, layout: Layout) -> int:
         """The most examples in one training pass. By default a pipeline gets a pass for each stage."""

@@ -1,5 +1,6 @@
 """The `sweep` command: a thin layer over the Python API. Commands import what they need when they run."""
 
+import gc
 import io
 import sys
 
@@ -9,6 +10,7 @@ from ..own_packages import import_own
 
 def main() -> None:
     """Exit status: 0 done; 1 no trial completed, or a case failed; 2 bad usage or input; 130 interrupted."""
+    gc.set_threshold(100_000)  # at the default of 700, much of each large import goes to the collector
     for package in ("search_spaces", "dashboards"):  # ours, even with a user's namesakes on PYTHONPATH
         import_own(package, package)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not crash an ASCII terminal

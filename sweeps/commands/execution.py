@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..folder import TrialFolder
+from ..gangs.environment import VISIBLE_DEVICES
 from ..gangs.messages import Assignment
 from ..gangs.processes import Processes
 from ..logs.following import Follower, Source
@@ -68,7 +69,10 @@ class Execution:
         python = job.interpreter(launch, values)
         resume = job.resume if number == job.main and assignment.restore else []
         program, arguments = program_of(filled_words([*launch.words, *resume], values), python)
+        # Paddle's launcher takes an empty list of devices for one device, so only the workers get it.
+        hidden = {name: env.pop(name) for name in VISIBLE_DEVICES.values() if env.get(name) == ""}
         brief = {
+            "env": hidden,
             "program": program,
             "arguments": arguments,
             "logs": {rank: str(log) for rank, log in logs.items()},

@@ -23,6 +23,7 @@ def _leave(path: Path, facts: object) -> None:
 def main() -> int:
     brief_file = Path(os.environ.pop("SWEEP_BRIEF"))
     brief = json.loads(brief_file.read_text())
+    os.environ.update(brief["env"])
     rank = os.environ.get(brief["rank_variable"])
     if rank is None or os.environ.get("MS_ROLE") == "MS_SCHED":
         name, log = "scheduler", brief["launcher_log"]

@@ -11,9 +11,14 @@ from ..redaction import Redactor
 _LOGGERS = ("sweeps", "ray", "mlflow", "alembic", "urllib3", "py.warnings")
 
 
-class _Redacting(logging.Formatter):
+_FORMATTER = logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s")
+
+
+class _RedactingHandler(logging.FileHandler):
+    """Not a formatter, since Ray replaces those of its logger's handlers."""
+
     def format(self, record: logging.LogRecord) -> str:
-        return Redactor()(super().format(record))
+        return Redactor()(_FORMATTER.format(record))
 
 
 @contextlib.contextmanager
@@ -21,8 +26,7 @@ def logging_to(path: Path) -> Iterator[None]:
     """Sends our log and the libraries' to a file, in place of the terminal."""
     import ray  # noqa: F401 - it sets up its logger at import
 
-    handler = logging.FileHandler(path, encoding="utf-8")
-    handler.setFormatter(_Redacting("%(asctime)s %(name)s %(levelname)s %(message)s"))
+    handler = _RedactingHandler(path, encoding="utf-8")
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     before = [(logger.handlers, logger.propagate, logger.level) for logger in loggers]
     for logger in loggers:

@@ -125,16 +125,20 @@ def run_plan(
         Interrupts() as interrupts,
         opened(plan, folder, observer, on_change, retry_failed, is_mirrored) as run,
         logging_to(folder.driver_log),
+        contextlib.ExitStack() as closing,
     ):
+        for mirror in run.mirrors:  # they finish while Ray shuts down
+            closing.callback(mirror.wait, run.conductor.budget.deadline)
         try:
             if not run.conductor.is_done:
                 set_up(plan, folder.setup_log)
+                closing.enter_context(cluster.running(plan.hardware))
                 _schedule(run, interrupts)
         finally:
             run.conductor.abandon()
             results = Results.load(folder.shown)
             for mirror in run.mirrors:
-                mirror.close(results, lambda: observer.page(results), run.conductor.budget.deadline)
+                mirror.wind_up(results, lambda: observer.page(results))
     if interrupts.count or run.conductor.is_interrupted:
         raise KeyboardInterrupt
     if run.conductor.refusal:
@@ -143,15 +147,14 @@ def run_plan(
 
 
 def _schedule(run: Run, interrupts: Interrupts) -> None:
-    with cluster.running(run.conductor.plan.hardware):
-        from ..scheduling.tickets import run_work
+    from ..scheduling.tickets import run_work
 
-        interrupts.install(None)
-        for mirror in run.mirrors:
-            mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
-        run.ready()
-        interrupts.install(run.conductor.interrupt)
-        run_work(run.conductor)
+    interrupts.install(None)
+    for mirror in run.mirrors:
+        mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
+    run.ready()
+    interrupts.install(run.conductor.interrupt)
+    run_work(run.conductor)
 
 
 @contextlib.contextmanager

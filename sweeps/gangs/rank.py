@@ -25,6 +25,10 @@ from ..trial import Save, Trial, TrialEnded
 from .messages import Ended, Entry, Reply, Reported, Saved, Start
 from .torch_internals import WarmProcessGroup
 
+_USUAL_THRESHOLDS = gc.get_threshold()
+_OBJECTS_WHILE_STARTING = 1_000_000
+"""Until the first report, most new objects belong to imports, and looking for garbage among them is slow."""
+
 _Function = Callable[[Trial, dict[str, Any]], object]
 
 
@@ -32,6 +36,7 @@ def serve() -> None:
     address = json.loads(sys.argv[2])
     key = bytes.fromhex(os.environ.pop("SWEEP_GANG_KEY"))
     del sys.argv[1:]
+    gc.set_threshold(_OBJECTS_WHILE_STARTING)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     leader = Client(address if isinstance(address, str) else tuple(address), authkey=key)
@@ -100,8 +105,11 @@ class _Rank:
             if not stream.closed:
                 stream.flush()
         self._leader.send(ended)
+        is_first_with_these_modules = len(sys.modules) > self._modules
+        if is_first_with_these_modules:
+            gc.unfreeze()
         gc.collect()
-        if len(sys.modules) > self._modules:  # keeps the next collections from walking what was imported
+        if is_first_with_these_modules:  # keeps the next collections from walking what was imported
             self._modules = len(sys.modules)
             gc.freeze()
 
@@ -119,6 +127,9 @@ class _Rank:
             sys.modules["torch"].manual_seed(seed)
 
     def _deliver(self, report: Report, save: Save | None) -> None:
+        if gc.get_threshold()[0] == _OBJECTS_WHILE_STARTING:
+            gc.freeze()
+            gc.set_threshold(*_USUAL_THRESHOLDS)
         if not self._stopped:  # a function that swallows the exception gets it again at each report
             self._leader.send(Reported(report, can_save=save is not None))
             reply: Reply = self._receive()

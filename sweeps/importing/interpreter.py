@@ -16,7 +16,8 @@ from .shell import Piece, Scope, Shell, Word, plain, quoted, text_of
 from .syntax import parse
 from .variables import Variables
 
-_SILENT = ("echo", "printf", "set", "true", ":", "wait", "sleep", "date", "pwd", "shopt")
+_SILENT = ("echo", "printf", "true", ":", "wait", "sleep", "date", "pwd", "shopt")
+_NOT_WORDS = ("variable_assignment", "file_redirect", "herestring_redirect")
 _MAX_DEPTH = 20
 _MAX_STEPS = 20 * MAX_TRIALS
 
@@ -124,6 +125,7 @@ class Interpreter:
 
         def otherwise() -> None:
             if later:
+                self._shell.line = later[0].start_point.row + 1
                 self._if(later[0].children, later[1:])
 
         if status is None:
@@ -177,7 +179,7 @@ class Interpreter:
         try:
             for name, word in turns:
                 text = text_of(word)
-                axis = "task" if name == "SLURM_ARRAY_TASK_ID" else name
+                axis = self._shell.axis(name)
                 self._loops = outer | {axis: repr(word) if text is None else text}
                 is_axis = text is not None and re.fullmatch(r"\S+", text)
                 self._shell.set(
@@ -244,11 +246,9 @@ class Interpreter:
         own = {
             source(one.children[0]): one for one in node.named_children if one.type == "variable_assignment"
         }
-        parts = [
-            one for one in node.named_children if one.type not in ("variable_assignment", "file_redirect")
-        ]
+        parts = [one for one in node.named_children if one.type not in _NOT_WORDS]
         name = source(parts[0]) if parts else ""
-        if name in _SILENT:
+        if name in _SILENT or (name == "set" and " -- " not in text):
             return True
         if re.fullmatch(r"[\w.-]+", name) and not (
             self._acts(name) or is_job([name, *map(source, parts[1:])])
@@ -273,6 +273,10 @@ class Interpreter:
             return self._evaluate(words[1:] if texts[0] == "eval" else words[2:3])
         if texts[0] in ("break", "continue", "return", "exit"):
             raise Leave(texts[0])
+        if texts[0] == "read":
+            fed = next((one for one in node.named_children if one.type == "herestring_redirect"), None)
+            line = text_of(self._expander.word(fed.named_children[-1])) if fed else None
+            return self._variables.read(texts[1:], line, text_of(env["IFS"][1]) if "IFS" in env else None)
         if self._variables.run_builtin(texts[0], words[1:]):
             return True
         if self.takes_calls and is_job(texts):

@@ -120,6 +120,13 @@ class Shell:
         self.params[name] = UNKNOWN if default is None else scalar(default)
         return Piece(default, name)
 
+    def axis(self, variable: str) -> str:
+        """The name of a loop's axis, which no parameter may have too."""
+        name = "task" if variable == "SLURM_ARRAY_TASK_ID" else variable
+        while name in GIVEN or self._origins.setdefault(name, self) is not self:
+            name += "_each"
+        return name
+
     def unknown(self, source: str, why: str = "cannot know", name: str | None = None) -> Piece:
         self.remark(f"{why} {quoted(source)}")
         return self.parameter(self.assigning or name or f"value_at_line_{self.line}", source, None)

@@ -16,7 +16,7 @@ PLACEHOLDER = re.compile(
 
 
 class Variables:
-    BUILTINS = ("cd", "let", "shift", "read")
+    BUILTINS = ("cd", "let", "shift", "set", "read")
 
     def __init__(self, shell: Shell, expander: Expander) -> None:
         self._shell, self._expander = shell, expander
@@ -74,11 +74,23 @@ class Variables:
             shell.scope.arguments = shell.scope.arguments[
                 int(texts[0]) if texts and texts[0].isdecimal() else 1 :
             ]
-        elif name == "read":
-            for variable in (text for text in texts if text.isidentifier()):
-                shell.set(variable, (shell.unknown(f"read {variable}", name=variable),))
-            return False
+        elif name == "set":
+            shell.scope.arguments = arguments[texts.index("--") + 1 :]
         return name in self.BUILTINS
+
+    def read(self, arguments: list[str], line: str | None, separators: str | None) -> bool | None:
+        """`line` is that of a `<<<`, if there is one."""
+        shell, names = self._shell, [text for text in arguments if text.isidentifier()]
+        pattern = f"[{re.escape(separators)}]" if separators else r"\s+"
+        is_array = any(re.fullmatch(r"-\w*a\w*", text) for text in arguments)
+        fields = re.split(pattern, (line or "").strip(), maxsplit=0 if is_array else len(names) - 1 or -1)
+        for place, name in enumerate(names):
+            if line is None:
+                shell.set(name, (shell.unknown(f"read {name}", name=name),))
+            else:
+                own = fields if is_array else [*fields[place:], ""][:1]
+                shell.scope.variables[name] = {str(key): plain(field) for key, field in enumerate(own)}
+        return None if line is None else True
 
     @contextlib.contextmanager
     def locals(self) -> Iterator[None]:

@@ -105,6 +105,7 @@ def running(hardware: Hardware) -> Iterator[None]:
         private = {
             "HOME": home,
             MARK: home,
+            "SPT_NOENV": "1",  # or Ray's processes write their titles over the mark
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

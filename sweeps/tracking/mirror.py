@@ -60,11 +60,14 @@ class Mirror:
         with self._lock:
             self._changed[trial.definition.id] = snapshot
 
-    def close(self, results: Results, page: Page, deadline: float) -> None:
-        """Writes what is left, for as long as that moves on."""
+    def wind_up(self, results: Results, page: Page) -> None:
+        """Has the thread write what is left, and end."""
         self._last, self._wrote_at = (results, page), time.monotonic()
         self._closing.set()
         self.start()
+
+    def wait(self, deadline: float) -> None:
+        """For as long as the writing moves on."""
         while self._thread.is_alive() and time.monotonic() < min(
             deadline - 1, self._wrote_at + self._patience
         ):

@@ -165,12 +165,14 @@ class MlflowWriter:
             child.attempt, child.offset = status.attempts, 0
         reports, offset = self._folder.trial(trial.definition.id).read_reports(child.offset)
         if status.is_final:
+            # The same each time it is written, so that MLflow keeps one; later when it is scored again.
+            stamp = (status.spans[-1][2] if status.spans else 0) + trial.number / 1000
             score = (
                 {"sweep/score": status.score}
                 if status.state == "completed" and status.score is not None
                 else {}
             )
-            reports.append(Report(0, None, {"sweep/progress": status.progress, **score}, time=time.time()))
+            reports.append(Report(0, None, {"sweep/progress": status.progress, **score}, time=stamp))
         points = []
         for report in reports:
             for name, value in zip(map(mlflow_name, report.metrics), report.metrics.values(), strict=True):

@@ -92,6 +92,13 @@ def test_a_loop_becomes_a_grid_and_nothing_is_run():
         ('for c in "1 a" "2 b"; do nohup python train.py $c > log & done; wait', ["1 a", "2 b"]),
         ("for m in a/b c/d; do python train.py ${m##*/} ${m//\\//_}; done", ["b a_b", "d c_d"]),
         ("A=(-a); for n in 1 2; do A+=(-n $n); done; python train.py \"${A[@]}\" '$x'", ["-a -n 1 -n 2 $x"]),
+        (
+            "for a in 1 2; do b=x; o=d/$a-$b-$a; python train.py $o $b.$a/$b-c; done",
+            ["d/1-x-1 x.1/x-c", "d/2-x-2 x.2/x-c"],
+        ),
+        ('for c in 1:a 2:b; do IFS=: read -r n s <<< "$c"; python train.py $n $s; done', ["1 a", "2 b"]),
+        ('for c in "1 a" "2 b"; do set -- $c; python train.py $2 $1; done', ["a 1", "b 2"]),
+        ("N=${N:-7}; for n in 1 2; do python train.py $n $N; done", ["1 7", "2 7"]),
         ("python train.py --lr ${LR:-0.5} $(dirname a/b)\r\n", ["--lr 0.5 a"]),
     ],
 )

@@ -1,9 +1,6 @@
-import os
-
 import paddle
 from common import arguments, train
 
-os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
 paddle.distributed.init_parallel_env()
 weight = paddle.create_parameter([1], "float32", default_initializer=paddle.nn.initializer.Constant(0))
 optimizer = paddle.optimizer.SGD(arguments.lr, [weight])
