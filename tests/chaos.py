@@ -81,16 +81,14 @@ def victims(driver, kind):
 class Disturbed:
     def __init__(self, folder, generator):
         self.folder, self.random, self.kills = folder, generator, Counter()
+        self.output = folder / "output.log"
         self.finished_at = {}
         """For each trial that was seen finished, how often it had been started by then."""
 
     def start(self):
-        self.driver = subprocess.Popen(
-            isolated(SWEEP, "run", "s.yaml"),
-            cwd=self.folder,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+        with self.output.open("w") as output:
+            command = isolated(SWEEP, "run", "s.yaml")
+            self.driver = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
 
     def starts(self):
         return Counter(file.read_text().split()) if (file := self.folder / "starts").exists() else Counter()
@@ -135,8 +133,8 @@ def chaos(name, kinds, trials, generator, root):
     run = Disturbed(root / "disturbed", generator)
     run.start()
     try:
-        assert all(run.kill(kind) for kind in generator.sample(kinds, len(kinds))), "the sweep was too short"
-        assert run.driver.wait() == 0
+        assert all(run.kill(kind) for kind in generator.sample(kinds, len(kinds))), run.output.read_text()
+        assert run.driver.wait() == 0, run.output.read_text()
     finally:
         run.driver.kill()
     wait_until(lambda: not processes_in(root), seconds=30)
@@ -164,7 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     seeded = random.Random(parser.parse_args().seed)
     with tempfile.TemporaryDirectory() as scratch:
-        chaos("function", ["driver"] * 12 + ["rank"] * 20, 24, seeded, Path(scratch, "function"))
+        chaos("function", ["driver"] * 12 + ["rank"] * 20, 40, seeded, Path(scratch, "function"))
         chaos(
-            "command", ["driver"] * 4 + ["rank"] * 7 + ["launcher"] * 7, 7, seeded, Path(scratch, "command")
+            "command", ["driver"] * 4 + ["rank"] * 7 + ["launcher"] * 7, 8, seeded, Path(scratch, "command")
         )

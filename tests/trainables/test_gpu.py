@@ -42,18 +42,10 @@ def test_each_precision_follows_a_cpu_rank_and_resumes(task, backend):
         reference = run(gang, task, backend, params, "cpu", dir=Path("cpu").absolute()).series("loss")
     env = TASKS[task].environment(Target(backend, Layout(), "gpu"))
     with Gang(Entry(task=task), 1, ".", "gpu", env=env) as gang:
-        for precision, tolerance in (("fp32", 1e-3), ("bf16", 5e-2), ("fp16", 5e-2)):
+        for precision, tolerance in (("fp32", 1e-5), ("bf16", 1e-2), ("fp16", 2e-3)):
             whole = run(gang, task, backend, params | {"precision": precision})
             assert whole.ended == Ended(), whole.ended.error
-            steps = 1 if precision == "fp16" else 20  # fp16 may skip steps while its loss scale settles
-            print(
-                task,
-                backend,
-                precision,
-                max(abs(a - b) for a, b in zip(whole.series("loss"), reference, strict=False)),
-                len(whole.series("loss")),
-            )
-            assert whole.series("loss")[:steps] == pytest.approx(reference[:steps], rel=tolerance)
+            assert whole.series("loss") == pytest.approx(reference, abs=tolerance)
 
             dropping = params | {"precision": precision, "dropout": 0.1}
             whole = run(gang, task, backend, dropping)
@@ -90,7 +82,7 @@ def test_running_out_of_memory_is_recognised_and_a_smaller_micro_batch_fits():
     estimate = TASKS["causal_lm"].memory(
         TASKS["causal_lm"].params(**fitted), Target("deepspeed", Layout(), "gpu")
     )
-    print("peak MiB", outcome.series("peak_memory_mb"), "estimate", sum(estimate.values()) / 2**20)
+    assert 1 < outcome.series("peak_memory_mb")[0] * 2**20 / sum(estimate.values()) < 2
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "deepspeed"])

@@ -26,7 +26,10 @@ def start(blueprint: Blueprint, params: TrainingParams, layout: Layout, device: 
         internals.never_compile_on_cpu()
     get_accelerator().set_device(int(os.environ["LOCAL_RANK"]))
     deepspeed.init_distributed("gloo" if device == "cpu" else None, auto_mpi_discovery=False, verbose=False)
-    return (PipelineEngine if layout.pipeline > 1 else DeepSpeedEngine)(blueprint, params, layout, device)
+    if layout.pipeline == 1:
+        return DeepSpeedEngine(blueprint, params, layout, device)
+    with internals.reusing_groups():
+        return PipelineEngine(blueprint, params, layout, device)
 
 
 class DeepSpeedEngine(Engine):

@@ -1,15 +1,34 @@
 """All that we use of DeepSpeed's private API. tests/trainables/ fails when that changes."""
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import deepspeed
+import torch
 from deepspeed.runtime.utils import clip_grad_norm_
 
 
 def never_compile_on_cpu() -> None:
     """Its shared-memory op takes over a minute to build, needs a compiler, and hangs after a killed build."""
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
+
+@functools.cache
+def _group_of(ranks: tuple[int, ...]) -> Any:
+    return torch.distributed.new_group(list(ranks))
+
+
+@contextlib.contextmanager
+def reusing_groups() -> Iterator[None]:
+    """A pipeline makes its process groups anew each time, and never frees their sockets and threads."""
+    backend = deepspeed.comm.comm.cdb
+    backend.new_group = lambda ranks: _group_of(tuple(ranks))
+    try:
+        yield
+    finally:
+        del backend.new_group
 
 
 def grad_norm_reader(engine: Any) -> Callable[[], float]:
