@@ -17,6 +17,7 @@ from sweeps.results.insights import mlflow_ids
 
 _COMPARED = 5
 _LOOPBACK = "127.0.0.1"
+_VIEW = "workflowType=machine_learning"
 
 
 class Processes(Protocol):
@@ -38,10 +39,10 @@ def links(results: Results, server: str) -> str:
         + (f" AND tags.`sweep.uid` = '{results._manifest.uid}'" if results._manifest else "")
     )
     ascending = json.dumps(results.objective.mode == "min")
-    order = f"orderByKey={quote('metrics.`sweep/score`')}&orderByAsc={ascending}"
+    order = f"orderByKey={quote('metrics.`sweep/score`')}&orderByAsc={ascending}&{_VIEW}"
     return (
         f"All trials, best first:\n  {server}/#/experiments/{experiment}/runs?searchFilter={own}&{order}\n"
-        f"The best {len(runs)} side by side:\n  {server}/#/compare-runs?{query}"
+        f"The best {len(runs)} side by side:\n  {server}/#/compare-runs?{query}&{_VIEW}"
     )
 
 

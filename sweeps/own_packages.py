@@ -21,3 +21,9 @@ def import_own(package: str, alias: str) -> ModuleType:
 def built_in_trainables() -> ModuleType:
     """Our `trainables`. The plain name stays free for the user's, which is why it imports relatively."""
     return import_own("trainables", "_sweep_trainables")
+
+
+def own_program(module: str, *arguments: str) -> list[str]:
+    """The command that calls `serve` of one of our modules in a fresh process."""
+    boot = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import serve; serve()"
+    return [sys.executable, "-P", "-c", boot, str(ROOT), *arguments]

@@ -56,7 +56,7 @@ def misfit_problem(misfit: Misfit) -> Problem:
 
 
 class Task(ABC, Generic[P]):
-    """A built-in trainable. Only `train` runs on the ranks, and only it may import torch."""
+    """A built-in trainable. Only `preload` and `train` run on the ranks, and only they may import torch."""
 
     params: type[P]
     stand_ins: Mapping[str, Any]
@@ -92,6 +92,10 @@ class Task(ABC, Generic[P]):
     @abstractmethod
     def prepare(self, params: P, target: Target, cache: Path) -> Prepared:
         """Downloads and tokenises, once for all trials that share the work. Raises InputError."""
+
+    @abstractmethod
+    def preload(self, backend: str) -> None:
+        """Imports what `train` will need, in a process that ranks are forked from."""
 
     @abstractmethod
     def train(self, trial: Trial, inputs: dict[str, Any]) -> None:

@@ -1,14 +1,16 @@
 """Baseline (b): Ray Tune over Ray Train, with ASHA and Ray's MLflow callback, as Ray's guide sets it up."""
 
+import contextlib
 import os
 import random
 import sys
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from sweeps.hardware import Hardware
-from sweeps.scheduling import cluster
+from sweeps.scheduling import cluster, ray_internals
 from sweeps.tracking.telemetry import QUIET_MLFLOW
 
 from .job import read_jobs, train, write_outcome
@@ -49,7 +51,10 @@ def main(folder: Path) -> None:
     order = random.Random(first["seed"]).sample(list(jobs), len(jobs))
     # The function that drives a trial reserves a core and leaves it idle. With just one to spare, the second
     # trial's workers are never placed, so Ray is told of more. One trial runs at a time all the same.
-    with cluster.running(Hardware(({"CPU": 4 * first["ranks"]},))):
+    with (
+        mock.patch.object(ray_internals, "lean", contextlib.nullcontext),  # Ray as it comes, but on loopback
+        cluster.running(Hardware(({"CPU": 4 * first["ranks"]},))),
+    ):
         began = time.perf_counter()
         results = tune.Tuner(
             on_trial,

@@ -22,3 +22,5 @@ def main() -> None:
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or Python walks all that was imported as it exits

@@ -1,11 +1,13 @@
 """Works out what all the gangs of a run are told, and refuses storage that its nodes do not share."""
 
+import contextlib
 from pathlib import Path
 
 from ..errors import InputError, Problem
 from ..folder import SweepFolder
-from ..gangs.environment import forwarded
+from ..gangs.environment import LOOPBACK, forwarded, node_environment
 from ..gangs.messages import Charter
+from ..gangs.nursery import nursery
 from ..planning.plan import Plan
 from ..scheduling import cluster, survey
 from ..storage.shipping import pack_code
@@ -26,22 +28,36 @@ def is_folder_shared(plan: Plan, folder: SweepFolder, store: Store) -> bool:
     return not without
 
 
-def make_charter(plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool) -> Charter:
+def _environment(plan: Plan) -> dict[str, str | None]:
+    job = plan.trainable.entry().job
+    return {
+        **cluster.given_back(),
+        **plan.trainable.environment(plan.resolver.target(plan.example.layout)),
+        **forwarded(job.variables if job else ()),
+        **{name: value for name, value in plan.settings.env.items() if not (job and name in job.env)},
+    }
+
+
+def nursery_for(plan: Plan) -> contextlib.AbstractContextManager[str | None]:
+    """Gives None unless the plan's ranks can be forked."""
+    task, target = plan.trainable.entry().task, plan.resolver.target(plan.example.layout)
+    env = node_environment(_environment(plan), "cpu", LOOPBACK, plan.settings.resources.cpus_per_rank)
+    if task and target.device == "cpu" and env["OMP_NUM_THREADS"] == "1" and cluster.is_embedded():
+        return nursery(task, target.backend, env)
+    return contextlib.nullcontext()
+
+
+def make_charter(
+    plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool, nursery: str | None = None
+) -> Charter:
     """The cluster must be running."""
     settings, entry = plan.settings, plan.trainable.entry()
-    needed = plan.trainable.environment(plan.resolver.target(plan.example.layout))
-    plain = {name: value for name, value in settings.env.items() if not (entry.job and name in entry.job.env)}
     is_own_code = not cluster.is_embedded() and not entry.task
     return Charter(
         entry=entry,
         device=plan.resolver.device,
         cwd=str(plan.cwd),
-        env={
-            **cluster.given_back(),
-            **needed,
-            **forwarded(entry.job.variables if entry.job else ()),
-            **plain,
-        },
+        env=_environment(plan),
         silence=settings.limits.silence,
         grace=grace_within_budget(settings),
         checkpoint_every=settings.checkpoint.every,
@@ -50,4 +66,5 @@ def make_charter(plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool
         store=store,
         is_folder_shared=is_shared,
         code=pack_code([plan.cwd, *([Path(entry.file).parent] if entry.file else [])]) if is_own_code else {},
+        nursery=nursery,
     )

@@ -15,7 +15,7 @@ from ..study.record import StoredTrial
 from ..study.sampling import quiet_optuna
 from ..tracking.mirror import Mirror, mirrors_of
 from .backlog import OnChange, take_stock
-from .charter import is_folder_shared, make_charter
+from .charter import is_folder_shared, make_charter, nursery_for
 from .conductor import Conductor
 from .courier import Courier
 from .driver_log import logging_to
@@ -56,13 +56,13 @@ class Run:
         for mirror in self.mirrors:
             mirror.update(stored)
 
-    def ready(self, may_probe: bool = True) -> None:
+    def ready(self, may_probe: bool = True, nursery: str | None = None) -> None:
         """The cluster must be running. A probe needs Tune to itself."""
         from ..scheduling.tickets import run_work
 
         plan, folder, conductor = self._ledger.plan, self._ledger.folder, self.conductor
         conductor.charter = make_charter(
-            plan, self._ledger.store, self._is_shared, conductor.agenda.policy.prunes
+            plan, self._ledger.store, self._is_shared, conductor.agenda.policy.prunes, nursery
         )
         trial = next((one.trial for one in self._missing if not one.status.checkpoint), plan.example)
         contenders = (
@@ -132,8 +132,9 @@ def run_plan(
         try:
             if not run.conductor.is_done:
                 set_up(plan, folder.setup_log)
+                nursery = closing.enter_context(nursery_for(plan))
                 closing.enter_context(cluster.running(plan.hardware))
-                _schedule(run, interrupts)
+                _schedule(run, interrupts, nursery)
         finally:
             run.conductor.abandon()
             results = Results.load(folder.shown)
@@ -146,13 +147,13 @@ def run_plan(
     return Results.load(folder.shown)
 
 
-def _schedule(run: Run, interrupts: Interrupts) -> None:
+def _schedule(run: Run, interrupts: Interrupts, nursery: str | None) -> None:
     from ..scheduling.tickets import run_work
 
     interrupts.install(None)
     for mirror in run.mirrors:
         mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
-    run.ready()
+    run.ready(nursery=nursery)
     interrupts.install(run.conductor.interrupt)
     run_work(run.conductor)
 

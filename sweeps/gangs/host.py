@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import socket
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +13,11 @@ from pathlib import Path
 from ..commands.execution import Execution, News
 from ..commands.launchers.base import Seat
 from ..folder import TrialFolder, tail
-from ..own_packages import ROOT
+from ..own_packages import own_program
 from ..storage.workspace import Workspace
 from .environment import LOOPBACK, VISIBLE_DEVICES, node_environment, rank_variables
 from .messages import Assignment, Charter, Start
 from .processes import Processes
-
-_BOOT = "import sys; sys.path.append(sys.argv[1]); from sweeps.gangs.rank import serve; serve()"
 
 
 @dataclass(frozen=True)
@@ -78,9 +75,13 @@ class Host:
     def start_ranks(self, master: str, port: int, leader: str | tuple[str, int], key: bytes) -> list[int]:
         place, self._processes = self.place, Processes()
         env = self._environment(master, port) | {"SWEEP_GANG_KEY": key.hex()}
+        if nursery := self._charter.nursery:
+            program = own_program(f"{__package__}.proxy", json.dumps(leader), nursery)
+        else:
+            program = own_program(f"{__package__}.rank", json.dumps(leader))
         for rank in self._own:
             self._processes.start(
-                [sys.executable, "-P", "-c", _BOOT, str(ROOT), json.dumps(leader)],
+                program,
                 env | rank_variables(rank, place.ranks, place.nodes * place.ranks),
                 self._workspace.cwd,
                 self._folder.log(rank),

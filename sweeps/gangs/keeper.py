@@ -11,9 +11,12 @@ import resource
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 _PR_SET_CHILD_SUBREAPER = 36
+PASSED_ON = (signal.SIGTERM, signal.SIGUSR1)
 
 
 def _children() -> list[int]:
@@ -36,7 +39,17 @@ def _end_descendants() -> None:
                 os.waitpid(pid, 0)
 
 
-def _keep(lifeline: int, program: list[str]) -> int:
+def _spawn(program: list[str]) -> int:
+    try:  # in a session of its own, since a launcher may signal its whole group
+        restored = (signal.SIGPIPE, signal.SIGXFSZ)
+        return os.posix_spawnp(program[0], program, os.environ, setsid=True, setsigdef=restored)
+    except OSError as error:
+        print(f"{program[0]} cannot be started: {error.strerror}", file=sys.stderr)
+        sys.exit(127)
+
+
+def keep(lifeline: int, start: Callable[[], int]) -> int:
+    """`start` makes the child and gives its id. Returns the child's exit status."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.set_inheritable(lifeline, False)
     if os.environ.get("DS_ACCELERATOR") == "cpu":
@@ -44,22 +57,18 @@ def _keep(lifeline: int, program: list[str]) -> int:
         # the batch policy it waits its turn, which makes an all-reduce several times faster.
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    try:  # in a session of its own, since a launcher may signal its whole group
-        restored = (signal.SIGPIPE, signal.SIGXFSZ)
-        child = os.posix_spawnp(program[0], program, os.environ, setsid=True, setsigdef=restored)
-    except OSError as error:
-        print(f"{program[0]} cannot be started: {error.strerror}", file=sys.stderr)
-        return 127
+    child = start()
 
     def pass_on(number: int, _: object = None) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.kill(child, number)
 
     def await_owner() -> None:
-        os.read(lifeline, 1)  # returns when the other end is closed, however its process ended
+        with contextlib.suppress(ConnectionError):
+            os.read(lifeline, 1)  # returns when the other end is closed, however its process ended
         pass_on(signal.SIGKILL)
 
-    for number in (signal.SIGTERM, signal.SIGUSR1):
+    for number in PASSED_ON:
         signal.signal(number, pass_on)
     threading.Thread(target=await_owner, daemon=True).start()
     while (ended := os.wait())[0] != child:
@@ -68,11 +77,14 @@ def _keep(lifeline: int, program: list[str]) -> int:
     return os.waitstatus_to_exitcode(ended[1])
 
 
-if __name__ == "__main__":
-    status = _keep(int(sys.argv[1]), sys.argv[2:])
-    if status < 0:  # ends as the program did
+def end_as(status: int) -> NoReturn:
+    if status < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     os._exit(status)
+
+
+if __name__ == "__main__":
+    end_as(keep(int(sys.argv[1]), lambda: _spawn(sys.argv[2:])))

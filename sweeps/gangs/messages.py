@@ -46,6 +46,8 @@ class Charter:
     """If not, each node works in a folder of its own, and its files travel through the store."""
     code: dict[str, bytes] = field(default_factory=dict)
     """The user's files by absolute path, for nodes that do not have them."""
+    nursery: str | None = None
+    """The socket of the process that ranks are forked from."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import wrapt
 
@@ -32,11 +32,12 @@ _OBJECTS_WHILE_STARTING = 1_000_000
 _Function = Callable[[Trial, dict[str, Any]], object]
 
 
-def serve() -> None:
-    address = json.loads(sys.argv[2])
+def serve() -> NoReturn:
+    address = json.loads(sys.argv[1])
     key = bytes.fromhex(os.environ.pop("SWEEP_GANG_KEY"))
     del sys.argv[1:]
-    gc.set_threshold(_OBJECTS_WHILE_STARTING)
+    if not gc.get_freeze_count():  # the nursery has frozen its imports
+        gc.set_threshold(_OBJECTS_WHILE_STARTING)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     leader = Client(address if isinstance(address, str) else tuple(address), authkey=key)
@@ -53,7 +54,7 @@ class _Rank:
         self._function: _Function | None = None
         self._group = WarmProcessGroup()
         self._seed = self._modules = 0
-        self._stopped = False
+        self._stopped = self._is_trial_frozen = False
         self._cwd, self._environ = Path.cwd(), dict(os.environ)
         wrapt.register_post_import_hook(lambda numpy_random: numpy_random.seed(self._seed), "numpy.random")
         wrapt.register_post_import_hook(lambda torch: torch.manual_seed(self._seed), "torch")
@@ -105,11 +106,11 @@ class _Rank:
             if not stream.closed:
                 stream.flush()
         self._leader.send(ended)
-        is_first_with_these_modules = len(sys.modules) > self._modules
-        if is_first_with_these_modules:
+        if self._is_trial_frozen:
+            self._is_trial_frozen, self._modules = False, 0
             gc.unfreeze()
         gc.collect()
-        if is_first_with_these_modules:  # keeps the next collections from walking what was imported
+        if len(sys.modules) > self._modules:  # keeps the next collections from walking what was imported
             self._modules = len(sys.modules)
             gc.freeze()
 
@@ -128,6 +129,7 @@ class _Rank:
 
     def _deliver(self, report: Report, save: Save | None) -> None:
         if gc.get_threshold()[0] == _OBJECTS_WHILE_STARTING:
+            self._is_trial_frozen = True
             gc.freeze()
             gc.set_threshold(*_USUAL_THRESHOLDS)
         if not self._stopped:  # a function that swallows the exception gets it again at each report

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import tree_sitter
 import tree_sitter_bash
 
-
 _BARE = re.compile(rb"\\.|\$\$|\$([A-Za-z_]\w*|\d)", re.DOTALL)
 _LITERAL = ("raw_string", "ansi_c_string", "comment", "heredoc_body", "heredoc_start")
 

@@ -83,7 +83,7 @@ def connected(address: str | None) -> Iterator[None]:
     try:
         yield
     finally:
-        ray.shutdown()
+        ray_internals.shut_down()
 
 
 @contextlib.contextmanager
@@ -114,7 +114,7 @@ def running(hardware: Hardware) -> Iterator[None]:
         }
         (resources,) = hardware.nodes
         try:
-            with environment(private) as before:
+            with environment(private) as before, ray_internals.lean():
                 ray.init(
                     "local",
                     num_cpus=int(resources["CPU"]),
@@ -128,7 +128,7 @@ def running(hardware: Hardware) -> Iterator[None]:
             yield
         finally:
             _given_back.clear()
-            ray.shutdown()
+            ray_internals.shut_down()
 
 
 def _token() -> dict[str, str]:

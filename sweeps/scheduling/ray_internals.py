@@ -1,10 +1,13 @@
 """All that we use of Ray's private API. tests/sweeps/test_ray_internals.py fails when that changes."""
 
 import contextlib
+import functools
+import gc
 import logging
 import os
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 from ..hardware import Resources
 
@@ -37,6 +40,32 @@ def single_machine() -> Iterator[None]:
         yield
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+@contextlib.contextmanager
+def lean() -> Iterator[None]:
+    """Spares a new Ray its autoscaler, its log reader and its idle workers: each takes a second to start."""
+    from ray._private.parameter import RayParams
+
+    without = functools.partialmethod(RayParams.__init__, no_monitor=True, include_log_monitor=False)
+    with (
+        mock.patch.object(RayParams, "__init__", without),
+        mock.patch.dict(os.environ, RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0"),
+    ):
+        yield
+
+
+def shut_down() -> None:
+    """Ray ends the whole process if another thread's garbage collection frees a handle as it shuts down."""
+    import ray
+
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def actor_of(tune_trial: Any) -> Any:

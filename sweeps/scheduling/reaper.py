@@ -8,19 +8,15 @@ import time
 from collections.abc import Iterator
 
 from ..gangs.processes import end_marked
-from ..own_packages import ROOT
+from ..own_packages import own_program
 
 MARK = "SWEEP_RAY_HOME"
 """Holds the path of the private folder, in all that this Ray starts."""
 
-_BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); from sweeps.scheduling.reaper import reap; reap(sys.argv[2])"
-)
-
 
 @contextlib.contextmanager
 def reaping(home: str) -> Iterator[None]:
-    command = [sys.executable, "-P", "-c", _BOOT, str(ROOT), home]
+    command = own_program(__name__, home)
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as reaper:
         try:
             yield
@@ -29,7 +25,8 @@ def reaping(home: str) -> Iterator[None]:
             reaper.kill()
 
 
-def reap(home: str) -> None:
+def serve() -> None:
+    home = sys.argv[1]
     sys.stdin.read()  # returns when the driver is gone
     while end_marked(MARK, home):
         time.sleep(0.2)

@@ -124,11 +124,11 @@ def test_mlflows_comparison_shows_the_swept_params_and_the_metric():
     ):
         everything, compared = [server.stdout.readline().strip() for _ in range(4)][1::2]
         page.goto(compared)
-        for name, values in (("x", ["1.25", "2.5", "3.75"]), ("loss", ["1.3", "2.55"])):
-            row = page.locator(
-                "tr", has=page.locator("th", has_text=re.compile(f"^{name}$"))
-            ).first.inner_text(timeout=90_000)
-            assert row.split()[1 : 1 + len(values)] == values
+        row = page.locator("tr", has=page.locator("th", has_text=re.compile("^x$"))).first
+        assert row.inner_text(timeout=90_000).split() == ["x", "1.25", "2.5", "3.75"]
+        page.get_by_text("sweep/score", exact=True).wait_for()
+        metrics = page.locator("body").inner_text().rpartition("Show diff only\ngain\n")[2].split()
+        assert (metrics[0], metrics[6:8]) == ("loss", ["1.3", "2.55"])
         page.goto(everything)
         page.get_by_text("3 matching runs").wait_for(timeout=90_000)
         assert re.findall(r"x=[\d.]+", page.locator("body").inner_text())[:2] == ["x=1.25", "x=2.5"]

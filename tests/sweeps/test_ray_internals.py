@@ -1,3 +1,5 @@
+import gc
+
 from sweeps.scheduling import ray_internals
 
 
@@ -19,3 +21,10 @@ def test_a_tune_trial_holds_its_actor():
     from ray.tune.experiment import Trial
 
     assert ray_internals.actor_of(Trial("any", stub=True)) is None
+
+
+def test_no_thread_collects_garbage_while_ray_shuts_down(monkeypatch):
+    seen = []
+    monkeypatch.setattr("ray.shutdown", lambda: seen.append(gc.isenabled()))
+    ray_internals.shut_down()
+    assert (seen, gc.isenabled()) == ([False], True)

@@ -12,8 +12,8 @@ from . import injection
 class Runner:
     """Keeps the last gang warm, for as long as the backend and the size stay the same."""
 
-    def __init__(self, folder):
-        self.folder, self.count = folder, 0
+    def __init__(self, folder, nursery_of=None):
+        self.folder, self.count, self._nursery_of = folder, 0, nursery_of
         self._key = self._gang = None
 
     def prepare(self, task, params, backend="deepspeed", layout=None):
@@ -25,7 +25,9 @@ class Runner:
             self.close()
             self._key, self._gang = (
                 (backend, layout.ranks),
-                Gang(injection.train, layout.ranks, self.folder, silence=120),
+                Gang(
+                    injection.train, layout.ranks, self.folder, silence=120, nursery=self._nursery_of(backend)
+                ),
             )
         self.count += 1
         given = {"task": task, "inputs": self.prepare(task, params, backend, layout), "bad_steps": bad_steps}

@@ -73,15 +73,14 @@ def write_old_checkpoint(weights, version):
 def test_megatron_checkpoints_load_under_another_layout(runner):
     constant = PAIRS | {"lr": 0.1, "schedule": "constant"}
     weights = weights_of(runner.run("pair_classification", constant | {"steps": 1}, "megatron", TP2))
-    trained = runner.run(
-        "pair_classification", constant | {"steps": 2}, "megatron", TP2, orders=[Order.SUSPEND]
-    )
+    runner.run("pair_classification", constant | {"steps": 2}, "megatron", TP2, orders=[Order.SUSPEND])
+    (saved,) = runner.folder.glob("store/*/checkpoints/step-1/megatron")
 
     def loaded(folder):
         params = PAIRS | {"checkpoint": str(folder), "seed": 5}
         return weights_of(runner.run("pair_classification", params, "megatron", Layout(pipeline=2)))
 
-    torch.testing.assert_close(loaded(trained.dir / "checkpoints/step-1/megatron"), weights, atol=0, rtol=0)
+    torch.testing.assert_close(loaded(saved), weights, atol=0, rtol=0)
     body = {name: weight for name, weight in weights.items() if name.startswith("bert.")}
     for version in (0, 1, 3):
         again = loaded(write_old_checkpoint(weights, version))

@@ -173,6 +173,12 @@ class TrainingTask(Task[P]):
         trunk = self._trunk_in_steps(params, inputs)
         return Prepared(inputs | {"backend": target.backend}, fingerprint, trunk, baselines)
 
+    def preload(self, backend: str) -> None:
+        for module in ("..loop", f"..backends.{backend}.engine", f".{self.name}.workload"):
+            import_module(module, __package__)
+        import_module("transformers.modeling_utils")
+        import_module("transformers.models.auto.modeling_auto")
+
     def train(self, trial: Trial, inputs: dict[str, Any]) -> None:
         from ..loop import train
 
