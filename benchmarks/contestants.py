@@ -18,8 +18,6 @@ from sweeps.scheduling import cluster
 
 from .baselines.job import ENVIRONMENT
 
-BASELINES = ("shell_loop", "ray_train", "optuna_torchrun")
-
 
 def _seeded(seed: int) -> list[str]:
     return [f"params.seed={1234 + seed}", f"search.seed={seed}"]

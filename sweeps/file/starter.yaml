@@ -4,6 +4,7 @@
 # Paths start from this file's folder.
 
 trainable: pair_classification   # built in; or a function of your own, such as train.py:train
+# For a script that stays as it is, give `command` and `launcher` in its place, or try `sweep import`.
 
 params:                          # the same in every trial
   model: {layers: 1, hidden: 64, heads: 4}   # a fresh BERT; or a Hugging Face name or folder
