@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import random
+import shutil
 import subprocess
 import tempfile
 import time
@@ -140,9 +141,9 @@ def chaos(name, kinds, trials, generator, root):
     wait_until(lambda: not processes_in(root), seconds=30)
     subprocess.run(isolated(SWEEP, "run", "s.yaml"), cwd=root / "calm", check=True, capture_output=True)
     calm, disturbed = (Results.load(root / copy / "runs/s") for copy in ("calm", "disturbed"))
-    assert [(one.id, one.state, one.score) for one in disturbed.trials] == [
-        (one.id, "completed", one.score) for one in calm.trials
-    ]
+    expected = {(one.id, "completed", one.score) for one in calm.trials}
+    found = {(one.id, one.state, one.score) for one in disturbed.trials}
+    assert found == expected, sorted(found ^ expected, key=str)
     assert all(run.starts()[trial] == count for trial, count in run.finished_at.items()), (
         "a finished trial ran again"
     )
@@ -161,8 +162,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     seeded = random.Random(parser.parse_args().seed)
-    with tempfile.TemporaryDirectory() as scratch:
-        chaos("function", ["driver"] * 12 + ["rank"] * 20, 40, seeded, Path(scratch, "function"))
-        chaos(
-            "command", ["driver"] * 4 + ["rank"] * 7 + ["launcher"] * 7, 8, seeded, Path(scratch, "command")
-        )
+    scratch = Path(tempfile.mkdtemp(prefix="chaos-"))
+    print(f"Working in {scratch}, which is kept if something fails.", flush=True)
+    chaos("function", ["driver"] * 12 + ["rank"] * 20, 40, seeded, scratch / "function")
+    chaos("command", ["driver"] * 4 + ["rank"] * 7 + ["launcher"] * 7, 8, seeded, scratch / "command")
+    shutil.rmtree(scratch)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..driver.charter import Nurseries
 from ..driver.conductor import Conductor
 from ..driver.driver_log import logging_to
 from ..driver.interrupts import Interrupts
@@ -67,6 +68,7 @@ class _Matrix:
         self._plans, self._cases, self._folder, self._observer = plans, cases, folder, observer
         self._waiting = list(plans)
         self._open: dict[str, tuple[Conductor, contextlib.ExitStack]] = {}
+        self._nurseries = Nurseries()
         self.results: dict[str, CaseResult] = {}
 
     def set_up(self) -> None:
@@ -101,7 +103,7 @@ class _Matrix:
             with contextlib.ExitStack() as stack:
                 folder, observer = SweepFolder(self._folder / name), _CaseObserver(name, self._observer)
                 run = stack.enter_context(opened(self._plans[name], folder, observer))
-                run.ready(may_probe=False)
+                run.ready(self._nurseries.of(self._plans[name]), may_probe=False)
                 self._open[name] = run.conductor, stack.pop_all()
         except InputError as error:
             self.results[name] = CaseResult(name, error=str(error))
@@ -122,8 +124,9 @@ class _Matrix:
         result.error = None if ranked.best else next(filter(None, errors))
 
     def close(self) -> None:
-        for name in list(self._open):
-            self._close(name)
+        with self._nurseries:
+            for name in list(self._open):
+                self._close(name)
 
 
 def run_cases(

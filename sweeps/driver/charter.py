@@ -38,13 +38,21 @@ def _environment(plan: Plan) -> dict[str, str | None]:
     }
 
 
-def nursery_for(plan: Plan) -> contextlib.AbstractContextManager[str | None]:
-    """Gives None unless the plan's ranks can be forked."""
-    task, target = plan.trainable.entry().task, plan.resolver.target(plan.example.layout)
-    env = node_environment(_environment(plan), "cpu", LOOPBACK, plan.settings.resources.cpus_per_rank)
-    if task and target.device == "cpu" and env["OMP_NUM_THREADS"] == "1" and cluster.is_embedded():
-        return nursery(task, target.backend, env)
-    return contextlib.nullcontext()
+class Nurseries(contextlib.ExitStack):
+    """Starts one for each kind of rank that can be forked, and ends them on leaving."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sockets: dict[str, str] = {}
+
+    def of(self, plan: Plan) -> str | None:
+        task, target = plan.trainable.entry().task, plan.resolver.target(plan.example.layout)
+        env = node_environment(_environment(plan), "cpu", LOOPBACK, plan.settings.resources.cpus_per_rank)
+        if not (task and target.device == "cpu" and env["OMP_NUM_THREADS"] == "1" and cluster.is_embedded()):
+            return None
+        if (kind := repr([task, target.backend, plan.settings.env])) not in self._sockets:
+            self._sockets[kind] = self.enter_context(nursery(task, target.backend, env))
+        return self._sockets[kind]
 
 
 def make_charter(

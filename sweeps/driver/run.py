@@ -15,7 +15,7 @@ from ..study.record import StoredTrial
 from ..study.sampling import quiet_optuna
 from ..tracking.mirror import Mirror, mirrors_of
 from .backlog import OnChange, take_stock
-from .charter import is_folder_shared, make_charter, nursery_for
+from .charter import Nurseries, is_folder_shared, make_charter
 from .conductor import Conductor
 from .courier import Courier
 from .driver_log import logging_to
@@ -56,7 +56,7 @@ class Run:
         for mirror in self.mirrors:
             mirror.update(stored)
 
-    def ready(self, may_probe: bool = True, nursery: str | None = None) -> None:
+    def ready(self, nursery: str | None, may_probe: bool = True) -> None:
         """The cluster must be running. A probe needs Tune to itself."""
         from ..scheduling.tickets import run_work
 
@@ -132,7 +132,7 @@ def run_plan(
         try:
             if not run.conductor.is_done:
                 set_up(plan, folder.setup_log)
-                nursery = closing.enter_context(nursery_for(plan))
+                nursery = closing.enter_context(Nurseries()).of(plan)
                 closing.enter_context(cluster.running(plan.hardware))
                 _schedule(run, interrupts, nursery)
         finally:
@@ -153,7 +153,7 @@ def _schedule(run: Run, interrupts: Interrupts, nursery: str | None) -> None:
     interrupts.install(None)
     for mirror in run.mirrors:
         mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
-    run.ready(nursery=nursery)
+    run.ready(nursery)
     interrupts.install(run.conductor.interrupt)
     run_work(run.conductor)
 

@@ -82,5 +82,5 @@ def ending(status: int) -> str:
     """An exit status in words."""
     if status >= 0:
         return f"exited with status {status}"
-    hint = ", as happens when the machine runs out of memory" if -status == signal.SIGKILL else ""
+    hint = ", as happens when the machine is short of memory" if -status == signal.SIGKILL else ""
     return f"was ended by signal {-status} ({signal.strsignal(-status)}){hint}"

@@ -47,6 +47,7 @@ def test_a_failed_gang_says_why_and_is_replaced(fault, expected):
     with Gang(functions.descend, 2, ".", silence=3 if fault == "hang" else 0) as gang:
         failed = gang.run({"fault": fault})
         assert all(part in failed.ended.error for part in expected), failed.ended.error
+        assert failed.ended.fault is None  # a rank that was killed is not known to have lacked memory
         assert all(map(is_gone, failed.placed.pids))
         assert gang.run().ended == Ended()
     if fault == "hang":
