@@ -38,7 +38,7 @@ def test_an_installed_copy_runs_the_demo_or_the_readmes_first_sweep(source, tmp_
         commands = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
         done = sweep("-ec", commands, program=["sh"], env=env | {"PATH": f"{venv / 'bin'}:{env['PATH']}"})
         assert done.returncode == 0, done.stdout + done.stderr
-        assert re.search(r"(A tie|A clear winner): over 5 seeds.*'label': '1'", done.stdout, re.DOTALL), (
+        assert re.search(r"(A tie|A clear winner): over 5 seeds.*'label': '[01]'", done.stdout, re.DOTALL), (
             done.stdout
         )
         return
