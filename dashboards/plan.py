@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from sweeps.results import show
+from sweeps.results import counted, show
 
 from .terminal import console, duration, table
 
@@ -17,8 +17,8 @@ def print_plan(plan: dict[str, Any]) -> None:
     out = console()
     trials, excluded = plan["trials"], plan["excluded"]
     profile = f", profile {plan['profile']}" if plan["profile"] else ""
-    count = (
-        f"{plan['to_sample']} trials, sampled as it runs," if plan["to_sample"] else f"{len(trials)} trials"
+    count = counted(plan["to_sample"] or len(trials), "trial") + ", sampled as it runs," * bool(
+        plan["to_sample"]
     )
     out.print(f"Sweep {plan['name']}{profile}: {count} on {plan['device'].upper()} ranks.", soft_wrap=True)
     axes = list(dict.fromkeys(name for trial in (*trials, *excluded) for name in trial["point"]))
@@ -52,8 +52,9 @@ def print_plan(plan: dict[str, Any]) -> None:
         out.print(f"\nThe first trial runs: {' '.join(map(_quoted, trials[0]['command']))}", soft_wrap=True)
     if estimate := plan["estimate"]:
         out.print(
-            f"\nFrom a probe of {estimate['probed']} trials: about {duration(estimate['seconds'])} on "
-            f"{estimate['gangs']} gangs at once, {estimate['device_hours']:.3g} device-hours "
+            f"\nFrom a probe of {counted(estimate['probed'], 'trial')}: "
+            f"about {duration(estimate['seconds'])} on "
+            f"{counted(estimate['gangs'], 'gang')} at once, {estimate['device_hours']:.3g} device-hours "
             f"({estimate['unpruned_device_hours']:.3g} without pruning), and up to "
             f"{decimal(estimate['disk_bytes'])} of checkpoints.",
             soft_wrap=True,

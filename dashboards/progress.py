@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import RenderableType
 from rich.live import Live
 
-from sweeps.results import Results, TrialResult
+from sweeps.results import Results, TrialResult, counted
 
 from .live import live_view
 from .terminal import STYLES, console
@@ -44,7 +44,9 @@ class Progress:
         self._finished = sum(trial.is_finished for trial in results.trials)
         profile = f", profile {results.profile}" if results.profile else ""
         left = f"{self._total - self._finished} to run" if self._finished < self._total else "nothing to run"
-        self.note(f"Sweep {results.name}{profile}, in {results.dir}: {self._total} trials, {left}.")
+        self.note(
+            f"Sweep {results.name}{profile}, in {results.dir}: {counted(self._total, 'trial')}, {left}."
+        )
         if self._console.is_terminal:
             self._live.start()
 

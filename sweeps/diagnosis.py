@@ -14,7 +14,7 @@ from typing import Any, Literal
 from search_spaces.layouts import Layout
 
 from .curve import Curve, Objective, Report
-from .errors import InputError
+from .errors import InputError, counted
 from .folder import SweepFolder
 from .gangs.environment import VISIBLE_DEVICES
 from .gangs.host import Host, Place
@@ -152,7 +152,7 @@ def _stores(plan: Plan) -> Iterator[Finding]:
             store.put(Path(scratch), "probe")
         store.delete("probe")
 
-    yield Finding("ok", "sweep file", f"{len(plan.trials) or plan.to_sample} trials")
+    yield Finding("ok", "sweep file", counted(len(plan.trials) or plan.to_sample, "trial"))
     if storage.tracking:
         yield _tried(
             "storage.tracking", "Check the URI, that the server runs, and MLFLOW_TRACKING_*.", mlflow

@@ -62,3 +62,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), by_lowercase, n=1):
         return f"Did you mean `{by_lowercase[close[0]]}`?"
     return f"Use one of: {', '.join(names)}." if names else "Remove it."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

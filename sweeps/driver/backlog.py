@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from typing import Literal
 
-from ..errors import InputError, Problem
+from ..errors import InputError, Problem, counted
 from ..study.pruning import make_pruner
 from ..study.record import Status
 from ..study.sampling import DefinedSpace
@@ -29,13 +29,15 @@ def take_stock(
     prunes = make_pruner(ledger.plan.prune) is not None
     reasons = [_update(ledger, member, on_change, retry_failed, prunes) for member in stored]
     for reason in dict.fromkeys(filter(None, reasons)):
-        note(f"{_count(reasons.count(reason))}: {reason}.")
+        note(f"{counted(reasons.count(reason), 'trial')}: {reason}.")
     for trial in ledger.record.trials.values():
         if trial.status.state == "running":  # its driver was killed
             trial.status.suspend()
             ledger.record.save(trial)
     if removed := len(ledger.record.trials.keys() - ledger.members.keys()):
-        note(f"{_count(removed)} of earlier runs: no longer in the sweep, so stored but not ranked.")
+        note(
+            f"{counted(removed, 'trial')} of earlier runs: no longer in the sweep, so stored but not ranked."
+        )
 
     missing = [member for member in ledger.members.values() if not member.status.is_final]
     for member in missing:
@@ -51,10 +53,6 @@ def take_stock(
     return sorted(
         missing, key=lambda member: dataclasses.astuple(dataclasses.replace(member.trial.layout, zero=0))
     )
-
-
-def _count(trials: int) -> str:
-    return "1 trial" if trials == 1 else f"{trials} trials"
 
 
 def _enrol(ledger: Ledger) -> None:
@@ -89,7 +87,7 @@ def _refuse_silent_change(members: list[Member], on_change: OnChange | None) -> 
         changes = sorted(set().union(*map(_changes, affected)))
         raise InputError(
             Problem(
-                f"{' and '.join(changes)} changed since {_count(len(affected))} of this sweep ran",
+                f"{' and '.join(changes)} changed since {counted(len(affected), 'trial')} of this sweep ran",
                 "Add `--on-change keep` to keep their results, or `--on-change redo` to run them again "
                 "(from Python, `run(on_change=...)`).",
             )

@@ -14,6 +14,7 @@ from search_spaces.layouts import Layout
 
 from ..curve import Objective
 from ..errors import InputError, Problem, suggest
+from ..errors import counted as counted
 from ..folder import Manifest, SweepFolder, TrialFolder, read_json
 from ..redaction import anonymous
 
@@ -225,7 +226,7 @@ class Results:
         ]
 
     def __repr__(self) -> str:
-        return f"<Results of {self.name}: {len(self.trials)} trials, best {self.best}>"
+        return f"<Results of {self.name}: {counted(len(self.trials), 'trial')}, best {self.best}>"
 
 
 def unseeded(point: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Whole sweeps through the Python API, on a shared Ray."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -202,3 +203,21 @@ def test_a_folder_of_format_1_opens_and_resumes():
     assert "starts at step 6" in after.trials[1].log().read_text()
     client, _, children = mlflow_runs(after)
     assert [len(client.get_metric_history(run.info.run_id, "loss")) for run in children.values()] == [10] * 3
+
+
+@pytest.mark.heavy
+def test_a_model_that_is_too_big_for_one_rank_runs_in_the_layout_that_the_probe_found_fastest(capsys):
+    model = {"layers": 2, "hidden": 256, "heads": 4}
+    params = {
+        "model": model,
+        "data": "generated",
+        "steps": 6,
+        "log_interval": 1,
+        "batch_size": 2,
+        "max_length": 32,
+    }
+    keys = {"trainable": "pair_classification", "params": params, "objective": LOSS | {"metric": "eval_loss"}}
+    whole = sum(Sweep(**keys).plan()["trials"][0]["memory"].values())
+    results = Sweep(**keys, parallel="auto", resources={"memory": whole}).run()
+    assert re.search(r"Probing [23] layouts", capsys.readouterr().err)
+    assert (results.best.state, results.best._ranks) == ("completed", 2)
