@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import signal
 import sys
 import time
 from pathlib import Path
@@ -24,11 +25,28 @@ def on_worker(job: dict[str, Any]) -> None:
     train(job, rank, True, lambda tenths, value: ray.train.report({"tenths": tenths, "score": value}))
 
 
+def free_stopped_workers() -> None:
+    """Ray Train leaves this to an actor that asks the dashboard, and there is no dashboard here.
+
+    Without it, each trial that ASHA stops keeps its cores for good, and that actor polls on.
+    """
+    import ray
+    from ray.util.placement_group import PlacementGroup
+
+    for name, group in ray.util.placement_group_table().items():
+        if group["state"] == "CREATED" and len(group["bundles"]) > 1:
+            ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(bytes.fromhex(name))))
+    for actor in ray._private.state.actors().values():
+        if (actor["ActorClassName"], actor["State"]) == ("PlacementGroupCleaner", "ALIVE"):
+            os.kill(actor["Pid"], signal.SIGKILL)
+
+
 def on_trial(config: dict[str, Any]) -> None:
     import ray.train
     from ray.train.torch import TorchConfig, TorchTrainer
     from ray.tune.integration.ray_train import TuneReportCallback
 
+    free_stopped_workers()
     job = read_jobs(Path(config["folder"]))[config["job"]]
     TorchTrainer(
         on_worker,
@@ -49,11 +67,10 @@ def main(folder: Path) -> None:
     jobs = read_jobs(folder)
     first = next(iter(jobs.values()))
     order = random.Random(first["seed"]).sample(list(jobs), len(jobs))
-    # The function that drives a trial reserves a core and leaves it idle. With just one to spare, the second
-    # trial's workers are never placed, so Ray is told of more. One trial runs at a time all the same.
+    # The function that drives a trial reserves a core and leaves it idle, so Ray is told of one more.
     with (
         mock.patch.object(ray_internals, "lean", contextlib.nullcontext),  # Ray as it comes, but on loopback
-        cluster.running(Hardware(({"CPU": 4 * first["ranks"]},))),
+        cluster.running(Hardware(({"CPU": first["ranks"] + 1},))),
     ):
         began = time.perf_counter()
         results = tune.Tuner(
