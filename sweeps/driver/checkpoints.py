@@ -80,8 +80,12 @@ class Checkpoints:
 
     def _drop(self, member: Member) -> None:
         """The record may go on naming it: a checkpoint counts only while the store has it."""
-        if self._holders.pop(member.trial.id, None):
+        if not self._holders.pop(member.trial.id, None):
+            return
+        if member.status.is_final:
             self._ledger.store.keep_only(member.trial.id, None)
+        else:  # its ranks do not wait for the driver, and may be writing the next one
+            self._ledger.store.remove(member.trial.id, member.saved_step)
 
 
 def _bytes(member: Member) -> int:

@@ -17,6 +17,7 @@ from sweeps import Sweep
 from sweeps.driver.fitting import Fitting
 from sweeps.gangs.messages import Ended
 from sweeps.hardware import Hardware
+from sweeps.storage.stores import checkpoint_key
 from sweeps.study.promotion import CUTS, planned_share
 from sweeps.study.replay import replay
 from tests.simulation import Simulation
@@ -91,6 +92,15 @@ def test_trials_are_stopped_when_they_cannot_pause_or_it_would_not_pay(keys, sav
     assert len(simulation.assignments) <= 19  # the first save is what shows its cost
     assert (results.best.params, note in " ".join(simulation.watcher.notes)) == ({"x": 0}, True)
     assert simulation.steps < 0.6 * 18 * 20
+
+
+def test_dropping_a_checkpoint_spares_the_one_that_the_ranks_are_writing():
+    def begin_a_later_save(assignment, step):
+        simulation.store.local(checkpoint_key(assignment.id, 99)).mkdir(parents=True, exist_ok=True)
+
+    simulation = Simulation(grid(space={"x": [0]}, checkpoint={"max_disk": 3}), fault=begin_a_later_save)
+    best = simulation.run().best
+    assert simulation.store.names(f"{best.id}/checkpoints") == ["step-99"]
 
 
 def test_a_pruned_trial_is_run_to_its_end_when_all_the_leaders_diverge():
