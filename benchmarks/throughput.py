@@ -28,7 +28,7 @@ _POINT = [
     "params.log_interval=10",
     "params.eval_interval=null",
 ]
-_REPEATS = 3
+_REPEATS = 6
 
 
 def _rate(reports: list[Report]) -> float:
