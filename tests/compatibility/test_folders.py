@@ -1,0 +1,76 @@
+"""Sweep folders that the first release wrote, less their caches and mirrors, open, resume and export."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from sweeps import Results, Sweep
+from sweeps.decision.export import export
+from tests.simulation import Watcher
+from tests.support import mlflow_runs
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+
+def project(name):
+    shutil.copytree(Path(__file__).with_name("format_1") / name, "project")
+    return Results.load("project/stored")
+
+
+def resume(*options):
+    return Sweep.from_file("project/sweep.yaml", set=options).run("project/stored")
+
+
+def states(results):
+    return {trial.id: trial.state for trial in results.trials}
+
+
+def logs(results):
+    return {trial.id: trial.log().read_text() for trial in results.trials if trial.is_finished}
+
+
+def test_a_function_with_paused_and_pruned_trials():
+    before = project("function")
+    assert states(before) == {
+        "6d7fff5c3b59": "paused",
+        "ef11635f0f46": "paused",
+        "b10e7b10718f": "paused",
+        "df53d51f1689": "paused",
+        "a3ad82895ee3": "pruned",
+        "364e4992b291": "pending",
+    }
+    finished, after = logs(before), resume()
+    assert states(after).keys() == states(before).keys()
+    assert (after.best.id, after.best.score) == ("6d7fff5c3b59", 1.05)
+    assert all(trial.is_finished for trial in after.trials)
+    assert finished.items() <= logs(after).items()
+    assert after.best.log().read_text().count("starts at step 1\n") == 1
+    export(after, after.best, Path("model"), Watcher())
+    assert Path("model/checkpoint/weights").read_text() == "20 1"
+
+
+def test_a_command_under_a_sampler():
+    before = project("command")
+    assert list(states(before).items()) == [
+        ("174ff55eff3a", "completed"),
+        ("5db089911d46", "completed"),
+        ("0469ecc950b1", "completed"),
+    ]
+    export(before, before.best, Path("model"), Watcher())
+    assert Path("model/model.safetensors").read_text() == "0.5488135039273248"
+    finished, after = logs(before), resume("search.trials=4")
+    assert list(states(after).values()) == ["completed"] * 4
+    assert finished.items() <= logs(after).items()
+    assert len(mlflow_runs(after)[2]) == 4
+
+
+def test_a_built_in_task():
+    before = project("built_in")
+    assert list(states(before).items()) == [("8588ac3e0a99", "completed"), ("3ab65214e61d", "completed")]
+    finished, after, watcher = logs(before), resume(), Watcher()
+    assert [(one.id, one.score) for one in after.trials] == [(one.id, one.score) for one in before.trials]
+    assert logs(after) == finished
+    assert export(after, after.best, Path("model"), watcher) == []
+    assert not any("trained again" in note for note in watcher.notes)
+    assert Path("model/model.safetensors").exists()
