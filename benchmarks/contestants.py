@@ -13,7 +13,7 @@ from typing import Any
 
 from search_spaces.identity import point_name
 from sweeps import Results, Sweep
-from sweeps.own_packages import ROOT
+from sweeps.core.own_packages import ROOT
 from sweeps.scheduling import cluster
 
 from .baselines.job import ENVIRONMENT

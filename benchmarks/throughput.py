@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import median
 
 from sweeps import Results
-from sweeps.curve import Report
+from sweeps.core.curve import Report
+from sweeps.core.own_packages import built_in_trainables
 from sweeps.folder import TrialFolder
-from sweeps.own_packages import built_in_trainables
 
 from .baselines.job import ENVIRONMENT, torchrun, train
 from .contestants import timed, write_jobs

@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .errors import InputError
+    from .core.errors import InputError
+    from .core.trial import Trial
     from .results import Results, TrialResult
     from .sweep import Sweep
-    from .trial import Trial
 
 __all__ = ["InputError", "Results", "Sweep", "Trial", "TrialResult"]
 
 # Imported on first use, so that a rank, or `sweep --help`, loads only what it needs.
 _MODULES = {
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Results": "results",
     "Sweep": "sweep",
-    "Trial": "trial",
+    "Trial": "core.trial",
     "TrialResult": "results",
 }
 

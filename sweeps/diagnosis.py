@@ -13,21 +13,21 @@ from typing import Any, Literal
 
 from search_spaces.layouts import Layout
 
-from .curve import Curve, Objective, Report
-from .errors import InputError, counted
+from .core.curve import Curve, Objective, Report
+from .core.errors import InputError, counted
+from .core.hardware import Hardware
+from .core.messages import Assignment, Charter, Ended, Entry, Event
+from .core.redaction import Redactor
+from .core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
+from .core.trial import Trial
 from .folder import SweepFolder
 from .gangs.environment import VISIBLE_DEVICES
 from .gangs.host import Host, Place
 from .gangs.leader import Leader
-from .gangs.messages import Assignment, Charter, Ended, Entry, Event
-from .hardware import Hardware
 from .planning.plan import Plan
-from .redaction import Redactor
 from .scheduling import cluster
 from .storage.stores import FolderStore, open_store
 from .sweep import Sweep
-from .tracking.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
-from .trial import Trial
 
 _LOW_DISK = 10e9
 _SECONDS = 120

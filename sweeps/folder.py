@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from .curve import Report
-from .errors import InputError, Problem
+from .core.curve import Report
+from .core.errors import InputError, Problem
 from .logs.lines import clean
 
 FORMAT = 1

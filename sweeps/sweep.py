@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from .checking.selection import Case, read_cases
-from .errors import InputError, Problem
+from .core.errors import InputError, Problem
+from .core.hardware import Hardware
 from .file import layers, reading
 from .file.document import Document
 from .file.settings import profile_problems
 from .folder import SweepFolder
-from .hardware import Hardware
 from .planning.plan import Plan, make_plan
 from .results import Results
 from .scheduling import cluster

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from sweeps.core.telemetry import QUIET_MLFLOW
 from sweeps.scheduling import cluster
-from sweeps.tracking.telemetry import QUIET_MLFLOW
 
 os.environ.update(QUIET_MLFLOW, HF_HUB_DISABLE_TELEMETRY="1")
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

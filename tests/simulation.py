@@ -4,12 +4,12 @@ import random
 import time
 
 from sweeps import Results
-from sweeps.curve import Report
+from sweeps.core.curve import Report
+from sweeps.core.hardware import Hardware
+from sweeps.core.messages import AtRung, Ended, Order, Saved
 from sweeps.driver.observer import PlainObserver
 from sweeps.driver.run import opened
 from sweeps.folder import SweepFolder
-from sweeps.gangs.messages import AtRung, Ended, Order, Saved
-from sweeps.hardware import Hardware
 from sweeps.storage.stores import checkpoint_key
 
 

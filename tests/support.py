@@ -19,10 +19,10 @@ import pytest
 
 from search_spaces.layouts import Layout
 from sweeps import InputError, Sweep
-from sweeps.curve import Curve, Objective, Report
+from sweeps.core.curve import Curve, Objective, Report
+from sweeps.core.messages import Assignment, AtRung, Charter, Ended, Order, Placed, Saved
 from sweeps.gangs.host import Host, Place
 from sweeps.gangs.leader import Leader
-from sweeps.gangs.messages import Assignment, AtRung, Charter, Ended, Order, Placed, Saved
 from sweeps.planning.trainables import GivenFunction
 from sweeps.storage.stores import FolderStore
 

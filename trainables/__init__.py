@@ -6,7 +6,7 @@ relatively. The driver imports it too; torch is imported only once a rank trains
 
 from typing import Any
 
-from sweeps.task import Task
+from sweeps.core.task import Task
 
 from .tasks.causal_lm.task import CausalLm
 from .tasks.pair_classification.task import PairClassification

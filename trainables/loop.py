@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from search_spaces.layouts import Layout
-from sweeps.trial import Trial
+from sweeps.core.trial import Trial
 
 from . import devices
 from .backends import BACKENDS

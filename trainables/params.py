@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PlainValidator
 
 from search_spaces.layouts import Layout, divisors
-from sweeps.errors import Problem
-from sweeps.validation import Count, Natural, Section, Seed, short_or_section
+from sweeps.core.errors import Problem
+from sweeps.core.validation import Count, Natural, Section, Seed, short_or_section
 
 TRAINING_METRICS = (
     "loss",

@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 import torch
 
-from sweeps.trial import Trial
+from sweeps.core.trial import Trial
 
 from .backends.engine import Engine, Measure
 from .data.batches import IGNORED, by_length, deal

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sweeps.curve import Objective, Report
-from sweeps.own_packages import built_in_trainables
-from sweeps.trial import Trial
+from sweeps.core.curve import Objective, Report
+from sweeps.core.own_packages import built_in_trainables
+from sweeps.core.trial import Trial
 
 ENVIRONMENT = {
     "DS_ACCELERATOR": "cpu",

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from sweeps.hardware import Hardware
+from sweeps.core.hardware import Hardware
+from sweeps.core.telemetry import QUIET_MLFLOW
 from sweeps.scheduling import cluster, ray_internals
-from sweeps.tracking.telemetry import QUIET_MLFLOW
 
 from .job import read_jobs, train, write_outcome
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pydantic
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
 from ..folder import write_json
 from ..scheduling.survey import local_gpus
 

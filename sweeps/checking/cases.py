@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..core.errors import InputError
 from ..driver.charter import Nurseries
 from ..driver.conductor import Conductor
 from ..driver.driver_log import logging_to
 from ..driver.interrupts import Interrupts
 from ..driver.observer import Observer
 from ..driver.run import opened, set_up
-from ..errors import InputError
 from ..folder import SweepFolder
 from ..planning.plan import Plan
 from ..results import Results, TrialResult

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..core.errors import InputError, Problem
 from ..driver.observer import Observer
-from ..errors import InputError, Problem
 from ..scheduling import cluster
 from ..sweep import Sweep
 from .baselines import Baselines, default_environment

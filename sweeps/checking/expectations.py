@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from ..errors import Problem, suggest
-from ..validation import Section, validate
+from ..core.errors import Problem, suggest
+from ..core.validation import Section, validate
 
 BASELINE = "baseline"
 _KINDS = ("equals", "at_least", "at_most")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, Problem, suggest
+from ..core.errors import InputError, Problem, suggest
 from .expectations import Expectation, read_expectations
 
 

@@ -4,8 +4,8 @@ import gc
 import io
 import sys
 
-from ..errors import InputError
-from ..own_packages import import_own
+from ..core.errors import InputError
+from ..core.own_packages import import_own
 
 
 def main() -> None:

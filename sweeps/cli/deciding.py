@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
 from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, progress, write_new
 
 
@@ -58,9 +58,9 @@ def ui(
     """Compare the trials in MLflow."""
     from dashboards.mlflow_ui import serve
 
+    from ..core.telemetry import QUIET_MLFLOW
     from ..gangs.processes import Processes
     from ..results import Results
-    from ..tracking.telemetry import QUIET_MLFLOW
 
     processes = Processes()
     try:

@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
 from ..results import Results, TrialResult
 
 

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ..errors import InputError, Problem
-from ..redaction import Redactor
+from ..core.errors import InputError, Problem
+from ..core.redaction import Redactor
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or the name of a bundled recipe.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep folder.")]

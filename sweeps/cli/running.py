@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
 from .options import Address, AsJson, File, Folder, OnChange, Options, Profile, print_json, program, progress
 
 _STOP_SECONDS = 120

@@ -4,7 +4,7 @@ import json
 from importlib import resources
 from pathlib import Path
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
 from ..file.schema import json_schema
 
 

@@ -11,18 +11,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..core.messages import Assignment
+from ..core.redaction import Redactor
+from ..core.template import Template
 from ..folder import TrialFolder
 from ..gangs.environment import VISIBLE_DEVICES
-from ..gangs.messages import Assignment
 from ..gangs.processes import Processes
 from ..logs.following import Follower, Source
 from ..logs.formats.base import Reading
-from ..redaction import Redactor
 from . import worker
 from .job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
 from .launchers import LAUNCHERS, OWNED_VARIABLES
 from .launchers.base import Seat
-from .template import Template
 
 
 @dataclass(frozen=True)

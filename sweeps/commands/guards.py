@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from ..errors import Key, Problem, dotted
+from ..core.errors import Key, Problem, dotted
 from ..gangs.environment import RESERVED
 
 _OPERATOR = re.compile(r"\|\|?|&&?|;|\|&|[12&]?>>?(?:&[12])?|<")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..core.template import ENV, Template
 from .recognition import Launch, is_python
-from .template import ENV, Template
 
 GIVEN = ("trial_dir", "trial_id", "ranks", "local_rank", "config", "checkpoint")
 """The names that a template may use besides the parameters."""

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
+from ..core.template import Template
 from ..folder import tail
 from ..gangs.processes import Processes
 from .job import Job, filled_words, program_of, search_path, values_of
 from .recognition import Launch
-from .template import Template
 
 
 def run_setup(

@@ -6,10 +6,10 @@ from typing import Any
 
 from search_spaces.identity import canonical
 
+from ..core.errors import InputError, Problem
 from ..driver.backlog import OnChange
 from ..driver.observer import Observer
 from ..driver.run import run_plan
-from ..errors import InputError, Problem
 from ..folder import SweepFolder, write_json
 from ..results import Results, unseeded
 from ..results.comparison import compare

@@ -10,20 +10,20 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from ..commands.template import join_words
+from ..core.errors import InputError, Problem
+from ..core.own_packages import built_in_trainables
+from ..core.redaction import SECRET_NAME, redacted
+from ..core.telemetry import QUIET_MLFLOW
+from ..core.template import join_words
 from ..driver.ledger import Ledger
 from ..driver.observer import Observer
 from ..driver.run import run_plan
-from ..errors import InputError, Problem
 from ..folder import SweepFolder, TrialFolder
-from ..own_packages import built_in_trainables
 from ..planning.plan import Plan
-from ..redaction import SECRET_NAME, redacted
 from ..results import Results, TrialResult
 from ..storage.stores import Store, checkpoint_key, open_store
 from ..study.record import Record, Status
 from ..study.sampling import quiet_optuna
-from ..tracking.telemetry import QUIET_MLFLOW
 from .rerun import manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
 
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")

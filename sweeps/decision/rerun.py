@@ -11,13 +11,13 @@ from search_spaces.dotted import flatten
 from search_spaces.identity import canonical
 
 from ..commands.job import values_of
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
+from ..core.redaction import HIDDEN
 from ..file import layers, reading
 from ..file.document import Document, Origin
 from ..file.settings import Settings
 from ..folder import Manifest, SweepFolder
 from ..planning.plan import Plan, make_plan
-from ..redaction import HIDDEN
 from ..results import Results, TrialResult
 from ..scheduling import cluster
 

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Mapping
 
+from ..core.hardware import Shape
 from ..folder import SweepFolder, write_json
-from ..hardware import Shape
 from ..planning.plan import Plan
 
 _PATIENCE_SECONDS = 30

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
-from ..hardware import Shape
+from ..core.hardware import Shape
 from ..study.policy import Pruned
 from ..study.search import Search
 from .families import Families

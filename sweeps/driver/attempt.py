@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ..curve import Curve, Report
+from ..core.curve import Curve, Report
 from .ledger import Member
 
 

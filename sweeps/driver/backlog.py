@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from typing import Literal
 
-from ..errors import InputError, Problem, counted
+from ..core.errors import InputError, Problem, counted
 from ..study.pruning import make_pruner
 from ..study.record import Status
 from ..study.sampling import DefinedSpace

@@ -3,10 +3,10 @@
 import contextlib
 from pathlib import Path
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
+from ..core.messages import Charter
 from ..folder import SweepFolder
 from ..gangs.environment import LOOPBACK, forwarded, node_environment
-from ..gangs.messages import Charter
 from ..gangs.nursery import nursery
 from ..planning.plan import Plan
 from ..scheduling import cluster, survey

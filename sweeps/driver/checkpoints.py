@@ -4,7 +4,7 @@ import math
 import shutil
 from collections.abc import Callable
 
-from ..gangs.messages import Saved
+from ..core.messages import Saved
 from .ledger import Ledger, Member
 
 _ASSUMED_BYTES_PER_SECOND = 500e6

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 
-from ..curve import Report
-from ..errors import InputError, Problem, suggest
-from ..gangs.messages import Assignment, AtRung, Charter, Ended, Event, Order, Placed, Saved
-from ..hardware import Shape
+from ..core.curve import Report
+from ..core.errors import InputError, Problem, suggest
+from ..core.hardware import Shape
+from ..core.messages import Assignment, AtRung, Charter, Ended, Event, Order, Placed, Saved
 from ..study.policy import Pruned
 from ..study.record import Status, StoredTrial
 from .activity import Activity

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..redaction import Redactor
+from ..core.redaction import Redactor
 
 _LOGGERS = ("sweeps", "ray", "mlflow", "alembic", "urllib3", "py.warnings")
 

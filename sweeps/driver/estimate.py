@@ -8,7 +8,7 @@ from typing import Any
 
 from search_spaces.identity import canonical
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..scheduling import cluster, survey

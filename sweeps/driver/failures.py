@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..gangs.messages import Ended
+from ..core.messages import Ended
 
 MAX_ALIKE = 3
 _MAX_BLAMELESS = 10

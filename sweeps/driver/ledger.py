@@ -12,16 +12,16 @@ from typing import Any
 
 from search_spaces.layouts import Layout
 
-from ..curve import Curve
+from ..core.curve import Curve
+from ..core.redaction import redacted
+from ..core.task import Prepared
 from ..folder import Manifest, SweepFolder, TrialFolder, write_json
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
-from ..redaction import redacted
 from ..results import TrialResult
 from ..storage.stores import checkpoint_key, open_store
 from ..study.record import Definition, Record, Status, StoredTrial
 from ..study.sampling import optuna_params
-from ..task import Prepared
 from .fitting import Fit
 
 _MANIFEST_SHARE = 50

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..curve import Curve, Report
-from ..gangs.messages import Assignment, Charter, Ended, Event, Order, Saved
-from ..hardware import Shape
+from ..core.curve import Curve, Report
+from ..core.hardware import Shape
+from ..core.messages import Assignment, Charter, Ended, Event, Order, Saved
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..storage.stores import FolderStore

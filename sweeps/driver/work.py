@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from ..gangs.messages import Assignment, Charter, Event, Order
-from ..hardware import Shape
+from ..core.hardware import Shape
+from ..core.messages import Assignment, Charter, Event, Order
 from ..planning.plan import Plan
 
 

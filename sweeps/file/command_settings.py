@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 
-from ..commands.template import as_argument, split_words
+from ..core.template import as_argument, split_words
+from ..core.validation import Section, short_or_section
 from ..logs.formats import NAMES
-from ..validation import Section, short_or_section
 
 _LAUNCHERS = Literal["none", "torchrun", "deepspeed", "paddle", "msrun"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..errors import Key, Problem
+from ..core.errors import Key, Problem
 
 
 @dataclass(frozen=True)

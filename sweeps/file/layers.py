@@ -9,7 +9,7 @@ from typing import Any, Literal
 from search_spaces import axes
 from search_spaces.expressions import Expression, ExpressionError
 
-from ..errors import InputError, Key, Problem, suggest
+from ..core.errors import InputError, Key, Problem, suggest
 from .document import Document, Origin
 from .reading import YamlReader
 

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from ..errors import InputError, Key, Problem, dotted, suggest
+from ..core.errors import InputError, Key, Problem, dotted, suggest
 from .document import Document, Origin
 
 MAX_BYTES = 128 * 1024

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..own_packages import built_in_trainables
+from ..core.own_packages import built_in_trainables
 from .settings import Settings
 
 _NUMBERS = {"type": "array", "items": {"type": ["number", "string"]}, "minItems": 2, "maxItems": 2}

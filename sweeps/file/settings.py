@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 
-from ..errors import Problem
-from ..validation import Count, Natural, Section, Seed, short_or_section, validate
+from ..core.errors import Problem
+from ..core.validation import Count, Natural, Section, Seed, short_or_section, validate
 from . import layers
 from .command_settings import CommandSettings
 from .document import Document

@@ -5,10 +5,10 @@ import time
 
 from ..commands.execution import Exit, News
 from ..commands.job import Job, values_of
-from ..commands.template import Template
-from ..logs.faults import BROKEN_CONNECTION
+from ..core.faults import BROKEN_CONNECTION
+from ..core.messages import Ended, GangFailure, Order, Placed
+from ..core.template import Template
 from ..logs.merging import Merger
-from .messages import Ended, GangFailure, Order, Placed
 from .processes import ending
 from .relay import Relay
 

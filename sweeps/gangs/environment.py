@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import psutil
 
-from ..tracking.telemetry import QUIET_MLFLOW
+from ..core.telemetry import QUIET_MLFLOW
 
 LOOPBACK = "127.0.0.1"
 

@@ -4,8 +4,8 @@ import dataclasses
 import time
 from typing import Any
 
-from ..curve import Report
-from .messages import Ended, GangFailure, Order, Reply, Reported, Saved
+from ..core.curve import Report
+from ..core.messages import Ended, GangFailure, Order, Reply, Reported, Saved
 from .ranks import Ranks
 from .relay import Relay
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from ..commands.execution import Execution, News
 from ..commands.launchers.base import Seat
+from ..core.messages import Assignment, Charter, Start
+from ..core.own_packages import own_program
 from ..folder import TrialFolder, tail
-from ..own_packages import own_program
 from ..storage.workspace import Workspace
 from .environment import LOOPBACK, VISIBLE_DEVICES, node_environment, rank_variables
-from .messages import Assignment, Charter, Start
 from .processes import Processes
 
 

@@ -6,14 +6,14 @@ import threading
 import traceback
 from collections.abc import Sequence
 
-from ..curve import Report
-from ..logs.faults import fault_of
-from ..redaction import Redactor
+from ..core.curve import Report
+from ..core.faults import fault_of
+from ..core.messages import Assignment, Charter, Ended, Event, GangFailure, Order, Placed, Start
+from ..core.redaction import Redactor
 from .command_relay import CommandRelay
 from .function_relay import FunctionRelay
 from .host import Host
 from .hosts import Hosts
-from .messages import Assignment, Charter, Ended, Event, GangFailure, Order, Placed, Start
 from .ranks import Ranks
 from .relay import Relay
 

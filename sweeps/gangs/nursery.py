@@ -17,7 +17,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..own_packages import built_in_trainables, own_program
+from ..core.own_packages import built_in_trainables, own_program
 from . import keeper, rank
 from .processes import Processes
 

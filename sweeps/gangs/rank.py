@@ -18,11 +18,11 @@ from typing import Any, NoReturn
 
 import wrapt
 
-from ..curve import Report
+from ..core.curve import Report
+from ..core.messages import Ended, Entry, Reply, Reported, Saved, Start
+from ..core.own_packages import built_in_trainables
+from ..core.trial import Save, Trial, TrialEnded
 from ..folder import TrialFolder
-from ..own_packages import built_in_trainables
-from ..trial import Save, Trial, TrialEnded
-from .messages import Ended, Entry, Reply, Reported, Saved, Start
 from .torch_internals import WarmProcessGroup
 
 _USUAL_THRESHOLDS = gc.get_threshold()

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
+from ..core.messages import Ended, GangFailure
 from .hosts import Hosts
-from .messages import Ended, GangFailure
 from .processes import ending
 
 POLL_SECONDS = 0.2

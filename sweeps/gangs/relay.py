@@ -5,9 +5,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from ..curve import Report
+from ..core.curve import Report
+from ..core.messages import Assignment, AtRung, Charter, Event, GangFailure, Order
 from .hosts import Hosts
-from .messages import Assignment, AtRung, Charter, Event, GangFailure, Order
 
 _WIND_UP_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0
 

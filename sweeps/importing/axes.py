@@ -10,7 +10,7 @@ from search_spaces.expressions import MAX_LENGTH
 from search_spaces.identity import canonical
 
 from ..commands.job import GIVEN
-from ..commands.template import Template
+from ..core.template import Template
 from ..file.settings import MAX_TRIALS
 from .shell import scalar
 

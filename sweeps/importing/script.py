@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
 from .calls import Call
 from .expansion import source
 from .interpreter import Interpreter, Leave

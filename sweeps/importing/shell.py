@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..commands.job import GIVEN, UNKNOWN
-from ..errors import InputError, Problem
-from ..redaction import redacted
+from ..core.errors import InputError, Problem
+from ..core.redaction import redacted
 
 _MAX_QUOTED = 70
 

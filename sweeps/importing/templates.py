@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ..commands.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..commands.recognition import Launch, recognise
+from ..core.redaction import SECRET_NAME
 from ..gangs.environment import RESERVED, VISIBLE_DEVICES
-from ..redaction import SECRET_NAME
 from .calls import Call
 from .shell import Piece, Shell, Word, quoted, text_of
 from .variables import PLACEHOLDER

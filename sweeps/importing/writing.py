@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..commands.job import UNKNOWN
-from ..commands.template import as_argument, join_words, split_words
+from ..core.template import as_argument, join_words, split_words
 
 _ORDER = (
     *("workdir", "python", "launcher", "ranks", "params", "space", "where", "objective"),

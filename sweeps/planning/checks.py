@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..commands.launchers import OWNED_VARIABLES
-from ..errors import InputError, Problem, suggest
+from ..core.errors import InputError, Problem, suggest
 from ..file.command_settings import CommandSettings
 from ..file.settings import SAMPLERS, Settings
 from ..gangs.environment import RESERVED

@@ -19,13 +19,13 @@ from ..commands.guards import line_problems
 from ..commands.job import GIVEN, UNKNOWN, Job, filled_words, program_of, search_path, values_of
 from ..commands.launchers import LAUNCHERS
 from ..commands.recognition import Launch, recognise, split_flags
-from ..commands.template import ENV, Template
-from ..errors import InputError, Key, Problem, dotted, suggest
+from ..core.errors import InputError, Key, Problem, dotted, suggest
+from ..core.messages import Entry
+from ..core.task import Prepared, Target
+from ..core.template import ENV, Template
 from ..file.command_settings import LauncherSettings, Resume
 from ..file.document import Document
 from ..file.settings import Settings
-from ..gangs.messages import Entry
-from ..task import Prepared, Target
 from . import fingerprints
 from .points import PlannedTrial
 from .trainables import Trainable

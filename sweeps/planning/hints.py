@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..curve import Objective
-from ..task import Trunk
+from ..core.curve import Objective
+from ..core.task import Trunk
 from .points import PlannedTrial
 from .trainables import Trainable
 

@@ -14,14 +14,14 @@ from search_spaces.identity import show
 from search_spaces.layouts import Layout
 from search_spaces.space import Point, Space
 
-from ..curve import Objective
-from ..errors import InputError, Problem, suggest
+from ..core.curve import Objective
+from ..core.errors import InputError, Problem, suggest
+from ..core.hardware import Hardware, Resources, Shape
+from ..core.redaction import anonymous, redacted
+from ..core.task import Prepared
 from ..file.document import Document
 from ..file.settings import MAX_TRIALS, Settings, defined_space, read_settings
-from ..hardware import Hardware, Resources, Shape
-from ..redaction import anonymous, redacted
 from ..results import shown_params
-from ..task import Prepared
 from .checks import setting_problems
 from .commands import Command
 from .hints import sharing_hint

@@ -11,12 +11,12 @@ from search_spaces.identity import stable_hash
 from search_spaces.layouts import Layout, own_misfits
 from search_spaces.space import Point
 
-from ..errors import Key, Problem, dotted
+from ..core.errors import Key, Problem, dotted
+from ..core.hardware import Hardware
+from ..core.task import Target, misfit_problem
+from ..core.validation import validate
 from ..file.document import Document
 from ..file.settings import Parallel, Settings, UpTo
-from ..hardware import Hardware
-from ..task import Target, misfit_problem
-from ..validation import validate
 from .trainables import Trainable
 
 MAX_CPU_RANKS = 256

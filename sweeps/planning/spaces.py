@@ -9,7 +9,7 @@ from search_spaces.dotted import flatten
 from search_spaces.expressions import Expression, ExpressionError
 from search_spaces.space import Space
 
-from ..errors import InputError, Key, Problem, dotted, suggest
+from ..core.errors import InputError, Key, Problem, dotted, suggest
 from ..file.settings import Parallel, Settings
 
 

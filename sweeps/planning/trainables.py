@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, Problem, suggest
-from ..gangs.messages import Entry
-from ..own_packages import built_in_trainables
-from ..task import Prepared, Target, Task, Trunk
-from ..validation import Section, validate
+from ..core.errors import InputError, Problem, suggest
+from ..core.messages import Entry
+from ..core.own_packages import built_in_trainables
+from ..core.task import Prepared, Target, Task, Trunk
+from ..core.validation import Section, validate
 from . import fingerprints
 
 _KEY = ("trainable",)

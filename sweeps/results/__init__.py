@@ -12,11 +12,11 @@ from search_spaces.identity import canonical, point_name
 from search_spaces.identity import show as show
 from search_spaces.layouts import Layout
 
-from ..curve import Objective
-from ..errors import InputError, Problem, suggest
-from ..errors import counted as counted
+from ..core.curve import Objective
+from ..core.errors import InputError, Problem, suggest
+from ..core.errors import counted as counted
+from ..core.redaction import anonymous
 from ..folder import Manifest, SweepFolder, TrialFolder, read_json
-from ..redaction import anonymous
 
 if TYPE_CHECKING:
     import pandas

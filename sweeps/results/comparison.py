@@ -7,7 +7,7 @@ from typing import Any
 
 from search_spaces.identity import canonical, point_name
 
-from ..curve import Objective
+from ..core.curve import Objective
 from . import Results, unseeded
 
 CONFIDENCE = 0.95

@@ -7,10 +7,10 @@ import ray
 from ray import tune
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from ..core.messages import Assignment, Charter, Ended, GangFailure, Order
 from ..gangs.environment import LOOPBACK
 from ..gangs.host import Host, Place
 from ..gangs.leader import Leader
-from ..gangs.messages import Assignment, Charter, Ended, GangFailure, Order
 
 _BATCH_SECONDS = 0.5
 _IDLE_SECONDS = 0.1

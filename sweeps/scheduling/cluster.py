@@ -10,9 +10,9 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..errors import InputError, Problem
-from ..hardware import Hardware
-from ..redaction import redacted
+from ..core.errors import InputError, Problem
+from ..core.hardware import Hardware
+from ..core.redaction import redacted
 from . import ray_internals
 from .reaper import MARK, reaping
 

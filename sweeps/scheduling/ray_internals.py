@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
-from ..hardware import Resources
+from ..core.hardware import Resources
 
 
 def local_resources() -> Resources:

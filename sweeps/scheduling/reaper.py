@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+from ..core.own_packages import own_program
 from ..gangs.processes import end_marked
-from ..own_packages import own_program
 
 MARK = "SWEEP_RAY_HOME"
 """Holds the path of the private folder, in all that this Ray starts."""

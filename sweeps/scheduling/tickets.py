@@ -15,9 +15,9 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
+from ..core.hardware import Shape
+from ..core.messages import Ended
 from ..driver.work import Work
-from ..gangs.messages import Ended
-from ..hardware import Shape
 from .actor import GangActor
 from .cluster import environment
 from .ray_internals import actor_of

@@ -7,7 +7,7 @@ from typing import Any
 
 from search_spaces.identity import stable_hash
 
-from ..errors import InputError, Problem
+from ..core.errors import InputError, Problem
 
 MAX_CODE_BYTES = 50 * 2**20
 _MAX_FILE_BYTES = 2**20

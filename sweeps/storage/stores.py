@@ -9,8 +9,8 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, Problem
-from ..redaction import redacted
+from ..core.errors import InputError, Problem
+from ..core.redaction import redacted
 
 
 def checkpoint_key(trial: str, step: int) -> str:

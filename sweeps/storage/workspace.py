@@ -4,8 +4,8 @@ import dataclasses
 import shutil
 from pathlib import Path
 
+from ..core.messages import Assignment, Charter
 from ..folder import TrialFolder
-from ..gangs.messages import Assignment, Charter
 from .shipping import input_key, shipped_folders, unpack_code
 from .stores import checkpoint_key
 

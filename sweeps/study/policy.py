@@ -11,7 +11,7 @@ from typing import Any, Literal
 import optuna
 from optuna.trial import TrialState
 
-from ..curve import Objective
+from ..core.curve import Objective
 from .promotion import CUTS, Out, Promotion
 from .pruning import HalvingPruner, make_pruner
 

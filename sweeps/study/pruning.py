@@ -9,7 +9,7 @@ import optuna
 from optuna.pruners import BasePruner
 from optuna.trial import FrozenTrial
 
-from ..errors import InputError, Problem, suggest
+from ..core.errors import InputError, Problem, suggest
 
 _PRUNERS: dict[str, type[BasePruner]] = {
     "median": optuna.pruners.MedianPruner,

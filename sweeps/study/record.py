@@ -13,7 +13,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from ..curve import Curve
+from ..core.curve import Curve
 from ..folder import drop_torn_line
 
 STUDY_NAME = "sweep"

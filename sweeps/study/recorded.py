@@ -10,8 +10,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..curve import Report
-from ..errors import InputError, Problem
+from ..core.curve import Report
+from ..core.errors import InputError, Problem
 
 _COLUMNS = ("task", "config_id", "step", "max_step", "mode", "value", "cost")
 _FORM = f"A curve file is CSV, plain or gzipped, with the columns {', '.join(_COLUMNS)}."

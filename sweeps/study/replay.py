@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ..curve import Curve, Objective
-from ..errors import InputError, Problem
+from ..core.curve import Curve, Objective
+from ..core.errors import InputError, Problem
 from .policy import Policy, Pruned
 from .recorded import METRIC, Run, read_curves
 from .sampling import quiet_optuna

@@ -13,8 +13,8 @@ from search_spaces.axes import Axis, Choice, Integers, Interval
 from search_spaces.identity import canonical, stable_hash
 from search_spaces.space import Point, Space
 
-from ..errors import InputError, Problem
-from ..redaction import redacted
+from ..core.errors import InputError, Problem
+from ..core.redaction import redacted
 
 _CORNERS = 8
 Drawn = tuple[dict[str, Any], dict[str, BaseDistribution]]

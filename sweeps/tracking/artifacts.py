@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
+from ..core.redaction import Redactor
 from ..folder import TrialFolder
-from ..redaction import Redactor
 
 _MAX_TEXT = 16 * 2**20
 """Of a longer log, the end goes."""

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
+from ..core.redaction import Redactor
+from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
 from ..folder import SweepFolder
 from ..planning.plan import Plan
-from ..redaction import Redactor
 from ..results import Results
 from ..study.record import StoredTrial
-from .telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
 
 _BATCH_SECONDS = 2
 _PATIENCE_SECONDS = {"local": 300, "remote": 20}

@@ -17,9 +17,9 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from search_spaces.dotted import flatten
 from search_spaces.identity import point_name, show, stable_hash
 
-from ..curve import Objective, Report
+from ..core.curve import Objective, Report
+from ..core.redaction import Redactor
 from ..folder import SweepFolder, read_json, write_json
-from ..redaction import Redactor
 from ..results import Results
 from ..study.record import StoredTrial
 from .artifacts import copy_artifacts

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from sweeps import Results
-from sweeps.tracking.telemetry import QUIET_MLFLOW
+from sweeps.core.telemetry import QUIET_MLFLOW
 from tests.support import SWEEP, holders_of, isolated, started, wait_until, write
 
 pytestmark = pytest.mark.heavy

@@ -10,7 +10,7 @@ from sweeps import Sweep
 from sweeps.commands.launchers import LAUNCHERS
 from sweeps.commands.launchers.base import Seat
 from sweeps.commands.recognition import recognise
-from sweeps.hardware import Hardware
+from sweeps.core.hardware import Hardware
 from tests.support import LOSS, Gang, holders_of, mlflow_runs, processes_in, refusal, write
 
 SCRIPT = """

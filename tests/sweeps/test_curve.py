@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from sweeps.curve import MAX_SKIPPED, Curve, Objective, Report
+from sweeps.core.curve import MAX_SKIPPED, Curve, Objective, Report
 
 
 def curve_of(*reports, metric="accuracy", mode="max", at="last"):

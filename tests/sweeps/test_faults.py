@@ -146,7 +146,7 @@ def test_the_doctor_passes_this_machine_and_names_what_is_wrong_with_a_store():
 )
 def test_memory_and_descriptors_stay_flat_over_200_trials_on_one_gang(backend, layout):
     from search_spaces.layouts import Layout
-    from sweeps.gangs.messages import Entry
+    from sweeps.core.messages import Entry
     from tests.trainables.running import Runner
 
     params = {

@@ -6,7 +6,7 @@ import optuna
 import pytest
 
 from sweeps import Results
-from sweeps.curve import Report
+from sweeps.core.curve import Report
 from sweeps.folder import SweepFolder
 from sweeps.study.record import Definition, Record, Status
 from sweeps.tracking.writer import mlflow_name

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sweeps.curve import Objective, Report
-from sweeps.gangs.messages import Ended, Order, Saved
+from sweeps.core.curve import Objective, Report
+from sweeps.core.messages import Ended, Order, Saved
 from tests.support import Gang, is_gone, wait_until
 
 from . import functions

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeps.curve import Curve, Objective
+from sweeps.core.curve import Curve, Objective
 from sweeps.logs.following import Follower
 from sweeps.logs.formats import DETECTED
 from sweeps.logs.merging import Merger

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sweeps import Sweep
-from sweeps.hardware import Hardware
+from sweeps.core.hardware import Hardware
 from sweeps.planning import fingerprints
 from tests.support import LOSS, plan, refusal, write
 

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sweeps import Sweep
+from sweeps.core.hardware import Hardware
+from sweeps.core.messages import Ended
 from sweeps.driver.fitting import Fitting
-from sweeps.gangs.messages import Ended
-from sweeps.hardware import Hardware
 from sweeps.storage.stores import checkpoint_key
 from sweeps.study.promotion import CUTS, planned_share
 from sweeps.study.replay import replay

@@ -6,7 +6,7 @@ import optuna
 import pytest
 
 from sweeps import Sweep
-from sweeps.hardware import Hardware
+from sweeps.core.hardware import Hardware
 from sweeps.study.policy import Pruned
 from sweeps.study.search import Search
 from tests.support import LOSS

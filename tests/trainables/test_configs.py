@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from search_spaces.layouts import Layout
-from sweeps.task import Target
+from sweeps.core.task import Target
 from tests.support import write
 from trainables import TASKS
 from trainables.backends.deepspeed.config import deepspeed_config

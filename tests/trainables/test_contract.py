@@ -11,9 +11,9 @@ import torch
 import transformers
 
 from search_spaces.layouts import Layout
-from sweeps.curve import Objective
-from sweeps.gangs.messages import Order
-from sweeps.task import Target
+from sweeps.core.curve import Objective
+from sweeps.core.messages import Order
+from sweeps.core.task import Target
 from trainables import TASKS
 from trainables.data.batches import epoch_batches
 from trainables.models.architecture import Architecture

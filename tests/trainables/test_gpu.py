@@ -6,11 +6,11 @@ import pytest
 
 from search_spaces.layouts import Layout
 from sweeps import Sweep
-from sweeps.curve import Objective
-from sweeps.gangs.messages import Ended, Entry, Order
-from sweeps.hardware import Hardware
+from sweeps.core.curve import Objective
+from sweeps.core.hardware import Hardware
+from sweeps.core.messages import Ended, Entry, Order
+from sweeps.core.task import Target
 from sweeps.scheduling.survey import local_gpus
-from sweeps.task import Target
 from tests.support import LOSS, Gang, processes_in, write
 from trainables import TASKS
 

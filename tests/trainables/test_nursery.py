@@ -3,8 +3,8 @@
 import psutil
 
 from search_spaces.layouts import Layout
+from sweeps.core.messages import Ended, Entry
 from sweeps.gangs.environment import LOOPBACK, node_environment
-from sweeps.gangs.messages import Ended, Entry
 from sweeps.gangs.nursery import nursery
 from tests.support import Gang, is_gone, wait_until
 from tests.sweeps import functions

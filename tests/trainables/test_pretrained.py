@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from search_spaces.layouts import Layout
-from sweeps.gangs.messages import Order
+from sweeps.core.messages import Order
 from tests.support import read_rows, shared, write
 
 TP2 = Layout(tensor=2)

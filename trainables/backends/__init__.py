@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from sweeps.errors import Problem
-from sweeps.task import Target
+from sweeps.core.errors import Problem
+from sweeps.core.task import Target
 
 from ..models.architecture import Architecture
 from ..params import TrainingParams

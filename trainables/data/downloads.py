@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from sweeps.errors import InputError, Problem
+from sweeps.core.errors import InputError, Problem
 
 from .files import digest
 

@@ -5,7 +5,7 @@ import functools
 import hashlib
 from pathlib import Path
 
-from sweeps.errors import InputError, Problem
+from sweeps.core.errors import InputError, Problem
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

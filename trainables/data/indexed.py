@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sweeps.errors import InputError, Problem
+from sweeps.core.errors import InputError, Problem
 
 from .sequences import Array
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sweeps.errors import InputError, Problem, suggest
+from sweeps.core.errors import InputError, Problem, suggest
 
 from .files import read_text
 

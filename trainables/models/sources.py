@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sweeps.errors import InputError, Problem
+from sweeps.core.errors import InputError, Problem
 
 from ..data.files import Stamp, digest, stamp
 from ..params import TrainingParams

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from search_spaces.identity import stable_hash
 from search_spaces.layouts import batch_misfits, model_misfits
-from sweeps.errors import InputError, Problem
-from sweeps.task import Prepared, Target, Task, Trunk, misfit_problem
-from sweeps.trial import Trial
+from sweeps.core.errors import InputError, Problem
+from sweeps.core.task import Prepared, Target, Task, Trunk, misfit_problem
+from sweeps.core.trial import Trial
 
 from ..backends import BACKENDS
 from ..backends.deepspeed.config import own_config

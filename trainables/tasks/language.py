@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from search_spaces.layouts import Layout
-from sweeps.errors import InputError, Problem
-from sweeps.validation import Count
+from sweeps.core.errors import InputError, Problem
+from sweeps.core.validation import Count
 
 from ..params import TrainingParams
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from search_spaces.dotted import assign, flatten
 from search_spaces.layouts import Layout
-from sweeps.errors import InputError, Problem
+from sweeps.core.errors import InputError, Problem
 
 from ...data.files import read_text
 from ...params import TrainingParams

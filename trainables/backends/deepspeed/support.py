@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from search_spaces.layouts import Misfit
-from sweeps.errors import InputError, Problem
-from sweeps.task import Target, misfit_problem
+from sweeps.core.errors import InputError, Problem
+from sweeps.core.task import Target, misfit_problem
 
 from ...models.architecture import FAMILIES, Architecture
 from ...params import TrainingParams

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from search_spaces.layouts import Misfit
-from sweeps.errors import Problem
-from sweeps.task import Target, misfit_problem
+from sweeps.core.errors import Problem
+from sweeps.core.task import Target, misfit_problem
 
 from ...models.architecture import FAMILIES, Architecture
 from ...params import TrainingParams

@@ -4,7 +4,7 @@ import functools
 import random
 from pathlib import Path
 
-from sweeps.errors import InputError, Problem
+from sweeps.core.errors import InputError, Problem
 
 from ...data.files import Stamp, read_text, stamp
 from ...data.tables import Table, column_key, read_table

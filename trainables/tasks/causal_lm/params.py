@@ -1,6 +1,6 @@
 """The parameters of `causal_lm`."""
 
-from sweeps.validation import Count, Natural, Section
+from sweeps.core.validation import Count, Natural, Section
 
 from ..language import LanguageParams
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from sweeps.errors import InputError, Problem
+from sweeps.core.errors import InputError, Problem
 
 from ...data.files import Stamp, stamp
 from ...data.tables import Table, column_key, read_table

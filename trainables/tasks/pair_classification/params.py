@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BeforeValidator, Field
 
-from sweeps.validation import Section, short_or_section
+from sweeps.core.validation import Section, short_or_section
 
 from ...params import TrainingParams
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sweeps.errors import InputError, Problem, suggest
+from sweeps.core.errors import InputError, Problem, suggest
 
 from ...data import tokenising
 from ...data.downloads import AFQMC

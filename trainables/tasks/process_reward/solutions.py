@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sweeps.errors import InputError
+from sweeps.core.errors import InputError
 
 from ...data.files import Stamp, stamp
 from ...data.tables import read_table

@@ -4,8 +4,8 @@ import enum
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ..curve import Curve, Report
-from ..logs.faults import Fault
+from .curve import Curve, Report
+from .faults import Fault
 
 if TYPE_CHECKING:
     from ..commands.job import Job

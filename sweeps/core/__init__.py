@@ -1,0 +1,1 @@
+"""The values that all other packages share. Nothing here starts a process or writes a file."""
