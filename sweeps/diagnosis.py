@@ -20,8 +20,8 @@ from .core.messages import Assignment, Charter, Ended, Entry, Event
 from .core.redaction import Redactor
 from .core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
 from .core.trial import Trial
+from .core.variables import VISIBLE_DEVICES
 from .folder import SweepFolder
-from .gangs.environment import VISIBLE_DEVICES
 from .gangs.host import Host, Place
 from .gangs.leader import Leader
 from .planning.plan import Plan

@@ -15,11 +15,9 @@ from urllib.parse import quote
 
 from .core.curve import Report
 from .core.errors import InputError, Problem
-from .logs.lines import clean
 
 FORMAT = 1
 
-_TAIL_LINES = 12
 _WHOLE_SWEEP = "sweep"
 
 
@@ -210,15 +208,6 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
-
-
-def tail(log: Path) -> str:
-    with contextlib.suppress(OSError), log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 4000))
-        lines = [clean(line) for line in file.read().decode(errors="replace").splitlines() if line.strip()]
-        if lines:
-            return "\n".join([f"The end of {log}:", *(f"  {line}" for line in lines[-_TAIL_LINES:])])
-    return ""
 
 
 def drop_torn_line(path: Path) -> None:

@@ -37,7 +37,7 @@ def parse(
     as_json: AsJson = False,
 ) -> None:
     """Show what would be read from a log."""
-    from ..logs.summary import parse_log
+    from ..scripts.logs.summary import parse_log
 
     parsed = parse_log(log, format)
     if as_json:

@@ -8,7 +8,7 @@ from .curve import Curve, Report
 from .faults import Fault
 
 if TYPE_CHECKING:
-    from ..commands.job import Job
+    from ..scripts.job import Job
     from ..storage.stores import Store
 
 

@@ -10,7 +10,6 @@ from typing import Any
 from search_spaces.dotted import flatten
 from search_spaces.identity import canonical
 
-from ..commands.job import values_of
 from ..core.errors import InputError, Problem
 from ..core.redaction import HIDDEN
 from ..file import layers, reading
@@ -20,6 +19,7 @@ from ..folder import Manifest, SweepFolder
 from ..planning.plan import Plan, make_plan
 from ..results import Results, TrialResult
 from ..scheduling import cluster
+from ..scripts.job import values_of
 
 _OF_THE_SEARCH = ("space", "where", "search", "prune", "budget", "storage", "env")
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..commands.setup import run_setup
 from ..folder import SweepFolder
+from ..gangs.setup_commands import run_setup
 from ..planning.plan import Plan
 from ..results import Results
 from ..scheduling import cluster, survey

@@ -7,7 +7,7 @@ import pydantic
 
 from ..core.template import as_argument, split_words
 from ..core.validation import Section, short_or_section
-from ..logs.formats import NAMES
+from ..scripts.logs.formats import NAMES
 
 _LAUNCHERS = Literal["none", "torchrun", "deepspeed", "paddle", "msrun"]
 

@@ -3,12 +3,12 @@
 import math
 import time
 
-from ..commands.execution import Exit, News
-from ..commands.job import Job, values_of
 from ..core.faults import BROKEN_CONNECTION
 from ..core.messages import Ended, GangFailure, Order, Placed
 from ..core.template import Template
-from ..logs.merging import Merger
+from ..scripts.job import Job, values_of
+from ..scripts.logs.merging import Merger
+from .command_execution import Exit, News
 from .processes import ending
 from .relay import Relay
 

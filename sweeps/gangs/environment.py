@@ -6,16 +6,9 @@ from collections.abc import Mapping
 import psutil
 
 from ..core.telemetry import QUIET_MLFLOW
+from ..core.variables import PLACEMENT, VISIBLE_DEVICES
 
 LOOPBACK = "127.0.0.1"
-
-VISIBLE_DEVICES = {"gpu": "CUDA_VISIBLE_DEVICES", "npu": "ASCEND_RT_VISIBLE_DEVICES"}
-
-_PLACEMENT = {"RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"}
-RESERVED = frozenset(
-    _PLACEMENT | set(VISIBLE_DEVICES.values()) | {"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}
-)
-"""A sweep file may not set these."""
 
 _FORWARDED = ("NCCL_", "HF_")
 
@@ -44,7 +37,7 @@ def node_environment(
     }
     devices = {name: "" for kind, name in VISIBLE_DEVICES.items() if kind != device}
     devices |= {"DS_ACCELERATOR": "cpu"} if device == "cpu" else {}
-    inherited = {name: value for name, value in os.environ.items() if name not in _PLACEMENT}
+    inherited = {name: value for name, value in os.environ.items() if name not in PLACEMENT}
     merged = {**defaults, **inherited, "OMP_NUM_THREADS": str(max(1, int(threads))), **changes, **devices}
     return {name: value for name, value in merged.items() if value is not None}
 

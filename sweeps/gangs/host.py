@@ -10,13 +10,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..commands.execution import Execution, News
-from ..commands.launchers.base import Seat
 from ..core.messages import Assignment, Charter, Start
 from ..core.own_packages import own_program
-from ..folder import TrialFolder, tail
+from ..core.variables import VISIBLE_DEVICES
+from ..folder import TrialFolder
+from ..scripts.launchers.base import Seat
+from ..scripts.logs.tail import tail
 from ..storage.workspace import Workspace
-from .environment import LOOPBACK, VISIBLE_DEVICES, node_environment, rank_variables
+from .command_execution import Execution, News
+from .environment import LOOPBACK, node_environment, rank_variables
 from .processes import Processes
 
 

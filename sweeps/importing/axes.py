@@ -9,9 +9,9 @@ from typing import Any
 from search_spaces.expressions import MAX_LENGTH
 from search_spaces.identity import canonical
 
-from ..commands.job import GIVEN
 from ..core.template import Template
 from ..file.settings import MAX_TRIALS
+from ..scripts.job import GIVEN
 from .shell import scalar
 
 _MAX_EXCLUSIONS = 100

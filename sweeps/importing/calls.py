@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ..commands.launchers import LAUNCHERS
-from ..commands.recognition import is_python
+from ..scripts.launchers import LAUNCHERS
+from ..scripts.recognition import is_python
 from .shell import Word, text_of
 
 _WRAPPERS = ("nohup", "time", "exec", "srun", "stdbuf", "nice", "timeout", "env", "command", "setsid")

@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from ..commands.launchers import LAUNCHERS
-from ..commands.recognition import recognise
+from ..scripts.launchers import LAUNCHERS
+from ..scripts.recognition import recognise
 from .axes import Axes, Irregular
 from .calls import Call, trains
 from .shell import Shell, quoted

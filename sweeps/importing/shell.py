@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..commands.job import GIVEN, UNKNOWN
 from ..core.errors import InputError, Problem
 from ..core.redaction import redacted
+from ..scripts.job import GIVEN, UNKNOWN
 
 _MAX_QUOTED = 70
 

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from ..commands.launchers import LAUNCHERS, OWNED_VARIABLES
-from ..commands.recognition import Launch, recognise
 from ..core.redaction import SECRET_NAME
-from ..gangs.environment import RESERVED, VISIBLE_DEVICES
+from ..core.variables import RESERVED, VISIBLE_DEVICES
+from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
+from ..scripts.recognition import Launch, recognise
 from .calls import Call
 from .shell import Piece, Shell, Word, quoted, text_of
 from .variables import PLACEHOLDER

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..commands.job import UNKNOWN
 from ..core.template import as_argument, join_words, split_words
+from ..scripts.job import UNKNOWN
 
 _ORDER = (
     *("workdir", "python", "launcher", "ranks", "params", "space", "where", "objective"),

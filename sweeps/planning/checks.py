@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..commands.launchers import OWNED_VARIABLES
 from ..core.errors import InputError, Problem, suggest
+from ..core.variables import RESERVED
 from ..file.command_settings import CommandSettings
 from ..file.settings import SAMPLERS, Settings
-from ..gangs.environment import RESERVED
+from ..scripts.launchers import OWNED_VARIABLES
 
 
 def setting_problems(settings: Settings) -> Iterator[Problem]:

@@ -15,10 +15,6 @@ from typing import Any
 from search_spaces.expressions import ExpressionError
 from search_spaces.identity import canonical
 
-from ..commands.guards import line_problems
-from ..commands.job import GIVEN, UNKNOWN, Job, filled_words, program_of, search_path, values_of
-from ..commands.launchers import LAUNCHERS
-from ..commands.recognition import Launch, recognise, split_flags
 from ..core.errors import InputError, Key, Problem, dotted, suggest
 from ..core.messages import Entry
 from ..core.task import Prepared, Target
@@ -26,6 +22,10 @@ from ..core.template import ENV, Template
 from ..file.command_settings import LauncherSettings, Resume
 from ..file.document import Document
 from ..file.settings import Settings
+from ..scripts.guards import line_problems
+from ..scripts.job import GIVEN, UNKNOWN, Job, filled_words, program_of, search_path, values_of
+from ..scripts.launchers import LAUNCHERS
+from ..scripts.recognition import Launch, recognise, split_flags
 from . import fingerprints
 from .points import PlannedTrial
 from .trainables import Trainable

@@ -7,10 +7,10 @@ import pytest
 
 from dashboards.report import render_report
 from sweeps import Sweep
-from sweeps.commands.launchers import LAUNCHERS
-from sweeps.commands.launchers.base import Seat
-from sweeps.commands.recognition import recognise
 from sweeps.core.hardware import Hardware
+from sweeps.scripts.launchers import LAUNCHERS
+from sweeps.scripts.launchers.base import Seat
+from sweeps.scripts.recognition import recognise
 from tests.support import LOSS, Gang, holders_of, mlflow_runs, processes_in, refusal, write
 
 SCRIPT = """

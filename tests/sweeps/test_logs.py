@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweeps.core.curve import Curve, Objective
-from sweeps.logs.following import Follower
-from sweeps.logs.formats import DETECTED
-from sweeps.logs.merging import Merger
-from sweeps.logs.reader import LogReader
-from sweeps.logs.summary import parse_log
+from sweeps.scripts.logs.following import Follower
+from sweeps.scripts.logs.formats import DETECTED
+from sweeps.scripts.logs.merging import Merger
+from sweeps.scripts.logs.reader import LogReader
+from sweeps.scripts.logs.summary import parse_log
 from tests.support import refusal, shared, sweep, write
 
 FIELDS = "elapsed time per iteration (ms): 500.0 | global batch size: 8 |"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from ..core.errors import Key, Problem, dotted
-from ..gangs.environment import RESERVED
+from ..core.variables import RESERVED
 
 _OPERATOR = re.compile(r"\|\|?|&&?|;|\|&|[12&]?>>?(?:&[12])?|<")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=")

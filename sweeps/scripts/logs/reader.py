@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 
-from ..core.curve import MAX_SKIPPED
-from ..core.faults import OUT_OF_MEMORY
+from ...core.curve import MAX_SKIPPED
+from ...core.faults import OUT_OF_MEMORY
 from .formats import DETECTED, FORMATS
 from .formats.base import Format, Reading
 from .formats.patterns import Patterns

@@ -14,15 +14,15 @@ from typing import Any
 from ..core.messages import Assignment
 from ..core.redaction import Redactor
 from ..core.template import Template
+from ..core.variables import VISIBLE_DEVICES
 from ..folder import TrialFolder
-from ..gangs.environment import VISIBLE_DEVICES
-from ..gangs.processes import Processes
-from ..logs.following import Follower, Source
-from ..logs.formats.base import Reading
-from . import worker
-from .job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
-from .launchers import LAUNCHERS, OWNED_VARIABLES
-from .launchers.base import Seat
+from ..scripts import worker
+from ..scripts.job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
+from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
+from ..scripts.launchers.base import Seat
+from ..scripts.logs.following import Follower, Source
+from ..scripts.logs.formats.base import Reading
+from .processes import Processes
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 
 from ..core.errors import InputError, Problem
 from ..core.template import Template
-from ..folder import tail
-from ..gangs.processes import Processes
-from .job import Job, filled_words, program_of, search_path, values_of
-from .recognition import Launch
+from ..scripts.job import Job, filled_words, program_of, search_path, values_of
+from ..scripts.logs.tail import tail
+from ..scripts.recognition import Launch
+from .processes import Processes
 
 
 def run_setup(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError, Problem, suggest
+from ...core.errors import InputError, Problem, suggest
 from .formats import NAMES
 from .formats.base import Reading
 from .reader import LogReader

@@ -1,1 +1,0 @@
-"""Trials that run a user's own script, through its own launcher."""
