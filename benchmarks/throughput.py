@@ -14,7 +14,7 @@ from statistics import median
 from sweeps import Results
 from sweeps.core.curve import Report
 from sweeps.core.own_packages import built_in_trainables
-from sweeps.folder import TrialFolder
+from sweeps.store.folder import TrialFolder
 
 from .baselines.job import ENVIRONMENT, torchrun, train
 from .contestants import timed, write_jobs

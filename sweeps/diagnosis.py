@@ -21,12 +21,12 @@ from .core.redaction import Redactor
 from .core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
 from .core.trial import Trial
 from .core.variables import VISIBLE_DEVICES
-from .folder import SweepFolder
 from .gangs.host import Host, Place
 from .gangs.leader import Leader
 from .planning.plan import Plan
 from .scheduling import cluster
-from .storage.stores import FolderStore, open_store
+from .store.checkpoints import FolderStore, open_store
+from .store.folder import SweepFolder
 from .sweep import Sweep
 
 _LOW_DISK = 10e9

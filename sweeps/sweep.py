@@ -12,10 +12,10 @@ from .core.hardware import Hardware
 from .file import layers, reading
 from .file.document import Document
 from .file.settings import profile_problems
-from .folder import SweepFolder
 from .planning.plan import Plan, make_plan
 from .results import Results
 from .scheduling import cluster
+from .store.folder import SweepFolder
 
 if TYPE_CHECKING:
     from .driver.observer import Observer

@@ -9,8 +9,8 @@ from sweeps.core.hardware import Hardware
 from sweeps.core.messages import AtRung, Ended, Order, Saved
 from sweeps.driver.observer import PlainObserver
 from sweeps.driver.run import opened
-from sweeps.folder import SweepFolder
-from sweeps.storage.stores import checkpoint_key
+from sweeps.store.checkpoints import checkpoint_key
+from sweeps.store.folder import SweepFolder
 
 
 class Watcher(PlainObserver):

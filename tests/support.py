@@ -24,7 +24,7 @@ from sweeps.core.messages import Assignment, AtRung, Charter, Ended, Order, Plac
 from sweeps.gangs.host import Host, Place
 from sweeps.gangs.leader import Leader
 from sweeps.planning.trainables import GivenFunction
-from sweeps.storage.stores import FolderStore
+from sweeps.store.checkpoints import FolderStore
 
 ROOT = Path(__file__).resolve().parent.parent
 SWEEP = str(Path(sys.executable).with_name("sweep"))

@@ -8,8 +8,8 @@ from typing import Any
 import pydantic
 
 from ..core.errors import InputError, Problem
-from ..folder import write_json
 from ..scheduling.survey import local_gpus
+from ..store.folder import write_json
 
 _FORM = pydantic.TypeAdapter(dict[str, dict[str, dict[str, float]]])
 

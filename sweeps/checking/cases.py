@@ -13,10 +13,10 @@ from ..driver.driver_log import logging_to
 from ..driver.interrupts import Interrupts
 from ..driver.observer import Observer
 from ..driver.run import opened, set_up
-from ..folder import SweepFolder
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
 from ..scheduling import cluster
+from ..store.folder import SweepFolder
 from .baselines import Baselines
 from .expectations import BASELINE, findings
 from .selection import Case

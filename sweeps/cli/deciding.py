@@ -20,8 +20,8 @@ def results(
     from dashboards.progress import watch_sweep
     from dashboards.ranking import print_csv, print_ranking
 
-    from ..folder import SweepFolder
     from ..results import Results
+    from ..store.folder import SweepFolder
 
     if as_json and as_csv:
         raise InputError(Problem("--json and --csv are both given", "Choose one."))

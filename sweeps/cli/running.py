@@ -73,8 +73,8 @@ def stop(
     ] = None,
 ) -> None:
     """Stop a running sweep, or one of its trials."""
-    from ..folder import SweepFolder
     from ..results import Results
+    from ..store.folder import SweepFolder
 
     results, folder = Results.load(dir), SweepFolder(dir)
     chosen = results._find(trial) if trial else None

@@ -9,7 +9,7 @@ from .faults import Fault
 
 if TYPE_CHECKING:
     from ..scripts.job import Job
-    from ..storage.stores import Store
+    from ..store.checkpoints import Store
 
 
 @dataclass(frozen=True)

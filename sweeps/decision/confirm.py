@@ -10,9 +10,9 @@ from ..core.errors import InputError, Problem
 from ..driver.backlog import OnChange
 from ..driver.observer import Observer
 from ..driver.run import run_plan
-from ..folder import SweepFolder, write_json
 from ..results import Results, unseeded
 from ..results.comparison import compare
+from ..store.folder import SweepFolder, write_json
 from .rerun import manifest_of, plan_again, require_best, resolved_point, share_cache
 
 _FIRST_SEED = 10_001

@@ -18,11 +18,11 @@ from ..core.template import join_words
 from ..driver.ledger import Ledger
 from ..driver.observer import Observer
 from ..driver.run import run_plan
-from ..folder import SweepFolder, TrialFolder
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
-from ..storage.stores import Store, checkpoint_key, open_store
-from ..study.record import Record, Status
+from ..store.checkpoints import Store, checkpoint_key, open_store
+from ..store.folder import SweepFolder, TrialFolder
+from ..store.journal import Record, Status
 from ..study.sampling import quiet_optuna
 from .rerun import manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
 

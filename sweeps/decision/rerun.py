@@ -15,11 +15,11 @@ from ..core.redaction import HIDDEN
 from ..file import layers, reading
 from ..file.document import Document, Origin
 from ..file.settings import Settings
-from ..folder import Manifest, SweepFolder
 from ..planning.plan import Plan, make_plan
 from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scripts.job import values_of
+from ..store.folder import Manifest, SweepFolder
 
 _OF_THE_SEARCH = ("space", "where", "search", "prune", "budget", "storage", "env")
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Mapping
 
 from ..core.hardware import Shape
-from ..folder import SweepFolder, write_json
 from ..planning.plan import Plan
+from ..store.folder import SweepFolder, write_json
 
 _PATIENCE_SECONDS = 30
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Literal
 
 from ..core.errors import InputError, Problem, counted
+from ..store.journal import Status
 from ..study.pruning import make_pruner
-from ..study.record import Status
 from ..study.sampling import DefinedSpace
 from .edits import differences
 from .ledger import Ledger, Member

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ..core.errors import InputError, Problem
 from ..core.messages import Charter
-from ..folder import SweepFolder
 from ..gangs.environment import LOOPBACK, forwarded, node_environment
 from ..gangs.nursery import nursery
 from ..planning.plan import Plan
 from ..scheduling import cluster, survey
-from ..storage.shipping import pack_code
-from ..storage.stores import Store
+from ..store.checkpoints import Store
+from ..store.folder import SweepFolder
+from ..store.shipping import pack_code
 from .limits import grace_within_budget
 
 

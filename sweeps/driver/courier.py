@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ..storage.shipping import input_key, shipped_folders
-from ..storage.stores import Store
-from ..storage.workspace import files_key
+from ..store.checkpoints import Store
+from ..store.shipping import files_key, input_key, shipped_folders
 from .ledger import Member
 
 

@@ -12,7 +12,7 @@ from ..core.errors import InputError, Problem
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..scheduling import cluster, survey
-from ..storage.stores import FolderStore
+from ..store.checkpoints import FolderStore
 from ..study.promotion import CUTS, planned_share
 from .charter import make_charter
 from .driver_log import logging_to

@@ -15,12 +15,12 @@ from search_spaces.layouts import Layout
 from ..core.curve import Curve
 from ..core.redaction import redacted
 from ..core.task import Prepared
-from ..folder import Manifest, SweepFolder, TrialFolder, write_json
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..results import TrialResult
-from ..storage.stores import checkpoint_key, open_store
-from ..study.record import Definition, Record, Status, StoredTrial
+from ..store.checkpoints import checkpoint_key, open_store
+from ..store.folder import Manifest, SweepFolder, TrialFolder, write_json
+from ..store.journal import Definition, Record, Status, StoredTrial
 from ..study.sampling import optuna_params
 from .fitting import Fit
 

@@ -12,7 +12,7 @@ from ..core.hardware import Shape
 from ..core.messages import Assignment, Charter, Ended, Event, Order, Saved
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
-from ..storage.stores import FolderStore
+from ..store.checkpoints import FolderStore
 from .fitting import Fit
 
 _SECONDS = 3

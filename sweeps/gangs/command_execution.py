@@ -15,13 +15,13 @@ from ..core.messages import Assignment
 from ..core.redaction import Redactor
 from ..core.template import Template
 from ..core.variables import VISIBLE_DEVICES
-from ..folder import TrialFolder
 from ..scripts import worker
 from ..scripts.job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.launchers.base import Seat
 from ..scripts.logs.following import Follower, Source
 from ..scripts.logs.formats.base import Reading
+from ..store.folder import TrialFolder
 from .processes import Processes
 
 

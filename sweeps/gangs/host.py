@@ -13,13 +13,13 @@ from pathlib import Path
 from ..core.messages import Assignment, Charter, Start
 from ..core.own_packages import own_program
 from ..core.variables import VISIBLE_DEVICES
-from ..folder import TrialFolder
 from ..scripts.launchers.base import Seat
 from ..scripts.logs.tail import tail
-from ..storage.workspace import Workspace
+from ..store.folder import TrialFolder
 from .command_execution import Execution, News
 from .environment import LOOPBACK, node_environment, rank_variables
 from .processes import Processes
+from .workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from ..core.curve import Report
 from ..core.messages import Ended, Entry, Reply, Reported, Saved, Start
 from ..core.own_packages import built_in_trainables
 from ..core.trial import Save, Trial, TrialEnded
-from ..folder import TrialFolder
+from ..store.folder import TrialFolder
 from .torch_internals import WarmProcessGroup
 
 _USUAL_THRESHOLDS = gc.get_threshold()

@@ -16,12 +16,12 @@ from ..core.curve import Objective
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.redaction import anonymous
-from ..folder import Manifest, SweepFolder, TrialFolder, read_json
+from ..store.folder import Manifest, SweepFolder, TrialFolder, read_json
 
 if TYPE_CHECKING:
     import pandas
 
-    from ..study.record import Status
+    from ..store.journal import Status
 
 STATES = ("completed", "running", "paused", "pruned", "pending", "diverged", "failed")
 """In the order of the ranking."""
@@ -135,7 +135,7 @@ class Results:
     @classmethod
     def load(cls, dir: str | os.PathLike[str]) -> "Results":
         """Reads a sweep folder, also while its sweep runs."""
-        from ..study.record import Record, Status
+        from ..store.journal import Record, Status
 
         folder = SweepFolder(dir)
         manifest = folder.read_manifest()

@@ -9,7 +9,7 @@ from typing import Any
 
 from search_spaces.identity import canonical
 
-from ..folder import SweepFolder, TrialFolder, read_json
+from ..store.folder import SweepFolder, TrialFolder, read_json
 from . import Results, TrialResult, replicates, show
 from .comparison import compare
 
@@ -123,7 +123,7 @@ def importances(results: Results) -> dict[str, float]:
     """Optuna's PED-ANOVA over the ranking, which needs only an order. So pruned trials count too."""
     import optuna
 
-    from ..study.record import Record
+    from ..store.journal import Record
     from ..study.sampling import quiet_optuna
 
     stored = Record(SweepFolder(results.dir).journal).trials

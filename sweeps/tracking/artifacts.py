@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from ..core.redaction import Redactor
-from ..folder import TrialFolder
+from ..store.folder import TrialFolder
 
 _MAX_TEXT = 16 * 2**20
 """Of a longer log, the end goes."""

@@ -5,9 +5,9 @@ import importlib.util
 from optuna.storages import RDBStorage
 from optuna.trial import TrialState
 
-from ..folder import SweepFolder
 from ..results import Results
-from ..study.record import StoredTrial, direction, update_trial
+from ..store.folder import SweepFolder
+from ..store.journal import StoredTrial, direction, update_trial
 from .mirror import Page
 
 _NUMBER = "number_in_folder"

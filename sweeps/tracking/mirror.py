@@ -11,10 +11,10 @@ from typing import Protocol
 
 from ..core.redaction import Redactor
 from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
-from ..folder import SweepFolder
 from ..planning.plan import Plan
 from ..results import Results
-from ..study.record import StoredTrial
+from ..store.folder import SweepFolder
+from ..store.journal import StoredTrial
 
 _BATCH_SECONDS = 2
 _PATIENCE_SECONDS = {"local": 300, "remote": 20}

@@ -19,9 +19,9 @@ from search_spaces.identity import point_name, show, stable_hash
 
 from ..core.curve import Objective, Report
 from ..core.redaction import Redactor
-from ..folder import SweepFolder, read_json, write_json
 from ..results import Results
-from ..study.record import StoredTrial
+from ..store.folder import SweepFolder, read_json, write_json
+from ..store.journal import StoredTrial
 from .artifacts import copy_artifacts
 from .mirror import Page
 

@@ -7,8 +7,8 @@ import pytest
 
 from sweeps import Results
 from sweeps.core.curve import Report
-from sweeps.folder import SweepFolder
-from sweeps.study.record import Definition, Record, Status
+from sweeps.store.folder import SweepFolder
+from sweeps.store.journal import Definition, Record, Status
 from sweeps.tracking.writer import mlflow_name
 from tests.support import LOSS, refusal, write
 

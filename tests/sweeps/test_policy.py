@@ -17,7 +17,7 @@ from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
 from sweeps.driver.fitting import Fitting
-from sweeps.storage.stores import checkpoint_key
+from sweeps.store.checkpoints import checkpoint_key
 from sweeps.study.promotion import CUTS, planned_share
 from sweeps.study.replay import replay
 from tests.simulation import Simulation

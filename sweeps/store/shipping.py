@@ -65,3 +65,7 @@ def shipped_folders(inputs: Mapping[str, Any]) -> dict[str, str]:
 
 def input_key(folder: str) -> str:
     return f"inputs/{stable_hash(folder)}"
+
+
+def files_key(trial: str) -> str:
+    return f"{trial}/files"

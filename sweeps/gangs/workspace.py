@@ -5,13 +5,9 @@ import shutil
 from pathlib import Path
 
 from ..core.messages import Assignment, Charter
-from ..folder import TrialFolder
-from .shipping import input_key, shipped_folders, unpack_code
-from .stores import checkpoint_key
-
-
-def files_key(trial: str) -> str:
-    return f"{trial}/files"
+from ..store.checkpoints import checkpoint_key
+from ..store.folder import TrialFolder
+from ..store.shipping import files_key, input_key, shipped_folders, unpack_code
 
 
 class Workspace:

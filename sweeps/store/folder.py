@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from .core.curve import Report
-from .core.errors import InputError, Problem
+from ..core.curve import Report
+from ..core.errors import InputError, Problem
 
 FORMAT = 1
 

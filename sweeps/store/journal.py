@@ -14,7 +14,7 @@ from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from ..core.curve import Curve
-from ..folder import drop_torn_line
+from .folder import drop_torn_line
 
 STUDY_NAME = "sweep"
 

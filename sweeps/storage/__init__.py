@@ -1,1 +1,0 @@
-"""Where checkpoints are kept, and how files reach nodes that do not share the sweep folder."""

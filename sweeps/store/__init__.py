@@ -1,0 +1,1 @@
+"""What a sweep keeps: its folder, its Optuna journal, and its checkpoints."""
