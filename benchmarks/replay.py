@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from sweeps.study.replay import replay
+from sweeps.policies.replay import replay
 
 from . import measurements
 from .measurements import measured, print_table

@@ -102,7 +102,7 @@ def replay(
     """Try a pruning policy on recorded curves."""
     from ..file.document import Origin
     from ..file.reading import YamlReader
-    from ..study.replay import replay
+    from ..policies.replay import replay
 
     outcome = replay(curves, configs, draws, YamlReader(Origin("--prune", Path())).read(prune), seed)
     if as_json:

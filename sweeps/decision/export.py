@@ -11,6 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from ..core.errors import InputError, Problem
+from ..core.optuna_logging import quiet_optuna
 from ..core.own_packages import built_in_trainables
 from ..core.redaction import SECRET_NAME, redacted
 from ..core.telemetry import QUIET_MLFLOW
@@ -23,7 +24,6 @@ from ..results import Results, TrialResult
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder, TrialFolder
 from ..store.journal import Record, Status
-from ..study.sampling import quiet_optuna
 from .rerun import manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
 
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")

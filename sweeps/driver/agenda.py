@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from ..core.hardware import Shape
-from ..study.policy import Pruned
-from ..study.search import Search
+from ..policies.policy import Pruned
 from .families import Families
 from .fitting import Fitting
 from .ledger import Ledger, Member
+from .sampler import Search
 
 
 class Agenda:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from ..core.errors import InputError, Problem, counted
+from ..planning.sampling import DefinedSpace
+from ..policies.pruning import make_pruner
 from ..store.journal import Status
-from ..study.pruning import make_pruner
-from ..study.sampling import DefinedSpace
 from .edits import differences
 from .ledger import Ledger, Member
 

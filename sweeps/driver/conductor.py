@@ -10,8 +10,8 @@ from ..core.curve import Report
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Shape
 from ..core.messages import Assignment, AtRung, Charter, Ended, Event, Order, Placed, Saved
+from ..policies.policy import Pruned
 from ..store.journal import Status, StoredTrial
-from ..study.policy import Pruned
 from .activity import Activity
 from .agenda import Agenda
 from .attempt import Attempt

@@ -11,9 +11,9 @@ from search_spaces.identity import canonical
 from ..core.errors import InputError, Problem
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
+from ..policies.promotion import CUTS, planned_share
 from ..scheduling import cluster, survey
 from ..store.checkpoints import FolderStore
-from ..study.promotion import CUTS, planned_share
 from .charter import make_charter
 from .driver_log import logging_to
 from .fitting import Fit, Fitting

@@ -17,11 +17,11 @@ from ..core.redaction import redacted
 from ..core.task import Prepared
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
+from ..planning.sampling import optuna_params
 from ..results import TrialResult
 from ..store.checkpoints import checkpoint_key, open_store
 from ..store.folder import Manifest, SweepFolder, TrialFolder, write_json
 from ..store.journal import Definition, Record, Status, StoredTrial
-from ..study.sampling import optuna_params
 from .fitting import Fit
 
 _MANIFEST_SHARE = 50

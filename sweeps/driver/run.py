@@ -6,13 +6,13 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..core.optuna_logging import quiet_optuna
 from ..gangs.setup_commands import run_setup
 from ..planning.plan import Plan
 from ..results import Results
 from ..scheduling import cluster, survey
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
-from ..study.sampling import quiet_optuna
 from ..tracking.mirror import Mirror, mirrors_of
 from .backlog import OnChange, take_stock
 from .charter import Nurseries, is_folder_shared, make_charter

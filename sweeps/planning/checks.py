@@ -51,7 +51,7 @@ def _search_problems(settings: Settings) -> Iterator[Problem]:
 def _pruner_problems(settings: Settings) -> Iterable[Problem]:
     if settings.prune in ("auto", "cautious", "aggressive", "none"):  # spares the import of Optuna
         return ()
-    from ..study.pruning import make_pruner
+    from ..policies.pruning import make_pruner
 
     try:
         make_pruner(settings.prune)

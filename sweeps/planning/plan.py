@@ -258,7 +258,7 @@ def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
             return [Problem(cause, fix, ("space",))]
         plan.trials, problems = _resolve_all(plan, points, len(points))
     else:
-        from ..study.sampling import random_points
+        from .sampling import random_points
 
         # Every choice and the ends of every range are checked, whichever the sampler comes to draw.
         plan.probes, problems = _resolve_all(plan, space.corners(), MAX_TRIALS)

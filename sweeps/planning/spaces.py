@@ -20,7 +20,7 @@ def read_space(
     problems: list[Problem] = []
     fixed = flatten({**defaults, **settings.params, "parallel": settings.declared_layout.model_dump()})
     if define:
-        from ..study.sampling import DefinedSpace
+        from .sampling import DefinedSpace
 
         if settings.search.sampler == "grid" or settings.where:
             fix = 'Give `search={"sampler": "tpe", "trials": 20}`, and put conditions inside the function.'

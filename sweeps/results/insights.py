@@ -123,8 +123,8 @@ def importances(results: Results) -> dict[str, float]:
     """Optuna's PED-ANOVA over the ranking, which needs only an order. So pruned trials count too."""
     import optuna
 
+    from ..core.optuna_logging import quiet_optuna
     from ..store.journal import Record
-    from ..study.sampling import quiet_optuna
 
     stored = Record(SweepFolder(results.dir).journal).trials
     ranked = [

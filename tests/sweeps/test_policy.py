@@ -17,9 +17,9 @@ from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
 from sweeps.driver.fitting import Fitting
+from sweeps.policies.promotion import CUTS, planned_share
+from sweeps.policies.replay import replay
 from sweeps.store.checkpoints import checkpoint_key
-from sweeps.study.promotion import CUTS, planned_share
-from sweeps.study.replay import replay
 from tests.simulation import Simulation
 from tests.support import LOSS, refusal, shared, sweep, write
 

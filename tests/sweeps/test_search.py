@@ -7,8 +7,8 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
-from sweeps.study.policy import Pruned
-from sweeps.study.search import Search
+from sweeps.driver.sampler import Search
+from sweeps.policies.policy import Pruned
 from tests.support import LOSS
 
 

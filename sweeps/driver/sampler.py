@@ -9,8 +9,8 @@ from optuna.trial import TrialState
 
 from ..planning.plan import MAX_MISSES, Plan
 from ..planning.points import PlannedTrial
-from .policy import GRID_COHORT, Policy
-from .sampling import optuna_params, random_points, suggest_point
+from ..planning.sampling import optuna_params, random_points, suggest_point
+from ..policies.policy import GRID_COHORT, Policy
 
 _SAMPLER_TRIES = 10
 _SAMPLED_COHORT = 12

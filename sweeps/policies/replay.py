@@ -9,9 +9,9 @@ from typing import Any
 
 from ..core.curve import Curve, Objective
 from ..core.errors import InputError, Problem
+from ..core.optuna_logging import quiet_optuna
+from .curve_files import METRIC, Run, read_curves
 from .policy import Policy, Pruned
-from .recorded import METRIC, Run, read_curves
-from .sampling import quiet_optuna
 
 
 def replay(path: Path, configs: int, draws: int, prune: Any, seed: int = 0) -> dict[str, float]:

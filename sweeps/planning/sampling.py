@@ -14,6 +14,7 @@ from search_spaces.identity import canonical, stable_hash
 from search_spaces.space import Point, Space
 
 from ..core.errors import InputError, Problem
+from ..core.optuna_logging import quiet_optuna
 from ..core.redaction import redacted
 
 _CORNERS = 8
@@ -50,16 +51,6 @@ class DefinedSpace(Space):
 
     def __contains__(self, point: Point) -> bool:
         return canonical(point) in self.drawn
-
-
-@contextlib.contextmanager
-def quiet_optuna() -> Iterator[None]:
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(level)
 
 
 def _label(value: Any) -> Any:

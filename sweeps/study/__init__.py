@@ -1,1 +1,0 @@
-"""The Optuna side of a sweep: sampling, pruning, and the study that records the trials."""
