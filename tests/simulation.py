@@ -8,7 +8,7 @@ from sweeps.core.curve import Report
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import AtRung, Ended, Order, Saved
 from sweeps.driver.observer import PlainObserver
-from sweeps.driver.run import opened
+from sweeps.scheduling.run import opened
 from sweeps.store.checkpoints import checkpoint_key
 from sweeps.store.folder import SweepFolder
 
@@ -44,25 +44,25 @@ class Simulation:
     def run(self, turns=None):
         """With `turns`, the driver is cut off after that many, and records nothing more."""
         with opened(self.plan, self.folder, self.watcher) as run:
-            self.conductor, self.store, busy = run.conductor, run._ledger.store, {}
-            while not self.conductor.is_done:
+            self.controller, self.store, busy = run.controller, run._registry.store, {}
+            while not self.controller.is_done:
                 for gang in set(range(self.gangs)) - busy.keys():
-                    claimed = (self.conductor.claim(shape, gang) for shape in list(self.conductor.demand()))
+                    claimed = (self.controller.claim(shape, gang) for shape in list(self.controller.demand()))
                     if assignment := next(filter(None, claimed), None):
                         self.assignments.append(assignment)
                         busy[gang] = self._train(assignment)
-                self.idled |= len(busy) < self.gangs and bool(self.conductor.demand())
+                self.idled |= len(busy) < self.gangs and bool(self.controller.demand())
                 if turns is not None and (turns := turns - 1) < 0:
-                    self.conductor.abandon = lambda: None
+                    self.controller.abandon = lambda: None
                     break
                 if busy and not next(busy[gang := self.random.choice(sorted(busy))], False):
                     del busy[gang]
-                self.conductor.tick({})
+                self.controller.tick({})
         return Results.load(self.folder.path)
 
     def _train(self, assignment):
         def send(*events):
-            return self.conductor.handle(assignment.id, events)
+            return self.controller.handle(assignment.id, events)
 
         curve, ended = assignment.curve, Ended()
         total = assignment.params.get("total") or assignment.params.get("steps") or 20
@@ -72,7 +72,7 @@ class Simulation:
                 break
             self.steps += 1
             report = Report(step, total, {"loss": self.loss(assignment.params, step)}, time=time.time())
-            is_rung = curve.add(report) and step < total and self.conductor.agenda.policy.prunes
+            is_rung = curve.add(report) and step < total and self.controller.queue.policy.prunes
             order = send(report, *[AtRung(bool(self.save))] * bool(is_rung))
             if self.save and (order in (Order.PAUSE, Order.SUSPEND) or step in (total, *assignment.save_at)):
                 self.store.local(checkpoint_key(assignment.id, step)).mkdir(parents=True)

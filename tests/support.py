@@ -20,7 +20,7 @@ import pytest
 from search_spaces.layouts import Layout
 from sweeps import InputError, Sweep
 from sweeps.core.curve import Curve, Objective, Report
-from sweeps.core.messages import Assignment, AtRung, Charter, Ended, Order, Placed, Saved
+from sweeps.core.messages import Assignment, AtRung, Ended, GangConfig, Order, Placed, Saved
 from sweeps.gangs.host import Host, Place
 from sweeps.gangs.leader import Leader
 from sweeps.planning.trainables import GivenFunction
@@ -176,15 +176,15 @@ class Outcome:
 class Gang:
     """Real rank processes under their leader, with the test in the place of Ray and the driver."""
 
-    def __init__(self, trainable, size, folder, device="cpu", **charter):
+    def __init__(self, trainable, size, folder, device="cpu", **gang_config):
         entry = GivenFunction(trainable).entry() if callable(trainable) else trainable
         defaults = {"silence": 0, "grace": 30, "checkpoint_every": 1e9, "keeps_final": False, "env": {}}
         self.size, self.folder, self.count = size, Path(folder).absolute(), 0
         self.store = FolderStore(self.folder / "store")
-        charter = Charter(
-            entry, device, str(self.folder), waits_at_rungs=True, store=self.store, **defaults | charter
+        gang_config = GangConfig(
+            entry, device, str(self.folder), waits_at_rungs=True, store=self.store, **defaults | gang_config
         )
-        self.leader = Leader(charter, [Host(charter, Place(size, cores=1))])
+        self.leader = Leader(gang_config, [Host(gang_config, Place(size, cores=1))])
 
     def __enter__(self):
         return self

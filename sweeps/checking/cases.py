@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..driver.charter import Nurseries
-from ..driver.conductor import Conductor
-from ..driver.driver_log import logging_to
+from ..driver.controller import Controller
 from ..driver.interrupts import Interrupts
 from ..driver.observer import Observer
-from ..driver.run import opened, set_up
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
 from ..scheduling import cluster
+from ..scheduling.driver_log import logging_to
+from ..scheduling.gang_config import Nurseries
+from ..scheduling.run import opened, set_up
 from ..store.folder import SweepFolder
 from .baselines import Baselines
 from .expectations import BASELINE, findings
@@ -67,7 +67,7 @@ class _Matrix:
     ) -> None:
         self._plans, self._cases, self._folder, self._observer = plans, cases, folder, observer
         self._waiting = list(plans)
-        self._open: dict[str, tuple[Conductor, contextlib.ExitStack]] = {}
+        self._open: dict[str, tuple[Controller, contextlib.ExitStack]] = {}
         self._nurseries = Nurseries()
         self.results: dict[str, CaseResult] = {}
 
@@ -85,15 +85,15 @@ class _Matrix:
                 self._waiting.remove(name)
                 self.results[name] = CaseResult(name, error=errors[key])
 
-    def open_work(self) -> list[Conductor]:
-        for name in [name for name, (conductor, _) in self._open.items() if conductor.is_done]:
+    def open_work(self) -> list[Controller]:
+        for name in [name for name, (controller, _) in self._open.items() if controller.is_done]:
             self._close(name)
         while name := next(
             (one for one in self._waiting if self.results.keys() >= {*self._cases[one].needs}), ""
         ):
             self._waiting.remove(name)
             self._start(name)
-        return [conductor for conductor, _ in self._open.values()]
+        return [controller for controller, _ in self._open.values()]
 
     def _start(self, name: str) -> None:
         if broken := next((need for need in self._cases[name].needs if self.results[need].error), None):
@@ -104,19 +104,19 @@ class _Matrix:
                 folder, observer = SweepFolder(self._folder / name), _CaseObserver(name, self._observer)
                 run = stack.enter_context(opened(self._plans[name], folder, observer))
                 run.ready(self._nurseries.of(self._plans[name]), may_probe=False)
-                self._open[name] = run.conductor, stack.pop_all()
+                self._open[name] = run.controller, stack.pop_all()
         except InputError as error:
             self.results[name] = CaseResult(name, error=str(error))
 
     def _close(self, name: str) -> None:
-        conductor, stack = self._open.pop(name)
+        controller, stack = self._open.pop(name)
         stack.close()
         ranked = Results.load(self._folder / name)
         result = self.results[name] = CaseResult(
             name, ranked.dir, sum(trial.seconds for trial in ranked.trials)
         )
         errors = [
-            str(conductor.refusal or ""),
+            str(controller.refusal or ""),
             *(trial.error for trial in ranked.trials),
             "no trial completed",
         ]

@@ -121,7 +121,7 @@ def doctor(
     options: Options = None,
 ) -> None:
     """Check this machine, and say how to mend what is wrong."""
-    from ..diagnosis import diagnose
+    from ..checking.doctor import diagnose
     from ..sweep import Sweep
 
     is_sound = True

@@ -28,7 +28,7 @@ class Entry:
 
 
 @dataclass(frozen=True, repr=False)
-class Charter:
+class GangConfig:
     """What all gangs of a sweep share. It may hold secrets, so it has no repr for Tune to log."""
 
     entry: Entry

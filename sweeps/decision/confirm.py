@@ -7,11 +7,11 @@ from typing import Any
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
-from ..driver.backlog import OnChange
 from ..driver.observer import Observer
-from ..driver.run import run_plan
+from ..driver.resume import OnChange
 from ..results import Results, unseeded
 from ..results.comparison import compare
+from ..scheduling.run import run_plan
 from ..store.folder import SweepFolder, write_json
 from .rerun import manifest_of, plan_again, require_best, resolved_point, share_cache
 

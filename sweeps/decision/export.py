@@ -16,14 +16,14 @@ from ..core.own_packages import built_in_trainables
 from ..core.redaction import SECRET_NAME, redacted
 from ..core.telemetry import QUIET_MLFLOW
 from ..core.template import join_words
-from ..driver.ledger import Ledger
 from ..driver.observer import Observer
-from ..driver.run import run_plan
+from ..driver.registry import TrialRegistry
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
+from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder, TrialFolder
-from ..store.journal import Record, Status
+from ..store.journal import Journal, Status
 from .rerun import manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
 
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
@@ -85,7 +85,7 @@ def _built_in(results: Results, trial: TrialResult, into: Path, observer: Observ
 
 
 def _status(results: Results, trial: TrialResult) -> Status:
-    return Record(SweepFolder(results.dir).journal).trials[trial.id].status
+    return Journal(SweepFolder(results.dir).journal).trials[trial.id].status
 
 
 def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, dict[str, int]] | None:
@@ -105,17 +105,17 @@ def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, tr
         return False
     store, saved = found
     with folder.locked(), quiet_optuna():
-        ledger = Ledger(plan, folder)
-        member = ledger.enrol(plan.example)
-        ledger.update_manifest()
+        registry = TrialRegistry(plan, folder)
+        member = registry.enrol(plan.example)
+        registry.update_manifest()
         store.send(
             checkpoint_key(trial.id, saved["step"]),
-            ledger.store,
+            registry.store,
             checkpoint_key(member.trial.id, saved["step"]),
         )
         member.folder.path.mkdir(exist_ok=True)
         shutil.copy(TrialFolder(trial.dir).reports, member.folder.reports)
-        ledger.store_trial(member, Status(state="paused", attempts=1, checkpoint=saved))
+        registry.store_trial(member, Status(state="paused", attempts=1, checkpoint=saved))
     return True
 
 

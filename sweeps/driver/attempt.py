@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.curve import Curve, Report
-from .ledger import Member
+from .registry import SweepTrial
 
 
 @dataclass
 class Attempt:
-    member: Member
+    member: SweepTrial
     curve: Curve
     restore: str | None
     first_step: int

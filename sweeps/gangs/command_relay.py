@@ -66,7 +66,7 @@ class CommandRelay(Relay):
 
     def _wind_up(self) -> None:
         """A script that can resume gets SIGTERM and the grace, in case it saves on that."""
-        job = self._charter.entry.job
+        job = self._config.entry.job
         if self._interruption is Order.SUSPEND and job and job.resume:
             self._hosts.each(lambda host: host.ask_to_end())
             while time.monotonic() < self._deadline and [None] in self._hosts.each(

@@ -28,19 +28,19 @@ class FunctionRelay(Relay):
             if self._wants_checkpoint(report, order):
                 self._save(ranks, report.step)
             if order is not Order.CONTINUE:
-                self._allow(self._charter.grace)
+                self._allow(self._config.grace)
             ranks.send([Reply(stop=order is not Order.CONTINUE)])
 
     def _wants_checkpoint(self, report: Report, order: Order) -> bool:
         if not self._has_saver or report.step == self._saved_step or order in (Order.STOP, Order.CANCEL):
             return False
         if report.is_final:
-            return self._charter.keeps_final
-        is_due = time.monotonic() - self._saved_at >= self._charter.checkpoint_every
+            return self._config.keeps_final
+        is_due = time.monotonic() - self._saved_at >= self._config.checkpoint_every
         return is_due or order is not Order.CONTINUE or report.step in self.assignment.save_at
 
     def _save(self, ranks: Ranks, step: int) -> None:
-        began, store, trial = time.monotonic(), self._charter.store, self.assignment.id
+        began, store, trial = time.monotonic(), self._config.store, self.assignment.id
         store.remove(trial, step)  # what an earlier attempt left half written
         try:
             ranks.send(

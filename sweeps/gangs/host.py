@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.messages import Assignment, Charter, Start
+from ..core.messages import Assignment, GangConfig, Start
 from ..core.own_packages import own_program
 from ..core.variables import VISIBLE_DEVICES
 from ..scripts.launchers.base import Seat
@@ -33,10 +33,10 @@ class Place:
 
 
 class Host:
-    def __init__(self, charter: Charter, place: Place) -> None:
-        self._charter, self.place = charter, place
+    def __init__(self, gang_config: GangConfig, place: Place) -> None:
+        self._config, self.place = gang_config, place
         self.scratch = Path(tempfile.mkdtemp(prefix="sweep-gang-"))
-        self._workspace = Workspace(charter, self.scratch)
+        self._workspace = Workspace(gang_config, self.scratch)
         self._own = range(place.node * place.ranks, (place.node + 1) * place.ranks)
         self._processes: Processes | None = None
         self._execution: Execution | None = None
@@ -48,7 +48,7 @@ class Host:
         return TrialFolder(Path(self._assignment.dir))
 
     def devices(self) -> str:
-        return os.environ.get(VISIBLE_DEVICES.get(self._charter.device, ""), "")
+        return os.environ.get(VISIBLE_DEVICES.get(self._config.device, ""), "")
 
     def claim_port(self) -> int:
         """A free TCP port. Holding its UDP twin keeps other gangs off it, and leaves it usable."""
@@ -65,19 +65,19 @@ class Host:
     def open(self, assignment: Assignment, rendezvous: str) -> Start:
         """Readies the trial's files, and returns what this node's ranks are to be told."""
         self._assignment = self._workspace.open(assignment, self._own)
-        return Start(self._workspace.entry, self._charter.device, self._assignment, rendezvous)
+        return Start(self._workspace.entry, self._config.device, self._assignment, rendezvous)
 
     def _environment(self, master: str, port: int) -> dict[str, str]:
         place = self.place
         shared = node_environment(
-            self._charter.env, self._charter.device, place.address, place.cores / place.ranks
+            self._config.env, self._config.device, place.address, place.cores / place.ranks
         )
         return shared | {"MASTER_ADDR": master, "MASTER_PORT": str(port), "LOCAL_SIZE": str(place.ranks)}
 
     def start_ranks(self, master: str, port: int, leader: str | tuple[str, int], key: bytes) -> list[int]:
         place, self._processes = self.place, Processes()
         env = self._environment(master, port) | {"SWEEP_GANG_KEY": key.hex()}
-        if nursery := self._charter.nursery:
+        if nursery := self._config.nursery:
             program = own_program(f"{__package__}.proxy", json.dumps(leader), nursery)
         else:
             program = own_program(f"{__package__}.rank", json.dumps(leader))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ..core.curve import Report
 from ..core.faults import fault_of
-from ..core.messages import Assignment, Charter, Ended, Event, GangFailure, Order, Placed, Start
+from ..core.messages import Assignment, Ended, Event, GangConfig, GangFailure, Order, Placed, Start
 from ..core.redaction import Redactor
 from .command_relay import CommandRelay
 from .function_relay import FunctionRelay
@@ -21,9 +21,9 @@ from .relay import Relay
 class Leader:
     """Runs each trial on a thread, so that ranks never wait for the driver except at a rung."""
 
-    def __init__(self, charter: Charter, hosts: Sequence[Host]) -> None:
-        self._charter, self._hosts = charter, Hosts(hosts)
-        self._redact = Redactor({name: value or "" for name, value in charter.env.items()})
+    def __init__(self, gang_config: GangConfig, hosts: Sequence[Host]) -> None:
+        self._config, self._hosts = gang_config, Hosts(hosts)
+        self._redact = Redactor({name: value or "" for name, value in gang_config.env.items()})
         self._ranks: Ranks | None = None
         self._groups: dict[str, int] | None = None
         self._started = 0
@@ -33,8 +33,8 @@ class Leader:
         self._relay: Relay | None = None
 
     def start(self, assignment: Assignment) -> None:
-        kind = CommandRelay if self._charter.entry.job else FunctionRelay
-        self._relay = kind(self._charter, assignment, self._hosts, self._emit)
+        kind = CommandRelay if self._config.entry.job else FunctionRelay
+        self._relay = kind(self._config, assignment, self._hosts, self._emit)
         self._thread = threading.Thread(target=self._run, args=(self._relay,), daemon=True)
         self._thread.start()
 
@@ -85,8 +85,8 @@ class Leader:
         starts = self._hosts.each(lambda host: host.open(relay.assignment, rendezvous))
         if isinstance(relay, FunctionRelay):
             return relay.run(self._warm_ranks(relay, starts))
-        assert isinstance(relay, CommandRelay) and self._charter.entry.job
-        ended = relay.run(self._charter.entry.job)
+        assert isinstance(relay, CommandRelay) and self._config.entry.job
+        ended = relay.run(self._config.entry.job)
         self._dismiss()
         return ended
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..core.curve import Report
-from ..core.messages import Assignment, AtRung, Charter, Event, GangFailure, Order
+from ..core.messages import Assignment, AtRung, Event, GangConfig, GangFailure, Order
 from .hosts import Hosts
 
 _WIND_UP_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0
@@ -14,10 +14,10 @@ _WIND_UP_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0
 
 class Relay(ABC):
     def __init__(
-        self, charter: Charter, assignment: Assignment, hosts: Hosts, emit: Callable[[Event], None]
+        self, gang_config: GangConfig, assignment: Assignment, hosts: Hosts, emit: Callable[[Event], None]
     ) -> None:
         self.assignment = assignment
-        self._charter, self._hosts, self._emit = charter, hosts, emit
+        self._config, self._hosts, self._emit = gang_config, hosts, emit
         self._curve = assignment.curve
         self._orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
         self._interruption: Order | None = None
@@ -28,7 +28,7 @@ class Relay(ABC):
     def order(self, order: Order) -> None:
         if order in (Order.SUSPEND, Order.CANCEL) and self._interruption is None:
             self._interruption = order
-            self._allow(self._charter.grace)
+            self._allow(self._config.grace)
         self._orders.put(order)
 
     def abandon(self) -> None:
@@ -44,7 +44,7 @@ class Relay(ABC):
         self._emit(report)
         if self._curve.divergence:
             return Order.STOP
-        if is_rung and may_stop and self._charter.waits_at_rungs and not self._interruption:
+        if is_rung and may_stop and self._config.waits_at_rungs and not self._interruption:
             self._emit(AtRung(can_save))
             return self._orders.get()
         return self._interruption or Order.CONTINUE
@@ -57,10 +57,10 @@ class Relay(ABC):
         written = sum(self._hosts.each(lambda host: host.written()))
         if written != self._written:
             self._written, self._heard_at = written, time.monotonic()
-        elif 0 < self._charter.silence < time.monotonic() - self._heard_at:
+        elif 0 < self._config.silence < time.monotonic() - self._heard_at:
             self._hosts.each(lambda host: host.dump_stacks())
             time.sleep(_WIND_UP_SECONDS)
-            cause = f"no report and no output for {self._charter.silence:g} s (limits.silence)"
+            cause = f"no report and no output for {self._config.silence:g} s (limits.silence)"
             raise GangFailure(f"{cause}; each rank's log ends with its stack", rank=0)
 
     @abstractmethod

@@ -4,21 +4,21 @@ import dataclasses
 import shutil
 from pathlib import Path
 
-from ..core.messages import Assignment, Charter
+from ..core.messages import Assignment, GangConfig
 from ..store.checkpoints import checkpoint_key
 from ..store.folder import TrialFolder
 from ..store.shipping import files_key, input_key, shipped_folders, unpack_code
 
 
 class Workspace:
-    def __init__(self, charter: Charter, scratch: Path) -> None:
-        self._store, self._is_shared, self._scratch = charter.store, charter.is_folder_shared, scratch
+    def __init__(self, gang_config: GangConfig, scratch: Path) -> None:
+        self._store, self._is_shared, self._scratch = gang_config.store, gang_config.is_folder_shared, scratch
         self._staged = scratch / "staged"
         self._trial = ""
         self._fetched_at: dict[Path, int] = {}
-        here = unpack_code(charter.code, charter.cwd, scratch / "code")
-        entry = charter.entry
-        self.cwd = here(charter.cwd)
+        here = unpack_code(gang_config.code, gang_config.cwd, scratch / "code")
+        entry = gang_config.entry
+        self.cwd = here(gang_config.cwd)
         self.entry = dataclasses.replace(
             entry, file=entry.file and here(entry.file), path=tuple(map(here, entry.path))
         )

@@ -135,7 +135,7 @@ class Results:
     @classmethod
     def load(cls, dir: str | os.PathLike[str]) -> "Results":
         """Reads a sweep folder, also while its sweep runs."""
-        from ..store.journal import Record, Status
+        from ..store.journal import Journal, Status
 
         folder = SweepFolder(dir)
         manifest = folder.read_manifest()
@@ -145,7 +145,7 @@ class Results:
             fix = suggest(str(dir), nearby) if nearby else "Give the folder that `sweep run` wrote."
             raise InputError(Problem(f"{dir} is not a sweep folder", fix))
         is_live = folder.is_locked()
-        stored = Record(folder.journal).trials
+        stored = Journal(folder.journal).trials
         runs = read_json(folder.mlflow_runs).get("trials", {})
         waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
         trials = []

@@ -124,9 +124,9 @@ def importances(results: Results) -> dict[str, float]:
     import optuna
 
     from ..core.optuna_logging import quiet_optuna
-    from ..store.journal import Record
+    from ..store.journal import Journal
 
-    stored = Record(SweepFolder(results.dir).journal).trials
+    stored = Journal(SweepFolder(results.dir).journal).trials
     ranked = [
         stored[trial.id]
         for trial in results.trials

@@ -7,7 +7,7 @@ import ray
 from ray import tune
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from ..core.messages import Assignment, Charter, Ended, GangFailure, Order
+from ..core.messages import Assignment, Ended, GangConfig, GangFailure, Order
 from ..gangs.environment import LOOPBACK
 from ..gangs.host import Host, Place
 from ..gangs.leader import Leader
@@ -16,10 +16,12 @@ _BATCH_SECONDS = 0.5
 _IDLE_SECONDS = 0.1
 
 
-def _host(charter: Charter, config: dict[str, Any], node: int) -> Host:
+def _host(gang_config: GangConfig, config: dict[str, Any], node: int) -> Host:
     nodes = config["nodes"]
     address = LOOPBACK if nodes == 1 else ray.util.get_node_ip_address()
-    return Host(charter, Place(config["ranks"] // nodes, config["resources"]["CPU"], node, nodes, address))
+    return Host(
+        gang_config, Place(config["ranks"] // nodes, config["resources"]["CPU"], node, nodes, address)
+    )
 
 
 class GangActor(tune.Trainable):
@@ -34,12 +36,14 @@ class GangActor(tune.Trainable):
         self._leader: Leader | None = None
         self._is_busy = self._has_stepped = False
 
-    def assign(self, assignment: Assignment, charter: Charter | None) -> None:
-        """The charter comes with the first trial. In Tune's config, its secrets would be written to disk."""
+    def assign(self, assignment: Assignment, gang_config: GangConfig | None) -> None:
+        """The gang_config comes with the first trial. In Tune's config, its secrets would be written to disk."""
         self._is_busy = True
-        if charter:
-            deputies: list[Any] = [_Remote(charter, self._config, n) for n in range(1, self._config["nodes"])]
-            self._leader = Leader(charter, [_host(charter, self._config, 0), *deputies])
+        if gang_config:
+            deputies: list[Any] = [
+                _Remote(gang_config, self._config, n) for n in range(1, self._config["nodes"])
+            ]
+            self._leader = Leader(gang_config, [_host(gang_config, self._config, 0), *deputies])
         assert self._leader
         self._leader.start(assignment)
 
@@ -63,8 +67,8 @@ class GangActor(tune.Trainable):
 
 
 class _Deputy:
-    def __init__(self, charter: Charter, config: dict[str, Any], node: int) -> None:
-        self._host = _host(charter, config, node)
+    def __init__(self, gang_config: GangConfig, config: dict[str, Any], node: int) -> None:
+        self._host = _host(gang_config, config, node)
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self._host, method)(*arguments)
@@ -73,7 +77,7 @@ class _Deputy:
 class _Remote:
     """Stands in for the Host of another node."""
 
-    def __init__(self, charter: Charter, config: dict[str, Any], node: int) -> None:
+    def __init__(self, gang_config: GangConfig, config: dict[str, Any], node: int) -> None:
         resources = dict(config["resources"])
         strategy = PlacementGroupSchedulingStrategy(ray.util.get_current_placement_group(), node)
         options = {
@@ -82,7 +86,9 @@ class _Remote:
             "resources": resources,
         }
         self._actor = (
-            ray.remote(_Deputy).options(scheduling_strategy=strategy, **options).remote(charter, config, node)
+            ray.remote(_Deputy)
+            .options(scheduling_strategy=strategy, **options)
+            .remote(gang_config, config, node)
         )
         self._node = node
 

@@ -17,7 +17,7 @@ from ray.tune.search import Searcher
 
 from ..core.hardware import Shape
 from ..core.messages import Ended
-from ..driver.work import Work
+from ..driver.trial_source import TrialSource
 from .actor import GangActor
 from .cluster import environment
 from .ray_internals import actor_of
@@ -29,7 +29,7 @@ _LINGER_SECONDS = 20
 
 @dataclass
 class _Ticket:
-    work: Work
+    work: TrialSource
     shape: Shape
     number: int = -1
     """Of its gang, once it has one."""
@@ -41,7 +41,7 @@ class _Ticket:
 class _Office:
     """Knows the tickets that are out, and decides what each is for."""
 
-    def __init__(self, open_work: Callable[[], Sequence[Work]]) -> None:
+    def __init__(self, open_work: Callable[[], Sequence[TrialSource]]) -> None:
         self._open_work = open_work
         self._work = open_work()
         self.tickets: dict[str, _Ticket] = {}
@@ -73,7 +73,7 @@ class _Office:
             ticket.number, self._gangs, ticket.idle_since = self._gangs, self._gangs + 1, time.monotonic()
         if assignment := ticket.work.claim(ticket.shape, ticket.number):
             if actor:
-                actor.assign.remote(assignment, None if ticket.has_charter else ticket.work.charter)
+                actor.assign.remote(assignment, None if ticket.has_charter else ticket.work.gang_config)
             ticket.trial, ticket.has_charter = assignment.id, True
             return True
         is_in_the_way = any(
@@ -151,7 +151,7 @@ class _WhenDone(tune.Stopper):
         return {}  # Tune pickles its stopper with the rest of its state
 
 
-def run_tickets(open_work: Callable[[], Sequence[Work]]) -> None:
+def run_tickets(open_work: Callable[[], Sequence[TrialSource]]) -> None:
     """Runs work on the connected cluster, as much at once as fits, until `open_work` gives none."""
     office = _Office(open_work)
     settings = {
@@ -178,5 +178,5 @@ def run_tickets(open_work: Callable[[], Sequence[Work]]) -> None:
         )
 
 
-def run_work(work: Work) -> None:
+def run_work(work: TrialSource) -> None:
     run_tickets(lambda: [] if work.is_done else [work])

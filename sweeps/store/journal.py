@@ -136,7 +136,7 @@ class _NoLock:
         pass
 
 
-class Record:
+class Journal:
     """Opened for reading without `mode`; with it, for writing, by the holder of the folder's lock."""
 
     def __init__(self, journal: Path, mode: str | None = None) -> None:

@@ -8,7 +8,7 @@ import pytest
 from sweeps import Results
 from sweeps.core.curve import Report
 from sweeps.store.folder import SweepFolder
-from sweeps.store.journal import Definition, Record, Status
+from sweeps.store.journal import Definition, Journal, Status
 from sweeps.tracking.writer import mlflow_name
 from tests.support import LOSS, refusal, write
 
@@ -19,11 +19,11 @@ def add(record, trial_id, **status):
 
 def test_the_record_is_an_optuna_study_that_survives_a_torn_write(own_folder):
     journal = own_folder / "study.journal"
-    add(Record(journal, "min"), "a", state="completed", score=1.5, rungs={"10": 2.0})
+    add(Journal(journal, "min"), "a", state="completed", score=1.5, rungs={"10": 2.0})
     with journal.open("ab") as file:
         file.write(b'{"op_code": 4, "wor')
-    assert list(Record(journal).trials) == ["a"]
-    add(Record(journal, "min"), "b", state="pruned")
+    assert list(Journal(journal).trials) == ["a"]
+    add(Journal(journal, "min"), "b", state="pruned")
     storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(journal)))
     study = optuna.load_study(study_name="sweep", storage=storage)
     assert (study.best_value, study.trials[0].intermediate_values, len(study.trials)) == (1.5, {10: 2.0}, 2)

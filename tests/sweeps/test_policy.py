@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
-from sweeps.driver.fitting import Fitting
+from sweeps.driver.auto_layout import AutoLayout
 from sweeps.policies.promotion import CUTS, planned_share
 from sweeps.policies.replay import replay
 from sweeps.store.checkpoints import checkpoint_key
@@ -226,17 +226,19 @@ def test_auto_takes_the_narrowest_layout_that_fits_and_lets_a_probe_decide_betwe
     plan = built_in(params=model, parallel="auto", space={"lr": [0.1, 0.2, 0.3]})._plan(
         Hardware(({"CPU": 8, "GPU": 8},)), None, True
     )
-    assert [Fitting(plan, memory).choose(plan.example).layout.ranks for memory in (400e9, 120e9, 80e9)] == [
+    assert [
+        AutoLayout(plan, memory).choose(plan.example).layout.ranks for memory in (400e9, 120e9, 80e9)
+    ] == [
         1,
         2,
         4,
     ]
-    assert Fitting(plan, 1e9).choose(plan.example) is None
-    fitting = Fitting(plan, 120e9)
-    first, second, *_ = (fit.layout for fit in fitting.contenders(plan.example))
-    fitting.note_pace(first, 100)
-    fitting.note_pace(second, 90)
-    assert fitting.choose(plan.example).layout == second
+    assert AutoLayout(plan, 1e9).choose(plan.example) is None
+    auto_layout = AutoLayout(plan, 120e9)
+    first, second, *_ = (fit.layout for fit in auto_layout.contenders(plan.example))
+    auto_layout.note_pace(first, 100)
+    auto_layout.note_pace(second, 90)
+    assert auto_layout.choose(plan.example).layout == second
 
 
 def curves(late):

@@ -22,12 +22,12 @@ _MAX_CONTENDERS = 4
 
 
 @dataclass(frozen=True)
-class Fit:
+class LayoutChoice:
     layout: Layout
     overrides: dict[str, Any] = field(default_factory=dict)
 
 
-class Fitting:
+class AutoLayout:
     def __init__(self, plan: Plan, memory: float | None) -> None:
         self._plan = plan
         self.is_auto = plan.settings.parallel == "auto"
@@ -35,7 +35,7 @@ class Fitting:
         self._paces: dict[Layout, float] = {}
         self._trials = len(plan.trials) or plan.to_sample
 
-    def estimate(self, trial: PlannedTrial, fit: Fit) -> int:
+    def estimate(self, trial: PlannedTrial, fit: LayoutChoice) -> int:
         target = self._plan.resolver.target(fit.layout)
         return sum((self._plan.trainable.memory(trial.params | fit.overrides, target) or {}).values())
 
@@ -46,16 +46,16 @@ class Fitting:
     def note_pace(self, layout: Layout, seconds: float) -> None:
         self._paces[layout] = seconds
 
-    def choose(self, trial: PlannedTrial) -> Fit | None:
+    def choose(self, trial: PlannedTrial) -> LayoutChoice | None:
         """None when nothing fits."""
         if not self.is_auto:
-            return Fit(trial.layout)
+            return LayoutChoice(trial.layout)
         probed = sorted(self._paces, key=self._sweep_seconds)
         return next(filter(None, (self._fit(trial, layout) for layout in self._layouts(probed))), None)
 
-    def contenders(self, trial: PlannedTrial) -> list[Fit]:
+    def contenders(self, trial: PlannedTrial) -> list[LayoutChoice]:
         """The fits that only a probe can decide between."""
-        found: list[Fit] = []
+        found: list[LayoutChoice] = []
         for fit in filter(None, (self._fit(trial, layout) for layout in self._layouts([]))):
             if found and fit.layout.ranks > found[0].layout.ranks:
                 has_spare = (
@@ -85,11 +85,13 @@ class Fitting:
                     if plan.hardware.shape(device, layout, plan.settings.resources.cpus_per_rank):
                         yield layout
 
-    def _fit(self, trial: PlannedTrial, layout: Layout) -> Fit | None:
+    def _fit(self, trial: PlannedTrial, layout: Layout) -> LayoutChoice | None:
         trainable, target = self._plan.trainable, self._plan.resolver.target(layout)
         if layout != trial.layout and not all(
             one.is_harmless for one in trainable.check(trial.params, target)[1]
         ):
             return None
-        fits = (Fit(layout, changes) for changes in ({}, *trainable.smaller_passes(trial.params, target)))
+        fits = (
+            LayoutChoice(layout, changes) for changes in ({}, *trainable.smaller_passes(trial.params, target))
+        )
         return next((fit for fit in fits if self.estimate(trial, fit) <= self._room), None)

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from ..core.hardware import Shape
-from ..core.messages import Assignment, Charter, Event, Order
+from ..core.messages import Assignment, Event, GangConfig, Order
 from ..planning.plan import Plan
 
 
-class Work(Protocol):
+class TrialSource(Protocol):
     plan: Plan
-    charter: Charter
+    gang_config: GangConfig
 
     @property
     def is_done(self) -> bool: ...

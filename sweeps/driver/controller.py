@@ -9,19 +9,19 @@ from dataclasses import asdict
 from ..core.curve import Report
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Shape
-from ..core.messages import Assignment, AtRung, Charter, Ended, Event, Order, Placed, Saved
+from ..core.messages import Assignment, AtRung, Ended, Event, GangConfig, Order, Placed, Saved
 from ..policies.policy import Pruned
 from ..store.journal import Status, StoredTrial
 from .activity import Activity
-from .agenda import Agenda
 from .attempt import Attempt
+from .auto_layout import AutoLayout
 from .checkpoints import Checkpoints
-from .courier import Courier
 from .failures import Failures
-from .fitting import Fitting
-from .ledger import Ledger, Member
+from .file_sync import FileSync
 from .limits import Budget, disk_shortage, full_disk
 from .observer import Observer
+from .registry import SweepTrial, TrialRegistry
+from .trial_queue import TrialQueue
 
 _RECORD_SECONDS = 5
 _TICK_SECONDS = 0.25
@@ -30,34 +30,34 @@ _BY_HAND = "stopped with `sweep stop`"
 log = logging.getLogger(__name__)
 
 
-class Conductor:
-    """Is a `Work` once it has its charter."""
+class Controller:
+    """Is a `TrialSource` once it has its gang_config."""
 
-    charter: Charter
+    gang_config: GangConfig
 
     def __init__(
         self,
-        ledger: Ledger,
-        missing: Sequence[Member],
-        fitting: Fitting,
-        courier: Courier,
+        registry: TrialRegistry,
+        missing: Sequence[SweepTrial],
+        auto_layout: AutoLayout,
+        file_sync: FileSync,
         observer: Observer,
         mirror: Callable[[StoredTrial], None],
     ) -> None:
-        self.plan = plan = ledger.plan
-        self._ledger, self._fitting, self._courier = ledger, fitting, courier
+        self.plan = plan = registry.plan
+        self._registry, self._auto_layout, self._file_sync = registry, auto_layout, file_sync
         self._observer, self._mirror = observer, mirror
         self._noted: set[str] = set()
-        self.agenda = Agenda(ledger, missing, fitting, self._note_once)
+        self.queue = TrialQueue(registry, missing, auto_layout, self._note_once)
         self.budget = Budget(
-            plan.settings, plan.made_at, sum(one.rank_seconds for one in ledger.members.values())
+            plan.settings, plan.made_at, sum(one.rank_seconds for one in registry.members.values())
         )
-        self._checkpoints = Checkpoints(ledger, self._note_once)
+        self._checkpoints = Checkpoints(registry, self._note_once)
         self._failures = Failures(plan.settings.limits.retries)
-        self._activity = Activity(plan, ledger.folder, self._note_once)
+        self._activity = Activity(plan, registry.folder, self._note_once)
         self._running: dict[str, Attempt] = {}
         self._distrusted: set[str] = set()
-        self._has_score = any(member.status.score is not None for member in ledger.members.values())
+        self._has_score = any(member.status.score is not None for member in registry.members.values())
         self._ticked_at = 0.0
         self._is_stopping = self.is_interrupted = False
         self.refusal: InputError | None = None
@@ -67,7 +67,7 @@ class Conductor:
 
     @property
     def is_done(self) -> bool:
-        return not self._running and (self._is_stopping or not self.agenda.has_work)
+        return not self._running and (self._is_stopping or not self.queue.has_work)
 
     def interrupt(self) -> None:
         """Starts no more trials, and has the running ones save and end. A signal handler may call this."""
@@ -75,7 +75,7 @@ class Conductor:
 
     def demand(self) -> Mapping[Shape, int]:
         try:
-            return {} if self._is_stopping else self.agenda.demand()
+            return {} if self._is_stopping else self.queue.demand()
         except InputError as error:
             self._refuse(error)
             return {}
@@ -87,17 +87,17 @@ class Conductor:
         if time.monotonic() - self._ticked_at < _TICK_SECONDS or self.is_done:
             return
         self._ticked_at = time.monotonic()
-        self._ledger.update_manifest()
+        self._registry.update_manifest()
         self._activity.update(self.demand(), held)
-        for wanted in self._ledger.folder.take_requests():
+        for wanted in self._registry.folder.take_requests():
             self._stop_by_hand(wanted)
         needed = self.plan.settings.limits.free_disk + self._checkpoints.largest * len(self._running)
         if shortage := disk_shortage(
-            filter(None, (self._ledger.folder.path, self._ledger.store.local(""))), needed
+            filter(None, (self._registry.folder.path, self._registry.store.local(""))), needed
         ):
             self._refuse(shortage)
         left = self.budget.seconds_left(sum(one.member.fit.layout.ranks for one in self._running.values()))
-        self.agenda.hurry(left)
+        self.queue.hurry(left)
         if left <= 0:
             self._note_once("The budget is used up. Run again with a larger one to go on.")
             self._is_stopping = True
@@ -107,26 +107,26 @@ class Conductor:
             self.interrupt()
         elif attempt := self._running.get(trial_id):
             attempt.is_cancelled = True
-        elif (member := self._ledger.members.get(trial_id)) and not member.status.is_final:
-            self.agenda.put_back(member)
-            status = (member.stored or self._ledger.store_trial(member, Status())).status
+        elif (member := self._registry.members.get(trial_id)) and not member.status.is_final:
+            self.queue.put_back(member)
+            status = (member.stored or self._registry.store_trial(member, Status())).status
             status.state, status.error = "pruned", _BY_HAND
             self._record(member)
             self._settle()
 
     def claim(self, shape: Shape, gang: int) -> Assignment | None:
         try:
-            member = None if self._is_stopping else self.agenda.take(shape)
+            member = None if self._is_stopping else self.queue.take(shape)
         except InputError as error:
             self._refuse(error)
             return None
         if member is None:
             return None
         trial, began = member.trial, round(time.time(), 2)
-        curve, restore = self._ledger.open_folder(member, self._distrusted)
+        curve, restore = self._registry.open_folder(member, self._distrusted)
         member.status.follow(curve)
         member.status.spans = [*member.status.spans, [gang, began, began]]
-        self._courier.send(member)
+        self._file_sync.send(member)
         self._running[trial.id] = Attempt(member, curve, restore, curve.step)
         self._publish(member)
         return Assignment(
@@ -137,7 +137,7 @@ class Conductor:
             member.prepared.inputs,
             copy.deepcopy(curve),
             restore,
-            self.agenda.families.save_at(member),
+            self.queue.families.save_at(member),
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
@@ -166,7 +166,7 @@ class Conductor:
                     return None
         if events and time.monotonic() - attempt.recorded_at > _RECORD_SECONDS:
             attempt.recorded_at = time.monotonic()
-            self._ledger.save(member)
+            self._registry.save(member)
         if events:
             self._publish(member)
         if order is Order.STOP:
@@ -178,12 +178,12 @@ class Conductor:
         self._is_stopping = True
         for trial_id in list(self._running):
             self._end(self._running.pop(trial_id), Ended(stopped=True))
-        self._ledger.update_manifest(at_once=True)
+        self._registry.update_manifest(at_once=True)
 
     def _judge(self, attempt: Attempt, can_save: bool) -> Order:
-        can_pause = can_save and self.agenda.policy.pauses
+        can_pause = can_save and self.queue.policy.pauses
         can_pause = can_pause and self._checkpoints.allows_pause(attempt.member, len(self._running) - 1)
-        verdict = self.agenda.judge(attempt.member, attempt.curve.rungs, can_pause)
+        verdict = self.queue.judge(attempt.member, attempt.curve.rungs, can_pause)
         self._settle()
         if isinstance(verdict, Pruned):
             attempt.pruned = asdict(verdict)
@@ -193,19 +193,19 @@ class Conductor:
     def _save(self, attempt: Attempt, saved: Saved) -> None:
         member = attempt.member
         self._checkpoints.commit(member, saved, attempt.curve.reports)
-        heirs = self.agenda.families.heirs(member, saved.step)
-        for heir in heirs if heirs and self._ledger.has_checkpoint(member) else ():
-            self._ledger.inherit(heir, member)
+        heirs = self.queue.families.heirs(member, saved.step)
+        for heir in heirs if heirs and self._registry.has_checkpoint(member) else ():
+            self._registry.inherit(heir, member)
             self._checkpoints.hold(heir)
-            self.agenda.put_back(heir)
+            self.queue.put_back(heir)
             self._publish(heir)
 
     def _end(self, attempt: Attempt, ended: Ended) -> None:
         member, curve, status = attempt.member, attempt.curve, attempt.member.status
-        self._courier.fetch(member)
+        self._file_sync.fetch(member)
         self._has_score |= curve.score is not None
         if ended.fault == "disk":
-            self._refuse(full_disk(self._ledger.store.local("") or self._ledger.folder.path))
+            self._refuse(full_disk(self._registry.store.local("") or self._registry.folder.path))
         if curve.divergence:
             status.state, status.error = "diverged", curve.divergence
         elif attempt.pruned or (attempt.is_cancelled and (ended.stopped or ended.error)):
@@ -219,55 +219,55 @@ class Conductor:
             self._lack_objective(attempt)
         else:
             status.state, status.progress = "completed", 1.0
-            if self.agenda.policy.prunes and not curve.progress and self.plan.needs_score:
+            if self.queue.policy.prunes and not curve.progress and self.plan.needs_score:
                 self._note_once(
                     f"Pruning is off: {self.plan.trainable.progress_fix}, so progress is unknown."
                 )
-        self.agenda.put_back(member)
+        self.queue.put_back(member)
         self._record(member)
         self._settle()
 
-    def _record(self, member: Member) -> None:
-        self._ledger.save(member)
+    def _record(self, member: SweepTrial) -> None:
+        self._registry.save(member)
         if member.status.is_final:
-            self.agenda.end(member)
+            self.queue.end(member)
             self._checkpoints.release(member)
         self._publish(member)
 
     def _settle(self) -> None:
         """Prunes the paused trials that the latest scores have beaten."""
-        for trial_id, reason in list(self.agenda.policy.beaten()):
-            member = self._ledger.members[trial_id]
+        for trial_id, reason in list(self.queue.policy.beaten()):
+            member = self._registry.members[trial_id]
             member.status.state, member.status.pruned = "pruned", asdict(reason)
             self._record(member)
-        if not (self._is_stopping or self.agenda.has_work) and (revived := self.agenda.policy.rescue()):
-            member = self._ledger.members[revived]
+        if not (self._is_stopping or self.queue.has_work) and (revived := self.queue.policy.rescue()):
+            member = self._registry.members[revived]
             self._note_once(f"No trial has completed, so the best pruned one, {revived}, runs to its end.")
-            self._ledger.store_trial(member, Status(), anew=True)
-            self.agenda.put_back(member)
+            self._registry.store_trial(member, Status(), anew=True)
+            self.queue.put_back(member)
 
     def _fail(self, attempt: Attempt, ended: Ended) -> None:
         assert ended.error
         member, status, summary = attempt.member, attempt.member.status, ended.error.splitlines()[0]
         if attempt.restore and attempt.curve.step == attempt.first_step and not ended.fault:
             self._distrusted.add(attempt.restore)  # the script may have been killed while it wrote that
-        if ended.fault == "memory" and self._fitting.is_auto and self._shrink(member):
+        if ended.fault == "memory" and self._auto_layout.is_auto and self._shrink(member):
             status.suspend()
         elif self._failures.is_retried(member.trial.id, ended):
             self._observer.note(f"Trial {member.trial.id} is tried again: {summary}")
             status.suspend()
         else:
             status.state, status.error = "failed", "out of memory: " * (ended.fault == "memory") + ended.error
-            if self._failures.is_one_of_many(ended) and not self._has_score and self.agenda.has_work:
+            if self._failures.is_one_of_many(ended) and not self._has_score and self.queue.has_work:
                 self._note_once("Stopping: several trials failed alike, and none has a score.")
                 self._is_stopping = True
 
-    def _shrink(self, member: Member) -> bool:
+    def _shrink(self, member: SweepTrial) -> bool:
         """Whether the trial has a smaller fit to try."""
-        member.status.too_big = self._fitting.estimate(member.trial, member.fit)
-        self._fitting.note_too_big(member.status.too_big)
-        self.agenda.refit()
-        if (fit := self._fitting.choose(member.trial)) is None:
+        member.status.too_big = self._auto_layout.estimate(member.trial, member.fit)
+        self._auto_layout.note_too_big(member.status.too_big)
+        self.queue.refit()
+        if (fit := self._auto_layout.choose(member.trial)) is None:
             return False
         if fit.layout != member.fit.layout:  # its checkpoint is in the old layout's shards
             member.status.checkpoint = None
@@ -294,8 +294,8 @@ class Conductor:
         self.refusal = self.refusal or error
         self._is_stopping = True
 
-    def _publish(self, member: Member) -> None:
-        self._observer.update(self._ledger.result(member))
+    def _publish(self, member: SweepTrial) -> None:
+        self._observer.update(self._registry.result(member))
         assert member.stored
         self._mirror(member.stored)
 

@@ -9,39 +9,42 @@ from typing import Any
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
+from ..driver.auto_layout import AutoLayout, LayoutChoice
+from ..driver.probe import Probe, ProbeResult
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..policies.promotion import CUTS, planned_share
-from ..scheduling import cluster, survey
 from ..store.checkpoints import FolderStore
-from .charter import make_charter
+from . import cluster, node_info
 from .driver_log import logging_to
-from .fitting import Fit, Fitting
-from .probe import Probe, Sounding
+from .gang_config import make_gang_config
 
-_MAX_SOUNDINGS = 8
+_MAX_PROBES = 8
 _STOPPING_SHARE = 0.55
 """Of trials that cannot pause, about half stop at each of 20%, 40% and 60%."""
 
 
 def estimate(plan: Plan) -> dict[str, Any]:
     """Probes the first trial, and one more for each value of an axis. Their effects are multiplied."""
-    from ..scheduling.tickets import run_work
+    from .tickets import run_work
 
     trials = plan.trials or plan.probes
     near = [trial for trial in trials if len(_changes(trial, trials[0])) <= 1] if plan.trials else trials
     near = near if len(near) > 1 else trials
-    fitting = Fitting(plan, survey.rank_memory(plan.resolver.device))
+    auto_layout = AutoLayout(plan, node_info.rank_memory(plan.resolver.device))
     with tempfile.TemporaryDirectory(prefix="sweep-probe-") as name, logging_to(Path(name, "driver.log")):
         scratch = Path(name)
         plan.prepare(trials[0], scratch / "cache")
-        soundings = [Sounding(one, fitting.choose(one) or Fit(one.layout)) for one in near[:_MAX_SOUNDINGS]]
+        probes = [
+            ProbeResult(one, auto_layout.choose(one) or LayoutChoice(one.layout))
+            for one in near[:_MAX_PROBES]
+        ]
         with cluster.running(plan.hardware):
-            charter = make_charter(plan, FolderStore(scratch), True, False)
-            run_work(Probe(plan, charter, soundings, scratch, scratch / "cache", saves=True))
-    if not (measured := [one for one in soundings if one.pace]):
+            gang_config = make_gang_config(plan, FolderStore(scratch), True, False)
+            run_work(Probe(plan, gang_config, probes, scratch, scratch / "cache", saves=True))
+    if not (measured := [one for one in probes if one.pace]):
         error = next(
-            (one.ended.error for one in soundings if one.ended and one.ended.error),
+            (one.ended.error for one in probes if one.ended and one.ended.error),
             "no progress was reported",
         )
         raise InputError(Problem(f"the probe failed: {error}", "Mend that, or leave `--probe` out."))
@@ -52,21 +55,21 @@ def _changes(trial: PlannedTrial, base: PlannedTrial) -> set[str]:
     return {canonical([name, value]) for name, value in trial.point.items() if base.point.get(name) != value}
 
 
-def _totals(plan: Plan, soundings: list[Sounding]) -> dict[str, Any]:
-    base, count = soundings[0], len(plan.trials) or plan.to_sample
-    costs = [(one.pace or 0) * one.fit.layout.ranks for one in soundings]
-    changes = [_changes(one.trial, base.trial) for one in soundings]
+def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:
+    base, count = probes[0], len(plan.trials) or plan.to_sample
+    costs = [(one.pace or 0) * one.fit.layout.ranks for one in probes]
+    changes = [_changes(one.trial, base.trial) for one in probes]
     effects = {min(own): cost / costs[0] for own, cost in zip(changes, costs, strict=True) if len(own) == 1}
     each = [
         costs[0] * math.prod(effects.get(one, 1) for one in _changes(trial, base.trial))
         for trial in plan.trials
     ]
     whole = sum(each) if effects and each else fmean(costs) * count
-    size, ranks = max(one.checkpoint_bytes for one in soundings), base.fit.layout.ranks
+    size, ranks = max(one.checkpoint_bytes for one in probes), base.fit.layout.ranks
     gangs = max(1, min(count, plan.gangs_that_fit(plan.shape(base.fit.layout))))
     cuts = CUTS.get(plan.prune) if isinstance(plan.prune, str) else None
     share = 1 if not cuts or count < 3 else planned_share(cuts, count) if size else _STOPPING_SHARE
-    starts = max(one.start_seconds for one in soundings) * (count if plan.settings.command else gangs)
+    starts = max(one.start_seconds for one in probes) * (count if plan.settings.command else gangs)
     paused = cuts[0].quota(min(count, 64)) if cuts else 0
     held = size * (min(count, paused + gangs) + plan.settings.checkpoint.keep)
     return {
@@ -75,5 +78,5 @@ def _totals(plan: Plan, soundings: list[Sounding]) -> dict[str, Any]:
         "unpruned_device_hours": (whole + starts * ranks) / 3600,
         "disk_bytes": int(min(held, plan.settings.checkpoint.max_disk or math.inf)),
         "gangs": gangs,
-        "probed": len(soundings),
+        "probed": len(probes),
     }

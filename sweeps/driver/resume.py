@@ -10,44 +10,44 @@ from ..planning.sampling import DefinedSpace
 from ..policies.pruning import make_pruner
 from ..store.journal import Status
 from .edits import differences
-from .ledger import Ledger, Member
+from .registry import SweepTrial, TrialRegistry
 
 OnChange = Literal["keep", "redo"]
 
 
-def take_stock(
-    ledger: Ledger, on_change: OnChange | None, retry_failed: bool, note: Callable[[str], None]
-) -> list[Member]:
+def reconcile(
+    registry: TrialRegistry, on_change: OnChange | None, retry_failed: bool, note: Callable[[str], None]
+) -> list[SweepTrial]:
     """Enrols the sweep's trials, brings their records up to date, and returns those to run, in order."""
-    _enrol(ledger)
-    stored = [member for member in ledger.members.values() if member.stored]
+    _enrol(registry)
+    stored = [member for member in registry.members.values() if member.stored]
     _refuse_silent_change(stored, on_change)
-    if ledger.earlier and (
-        edits := list(differences(ledger.earlier.settings, ledger.plan.public_settings()))
+    if registry.earlier and (
+        edits := list(differences(registry.earlier.settings, registry.plan.public_settings()))
     ):
         note("\n".join(["Changed since the last run:", *edits]))
-    prunes = make_pruner(ledger.plan.prune) is not None
-    reasons = [_update(ledger, member, on_change, retry_failed, prunes) for member in stored]
+    prunes = make_pruner(registry.plan.prune) is not None
+    reasons = [_update(registry, member, on_change, retry_failed, prunes) for member in stored]
     for reason in dict.fromkeys(filter(None, reasons)):
         note(f"{counted(reasons.count(reason), 'trial')}: {reason}.")
-    for trial in ledger.record.trials.values():
+    for trial in registry.record.trials.values():
         if trial.status.state == "running":  # its driver was killed
             trial.status.suspend()
-            ledger.record.save(trial)
-    if removed := len(ledger.record.trials.keys() - ledger.members.keys()):
+            registry.record.save(trial)
+    if removed := len(registry.record.trials.keys() - registry.members.keys()):
         note(
             f"{counted(removed, 'trial')} of earlier runs: no longer in the sweep, so stored but not ranked."
         )
 
-    missing = [member for member in ledger.members.values() if not member.status.is_final]
+    missing = [member for member in registry.members.values() if not member.status.is_final]
     for member in missing:
-        if member.status.checkpoint and not ledger.has_checkpoint(member):
+        if member.status.checkpoint and not registry.has_checkpoint(member):
             member.status.checkpoint = None
             member.status.suspend()
     if prunes:
         # Where an axis runs from bad to good, each trial in file order would lead, and none be pruned.
-        order = list(ledger.members)
-        random.Random(ledger.plan.settings.search.seed).shuffle(order)
+        order = list(registry.members)
+        random.Random(registry.plan.settings.search.seed).shuffle(order)
         places = {trial_id: place for place, trial_id in enumerate(order)}
         missing.sort(key=lambda member: places[member.trial.id])
     return sorted(
@@ -55,23 +55,23 @@ def take_stock(
     )
 
 
-def _enrol(ledger: Ledger) -> None:
-    plan = ledger.plan
+def _enrol(registry: TrialRegistry) -> None:
+    plan = registry.plan
     for trial in plan.probes:
-        plan.prepare(trial, ledger.folder.cache)
+        plan.prepare(trial, registry.folder.cache)
     for trial in plan.trials:
-        ledger.enrol(trial)
+        registry.enrol(trial)
     if plan.to_sample:  # a search goes on from every stored trial that it could have drawn itself
-        for stored in list(ledger.record.trials.values()):
+        for stored in list(registry.record.trials.values()):
             point = stored.definition.point
             if isinstance(plan.space, DefinedSpace):
                 plan.space.recall(stored.params)
             admitted = plan.admit(point) if point in plan.space else None
             if admitted and admitted.id == stored.definition.id:
-                ledger.enrol(admitted)
+                registry.enrol(admitted)
 
 
-def _changes(member: Member) -> set[str]:
+def _changes(member: SweepTrial) -> set[str]:
     assert member.stored
     then, now = member.stored.definition.fingerprint, member.prepared.fingerprint
     return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
@@ -81,7 +81,7 @@ def _has_work(status: Status) -> bool:
     return status.state != "failed" and (status.is_final or status.checkpoint is not None)
 
 
-def _refuse_silent_change(members: list[Member], on_change: OnChange | None) -> None:
+def _refuse_silent_change(members: list[SweepTrial], on_change: OnChange | None) -> None:
     affected = [member for member in members if _changes(member) and _has_work(member.status)]
     if affected and on_change is None:
         changes = sorted(set().union(*map(_changes, affected)))
@@ -95,27 +95,27 @@ def _refuse_silent_change(members: list[Member], on_change: OnChange | None) -> 
 
 
 def _update(
-    ledger: Ledger, member: Member, on_change: OnChange | None, retry_failed: bool, prunes: bool
+    registry: TrialRegistry, member: SweepTrial, on_change: OnChange | None, retry_failed: bool, prunes: bool
 ) -> str | None:
     """Restores a trial or sets its results aside, as the sweep's edits ask. Returns what was done and why."""
     assert member.stored
     status = dataclasses.replace(member.status)
     is_changed = bool(_changes(member))
-    is_rejudged = member.stored.definition.objective != vars(ledger.plan.objective)
+    is_rejudged = member.stored.definition.objective != vars(registry.plan.objective)
 
     def redo(why: str) -> str:
-        ledger.store_trial(member, Status(), anew=True)
+        registry.store_trial(member, Status(), anew=True)
         return f"to run again, since {why}"
 
     if is_changed and (on_change == "redo" or not _has_work(status)):
         return redo("the code or data changed")
     if is_rejudged and status.state == "completed":
-        curve = ledger.read_curve(member)
+        curve = registry.read_curve(member)
         if curve.score is None or curve.divergence:
             return redo("the new objective has no value there")
         status.follow(curve)
         status.progress = 1.0
-        ledger.store_trial(member, status)
+        registry.store_trial(member, status)
         return "scored again under the new objective"
     if is_rejudged:
         return redo("the objective changed")
@@ -123,9 +123,9 @@ def _update(
         return redo("pruning is now off")
     if retry_failed and status.state in ("failed", "pruned") and status.error:
         status.suspend()
-        ledger.store_trial(member, status)
+        registry.store_trial(member, status)
         return "failed or stopped before, to be tried again"
     if is_changed:
-        ledger.store_trial(member, status)
+        registry.store_trial(member, status)
         return "kept, though the code or data changed"
     return None

@@ -7,24 +7,24 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..core.optuna_logging import quiet_optuna
+from ..driver.auto_layout import AutoLayout
+from ..driver.controller import Controller
+from ..driver.file_sync import FileSync
+from ..driver.interrupts import Interrupts
+from ..driver.limits import full_disk
+from ..driver.observer import Observer
+from ..driver.probe import Probe, ProbeResult
+from ..driver.registry import TrialRegistry
+from ..driver.resume import OnChange, reconcile
 from ..gangs.setup_commands import run_setup
 from ..planning.plan import Plan
 from ..results import Results
-from ..scheduling import cluster, survey
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
 from ..tracking.mirror import Mirror, mirrors_of
-from .backlog import OnChange, take_stock
-from .charter import Nurseries, is_folder_shared, make_charter
-from .conductor import Conductor
-from .courier import Courier
+from . import cluster, node_info
 from .driver_log import logging_to
-from .fitting import Fitting
-from .interrupts import Interrupts
-from .ledger import Ledger
-from .limits import full_disk
-from .observer import Observer
-from .probe import Probe, Sounding
+from .gang_config import Nurseries, is_folder_shared, make_gang_config
 
 
 class Run:
@@ -32,25 +32,27 @@ class Run:
 
     def __init__(
         self,
-        ledger: Ledger,
+        registry: TrialRegistry,
         on_change: OnChange | None,
         retry_failed: bool,
         observer: Observer,
         is_mirrored: bool,
     ) -> None:
-        plan, folder = ledger.plan, ledger.folder
-        self._ledger, self._observer = ledger, observer
-        self._is_shared = is_folder_shared(plan, folder, ledger.store)
-        self._missing = take_stock(ledger, on_change, retry_failed, observer.note)
-        ledger.update_manifest()
+        plan, folder = registry.plan, registry.folder
+        self._registry, self._observer = registry, observer
+        self._is_shared = is_folder_shared(plan, folder, registry.store)
+        self._missing = reconcile(registry, on_change, retry_failed, observer.note)
+        registry.update_manifest()
         observer.begin(Results.load(folder.shown))
         self.mirrors: list[Mirror] = mirrors_of(plan, folder, observer.note) if is_mirrored else []
-        for stored in ledger.record.trials.values():  # mends what a crash or a lost server left out
+        for stored in registry.record.trials.values():  # mends what a crash or a lost server left out
             self._mirror(stored)
-        memory = survey.rank_memory(plan.resolver.device) if plan.settings.parallel == "auto" else None
-        self._fitting = Fitting(plan, memory)
-        courier = Courier(ledger.store, not self._is_shared)
-        self.conductor = Conductor(ledger, self._missing, self._fitting, courier, observer, self._mirror)
+        memory = node_info.rank_memory(plan.resolver.device) if plan.settings.parallel == "auto" else None
+        self._auto_layout = AutoLayout(plan, memory)
+        file_sync = FileSync(registry.store, not self._is_shared)
+        self.controller = Controller(
+            registry, self._missing, self._auto_layout, file_sync, observer, self._mirror
+        )
 
     def _mirror(self, stored: StoredTrial) -> None:
         for mirror in self.mirrors:
@@ -58,28 +60,30 @@ class Run:
 
     def ready(self, nursery: str | None, may_probe: bool = True) -> None:
         """The cluster must be running. A probe needs Tune to itself."""
-        from ..scheduling.tickets import run_work
+        from .tickets import run_work
 
-        plan, folder, conductor = self._ledger.plan, self._ledger.folder, self.conductor
-        conductor.charter = make_charter(
-            plan, self._ledger.store, self._is_shared, conductor.agenda.policy.prunes, nursery
+        plan, folder, controller = self._registry.plan, self._registry.folder, self.controller
+        controller.gang_config = make_gang_config(
+            plan, self._registry.store, self._is_shared, controller.queue.policy.prunes, nursery
         )
         trial = next((one.trial for one in self._missing if not one.status.checkpoint), plan.example)
         contenders = (
-            self._fitting.contenders(trial) if may_probe and self._fitting.is_auto and self._is_shared else []
+            self._auto_layout.contenders(trial)
+            if may_probe and self._auto_layout.is_auto and self._is_shared
+            else []
         )
         if len(contenders) < 2:
             return
         self._observer.note(f"Probing {len(contenders)} layouts.")
-        soundings = [Sounding(trial, fit) for fit in contenders]
+        probes = [ProbeResult(trial, fit) for fit in contenders]
         with tempfile.TemporaryDirectory(prefix="probe-", dir=folder.path) as scratch:
-            run_work(Probe(plan, conductor.charter, soundings, Path(scratch), folder.cache, saves=False))
-        for sounding in soundings:
-            if sounding.pace:
-                self._fitting.note_pace(sounding.fit.layout, sounding.pace)
-            elif sounding.ended and sounding.ended.fault == "memory":
-                self._fitting.note_too_big(self._fitting.estimate(trial, sounding.fit))
-        conductor.agenda.refit()
+            run_work(Probe(plan, controller.gang_config, probes, Path(scratch), folder.cache, saves=False))
+        for probe in probes:
+            if probe.pace:
+                self._auto_layout.note_pace(probe.fit.layout, probe.pace)
+            elif probe.ended and probe.ended.fault == "memory":
+                self._auto_layout.note_too_big(self._auto_layout.estimate(trial, probe.fit))
+        controller.queue.refit()
 
 
 @contextlib.contextmanager
@@ -94,11 +98,11 @@ def opened(
     with folder.locked(), quiet_optuna():
         for note in plan.notes:
             observer.note(str(note))
-        run = Run(Ledger(plan, folder), on_change, retry_failed, observer, is_mirrored)
+        run = Run(TrialRegistry(plan, folder), on_change, retry_failed, observer, is_mirrored)
         try:
             yield run
         finally:
-            run.conductor.abandon()
+            run.controller.abandon()
 
 
 def set_up(plan: Plan, log: Path) -> None:
@@ -128,34 +132,34 @@ def run_plan(
         contextlib.ExitStack() as closing,
     ):
         for mirror in run.mirrors:  # they finish while Ray shuts down
-            closing.callback(mirror.wait, run.conductor.budget.deadline)
+            closing.callback(mirror.wait, run.controller.budget.deadline)
         try:
-            if not run.conductor.is_done:
+            if not run.controller.is_done:
                 set_up(plan, folder.setup_log)
                 nursery = closing.enter_context(Nurseries()).of(plan)
                 closing.enter_context(cluster.running(plan.hardware))
                 _schedule(run, interrupts, nursery)
         finally:
-            run.conductor.abandon()
+            run.controller.abandon()
             results = Results.load(folder.shown)
             for mirror in run.mirrors:
                 mirror.wind_up(results, lambda: observer.page(results))
-    if interrupts.count or run.conductor.is_interrupted:
+    if interrupts.count or run.controller.is_interrupted:
         raise KeyboardInterrupt
-    if run.conductor.refusal:
-        raise run.conductor.refusal
+    if run.controller.refusal:
+        raise run.controller.refusal
     return Results.load(folder.shown)
 
 
 def _schedule(run: Run, interrupts: Interrupts, nursery: str | None) -> None:
-    from ..scheduling.tickets import run_work
+    from .tickets import run_work
 
     interrupts.install(None)
     for mirror in run.mirrors:
         mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
     run.ready(nursery)
-    interrupts.install(run.conductor.interrupt)
-    run_work(run.conductor)
+    interrupts.install(run.controller.interrupt)
+    run_work(run.controller)
 
 
 @contextlib.contextmanager

@@ -6,43 +6,49 @@ from typing import Literal
 
 from ..core.hardware import Shape
 from ..policies.policy import Pruned
-from .families import Families
-from .fitting import Fitting
-from .ledger import Ledger, Member
+from .auto_layout import AutoLayout
+from .registry import SweepTrial, TrialRegistry
 from .sampler import Search
+from .shared_prefix import SharedPrefix
 
 
-class Agenda:
+class TrialQueue:
     def __init__(
-        self, ledger: Ledger, missing: Sequence[Member], fitting: Fitting, note: Callable[[str], None]
+        self,
+        registry: TrialRegistry,
+        missing: Sequence[SweepTrial],
+        auto_layout: AutoLayout,
+        note: Callable[[str], None],
     ) -> None:
-        self._ledger, self._plan, self._fitting, self._note = ledger, ledger.plan, fitting, note
-        self._search = Search(ledger.plan, len(ledger.record.trials), len(ledger.members) + ledger.to_sample)
+        self._registry, self._plan, self._auto_layout, self._note = registry, registry.plan, auto_layout, note
+        self._search = Search(
+            registry.plan, len(registry.record.trials), len(registry.members) + registry.to_sample
+        )
         self.policy = self._search.policy
-        self.families = Families(ledger.plan.objective.at == "last")
+        self.families = SharedPrefix(registry.plan.objective.at == "last")
         self._waiting = self.policy.promotion.waiting
-        self._new: defaultdict[Shape, deque[Member]] = defaultdict(deque)
-        self._to_sample = ledger.to_sample
+        self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
+        self._to_sample = registry.to_sample
         self._finisher: str | None = None
-        for member in ledger.members.values():
+        for member in registry.members.values():
             if member.status.too_big:
-                fitting.note_too_big(member.status.too_big)
+                auto_layout.note_too_big(member.status.too_big)
             if member.status.is_final:
                 self._enter(member)
                 self.end(member)
         for member in missing:
             self._add(member)
 
-    def _add(self, member: Member) -> None:
+    def _add(self, member: SweepTrial) -> None:
         self.families.add(member)
         if member.status.checkpoint:
             self.put_back(member)
         else:
             self._new[self._fitted(member)].append(member)
 
-    def _fitted(self, member: Member) -> Shape:
+    def _fitted(self, member: SweepTrial) -> Shape:
         """When nothing fits by the estimate, the trial still gets its chance."""
-        member.fit = self._fitting.choose(member.trial) or member.fit
+        member.fit = self._auto_layout.choose(member.trial) or member.fit
         return self._shape(member)
 
     def refit(self) -> None:
@@ -52,13 +58,13 @@ class Agenda:
         for member in members:
             self._new[self._fitted(member)].append(member)
 
-    def _shape(self, member: Member) -> Shape:
+    def _shape(self, member: SweepTrial) -> Shape:
         return self._plan.shape(member.fit.layout)
 
-    def _enter(self, member: Member) -> None:
+    def _enter(self, member: SweepTrial) -> None:
         self._search.enter(member.trial, {int(rung): value for rung, value in member.status.rungs.items()})
 
-    def put_back(self, member: Member) -> None:
+    def put_back(self, member: SweepTrial) -> None:
         """For a trial that has begun, and is to go on."""
         if member.trial.id not in self.policy:
             for queue in (queue for queue in self._new.values() if member in queue):
@@ -66,7 +72,7 @@ class Agenda:
         self._enter(member)
         self._waiting[member.trial.id] = None
 
-    def end(self, member: Member) -> None:
+    def end(self, member: SweepTrial) -> None:
         if member.trial.id == self._finisher:
             self._finisher = None
         status = member.status
@@ -80,7 +86,7 @@ class Agenda:
     def demand(self) -> Mapping[Shape, int]:
         if self._plan.resolver.searches_layouts and not any(self._new.values()):
             self._sample()  # the shape is part of the point, so the point cannot wait for the gang
-        wanted = Counter(self._shape(self._ledger.members[trial]) for trial in self._waiting)
+        wanted = Counter(self._shape(self._registry.members[trial]) for trial in self._waiting)
         wanted.update({shape: len(queue) for shape, queue in self._new.items() if queue})
         if self._to_sample and not self._plan.resolver.searches_layouts:
             wanted[self._sampled_shape] += self._to_sample
@@ -88,17 +94,17 @@ class Agenda:
 
     @property
     def _sampled_shape(self) -> Shape:
-        fit = self._fitting.choose(self._plan.example)
+        fit = self._auto_layout.choose(self._plan.example)
         return self._plan.shape(fit.layout if fit else self._plan.example.layout)
 
     def _may_run(self, shape: Shape) -> Callable[[str], bool]:
         def may_run(trial: str) -> bool:
-            member = self._ledger.members[trial]
+            member = self._registry.members[trial]
             return self._shape(member) == shape and not self.families.must_wait(member)
 
         return may_run
 
-    def _next_new(self, shape: Shape) -> Member | None:
+    def _next_new(self, shape: Shape) -> SweepTrial | None:
         return next((member for member in self._new[shape] if not self.families.must_wait(member)), None)
 
     def _has_new(self, shape: Shape) -> bool:
@@ -112,12 +118,12 @@ class Agenda:
             or (can_sample and len(self._new[shape]) == sum(map(len, self._new.values())))
         )
 
-    def take(self, shape: Shape) -> Member | None:
+    def take(self, shape: Shape) -> SweepTrial | None:
         may_run, has_new = self._may_run(shape), self._has_new(shape)
         is_due = self._finisher in self._waiting and may_run(self._finisher or "")
         if trial := self._finisher if is_due else self.policy.promotion.choose(may_run, has_new):
             del self._waiting[trial]
-            return self._ledger.members[trial]
+            return self._registry.members[trial]
         if has_new and not self._next_new(shape):
             self._sample()
         if member := self._next_new(shape) if has_new else None:
@@ -126,7 +132,7 @@ class Agenda:
         return member
 
     def judge(
-        self, member: Member, rungs: Mapping[int, float], can_pause: bool
+        self, member: SweepTrial, rungs: Mapping[int, float], can_pause: bool
     ) -> Pruned | Literal["go", "pause"]:
         shape = self._shape(member)
         may_run = self._may_run(shape)
@@ -139,7 +145,7 @@ class Agenda:
         if self._finisher:
             return
         leader = self.policy.promotion.leader()
-        status = self._ledger.members[leader].status if leader else None
+        status = self._registry.members[leader].status if leader else None
         if leader and status and status.pace and seconds_left < 1.5 * status.pace * (1 - status.progress) + 2:
             self._finisher = leader
             self.policy.spare(leader)
@@ -148,8 +154,8 @@ class Agenda:
         """Raises InputError when the point's data or model turns out to be bad."""
         if not self._to_sample:
             return
-        if trial := self._search.sample(self._ledger.members):
-            self._add(self._ledger.enrol(trial))
+        if trial := self._search.sample(self._registry.members):
+            self._add(self._registry.enrol(trial))
             self._to_sample -= 1
         else:
             self._note(f"The space has no more points to try; {self._to_sample} trials are left out.")

@@ -21,22 +21,22 @@ from ..planning.sampling import optuna_params
 from ..results import TrialResult
 from ..store.checkpoints import checkpoint_key, open_store
 from ..store.folder import Manifest, SweepFolder, TrialFolder, write_json
-from ..store.journal import Definition, Record, Status, StoredTrial
-from .fitting import Fit
+from ..store.journal import Definition, Journal, Status, StoredTrial
+from .auto_layout import LayoutChoice
 
 _MANIFEST_SHARE = 50
 """A search writes its growing manifest for at most one part in this many of the time."""
 
 
 @dataclass(eq=False)
-class Member:
+class SweepTrial:
     """A trial of the sweep. It is `stored` once it has been started, in this run or an earlier one."""
 
     trial: PlannedTrial
     prepared: Prepared
     folder: TrialFolder
     stored: StoredTrial | None
-    fit: Fit
+    fit: LayoutChoice
 
     @property
     def status(self) -> Status:
@@ -55,7 +55,7 @@ class Member:
         return redacted({"id": trial.id, "point": trial.point, "params": trial.params, "layout": layout})
 
 
-class Ledger:
+class TrialRegistry:
     """Writes the record and the manifest. The caller holds the folder's lock."""
 
     def __init__(self, plan: Plan, folder: SweepFolder) -> None:
@@ -65,20 +65,20 @@ class Ledger:
         self._settings = plan.public_settings()
         folder.trials.mkdir(exist_ok=True)
         self.store = open_store(plan.checkpoint_storage, folder.trials, self._uid)
-        self.record = Record(folder.journal, plan.objective.mode)
-        self.members: dict[str, Member] = {}
+        self.record = Journal(folder.journal, plan.objective.mode)
+        self.members: dict[str, SweepTrial] = {}
         self._listed, self._next_listing = -1, 0.0
 
     @property
     def to_sample(self) -> int:
         return max(0, self.plan.to_sample - len(self.members))
 
-    def enrol(self, trial: PlannedTrial) -> Member:
+    def enrol(self, trial: PlannedTrial) -> SweepTrial:
         stored = self.record.trials.get(trial.id)
         status = stored.status if stored else Status()
-        fit = Fit(Layout(**status.layout) if status.layout else trial.layout, status.overrides)
+        fit = LayoutChoice(Layout(**status.layout) if status.layout else trial.layout, status.overrides)
         prepared = self.plan.prepare(trial, self.folder.cache)
-        self.members[trial.id] = Member(trial, prepared, self.folder.trial(trial.id), stored, fit)
+        self.members[trial.id] = SweepTrial(trial, prepared, self.folder.trial(trial.id), stored, fit)
         return self.members[trial.id]
 
     def update_manifest(self, at_once: bool = False) -> None:
@@ -105,7 +105,7 @@ class Ledger:
             began + (time.monotonic() - began) * _MANIFEST_SHARE,
         )
 
-    def store_trial(self, member: Member, status: Status, anew: bool = False) -> StoredTrial:
+    def store_trial(self, member: SweepTrial, status: Status, anew: bool = False) -> StoredTrial:
         """Records the trial under the present objective and fingerprint. `anew` starts its next edition."""
         definition = Definition(
             **member.listing(),
@@ -118,7 +118,7 @@ class Ledger:
         )
         return member.stored
 
-    def save(self, member: Member) -> None:
+    def save(self, member: SweepTrial) -> None:
         assert member.stored
         member.status.layout, member.status.overrides = (
             dataclasses.asdict(member.fit.layout),
@@ -126,10 +126,10 @@ class Ledger:
         )
         self.record.save(member.stored)
 
-    def has_checkpoint(self, member: Member) -> bool:
+    def has_checkpoint(self, member: SweepTrial) -> bool:
         return bool(member.status.checkpoint) and self.store.has(member.trial.id, member.saved_step)
 
-    def _tidy(self, member: Member) -> Status:
+    def _tidy(self, member: SweepTrial) -> Status:
         """Puts away what an earlier edition or a crash left."""
         folder, status = member.folder, (member.stored or self.store_trial(member, Status())).status
         if not status.attempts and folder.reports.exists():
@@ -141,7 +141,7 @@ class Ledger:
         folder.path.mkdir(parents=True, exist_ok=True)
         return status
 
-    def open_folder(self, member: Member, distrusted: Container[str]) -> tuple[Curve, str | None]:
+    def open_folder(self, member: SweepTrial, distrusted: Container[str]) -> tuple[Curve, str | None]:
         """Readies the trial for an attempt. Returns its curve so far, and a command's own checkpoint."""
         folder, status = member.folder, self._tidy(member)
         restore = self.plan.trainable.resume_point(folder.output, distrusted)
@@ -156,7 +156,7 @@ class Ledger:
         write_json(folder.config, member.listing() | {"params": params} | shared)
         return self.read_curve(member), restore
 
-    def inherit(self, heir: Member, parent: Member) -> None:
+    def inherit(self, heir: SweepTrial, parent: SweepTrial) -> None:
         """Gives a trial another's checkpoint, with the reports that led up to it."""
         assert parent.status.checkpoint and heir.prepared.trunk
         checkpoint, status, total = parent.status.checkpoint, self._tidy(heir), int(heir.prepared.trunk.total)
@@ -172,13 +172,13 @@ class Ledger:
         self.save(heir)
         self.store.keep_only(heir.trial.id, checkpoint["step"])
 
-    def read_curve(self, member: Member) -> Curve:
+    def read_curve(self, member: SweepTrial) -> Curve:
         curve = Curve(self.plan.objective)
         for report in member.folder.read_reports()[0]:
             curve.add(report)
         return curve
 
-    def result(self, member: Member) -> TrialResult:
+    def result(self, member: SweepTrial) -> TrialResult:
         return TrialResult._of(self.folder, member.listing(), member.status)
 
 

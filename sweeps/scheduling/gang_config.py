@@ -4,24 +4,24 @@ import contextlib
 from pathlib import Path
 
 from ..core.errors import InputError, Problem
-from ..core.messages import Charter
+from ..core.messages import GangConfig
+from ..driver.limits import grace_within_budget
 from ..gangs.environment import LOOPBACK, forwarded, node_environment
 from ..gangs.nursery import nursery
 from ..planning.plan import Plan
-from ..scheduling import cluster, survey
 from ..store.checkpoints import Store
 from ..store.folder import SweepFolder
 from ..store.shipping import pack_code
-from .limits import grace_within_budget
+from . import cluster, node_info
 
 
 def is_folder_shared(plan: Plan, folder: SweepFolder, store: Store) -> bool:
     """Raises InputError when some node can reach neither the sweep folder nor the checkpoints."""
     device, stored = plan.resolver.device, store.local("")
-    without = survey.nodes_without(folder.path, device)
+    without = node_info.nodes_without(folder.path, device)
     is_elsewhere = plan.settings.storage.checkpoints is not None
     unshared = stored if is_elsewhere else folder.path
-    if unshared and (blind := survey.nodes_without(unshared, device) if is_elsewhere else without):
+    if unshared and (blind := node_info.nodes_without(unshared, device) if is_elsewhere else without):
         cause = f"{unshared} is not shared with the node{'s' * (len(blind) > 1)} {', '.join(blind)}"
         fix = "Put the sweep folder on shared storage with `--dir`, or set `storage.checkpoints` to a shared "
         raise InputError(Problem(cause, f"{fix}folder or an s3:// URI."))
@@ -55,13 +55,13 @@ class Nurseries(contextlib.ExitStack):
         return self._sockets[kind]
 
 
-def make_charter(
+def make_gang_config(
     plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool, nursery: str | None = None
-) -> Charter:
+) -> GangConfig:
     """The cluster must be running."""
     settings, entry = plan.settings, plan.trainable.entry()
     is_own_code = not cluster.is_embedded() and not entry.task
-    return Charter(
+    return GangConfig(
         entry=entry,
         device=plan.resolver.device,
         cwd=str(plan.cwd),

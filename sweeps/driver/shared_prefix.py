@@ -6,36 +6,36 @@ Whichever runs first saves where each of the others parts from it, and they inhe
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .ledger import Member
+from .registry import SweepTrial
 
 
-class Families:
+class SharedPrefix:
     def __init__(self, is_on: bool) -> None:
         self._is_on = is_on
-        self._families: defaultdict[object, list[Member]] = defaultdict(list)
+        self._families: defaultdict[object, list[SweepTrial]] = defaultdict(list)
 
-    def add(self, member: Member) -> None:
+    def add(self, member: SweepTrial) -> None:
         if self._is_on and (trunk := member.prepared.trunk):
             self._families[trunk.family, member.trial.layout].append(member)
 
-    def _kin(self, member: Member) -> Iterator[tuple[Member, int]]:
+    def _kin(self, member: SweepTrial) -> Iterator[tuple[SweepTrial, int]]:
         """Each of the others that has not ended, with the last step that the two have in common."""
         if trunk := member.prepared.trunk:
             for other in self._families.get((trunk.family, member.trial.layout), ()):
                 if other is not member and other.prepared.trunk and not other.status.is_final:
                     yield other, int(min(trunk.shared, other.prepared.trunk.shared))
 
-    def save_at(self, member: Member) -> tuple[int, ...]:
+    def save_at(self, member: SweepTrial) -> tuple[int, ...]:
         return tuple(sorted({last for other, last in self._kin(member) if other.saved_step < last}))
 
-    def must_wait(self, member: Member) -> bool:
+    def must_wait(self, member: SweepTrial) -> bool:
         """Whether another is running that will hand it a later checkpoint."""
         return any(
             other.status.state == "running" and max(other.saved_step, member.saved_step) < last
             for other, last in self._kin(member)
         )
 
-    def heirs(self, member: Member, step: int) -> list[Member]:
+    def heirs(self, member: SweepTrial, step: int) -> list[SweepTrial]:
         return [
             other
             for other, last in self._kin(member)

@@ -4,15 +4,15 @@ from pathlib import Path
 
 from ..store.checkpoints import Store
 from ..store.shipping import files_key, input_key, shipped_folders
-from .ledger import Member
+from .registry import SweepTrial
 
 
-class Courier:
+class FileSync:
     def __init__(self, store: Store, is_needed: bool) -> None:
         self._store, self._is_needed = store, is_needed
         self._sent: set[str] = set()
 
-    def send(self, member: Member) -> None:
+    def send(self, member: SweepTrial) -> None:
         """Before an attempt."""
         if not self._is_needed:
             return
@@ -26,7 +26,7 @@ class Courier:
                 self._store.put(Path(folder), input_key(folder))
             self._sent.add(folder)
 
-    def fetch(self, member: Member) -> None:
+    def fetch(self, member: SweepTrial) -> None:
         """After one."""
         if self._is_needed:
             self._store.get(files_key(member.trial.id), member.folder.path)

@@ -13,21 +13,21 @@ from typing import Any, Literal
 
 from search_spaces.layouts import Layout
 
-from .core.curve import Curve, Objective, Report
-from .core.errors import InputError, counted
-from .core.hardware import Hardware
-from .core.messages import Assignment, Charter, Ended, Entry, Event
-from .core.redaction import Redactor
-from .core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
-from .core.trial import Trial
-from .core.variables import VISIBLE_DEVICES
-from .gangs.host import Host, Place
-from .gangs.leader import Leader
-from .planning.plan import Plan
-from .scheduling import cluster
-from .store.checkpoints import FolderStore, open_store
-from .store.folder import SweepFolder
-from .sweep import Sweep
+from ..core.curve import Curve, Objective, Report
+from ..core.errors import InputError, counted
+from ..core.hardware import Hardware
+from ..core.messages import Assignment, Ended, Entry, Event, GangConfig
+from ..core.redaction import Redactor
+from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
+from ..core.trial import Trial
+from ..core.variables import VISIBLE_DEVICES
+from ..gangs.host import Host, Place
+from ..gangs.leader import Leader
+from ..planning.plan import Plan
+from ..scheduling import cluster
+from ..store.checkpoints import FolderStore, open_store
+from ..store.folder import SweepFolder
+from ..sweep import Sweep
 
 _LOW_DISK = 10e9
 _SECONDS = 120
@@ -141,7 +141,7 @@ def _stores(plan: Plan) -> Iterator[Finding]:
     def database() -> None:
         import sqlalchemy
 
-        from .tracking.database import with_driver
+        from ..tracking.database import with_driver
 
         sqlalchemy.create_engine(with_driver(storage.study or "")).connect().close()
 
@@ -185,10 +185,10 @@ def _all_reduce(hardware: Hardware) -> Finding:
     events: list[Event] = []
     with tempfile.TemporaryDirectory() as scratch:
         entry = Entry(module=__name__, function=add_ranks.__name__)
-        charter = Charter(
+        gang_config = GangConfig(
             entry, device, scratch, {}, _SECONDS, 0, _SECONDS, False, False, FolderStore(Path(scratch))
         )
-        leader = Leader(charter, [Host(charter, Place(ranks=2, cores=2))])
+        leader = Leader(gang_config, [Host(gang_config, Place(ranks=2, cores=2))])
         layout: dict[str, Any] = asdict(Layout(data=2))
         leader.start(Assignment("0" * 12, {}, layout, scratch, {}, Curve(Objective("total", "max"))))
         try:
