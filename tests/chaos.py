@@ -66,7 +66,7 @@ def command_line(process):
 
 def victims(driver, kind):
     """Among the driver's own descendants."""
-    marks = ("gangs.rank", "script.py") if kind == "rank" else ("torch.distributed.run",)
+    marks = ("gangs.rank_process", "script.py") if kind == "rank" else ("torch.distributed.run",)
     with contextlib.suppress(psutil.Error):
         lines = {
             process: command_line(process) for process in psutil.Process(driver.pid).children(recursive=True)
@@ -74,7 +74,7 @@ def victims(driver, kind):
         return [
             one
             for one, line in lines.items()
-            if any(mark in line for mark in marks) and "keeper.py" not in line
+            if any(mark in line for mark in marks) and "subreaper.py" not in line
         ]
     return []
 

@@ -21,8 +21,8 @@ from search_spaces.layouts import Layout
 from sweeps import InputError, Sweep
 from sweeps.core.curve import Curve, Objective, Report
 from sweeps.core.messages import Assignment, AtRung, Ended, GangConfig, Order, Placed, Saved
-from sweeps.gangs.host import Host, Place
-from sweeps.gangs.leader import Leader
+from sweeps.gangs.coordinator import Coordinator
+from sweeps.gangs.node import GangNode, NodeShare
 from sweeps.planning.trainables import GivenFunction
 from sweeps.store.checkpoints import FolderStore
 
@@ -174,7 +174,7 @@ class Outcome:
 
 
 class Gang:
-    """Real rank processes under their leader, with the test in the place of Ray and the driver."""
+    """Real rank processes under their coordinator, with the test in the place of Ray and the driver."""
 
     def __init__(self, trainable, size, folder, device="cpu", **gang_config):
         entry = GivenFunction(trainable).entry() if callable(trainable) else trainable
@@ -184,13 +184,13 @@ class Gang:
         gang_config = GangConfig(
             entry, device, str(self.folder), waits_at_rungs=True, store=self.store, **defaults | gang_config
         )
-        self.leader = Leader(gang_config, [Host(gang_config, Place(size, cores=1))])
+        self.coordinator = Coordinator(gang_config, [GangNode(gang_config, NodeShare(size, cores=1))])
 
     def __enter__(self):
         return self
 
     def __exit__(self, *error):
-        self.leader.close()
+        self.coordinator.close()
 
     def run(self, params=None, layout=None, inputs=None, curve=None, dir=None, orders=(), id="0" * 12):
         """Runs one trial. `orders` answers its first rungs, and it goes on at the others."""
@@ -199,11 +199,11 @@ class Gang:
         dir.mkdir(exist_ok=True)
         layout = asdict(layout or Layout(data=self.size))
         curve = curve or Curve(Objective("loss", "min"))
-        self.leader.start(Assignment(id, params or {}, layout, str(dir), inputs or {}, curve))
+        self.coordinator.start(Assignment(id, params or {}, layout, str(dir), inputs or {}, curve))
         events, orders = [], iter(orders)
         while not (events and isinstance(events[-1], Ended)):
-            for event in self.leader.events(1):
+            for event in self.coordinator.events(1):
                 events.append(event)
                 if isinstance(event, AtRung):
-                    self.leader.order(next(orders, Order.CONTINUE))
+                    self.coordinator.order(next(orders, Order.CONTINUE))
         return Outcome(events, dir)

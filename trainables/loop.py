@@ -17,22 +17,22 @@ from .backends import BACKENDS
 from .backends.engine import Step
 from .data.batches import deal, epoch_batches
 from .data.sequences import Array
-from .models.hugging_face import Blueprint
+from .models.hugging_face import ModelSpec
 from .params import TrainingParams
 from .schedule import Schedule
 from .workload import Workload
 
 
 def train(trial: Trial, params: TrainingParams, inputs: dict[str, Any], kind: type[Workload[Any]]) -> None:
-    blueprint = Blueprint.of(params, inputs)
-    engine = BACKENDS[inputs["backend"]].start(blueprint, params, Layout(**trial.layout), trial.device)
+    spec = ModelSpec.of(params, inputs)
+    engine = BACKENDS[inputs["backend"]].start(spec, params, Layout(**trial.layout), trial.device)
     with contextlib.closing(engine):
-        Loop(kind(trial, params, inputs, engine), blueprint).run()
+        Loop(kind(trial, params, inputs, engine), spec).run()
 
 
 class Loop:
-    def __init__(self, workload: Workload[Any], blueprint: Blueprint) -> None:
-        self._workload, self._blueprint = workload, blueprint
+    def __init__(self, workload: Workload[Any], spec: ModelSpec) -> None:
+        self._workload, self._spec = workload, spec
         self._trial, self._engine = workload.trial, workload.engine
         self._params: TrainingParams = workload.params
         self._schedule = Schedule.of(self._params, len(workload.train.lengths))
@@ -107,7 +107,7 @@ class Loop:
         if self._gives_score(evaluation):
             self._workload.write_outputs()
             if self._params.save_model and (weights := self._engine.whole_weights()):
-                self._blueprint.export(weights, self._workload.tokens, self._trial.dir / "model")
+                self._spec.export(weights, self._workload.tokens, self._trial.dir / "model")
         return evaluation
 
     def _gives_score(self, evaluation: dict[str, float]) -> bool:

@@ -14,7 +14,7 @@ from ..planning.plan import Plan
 from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scheduling.driver_log import logging_to
-from ..scheduling.gang_config import Nurseries
+from ..scheduling.gang_config import Forkservers
 from ..scheduling.run import opened, set_up
 from ..store.folder import SweepFolder
 from .baselines import Baselines
@@ -68,7 +68,7 @@ class _Matrix:
         self._plans, self._cases, self._folder, self._observer = plans, cases, folder, observer
         self._waiting = list(plans)
         self._open: dict[str, tuple[Controller, contextlib.ExitStack]] = {}
-        self._nurseries = Nurseries()
+        self._forkservers = Forkservers()
         self.results: dict[str, CaseResult] = {}
 
     def set_up(self) -> None:
@@ -103,7 +103,7 @@ class _Matrix:
             with contextlib.ExitStack() as stack:
                 folder, observer = SweepFolder(self._folder / name), _CaseObserver(name, self._observer)
                 run = stack.enter_context(opened(self._plans[name], folder, observer))
-                run.ready(self._nurseries.of(self._plans[name]), may_probe=False)
+                run.ready(self._forkservers.of(self._plans[name]), may_probe=False)
                 self._open[name] = run.controller, stack.pop_all()
         except InputError as error:
             self.results[name] = CaseResult(name, error=str(error))
@@ -124,7 +124,7 @@ class _Matrix:
         result.error = None if ranked.best else next(filter(None, errors))
 
     def close(self) -> None:
-        with self._nurseries:
+        with self._forkservers:
             for name in list(self._open):
                 self._close(name)
 

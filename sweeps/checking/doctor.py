@@ -21,8 +21,8 @@ from ..core.redaction import Redactor
 from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
 from ..core.trial import Trial
 from ..core.variables import VISIBLE_DEVICES
-from ..gangs.host import Host, Place
-from ..gangs.leader import Leader
+from ..gangs.coordinator import Coordinator
+from ..gangs.node import GangNode, NodeShare
 from ..planning.plan import Plan
 from ..scheduling import cluster
 from ..store.checkpoints import FolderStore, open_store
@@ -188,14 +188,14 @@ def _all_reduce(hardware: Hardware) -> Finding:
         gang_config = GangConfig(
             entry, device, scratch, {}, _SECONDS, 0, _SECONDS, False, False, FolderStore(Path(scratch))
         )
-        leader = Leader(gang_config, [Host(gang_config, Place(ranks=2, cores=2))])
+        coordinator = Coordinator(gang_config, [GangNode(gang_config, NodeShare(ranks=2, cores=2))])
         layout: dict[str, Any] = asdict(Layout(data=2))
-        leader.start(Assignment("0" * 12, {}, layout, scratch, {}, Curve(Objective("total", "max"))))
+        coordinator.start(Assignment("0" * 12, {}, layout, scratch, {}, Curve(Objective("total", "max"))))
         try:
             while not (events and isinstance(ended := events[-1], Ended)):
-                events += leader.events(1)
+                events += coordinator.events(1)
         finally:
-            leader.close()
+            coordinator.close()
     topic = f"all-reduce on two {device.upper()} ranks"
     if [event.metrics for event in events if isinstance(event, Report)] == [{"total": 3}]:
         return Finding("ok", topic, "works")

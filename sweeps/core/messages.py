@@ -1,4 +1,4 @@
-"""What the driver, a gang's leader and its ranks tell each other."""
+"""What the driver, a gang's coordinator and its ranks tell each other."""
 
 import enum
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class GangConfig:
     device: str
     cwd: str
     env: dict[str, str | None]
-    """Changes to the environment that the leader inherited. None removes a variable."""
+    """Changes to the environment that the coordinator inherited. None removes a variable."""
     silence: float
     grace: float
     checkpoint_every: float
@@ -46,7 +46,7 @@ class GangConfig:
     """If not, each node works in a folder of its own, and its files travel through the store."""
     code: dict[str, bytes] = field(default_factory=dict)
     """The user's files by absolute path, for nodes that do not have them."""
-    nursery: str | None = None
+    forkserver: str | None = None
     """The socket of the process that ranks are forked from."""
 
 
@@ -68,7 +68,7 @@ class Assignment:
 
 
 class Order(enum.Enum):
-    """From the driver to a leader."""
+    """From the driver to a coordinator."""
 
     CONTINUE = enum.auto()
     STOP = enum.auto()
@@ -91,7 +91,7 @@ class Placed:
 
 @dataclass(frozen=True)
 class AtRung:
-    """The leader waits for an order."""
+    """The coordinator waits for an order."""
 
     can_save: bool
 
@@ -116,12 +116,12 @@ class Ended:
 
 
 Event = Placed | Report | AtRung | Saved | Ended
-"""From a leader to the driver."""
+"""From a coordinator to the driver."""
 
 
 @dataclass(frozen=True)
 class Start:
-    """From a leader to a rank."""
+    """From a coordinator to a rank."""
 
     entry: Entry
     device: str
@@ -132,7 +132,7 @@ class Start:
 
 @dataclass(frozen=True)
 class Reported:
-    """From a rank to its leader, which answers with a Reply."""
+    """From a rank to its coordinator, which answers with a Reply."""
 
     report: Report
     can_save: bool

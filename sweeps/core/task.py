@@ -25,7 +25,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Trunk:
+class SchedulePrefix:
     """The start of a trial's schedule, which trials that differ only in length have in common."""
 
     family: str
@@ -43,7 +43,7 @@ class Prepared:
     """Handed to `Task.train` on every rank."""
     fingerprint: dict[str, str]
     """What the result depends on besides the parameters, under names that the user will understand."""
-    trunk: Trunk | None = None
+    prefix: SchedulePrefix | None = None
     """In steps."""
     baselines: dict[str, float] = field(default_factory=dict)
     """By metric, what always answering with the majority class would score."""
@@ -59,7 +59,7 @@ class Task(ABC, Generic[P]):
     """A built-in trainable. Only `preload` and `train` run on the ranks, and only they may import torch."""
 
     params: type[P]
-    stand_ins: Mapping[str, Any]
+    placeholders: Mapping[str, Any]
     """A valid value for each required parameter, used to look for further problems after a first."""
     metrics: tuple[str, ...]
     cosmetic: frozenset[str]
@@ -82,7 +82,7 @@ class Task(ABC, Generic[P]):
         """Changes to the parameters that keep the global batch, and each need less memory than the last."""
 
     @abstractmethod
-    def trunk(self, params: P) -> tuple[Trunk, bool]:
+    def prefix(self, params: P) -> tuple[SchedulePrefix, bool]:
         """In epochs or steps, and whether it is shared. If it is not, it is the one that `wsd` would give."""
 
     @abstractmethod

@@ -39,11 +39,11 @@ def short_or_section(short: Any, section: type[Section]) -> Any:
 
 
 def validate(
-    model: type[S], tree: Mapping[str, Any], stand_ins: Mapping[str, Any], under: Key = ()
+    model: type[S], tree: Mapping[str, Any], placeholders: Mapping[str, Any], under: Key = ()
 ) -> tuple[S, list[Problem]]:
     """Reads `tree` as `model`, and lists what is wrong with it.
 
-    Bad settings are dropped and required ones are taken from `stand_ins`, so that the caller can go on to
+    Bad settings are dropped and required ones are taken from `placeholders`, so that the caller can go on to
     look for other problems. `under` is where the tree stands in the sweep file.
     """
     problems: list[Problem] = []
@@ -57,7 +57,7 @@ def validate(
         remaining = copy.deepcopy(dict(remaining))
         for error in errors:
             _drop(remaining, _key(error))
-        remaining = {**stand_ins, **remaining}
+        remaining = {**placeholders, **remaining}
 
 
 def _key(error: ErrorDetails) -> Key:

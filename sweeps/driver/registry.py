@@ -158,8 +158,12 @@ class TrialRegistry:
 
     def inherit(self, heir: SweepTrial, parent: SweepTrial) -> None:
         """Gives a trial another's checkpoint, with the reports that led up to it."""
-        assert parent.status.checkpoint and heir.prepared.trunk
-        checkpoint, status, total = parent.status.checkpoint, self._tidy(heir), int(heir.prepared.trunk.total)
+        assert parent.status.checkpoint and heir.prepared.prefix
+        checkpoint, status, total = (
+            parent.status.checkpoint,
+            self._tidy(heir),
+            int(heir.prepared.prefix.total),
+        )
         self.store.duplicate(*(checkpoint_key(one.trial.id, checkpoint["step"]) for one in (parent, heir)))
         heir.folder.keep_reports((status.checkpoint or {}).get("reports", 0))
         reports = parent.folder.read_reports()[0][: checkpoint["reports"]]

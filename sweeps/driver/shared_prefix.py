@@ -15,15 +15,15 @@ class SharedPrefix:
         self._families: defaultdict[object, list[SweepTrial]] = defaultdict(list)
 
     def add(self, member: SweepTrial) -> None:
-        if self._is_on and (trunk := member.prepared.trunk):
-            self._families[trunk.family, member.trial.layout].append(member)
+        if self._is_on and (prefix := member.prepared.prefix):
+            self._families[prefix.family, member.trial.layout].append(member)
 
     def _kin(self, member: SweepTrial) -> Iterator[tuple[SweepTrial, int]]:
         """Each of the others that has not ended, with the last step that the two have in common."""
-        if trunk := member.prepared.trunk:
-            for other in self._families.get((trunk.family, member.trial.layout), ()):
-                if other is not member and other.prepared.trunk and not other.status.is_final:
-                    yield other, int(min(trunk.shared, other.prepared.trunk.shared))
+        if prefix := member.prepared.prefix:
+            for other in self._families.get((prefix.family, member.trial.layout), ()):
+                if other is not member and other.prepared.prefix and not other.status.is_final:
+                    yield other, int(min(prefix.shared, other.prepared.prefix.shared))
 
     def save_at(self, member: SweepTrial) -> tuple[int, ...]:
         return tuple(sorted({last for other, last in self._kin(member) if other.saved_step < last}))

@@ -213,7 +213,7 @@ def defined_space(document: Document) -> Callable[[Any], Any] | None:
     return space if callable(space) else None
 
 
-_STAND_INS = {"objective": {"metric": "", "mode": "min"}}
+_PLACEHOLDERS = {"objective": {"metric": "", "mode": "min"}}
 
 
 def read_settings(document: Document) -> tuple[Settings, list[Problem]]:
@@ -226,7 +226,7 @@ def read_settings(document: Document) -> tuple[Settings, list[Problem]]:
             tree[key] = [tree[key]]
     if defined_space(document):
         del tree["space"]
-    settings, problems = validate(Settings, tree, _STAND_INS)
+    settings, problems = validate(Settings, tree, _PLACEHOLDERS)
     return settings, [*document.problems, *problems]
 
 

@@ -18,7 +18,7 @@ from ..core.variables import VISIBLE_DEVICES
 from ..scripts import worker
 from ..scripts.job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
-from ..scripts.launchers.base import Seat
+from ..scripts.launchers.base import NodePlacement
 from ..scripts.logs.following import Follower, Source
 from ..scripts.logs.formats.base import Reading
 from ..store.folder import TrialFolder
@@ -37,7 +37,9 @@ class Exit:
 
 
 @dataclass(frozen=True)
-class News:
+class CommandStatus:
+    """What has happened on one node since it was last polled."""
+
     readings: list[tuple[Source, Reading]]
     exits: list[Exit]
     status: int | None
@@ -46,17 +48,23 @@ class News:
     memory_error: str | None
 
 
-class Execution:
+class CommandExecution:
     def __init__(
-        self, job: Job, number: int, assignment: Assignment, seat: Seat, env: Mapping[str, str], cwd: str
+        self,
+        job: Job,
+        number: int,
+        assignment: Assignment,
+        placement: NodePlacement,
+        env: Mapping[str, str],
+        cwd: str,
     ) -> None:
         launch, folder = job.launches[number], TrialFolder(Path(assignment.dir))
         launcher = LAUNCHERS.get(launch.launcher)
-        first = seat.node * seat.ranks
-        logs = {rank: folder.log(rank) for rank in range(first, first + (seat.ranks if launcher else 1))}
+        first = placement.node * placement.ranks
+        logs = {rank: folder.log(rank) for rank in range(first, first + (placement.ranks if launcher else 1))}
         self.ranks = list(logs)
-        self._scratch = seat.scratch
-        values = _values(job, assignment, seat, env)
+        self._scratch = placement.scratch
+        values = _values(job, assignment, placement, env)
         env = {name: value for name, value in env.items() if not name.startswith(OWNED_VARIABLES)}
         env |= {name: Template(text).text(values) for name, text in job.env.items()}
         folder.output.mkdir(parents=True, exist_ok=True)
@@ -71,21 +79,21 @@ class Execution:
         program, arguments = program_of(filled_words([*launch.words, *resume], values), python)
         # Paddle's launcher takes an empty list of devices for one device, so only the workers get it.
         hidden = {name: env.pop(name) for name in VISIBLE_DEVICES.values() if env.get(name) == ""}
-        brief = {
+        worker_spec = {
             "env": hidden,
             "program": program,
             "arguments": arguments,
             "logs": {rank: str(log) for rank, log in logs.items()},
-            "launcher_log": str(folder.launcher_log(seat.node)),
+            "launcher_log": str(folder.launcher_log(placement.node)),
             "rank_variable": launcher.rank_variable if launcher else "SWEEP_RANK",
             "local_rank": LOCAL_RANK,
         }
-        (seat.scratch / "brief.json").write_text(json.dumps(brief))
+        (placement.scratch / "worker_spec.json").write_text(json.dumps(worker_spec))
         # In a folder of its own, so that the modules beside it shadow none of Python's.
-        script = shutil.copy(worker.__file__, seat.scratch / "worker.py")
-        env |= {"SWEEP_BRIEF": str(seat.scratch / "brief.json"), "SWEEP_RANK": str(first)}
+        script = shutil.copy(worker.__file__, placement.scratch / "worker.py")
+        env |= {"SWEEP_WORKER_SPEC": str(placement.scratch / "worker_spec.json"), "SWEEP_RANK": str(first)}
         env |= {"PATH": search_path(python, env.get("PATH", os.defpath)), "PYTHONFAULTHANDLER": "1"}
-        starter = [*launcher.arguments(seat), *filled_words(launch.options, values)] if launcher else []
+        starter = [*launcher.arguments(placement), *filled_words(launch.options, values)] if launcher else []
         files = [Template(glob).text(values | {"trial_dir": "."}) for glob in job.files]
         is_read = number >= job.main
         self._follower = Follower(
@@ -95,44 +103,50 @@ class Execution:
             job.format if is_read else None,
             job.patterns if is_read else {},
         )
-        with folder.launcher_log(seat.node).open("a", encoding="utf-8") as log:
+        with folder.launcher_log(placement.node).open("a", encoding="utf-8") as log:
             print("$", Redactor(env)(shlex.join([*program, *arguments])), file=log)
         self.processes = Processes()
-        self.processes.start([python, *starter, str(script)], env, cwd, folder.launcher_log(seat.node))
+        self.processes.start([python, *starter, str(script)], env, cwd, folder.launcher_log(placement.node))
 
     @property
     def written(self) -> int:
         return self._follower.written
 
-    def news(self) -> News:
+    def poll(self) -> CommandStatus:
         (status,) = self.processes.statuses()
         readings = self._follower.read(is_over=status is not None)
-        exits = [Exit(rank, **word) for rank, word in self._words().items() if "status" in word]
+        exits = [
+            Exit(rank, **written) for rank, written in self._status_files().items() if "status" in written
+        ]
         is_behind = self._follower.is_behind
-        return News(readings, exits, None if is_behind else status, is_behind, self._follower.memory_error)
+        return CommandStatus(
+            readings, exits, None if is_behind else status, is_behind, self._follower.memory_error
+        )
 
-    def _words(self) -> dict[int, dict[str, Any]]:
+    def _status_files(self) -> dict[int, dict[str, Any]]:
         files = {rank: self._scratch / f"{rank}.worker" for rank in self.ranks}
         return {rank: json.loads(file.read_bytes()) for rank, file in files.items() if file.exists()}
 
     def dump_stacks(self) -> None:
         """Python's fault handler prints every thread's stack when it is aborted."""
-        for word in self._words().values():
+        for written in self._status_files().values():
             with contextlib.suppress(KeyError, OSError):
-                os.kill(word["pid"], signal.SIGABRT)
+                os.kill(written["pid"], signal.SIGABRT)
 
     def end(self) -> None:
         self.processes.end()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
-def _values(job: Job, assignment: Assignment, seat: Seat, env: Mapping[str, str]) -> dict[str, Any]:
+def _values(
+    job: Job, assignment: Assignment, placement: NodePlacement, env: Mapping[str, str]
+) -> dict[str, Any]:
     folder = TrialFolder(Path(assignment.dir))
     return values_of(assignment.params, env) | {
         "trial_dir": str(folder.output),
         "trial_id": assignment.id,
-        "ranks": seat.nodes * seat.ranks,
+        "ranks": placement.nodes * placement.ranks,
         "local_rank": LOCAL_RANK,
-        "config": str(seat.scratch / f"rendered-{job.config_name}"),
+        "config": str(placement.scratch / f"rendered-{job.config_name}"),
         "checkpoint": assignment.restore or "",
     }

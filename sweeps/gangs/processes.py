@@ -11,23 +11,23 @@ from pathlib import Path
 
 import psutil
 
-_KEEPER = str(Path(__file__).with_name("keeper.py"))
+_SUBREAPER = str(Path(__file__).with_name("subreaper.py"))
 _MARK = "SWEEP_STARTED_BY"
 _END_SECONDS = 10
 
 
 class Processes:
-    """Each runs under a keeper, whose id and exit status stand for its own."""
+    """Each runs under a subreaper, whose id and exit status stand for its own."""
 
     def __init__(self) -> None:
-        self._keepers: list[subprocess.Popen[bytes]] = []
-        self._theirs, self._lifeline = os.pipe()
+        self._subreapers: list[subprocess.Popen[bytes]] = []
+        self._theirs, self._parent_pipe = os.pipe()
         self._mark = secrets.token_hex(8)
 
     def start(self, command: Sequence[str], env: Mapping[str, str], cwd: str, log: Path) -> None:
         with log.open("ab") as output:
-            keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(self._theirs), *command],
+            subreaper = subprocess.Popen(
+                [sys.executable, "-I", "-S", _SUBREAPER, str(self._theirs), *command],
                 env={**env, _MARK: self._mark},
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
@@ -36,33 +36,33 @@ class Processes:
                 pass_fds=(self._theirs,),
                 start_new_session=True,
             )
-        self._keepers.append(keeper)
+        self._subreapers.append(subreaper)
 
     @property
     def pids(self) -> list[int]:
-        return [keeper.pid for keeper in self._keepers]
+        return [subreaper.pid for subreaper in self._subreapers]
 
     def statuses(self) -> list[int | None]:
-        return [keeper.poll() for keeper in self._keepers]
+        return [subreaper.poll() for subreaper in self._subreapers]
 
     def wait(self, place: int) -> int:
-        return self._keepers[place].wait()
+        return self._subreapers[place].wait()
 
     def send_signal(self, number: int) -> None:
-        for keeper in self._keepers:
-            keeper.send_signal(number)
+        for subreaper in self._subreapers:
+            subreaper.send_signal(number)
 
     def end(self) -> None:
-        if self._lifeline < 0:
+        if self._parent_pipe < 0:
             return
         was_killed = -signal.SIGKILL in self.statuses()
         os.close(self._theirs)
-        os.close(self._lifeline)
-        self._lifeline = -1
-        for keeper in self._keepers:
+        os.close(self._parent_pipe)
+        self._parent_pipe = -1
+        for subreaper in self._subreapers:
             with contextlib.suppress(subprocess.TimeoutExpired):  # a device's driver may hold a process up
-                keeper.wait(_END_SECONDS)
-        if was_killed:  # it may have been the keeper itself
+                subreaper.wait(_END_SECONDS)
+        if was_killed:  # it may have been the subreaper itself
             end_marked(_MARK, self._mark)
 
 

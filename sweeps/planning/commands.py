@@ -30,7 +30,7 @@ from . import fingerprints
 from .points import PlannedTrial
 from .trainables import Trainable
 
-_STAND_INS = {name: f"${{{name}}}" for name in GIVEN}
+_PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
 
 
 class Command(Trainable):
@@ -151,7 +151,7 @@ class Command(Trainable):
     def _values(self, params: dict[str, Any], ranks: int) -> dict[str, Any]:
         """Variables stay as they are written, since they may be secret."""
         variables = {name: f"${{{ENV}{name}}}" for name in self._job.variables}
-        return values_of(params, variables) | _STAND_INS | {"ranks": ranks}
+        return values_of(params, variables) | _PLACEHOLDERS | {"ranks": ranks}
 
     def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
         values, problems = self._values(params, target.layout.ranks), list(self._absences)

@@ -4,21 +4,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..core.curve import Objective
-from ..core.task import Trunk
+from ..core.task import SchedulePrefix
 from .points import PlannedTrial
 from .trainables import Trainable
 
 
 def sharing_hint(trainable: Trainable, trials: Sequence[PlannedTrial], objective: Objective) -> str | None:
-    families: defaultdict[object, list[Trunk]] = defaultdict(list)
+    families: defaultdict[object, list[SchedulePrefix]] = defaultdict(list)
     is_shared = objective.at == "last"
     for trial in trials:
-        if found := trainable.trunk(trial.params):
+        if found := trainable.prefix(trial.params):
             families[found[0].family, trial.layout].append(found[0])
             is_shared &= found[1]
-    separate = sum(trunk.total for family in families.values() for trunk in family)
+    separate = sum(prefix.total for family in families.values() for prefix in family)
     trained = sum(
-        max(trunk.shared for trunk in family) + sum(trunk.total - trunk.shared for trunk in family)
+        max(prefix.shared for prefix in family) + sum(prefix.total - prefix.shared for prefix in family)
         for family in families.values()
     )
     if len(families) in (0, len(trials)) or not separate:

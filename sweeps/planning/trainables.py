@@ -13,7 +13,7 @@ from typing import Any
 from ..core.errors import InputError, Problem, suggest
 from ..core.messages import Entry
 from ..core.own_packages import built_in_trainables
-from ..core.task import Prepared, Target, Task, Trunk
+from ..core.task import Prepared, SchedulePrefix, Target, Task
 from ..core.validation import Section, validate
 from . import fingerprints
 
@@ -62,7 +62,7 @@ class Trainable(ABC):
     def smaller_passes(self, params: dict[str, Any], target: Target) -> Iterator[dict[str, Any]]:
         return iter(())
 
-    def trunk(self, params: dict[str, Any]) -> tuple[Trunk, bool] | None:
+    def prefix(self, params: dict[str, Any]) -> tuple[SchedulePrefix, bool] | None:
         return None
 
     def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
@@ -91,14 +91,14 @@ class BuiltIn(Trainable):
         return self._task.prepare(self._task.params.model_validate(params), target, cache)
 
     def defaults(self) -> dict[str, Any]:
-        filled: Section = self._task.params.model_validate(self._task.stand_ins)
-        return filled.model_dump(exclude=set(self._task.stand_ins))
+        filled: Section = self._task.params.model_validate(self._task.placeholders)
+        return filled.model_dump(exclude=set(self._task.placeholders))
 
     def is_path(self, name: str, value: str, folder: Path, is_option: bool) -> bool:
         return self._task.is_path(name, value, folder)
 
     def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
-        checked, problems = validate(self._task.params, params, self._task.stand_ins, ("params",))
+        checked, problems = validate(self._task.params, params, self._task.placeholders, ("params",))
         # Defaults are left out, so that ids survive both spelling one out and a release that adds one.
         identity = checked.model_dump(exclude_defaults=True, exclude=set(self._task.cosmetic))
         return identity, [*problems, *self._task.check(checked, target)]
@@ -112,8 +112,8 @@ class BuiltIn(Trainable):
     def smaller_passes(self, params: dict[str, Any], target: Target) -> Iterator[dict[str, Any]]:
         return self._task.smaller_passes(self._task.params.model_validate(params), target)
 
-    def trunk(self, params: dict[str, Any]) -> tuple[Trunk, bool]:
-        return self._task.trunk(self._task.params.model_validate(params))
+    def prefix(self, params: dict[str, Any]) -> tuple[SchedulePrefix, bool]:
+        return self._task.prefix(self._task.params.model_validate(params))
 
 
 class NamedFunction(Trainable):

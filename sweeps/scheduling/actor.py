@@ -1,4 +1,4 @@
-"""The Ray actors of a gang: Tune's, which holds its leader, and a deputy on each further node."""
+"""The Ray actors of a gang: Tune's, which holds its coordinator, and a deputy on each further node."""
 
 import time
 from typing import Any
@@ -8,19 +8,19 @@ from ray import tune
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from ..core.messages import Assignment, Ended, GangConfig, GangFailure, Order
+from ..gangs.coordinator import Coordinator
 from ..gangs.environment import LOOPBACK
-from ..gangs.host import Host, Place
-from ..gangs.leader import Leader
+from ..gangs.node import GangNode, NodeShare
 
 _BATCH_SECONDS = 0.5
 _IDLE_SECONDS = 0.1
 
 
-def _host(gang_config: GangConfig, config: dict[str, Any], node: int) -> Host:
+def _host(gang_config: GangConfig, config: dict[str, Any], node: int) -> GangNode:
     nodes = config["nodes"]
     address = LOOPBACK if nodes == 1 else ray.util.get_node_ip_address()
-    return Host(
-        gang_config, Place(config["ranks"] // nodes, config["resources"]["CPU"], node, nodes, address)
+    return GangNode(
+        gang_config, NodeShare(config["ranks"] // nodes, config["resources"]["CPU"], node, nodes, address)
     )
 
 
@@ -33,40 +33,40 @@ class GangActor(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self._config = config
-        self._leader: Leader | None = None
+        self._coordinator: Coordinator | None = None
         self._is_busy = self._has_stepped = False
 
     def assign(self, assignment: Assignment, gang_config: GangConfig | None) -> None:
-        """The gang_config comes with the first trial. In Tune's config, its secrets would be written to disk."""
+        """The GangConfig comes with the first trial. Tune would write its secrets to disk."""
         self._is_busy = True
         if gang_config:
             deputies: list[Any] = [
                 _Remote(gang_config, self._config, n) for n in range(1, self._config["nodes"])
             ]
-            self._leader = Leader(gang_config, [_host(gang_config, self._config, 0), *deputies])
-        assert self._leader
-        self._leader.start(assignment)
+            self._coordinator = Coordinator(gang_config, [_host(gang_config, self._config, 0), *deputies])
+        assert self._coordinator
+        self._coordinator.start(assignment)
 
     def order(self, order: Order) -> None:
-        if self._leader:
-            self._leader.order(order)
+        if self._coordinator:
+            self._coordinator.order(order)
 
     def step(self) -> dict[str, Any]:
         if not self._is_busy:
             time.sleep(_IDLE_SECONDS * self._has_stepped)
             self._has_stepped = True
             return {"events": []}
-        assert self._leader, "the gang could not be set up"
-        events = self._leader.events(_BATCH_SECONDS)
+        assert self._coordinator, "the gang could not be set up"
+        events = self._coordinator.events(_BATCH_SECONDS)
         self._is_busy = not (events and isinstance(events[-1], Ended))
         return {"events": events}
 
     def cleanup(self) -> None:
-        if self._leader:
-            self._leader.close()
+        if self._coordinator:
+            self._coordinator.close()
 
 
-class _Deputy:
+class _NodeActor:
     def __init__(self, gang_config: GangConfig, config: dict[str, Any], node: int) -> None:
         self._host = _host(gang_config, config, node)
 
@@ -75,7 +75,7 @@ class _Deputy:
 
 
 class _Remote:
-    """Stands in for the Host of another node."""
+    """Stands in for the GangNode of another node."""
 
     def __init__(self, gang_config: GangConfig, config: dict[str, Any], node: int) -> None:
         resources = dict(config["resources"])
@@ -86,7 +86,7 @@ class _Remote:
             "resources": resources,
         }
         self._actor = (
-            ray.remote(_Deputy)
+            ray.remote(_NodeActor)
             .options(scheduling_strategy=strategy, **options)
             .remote(gang_config, config, node)
         )

@@ -7,7 +7,7 @@ from ..core.errors import InputError, Problem
 from ..core.messages import GangConfig
 from ..driver.limits import grace_within_budget
 from ..gangs.environment import LOOPBACK, forwarded, node_environment
-from ..gangs.nursery import nursery
+from ..gangs.forkserver import forkserver
 from ..planning.plan import Plan
 from ..store.checkpoints import Store
 from ..store.folder import SweepFolder
@@ -38,7 +38,7 @@ def _environment(plan: Plan) -> dict[str, str | None]:
     }
 
 
-class Nurseries(contextlib.ExitStack):
+class Forkservers(contextlib.ExitStack):
     """Starts one for each kind of rank that can be forked, and ends them on leaving."""
 
     def __init__(self) -> None:
@@ -51,12 +51,12 @@ class Nurseries(contextlib.ExitStack):
         if not (task and target.device == "cpu" and env["OMP_NUM_THREADS"] == "1" and cluster.is_embedded()):
             return None
         if (kind := repr([task, target.backend, plan.settings.env])) not in self._sockets:
-            self._sockets[kind] = self.enter_context(nursery(task, target.backend, env))
+            self._sockets[kind] = self.enter_context(forkserver(task, target.backend, env))
         return self._sockets[kind]
 
 
 def make_gang_config(
-    plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool, nursery: str | None = None
+    plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool, forkserver: str | None = None
 ) -> GangConfig:
     """The cluster must be running."""
     settings, entry = plan.settings, plan.trainable.entry()
@@ -74,5 +74,5 @@ def make_gang_config(
         store=store,
         is_folder_shared=is_shared,
         code=pack_code([plan.cwd, *([Path(entry.file).parent] if entry.file else [])]) if is_own_code else {},
-        nursery=nursery,
+        forkserver=forkserver,
     )

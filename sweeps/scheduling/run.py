@@ -24,7 +24,7 @@ from ..store.journal import StoredTrial
 from ..tracking.mirror import Mirror, mirrors_of
 from . import cluster, node_info
 from .driver_log import logging_to
-from .gang_config import Nurseries, is_folder_shared, make_gang_config
+from .gang_config import Forkservers, is_folder_shared, make_gang_config
 
 
 class Run:
@@ -58,13 +58,13 @@ class Run:
         for mirror in self.mirrors:
             mirror.update(stored)
 
-    def ready(self, nursery: str | None, may_probe: bool = True) -> None:
+    def ready(self, forkserver: str | None, may_probe: bool = True) -> None:
         """The cluster must be running. A probe needs Tune to itself."""
         from .tickets import run_work
 
         plan, folder, controller = self._registry.plan, self._registry.folder, self.controller
         controller.gang_config = make_gang_config(
-            plan, self._registry.store, self._is_shared, controller.queue.policy.prunes, nursery
+            plan, self._registry.store, self._is_shared, controller.queue.policy.prunes, forkserver
         )
         trial = next((one.trial for one in self._missing if not one.status.checkpoint), plan.example)
         contenders = (
@@ -136,14 +136,14 @@ def run_plan(
         try:
             if not run.controller.is_done:
                 set_up(plan, folder.setup_log)
-                nursery = closing.enter_context(Nurseries()).of(plan)
+                forkserver = closing.enter_context(Forkservers()).of(plan)
                 closing.enter_context(cluster.running(plan.hardware))
-                _schedule(run, interrupts, nursery)
+                _schedule(run, interrupts, forkserver)
         finally:
             run.controller.abandon()
             results = Results.load(folder.shown)
             for mirror in run.mirrors:
-                mirror.wind_up(results, lambda: observer.page(results))
+                mirror.finish_soon(results, lambda: observer.page(results))
     if interrupts.count or run.controller.is_interrupted:
         raise KeyboardInterrupt
     if run.controller.refusal:
@@ -151,13 +151,13 @@ def run_plan(
     return Results.load(folder.shown)
 
 
-def _schedule(run: Run, interrupts: Interrupts, nursery: str | None) -> None:
+def _schedule(run: Run, interrupts: Interrupts, forkserver: str | None) -> None:
     from .tickets import run_work
 
     interrupts.install(None)
     for mirror in run.mirrors:
         mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
-    run.ready(nursery)
+    run.ready(forkserver)
     interrupts.install(run.controller.interrupt)
     run_work(run.controller)
 

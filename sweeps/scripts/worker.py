@@ -1,7 +1,7 @@
 """What a launcher starts in place of the user's script.
 
-It runs the script with a log of its own, and leaves word of how that ended. So the arguments pass through no
-launcher, and a worker's failure is known at once, whatever the launcher makes of it. It runs under the
+It runs the script with a log of its own, and writes how that ended to a status file. So the arguments pass
+through no launcher, and a failure is known at once, whatever the launcher makes of it. It runs under the
 user's interpreter, which may be old, and so imports nothing of ours.
 """
 
@@ -14,32 +14,35 @@ import time
 from pathlib import Path
 
 
-def _leave(path: Path, facts: object) -> None:
+def _write_status(path: Path, facts: object) -> None:
     draft = path.with_suffix(".new")
     draft.write_text(json.dumps(facts))
     draft.replace(path)
 
 
 def main() -> int:
-    brief_file = Path(os.environ.pop("SWEEP_BRIEF"))
-    brief = json.loads(brief_file.read_text())
-    os.environ.update(brief["env"])
-    rank = os.environ.get(brief["rank_variable"])
+    worker_spec_file = Path(os.environ.pop("SWEEP_WORKER_SPEC"))
+    worker_spec = json.loads(worker_spec_file.read_text())
+    os.environ.update(worker_spec["env"])
+    rank = os.environ.get(worker_spec["rank_variable"])
     if rank is None or os.environ.get("MS_ROLE") == "MS_SCHED":
-        name, log = "scheduler", brief["launcher_log"]
+        name, log = "scheduler", worker_spec["launcher_log"]
     else:
-        name, log = rank, brief["logs"][rank]
-    local_rank = str(int(rank or 0) % len(brief["logs"]))
-    arguments = [word.replace(brief["local_rank"], local_rank) for word in brief["arguments"]]
-    word = brief_file.with_name(f"{name}.worker")
+        name, log = rank, worker_spec["logs"][rank]
+    local_rank = str(int(rank or 0) % len(worker_spec["logs"]))
+    arguments = [word.replace(worker_spec["local_rank"], local_rank) for word in worker_spec["arguments"]]
+    status_file = worker_spec_file.with_name(f"{name}.worker")
     with Path(log).open("ab", buffering=0) as output:
         try:  # a launcher's own arguments, such as --local_rank, come first
             script = subprocess.Popen(
-                brief["program"] + sys.argv[1:] + arguments, stdout=output, stderr=output, close_fds=False
+                worker_spec["program"] + sys.argv[1:] + arguments,
+                stdout=output,
+                stderr=output,
+                close_fds=False,
             )
         except (OSError, ValueError) as error:
-            output.write(f"{brief['program'][0]} cannot be started: {error}\n".encode())
-            _leave(word, {"status": 127, "time": time.time(), "was_told": False})
+            output.write(f"{worker_spec['program'][0]} cannot be started: {error}\n".encode())
+            _write_status(status_file, {"status": 127, "time": time.time(), "was_told": False})
             return 127
     told = []
 
@@ -49,9 +52,9 @@ def main() -> int:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, pass_on)
-    _leave(word, {"pid": script.pid})
+    _write_status(status_file, {"pid": script.pid})
     status = script.wait()
-    _leave(word, {"status": status, "time": time.time(), "was_told": bool(told)})
+    _write_status(status_file, {"status": status, "time": time.time(), "was_told": bool(told)})
     return status if status >= 0 else 128 - status
 
 

@@ -60,7 +60,7 @@ class Mirror:
         with self._lock:
             self._changed[trial.definition.id] = snapshot
 
-    def wind_up(self, results: Results, page: Page) -> None:
+    def finish_soon(self, results: Results, page: Page) -> None:
         """Has the thread write what is left, and end."""
         self._last, self._wrote_at = (results, page), time.monotonic()
         self._closing.set()

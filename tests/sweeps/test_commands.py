@@ -9,7 +9,7 @@ from dashboards.report import render_report
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.scripts.launchers import LAUNCHERS
-from sweeps.scripts.launchers.base import Seat
+from sweeps.scripts.launchers.base import NodePlacement
 from sweeps.scripts.recognition import recognise
 from tests.support import LOSS, Gang, holders_of, mlflow_runs, processes_in, refusal, write
 
@@ -88,9 +88,9 @@ def test_a_launcher_in_the_command_loses_the_flags_that_choose_devices_and_ports
 
 @pytest.mark.parametrize("name", LAUNCHERS)
 def test_every_launcher_knows_its_own_command_line_as_ours_to_set(name):
-    seat = Seat(1, 2, 2, "127.0.0.2", "127.0.0.1", 1234, ["4", "5"], Path("logs"))
+    placement = NodePlacement(1, 2, 2, "127.0.0.2", "127.0.0.1", 1234, ["4", "5"], Path("logs"))
     launcher = LAUNCHERS[name]
-    launch = recognise(["python", "-m", launcher.modules[0], *launcher.arguments(seat)[2:], "train.py"])
+    launch = recognise(["python", "-m", launcher.modules[0], *launcher.arguments(placement)[2:], "train.py"])
     assert (launch.launcher, launch.options, launch.words) == (name, [], ["train.py"])
 
 

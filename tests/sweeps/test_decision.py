@@ -148,8 +148,8 @@ class TestRuns:
                 for trial in results.trials
             )
 
-        (branched, trunks), (separate, runs) = run("branched", "last"), run("separate", "best")
-        assert (branched, trunks, runs) == (separate, 1, 3)
+        (branched, prefixes), (separate, runs) = run("branched", "last"), run("separate", "best")
+        assert (branched, prefixes, runs) == (separate, 1, 3)
 
 
 def test_a_command_that_takes_no_seed_cannot_be_confirmed():

@@ -4,20 +4,20 @@ import functools
 import pytest
 
 from sweeps.gangs.environment import LOOPBACK, node_environment
-from sweeps.gangs.nursery import nursery
+from sweeps.gangs.forkserver import forkserver
 
 from .running import Runner
 
 
 @pytest.fixture(scope="session")
-def nursery_of():
+def forkserver_of():
     env = node_environment({}, "cpu", LOOPBACK, 1)
     with contextlib.ExitStack() as stack:
-        yield functools.cache(lambda backend: stack.enter_context(nursery("causal_lm", backend, env)))
+        yield functools.cache(lambda backend: stack.enter_context(forkserver("causal_lm", backend, env)))
 
 
 @pytest.fixture(scope="module")
-def runner(tmp_path_factory, nursery_of):
-    runner = Runner(tmp_path_factory.mktemp("runs"), nursery_of)
+def runner(tmp_path_factory, forkserver_of):
+    runner = Runner(tmp_path_factory.mktemp("runs"), forkserver_of)
     yield runner
     runner.close()

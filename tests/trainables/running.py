@@ -12,8 +12,8 @@ from . import injection
 class Runner:
     """Keeps the last gang warm, for as long as the backend and the size stay the same."""
 
-    def __init__(self, folder, nursery_of=None):
-        self.folder, self.count, self._nursery_of = folder, 0, nursery_of
+    def __init__(self, folder, forkserver_of=None):
+        self.folder, self.count, self._forkserver_of = folder, 0, forkserver_of
         self._key = self._gang = None
 
     def prepare(self, task, params, backend="deepspeed", layout=None):
@@ -26,7 +26,11 @@ class Runner:
             self._key, self._gang = (
                 (backend, layout.ranks),
                 Gang(
-                    injection.train, layout.ranks, self.folder, silence=120, nursery=self._nursery_of(backend)
+                    injection.train,
+                    layout.ranks,
+                    self.folder,
+                    silence=120,
+                    forkserver=self._forkserver_of(backend),
                 ),
             )
         self.count += 1
@@ -39,7 +43,7 @@ class Runner:
 
     def close(self):
         if self._gang:
-            self._gang.leader.close()
+            self._gang.coordinator.close()
 
 
 def repeatable(outcome):

@@ -38,7 +38,7 @@ class Engine(ABC):
     device: torch.device
     replica: int
     """This rank's place among the data-parallel replicas."""
-    is_spokesman: bool
+    owns_loss: bool
     """Has logits, and is the first of the tensor ranks that have the same ones."""
     length_multiple: int = 1
 
@@ -53,7 +53,7 @@ class Engine(ABC):
 
         grad_norm, skipped = self._train(self._tensors(self._shaped(passes)), counted, lr)
         if self.layout.ranks > self.layout.tensor:
-            total = total if self.is_spokesman else torch.zeros_like(total)
+            total = total if self.owns_loss else torch.zeros_like(total)
             torch.distributed.all_reduce(total)
         return Step(total.item(), grad_norm, skipped)
 
@@ -66,7 +66,7 @@ class Engine(ABC):
         for start in range(0, len(passes), size):
             shaped = self._shaped(passes[start : start + size])
             results = self._evaluate(self._tensors(shaped), measure)
-            if self.is_spokesman:
+            if self.owns_loss:
                 own += [
                     (one.rows, rows.double().cpu().numpy()) for one, rows in zip(shaped, results, strict=True)
                 ]

@@ -17,7 +17,7 @@ _DROPOUTS = (
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     """What a backend builds its model from."""
 
     config: Any
@@ -27,7 +27,7 @@ class Blueprint:
     seed: int
 
     @classmethod
-    def of(cls, params: TrainingParams, inputs: dict[str, Any]) -> "Blueprint":
+    def of(cls, params: TrainingParams, inputs: dict[str, Any]) -> "ModelSpec":
         transformers.logging.disable_progress_bar()
         if inputs["model"]:
             config = transformers.AutoConfig.from_pretrained(inputs["model"], local_files_only=True)

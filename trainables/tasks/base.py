@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from search_spaces.identity import stable_hash
 from search_spaces.layouts import batch_misfits, model_misfits
 from sweeps.core.errors import InputError, Problem
-from sweeps.core.task import Prepared, Target, Task, Trunk, misfit_problem
+from sweeps.core.task import Prepared, SchedulePrefix, Target, Task, misfit_problem
 from sweeps.core.trial import Trial
 
 from ..backends import BACKENDS
@@ -40,7 +40,7 @@ class TrainingTask(Task[P]):
     is_classifier: bool
     paths: tuple[str, ...]
     """The task's own parameters that name files."""
-    stand_ins = {"model": UNKNOWN, "data": UNKNOWN}
+    placeholders = {"model": UNKNOWN, "data": UNKNOWN}
     cosmetic = frozenset({"log_interval", "eval_batch_size"})
 
     @abstractmethod
@@ -69,23 +69,23 @@ class TrainingTask(Task[P]):
             size = (size + 1) // 2
             yield {"micro_batch_size": size}
 
-    def trunk(self, params: P) -> tuple[Trunk, bool]:
+    def prefix(self, params: P) -> tuple[SchedulePrefix, bool]:
         length = params.epochs if params.steps is None else params.steps
         family = stable_hash(params.model_dump(exclude={"epochs", "steps"}) | {"steps": params.steps is None})
         decay = 0 if params.schedule == "constant" else params.decay_fraction
         has_fixed_warmup = params.warmup_steps is not None or not params.warmup_fraction
-        return Trunk(family, length * (1 - decay), length), has_fixed_warmup and params.schedule in (
+        return SchedulePrefix(family, length * (1 - decay), length), has_fixed_warmup and params.schedule in (
             "constant",
             "wsd",
         )
 
-    def _trunk_in_steps(self, params: P, inputs: dict[str, Any]) -> Trunk | None:
+    def _prefix_in_steps(self, params: P, inputs: dict[str, Any]) -> SchedulePrefix | None:
         """A trial takes its last step itself, since that writes its outputs."""
-        trunk, is_shared = self.trunk(params)
+        prefix, is_shared = self.prefix(params)
         if not is_shared:
             return None
         schedule = Schedule.of(params, self.count_examples(params, inputs))
-        return Trunk(trunk.family, schedule.total - max(1, schedule.decay), schedule.total)
+        return SchedulePrefix(prefix.family, schedule.total - max(1, schedule.decay), schedule.total)
 
     def is_path(self, name: str, value: str, folder: Path) -> bool:
         if name in ("model", "tokenizer"):
@@ -170,8 +170,8 @@ class TrainingTask(Task[P]):
             raise InputError(Problem(cause, "Use the model's own vocabulary.", ("params", "model")))
         inputs |= {"tokens": str(tokens), "model": folder and str(folder), "config": model.config}
         baselines = {"accuracy": inputs["majority"]} if "majority" in inputs else {}
-        trunk = self._trunk_in_steps(params, inputs)
-        return Prepared(inputs | {"backend": target.backend}, fingerprint, trunk, baselines)
+        prefix = self._prefix_in_steps(params, inputs)
+        return Prepared(inputs | {"backend": target.backend}, fingerprint, prefix, baselines)
 
     def preload(self, backend: str) -> None:
         for module in ("..loop", f"..backends.{backend}.engine", f".{self.name}.workload"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Seat:
+class NodePlacement:
     """One node's part in a launch."""
 
     node: int
@@ -38,7 +38,7 @@ class Launcher(ABC):
     """The starts of the names of variables that would override its flags."""
 
     @abstractmethod
-    def arguments(self, seat: Seat) -> list[str]:
+    def arguments(self, placement: NodePlacement) -> list[str]:
         """What goes between the interpreter and the script."""
 
     def ranks(self, flags: dict[str, str], visible: int | None) -> int | None:

@@ -3,7 +3,7 @@
 import base64
 import json
 
-from .base import Launcher, Seat
+from .base import Launcher, NodePlacement
 
 
 class DeepSpeed(Launcher):
@@ -28,12 +28,12 @@ class DeepSpeed(Launcher):
     rank_counts = ("num_gpus", "num_accelerators")
     device_lists = ("include", "i")
 
-    def arguments(self, seat: Seat) -> list[str]:
+    def arguments(self, placement: NodePlacement) -> list[str]:
         # It takes this node's devices from the list, and only their number from those of the others.
-        devices = seat.devices or list(map(str, range(seat.ranks)))
-        world = {f"node-{node}": devices for node in range(seat.nodes)}
+        devices = placement.devices or list(map(str, range(placement.ranks)))
+        world = {f"node-{node}": devices for node in range(placement.nodes)}
         encoded = base64.urlsafe_b64encode(json.dumps(world).encode()).decode()
         return [
-            *("-m", "deepspeed.launcher.launch", f"--world_info={encoded}", f"--node_rank={seat.node}"),
-            *(f"--master_addr={seat.master}", f"--master_port={seat.port}"),
+            *("-m", "deepspeed.launcher.launch", f"--world_info={encoded}", f"--node_rank={placement.node}"),
+            *(f"--master_addr={placement.master}", f"--master_port={placement.port}"),
         ]

@@ -1,6 +1,6 @@
 """MindSpore's launcher. It runs the script once more, with no rank, as its scheduler."""
 
-from .base import Launcher, Seat
+from .base import Launcher, NodePlacement
 
 
 class Msrun(Launcher):
@@ -23,9 +23,13 @@ class Msrun(Launcher):
         "DEVICE_ID",
     )
 
-    def arguments(self, seat: Seat) -> list[str]:
+    def arguments(self, placement: NodePlacement) -> list[str]:
         return [
-            *("-m", "mindspore.parallel.cluster.run", f"--worker_num={seat.nodes * seat.ranks}"),
-            *(f"--local_worker_num={seat.ranks}", f"--node_rank={seat.node}", f"--master_addr={seat.master}"),
-            *(f"--master_port={seat.port}", f"--log_dir={seat.scratch}", "--join=True"),
+            *("-m", "mindspore.parallel.cluster.run", f"--worker_num={placement.nodes * placement.ranks}"),
+            *(
+                f"--local_worker_num={placement.ranks}",
+                f"--node_rank={placement.node}",
+                f"--master_addr={placement.master}",
+            ),
+            *(f"--master_port={placement.port}", f"--log_dir={placement.scratch}", "--join=True"),
         ]

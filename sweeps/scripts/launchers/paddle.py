@@ -1,6 +1,6 @@
 """PaddlePaddle's launcher."""
 
-from .base import Launcher, Seat
+from .base import Launcher, NodePlacement
 
 
 class Paddle(Launcher):
@@ -19,11 +19,19 @@ class Paddle(Launcher):
         "FLAGS_selected_",
     )
 
-    def arguments(self, seat: Seat) -> list[str]:
-        where = f"--devices={','.join(seat.devices)}" if seat.devices else f"--nproc_per_node={seat.ranks}"
-        across = [f"--master={seat.master}:{seat.port}", f"--nnodes={seat.nodes}", f"--rank={seat.node}"]
+    def arguments(self, placement: NodePlacement) -> list[str]:
+        where = (
+            f"--devices={','.join(placement.devices)}"
+            if placement.devices
+            else f"--nproc_per_node={placement.ranks}"
+        )
+        across = [
+            f"--master={placement.master}:{placement.port}",
+            f"--nnodes={placement.nodes}",
+            f"--rank={placement.node}",
+        ]
         return [
-            *("-m", "paddle.distributed.launch", where, f"--host={seat.address}", "--max_restart=0"),
-            f"--log_dir={seat.scratch}",
-            *(across if seat.nodes > 1 else []),
+            *("-m", "paddle.distributed.launch", where, f"--host={placement.address}", "--max_restart=0"),
+            f"--log_dir={placement.scratch}",
+            *(across if placement.nodes > 1 else []),
         ]

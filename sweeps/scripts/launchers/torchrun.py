@@ -1,6 +1,6 @@
 """PyTorch's launcher."""
 
-from .base import Launcher, Seat
+from .base import Launcher, NodePlacement
 
 
 class Torchrun(Launcher):
@@ -16,11 +16,15 @@ class Torchrun(Launcher):
     )
     variables = ("PET_",)
 
-    def arguments(self, seat: Seat) -> list[str]:
+    def arguments(self, placement: NodePlacement) -> list[str]:
         return [
-            *("-m", "torch.distributed.run", f"--nnodes={seat.nodes}", f"--node_rank={seat.node}"),
-            *(f"--nproc_per_node={seat.ranks}", f"--master_addr={seat.master}", f"--master_port={seat.port}"),
-            f"--log_dir={seat.scratch}",
+            *("-m", "torch.distributed.run", f"--nnodes={placement.nodes}", f"--node_rank={placement.node}"),
+            *(
+                f"--nproc_per_node={placement.ranks}",
+                f"--master_addr={placement.master}",
+                f"--master_port={placement.port}",
+            ),
+            f"--log_dir={placement.scratch}",
         ]
 
     def ranks(self, flags: dict[str, str], visible: int | None) -> int | None:

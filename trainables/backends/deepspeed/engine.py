@@ -12,7 +12,7 @@ from deepspeed.pipe import PipelineModule
 from search_spaces.layouts import Layout
 
 from ...devices import DTYPES
-from ...models.hugging_face import Blueprint
+from ...models.hugging_face import ModelSpec
 from ...params import TrainingParams
 from ..engine import Engine, Measure, Tensors, gather_on_first
 from . import internals, stages, ulysses
@@ -21,25 +21,25 @@ from .config import deepspeed_config
 _TAG = "deepspeed"
 
 
-def start(blueprint: Blueprint, params: TrainingParams, layout: Layout, device: str) -> Engine:
+def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> Engine:
     if device == "cpu":
         internals.never_compile_on_cpu()
     get_accelerator().set_device(int(os.environ["LOCAL_RANK"]))
     deepspeed.init_distributed("gloo" if device == "cpu" else None, auto_mpi_discovery=False, verbose=False)
     if layout.pipeline == 1:
-        return DeepSpeedEngine(blueprint, params, layout, device)
+        return DeepSpeedEngine(spec, params, layout, device)
     with internals.reusing_groups():
-        return PipelineEngine(blueprint, params, layout, device)
+        return PipelineEngine(spec, params, layout, device)
 
 
 class DeepSpeedEngine(Engine):
-    def __init__(self, blueprint: Blueprint, params: TrainingParams, layout: Layout, device: str) -> None:
+    def __init__(self, spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> None:
         self.layout, self.length_multiple = layout, layout.context
         precision = params.precision_on(device, get_accelerator().is_bf16_supported())
-        self._model = blueprint.build(DTYPES[precision])
+        self._model = spec.build(DTYPES[precision])
         if params.recompute:
             self._model.gradient_checkpointing_enable({"use_reentrant": False})
-        module = self._split(blueprint)
+        module = self._split(spec)
 
         def optimiser(_: object) -> torch.optim.Optimizer:
             """Made once the model is sharded. torch's fused Adam needs no compiler, unlike DeepSpeed's."""
@@ -51,7 +51,7 @@ class DeepSpeedEngine(Engine):
             betas = (params.betas[0], params.betas[1])
             return torch.optim.AdamW(groups, lr=params.lr, betas=betas, fused=device != "npu")
 
-        config = deepspeed_config(params, layout, blueprint.architecture.family, precision)
+        config = deepspeed_config(params, layout, spec.architecture.family, precision)
         self._engine = deepspeed.initialize(model=module, optimizer=optimiser, config=config)[0]
         self._grad_norm = internals.grad_norm_reader(self._engine)
         self._is_fp16 = precision == "fp16"
@@ -60,9 +60,9 @@ class DeepSpeedEngine(Engine):
         self.device = self._engine.device
         self.replica = torch.distributed.get_rank(self._engine.data_parallel_group) // layout.context
         rank = torch.distributed.get_rank()
-        self.is_spokesman = self._engine.is_last_stage() if layout.pipeline > 1 else rank % layout.tensor == 0
+        self.owns_loss = self._engine.is_last_stage() if layout.pipeline > 1 else rank % layout.tensor == 0
 
-    def _split(self, blueprint: Blueprint) -> Any:
+    def _split(self, spec: ModelSpec) -> Any:
         if self.layout.context > 1:
             ulysses.use_ulysses(self._model, self.layout)
         return self._model
@@ -111,9 +111,9 @@ class DeepSpeedEngine(Engine):
 
 
 class PipelineEngine(DeepSpeedEngine):
-    def _split(self, blueprint: Blueprint) -> Any:
+    def _split(self, spec: ModelSpec) -> Any:
         module = PipelineModule(
-            stages.pipeline_layers(self._model, blueprint),
+            stages.pipeline_layers(self._model, spec),
             num_stages=self.layout.pipeline,
             loss_fn=lambda logits, labels: self._measure(logits, labels),
             partition_method="type:Block",

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from deepspeed.pipe import TiedLayerSpec
 
-from ...models.hugging_face import Blueprint
+from ...models.hugging_face import ModelSpec
 from ..engine import last_tokens
 
 
@@ -26,8 +26,8 @@ class Block(Part):
     """A transformer layer. The pipeline is cut so that each stage has equally many."""
 
 
-def pipeline_layers(model: Any, blueprint: Blueprint) -> list[Any]:
-    return _decoder(model, blueprint) if blueprint.architecture.is_causal else _encoder(model)
+def pipeline_layers(model: Any, spec: ModelSpec) -> list[Any]:
+    return _decoder(model, spec) if spec.architecture.is_causal else _encoder(model)
 
 
 def _encoder(model: Any) -> list[Any]:
@@ -48,9 +48,9 @@ def _encoder(model: Any) -> list[Any]:
     return [Part(embed, bert.embeddings), *map(block, bert.encoder.layer), Part(lambda x, _: head(x), head)]
 
 
-def _decoder(model: Any, blueprint: Blueprint) -> list[Any]:
+def _decoder(model: Any, spec: ModelSpec) -> list[Any]:
     base, table = model.base_model, model.get_input_embeddings()
-    is_llama = blueprint.architecture.family == "llama"
+    is_llama = spec.architecture.family == "llama"
 
     def positions(hidden: torch.Tensor) -> torch.Tensor:
         return torch.arange(hidden.shape[1], device=hidden.device)[None]
@@ -69,9 +69,9 @@ def _decoder(model: Any, blueprint: Blueprint) -> list[Any]:
         place = Part(lambda x, mask: (base.drop(x + base.wpe(positions(x))), mask), base.wpe, base.drop)
         norm, middle = base.ln_f, [place, *map(block, base.h)]
     first: Any = Part(lambda tokens, mask: (table(tokens), mask), table)
-    if blueprint.is_classifier:
+    if spec.is_classifier:
         last = [Part(lambda x, mask: model.score(norm(last_tokens(x, mask))), norm, model.score)]
-    elif blueprint.architecture.tied:
+    elif spec.architecture.tied:
         first = TiedLayerSpec("table", _Shared, table)
         last = [Part(lambda x, _: norm(x), norm), TiedLayerSpec("table", _Shared, table)]
     else:

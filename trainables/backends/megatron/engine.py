@@ -18,7 +18,7 @@ from megatron.core.utils import get_batch_on_this_cp_rank
 
 from search_spaces.layouts import Layout
 
-from ...models.hugging_face import Blueprint
+from ...models.hugging_face import ModelSpec
 from ...models.memory import parameters_in_all
 from ...params import TrainingParams
 from ..engine import Engine, Measure, Tensors, gather_on_first
@@ -33,7 +33,7 @@ _MAX_BUILT_WHOLE = 1e9
 _SHARDING = {"distrib_optim_sharding_type": "dp_reshardable"}
 
 
-def start(blueprint: Blueprint, params: TrainingParams, layout: Layout, device: str) -> Engine:
+def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> Engine:
     on_gpu = device == "gpu"
     if on_gpu:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
@@ -51,27 +51,25 @@ def start(blueprint: Blueprint, params: TrainingParams, layout: Layout, device: 
     precision = params.precision_on(
         device, on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     )
-    setup = Setup(
-        blueprint.architecture, params, layout, precision, on_gpu, is_installed("transformer-engine")
-    )
-    return MegatronEngine(blueprint, setup)
+    setup = Setup(spec.architecture, params, layout, precision, on_gpu, is_installed("transformer-engine"))
+    return MegatronEngine(spec, setup)
 
 
 class MegatronEngine(Engine):
-    def __init__(self, blueprint: Blueprint, setup: Setup) -> None:
+    def __init__(self, spec: ModelSpec, setup: Setup) -> None:
         self._setup = setup
         self.layout = layout = setup.layout
         self.device = (
             torch.device("cuda", torch.cuda.current_device()) if setup.on_gpu else torch.device("cpu")
         )
         self.replica = parallel_state.get_data_parallel_rank()
-        self.is_spokesman = (
+        self.owns_loss = (
             parallel_state.is_pipeline_last_stage() and not parallel_state.get_tensor_model_parallel_rank()
         )
         self.length_multiple = (layout.tensor if layout.sequence else 1) * (
             2 * layout.context if layout.context > 1 else 1
         )
-        config = self._build(blueprint)
+        config = self._build(spec)
         ddp = DistributedDataParallelConfig(**setup.ddp())
         self._wrapped = [DistributedDataParallel(config, ddp, chunk) for chunk in self._chunks]
         self._optimizer = get_megatron_optimizer(OptimizerConfig(**setup.optimizer()), self._wrapped)
@@ -81,12 +79,12 @@ class MegatronEngine(Engine):
             waits = [chunk.no_sync for chunk in self._wrapped]
             config.no_sync_func = waits if len(waits) > 1 else waits[0]
 
-    def _build(self, blueprint: Blueprint) -> Any:
+    def _build(self, spec: ModelSpec) -> Any:
         setup, model, checkpoint = self._setup, self._setup.model, self._setup.params.checkpoint
-        is_huge = blueprint.folder is None and parameters_in_all(model) > _MAX_BUILT_WHOLE
+        is_huge = spec.folder is None and parameters_in_all(model) > _MAX_BUILT_WHOLE
         config = TransformerConfig(**setup.transformer(), perform_initialization=is_huge and not checkpoint)
-        self._seed(blueprint.seed)
-        labels = blueprint.config.num_labels if blueprint.is_classifier else None
+        self._seed(spec.seed)
+        labels = spec.config.num_labels if spec.is_classifier else None
         stages = range(self.layout.virtual_pipeline) if self.layout.virtual_pipeline > 1 else [None]
         self._chunks = [networks.build_chunk(setup, config, labels, stage) for stage in stages]
         for chunk in self._chunks:
@@ -98,7 +96,7 @@ class MegatronEngine(Engine):
             assert folder
             load_pretrained(folder, model, self._chunks)
         elif not is_huge:
-            weights = blueprint.build("auto").state_dict()
+            weights = spec.build("auto").state_dict()
             shards.fill(model, self._chunks, lambda name: names.to_megatron(model, name, weights))
         return config
 

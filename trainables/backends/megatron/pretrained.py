@@ -71,8 +71,8 @@ class _Ignored:
 
 def _read(file: Path) -> dict[str, Any]:
     foreign = torch.serialization.get_unsafe_globals_in_checkpoint(file)
-    stand_ins: Any = [(type("Ignored", (_Ignored,), {}), name) for name in foreign]
-    with torch.serialization.safe_globals(stand_ins):
+    placeholders: Any = [(type("Ignored", (_Ignored,), {}), name) for name in foreign]
+    with torch.serialization.safe_globals(placeholders):
         state: dict[str, Any] = torch.load(file, map_location="cpu", mmap=True, weights_only=True)
     return state
 

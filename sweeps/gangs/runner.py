@@ -1,4 +1,4 @@
-"""One attempt at a trial, as its leader sees it: the driver's orders, and the limits of time."""
+"""What running a function and running a command have in common: the driver's orders, and time limits."""
 
 import queue
 import time
@@ -7,17 +7,17 @@ from collections.abc import Callable
 
 from ..core.curve import Report
 from ..core.messages import Assignment, AtRung, Event, GangConfig, GangFailure, Order
-from .hosts import Hosts
+from .node_group import NodeGroup
 
-_WIND_UP_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0
+_UNWIND_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0
 
 
-class Relay(ABC):
+class Runner(ABC):
     def __init__(
-        self, gang_config: GangConfig, assignment: Assignment, hosts: Hosts, emit: Callable[[Event], None]
+        self, gang_config: GangConfig, assignment: Assignment, nodes: NodeGroup, emit: Callable[[Event], None]
     ) -> None:
         self.assignment = assignment
-        self._config, self._hosts, self._emit = gang_config, hosts, emit
+        self._config, self._nodes, self._emit = gang_config, nodes, emit
         self._curve = assignment.curve
         self._orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
         self._interruption: Order | None = None
@@ -50,16 +50,16 @@ class Relay(ABC):
         return self._interruption or Order.CONTINUE
 
     def _check_deadline(self) -> None:
-        if time.monotonic() > self._deadline + _WIND_UP_SECONDS:
+        if time.monotonic() > self._deadline + _UNWIND_SECONDS:
             raise GangFailure("the ranks did not stop within limits.grace")
 
     def _check_silence(self) -> None:
-        written = sum(self._hosts.each(lambda host: host.written()))
+        written = sum(self._nodes.each(lambda node: node.written()))
         if written != self._written:
             self._written, self._heard_at = written, time.monotonic()
         elif 0 < self._config.silence < time.monotonic() - self._heard_at:
-            self._hosts.each(lambda host: host.dump_stacks())
-            time.sleep(_WIND_UP_SECONDS)
+            self._nodes.each(lambda node: node.dump_stacks())
+            time.sleep(_UNWIND_SECONDS)
             cause = f"no report and no output for {self._config.silence:g} s (limits.silence)"
             raise GangFailure(f"{cause}; each rank's log ends with its stack", rank=0)
 

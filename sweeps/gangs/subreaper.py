@@ -1,7 +1,7 @@
-"""Runs one program, and ends all of its descendants when it exits or when our own process is gone.
+"""Runs one program, and ends all of its descendants when it exits or when our own parent is gone.
 
-Run as a script: `keeper.py LIFELINE PROGRAM...`. Launchers leave orphans when they are signalled, and some
-put their workers in sessions of their own. As a subreaper, this process stays the ancestor of them all.
+Run as a script: `subreaper.py PARENT_PIPE PROGRAM...`. Launchers leave orphans when they are signalled, and
+some put their workers in sessions of their own. As a subreaper, this process stays the ancestor of them all.
 """
 
 import contextlib
@@ -48,10 +48,10 @@ def _spawn(program: list[str]) -> int:
         sys.exit(127)
 
 
-def keep(lifeline: int, start: Callable[[], int]) -> int:
+def supervise(parent_pipe: int, start: Callable[[], int]) -> int:
     """`start` makes the child and gives its id. Returns the child's exit status."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    os.set_inheritable(lifeline, False)
+    os.set_inheritable(parent_pipe, False)
     if os.environ.get("DS_ACCELERATOR") == "cpu":
         # When all cores are busy, a gloo thread that wakes up displaces the one it is waiting for. Under
         # the batch policy it waits its turn, which makes an all-reduce several times faster.
@@ -65,7 +65,7 @@ def keep(lifeline: int, start: Callable[[], int]) -> int:
 
     def await_owner() -> None:
         with contextlib.suppress(ConnectionError):
-            os.read(lifeline, 1)  # returns when the other end is closed, however its process ended
+            os.read(parent_pipe, 1)  # returns when the other end is closed, however its process ended
         pass_on(signal.SIGKILL)
 
     for number in PASSED_ON:
@@ -87,4 +87,4 @@ def end_as(status: int) -> NoReturn:
 
 
 if __name__ == "__main__":
-    end_as(keep(int(sys.argv[1]), lambda: _spawn(sys.argv[2:])))
+    end_as(supervise(int(sys.argv[1]), lambda: _spawn(sys.argv[2:])))

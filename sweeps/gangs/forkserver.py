@@ -1,7 +1,7 @@
 """Imports a built-in task's libraries once, while Ray starts, and forks this machine's CPU ranks from that.
 
 A device's driver and a pool of threads do not survive a fork, and a user's module may read its rank as it is
-imported. All such ranks start as fresh processes, as does any rank when the nursery is gone.
+imported. All such ranks start as fresh processes, as does any rank when the forkserver is gone.
 """
 
 import contextlib
@@ -18,16 +18,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..core.own_packages import built_in_trainables, own_program
-from . import keeper, rank
+from . import rank_process, subreaper
 from .processes import Processes
 
 
 @contextlib.contextmanager
-def nursery(task: str, backend: str, env: Mapping[str, str]) -> Iterator[str]:
+def forkserver(task: str, backend: str, env: Mapping[str, str]) -> Iterator[str]:
     """Yields its socket, in a folder that only this user can enter."""
     processes = Processes()
     with tempfile.TemporaryDirectory(prefix="sweep-", dir="/tmp") as folder:  # a socket's path must be short
-        address = str(Path(folder, "nursery"))
+        address = str(Path(folder, "forkserver"))
         processes.start(own_program(__name__, address, task, backend), env, folder, Path(os.devnull))
         try:
             while not Path(address).exists() and processes.statuses() == [None]:
@@ -48,27 +48,27 @@ def serve() -> None:
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        with server.accept()[0] as proxy:
+        with server.accept()[0] as client:
             if os.fork() == 0:
                 server.close()
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 try:
-                    _keep_rank(proxy)
+                    _fork_rank(client)
                 except Exception:
                     traceback.print_exc()
                 finally:
                     os._exit(1)
 
 
-def _keep_rank(proxy: socket.socket) -> None:
-    """Tells the proxy the rank's id, and then its exit status."""
-    _, (output,), *_ = socket.recv_fds(proxy, 1, 1)
-    with proxy.makefile() as request:
+def _fork_rank(client: socket.socket) -> None:
+    """Tells the client the rank's id, and then its exit status."""
+    _, (output,), *_ = socket.recv_fds(client, 1, 1)
+    with client.makefile() as request:
         arguments, env, cwd = json.loads(request.readline())
 
     def fork() -> int:
         if (child := os.fork()) == 0:
-            proxy.close()
+            client.close()
             os.setsid()
             os.dup2(output, 1)
             os.dup2(output, 2)
@@ -76,9 +76,9 @@ def _keep_rank(proxy: socket.socket) -> None:
             os.chdir(cwd)
             os.environ.update(env)
             sys.argv[1:] = arguments
-            rank.serve()
-        with contextlib.suppress(OSError):  # then the keeper finds its lifeline cut
-            proxy.sendall(b"%d\n" % child)
+            rank_process.serve()
+        with contextlib.suppress(OSError):  # then the subreaper finds its parent_pipe cut
+            client.sendall(b"%d\n" % child)
         return child
 
-    proxy.sendall(b"%d\n" % keeper.keep(proxy.fileno(), fork))
+    client.sendall(b"%d\n" % subreaper.supervise(client.fileno(), fork))

@@ -36,20 +36,20 @@ def serve() -> NoReturn:
     address = json.loads(sys.argv[1])
     key = bytes.fromhex(os.environ.pop("SWEEP_GANG_KEY"))
     del sys.argv[1:]
-    if not gc.get_freeze_count():  # the nursery has frozen its imports
+    if not gc.get_freeze_count():  # the forkserver has frozen its imports
         gc.set_threshold(_OBJECTS_WHILE_STARTING)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    leader = Client(address if isinstance(address, str) else tuple(address), authkey=key)
-    leader.send(int(os.environ["RANK"]))
-    rank = _Rank(leader)
+    coordinator = Client(address if isinstance(address, str) else tuple(address), authkey=key)
+    coordinator.send(int(os.environ["RANK"]))
+    rank = _Rank(coordinator)
     while True:
         rank.run_next()
 
 
 class _Rank:
-    def __init__(self, leader: "Connection[Any, Any]") -> None:
-        self._leader = leader
+    def __init__(self, coordinator: "Connection[Any, Any]") -> None:
+        self._coordinator = coordinator
         self._rank, self._world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         self._function: _Function | None = None
         self._group = WarmProcessGroup()
@@ -105,7 +105,7 @@ class _Rank:
         for stream in (sys.stdout, sys.stderr):
             if not stream.closed:
                 stream.flush()
-        self._leader.send(ended)
+        self._coordinator.send(ended)
         if self._is_trial_frozen:
             self._is_trial_frozen, self._modules = False, 0
             gc.unfreeze()
@@ -133,11 +133,11 @@ class _Rank:
             gc.freeze()
             gc.set_threshold(*_USUAL_THRESHOLDS)
         if not self._stopped:  # a function that swallows the exception gets it again at each report
-            self._leader.send(Reported(report, can_save=save is not None))
+            self._coordinator.send(Reported(report, can_save=save is not None))
             reply: Reply = self._receive()
             if reply.save_to and save:
                 save(Path(reply.save_to))
-                self._leader.send(Saved(report.step))
+                self._coordinator.send(Saved(report.step))
                 reply = self._receive()
             self._stopped = reply.stop
         if self._stopped:
@@ -145,7 +145,7 @@ class _Rank:
 
     def _receive(self) -> Any:
         try:
-            return self._leader.recv()
+            return self._coordinator.recv()
         except (EOFError, OSError):
             os._exit(1)
 

@@ -1,4 +1,4 @@
-"""Merges the reports of a function's ranks, and gives them all one answer."""
+"""Runs a function on a gang's ranks: merges their reports, has them save, and tells them when to stop."""
 
 import dataclasses
 import time
@@ -6,14 +6,14 @@ from typing import Any
 
 from ..core.curve import Report
 from ..core.messages import Ended, GangFailure, Order, Reply, Reported, Saved
-from .ranks import Ranks
-from .relay import Relay
+from .rank_connections import RankConnections
+from .runner import Runner
 
 
-class FunctionRelay(Relay):
+class FunctionRunner(Runner):
     _has_saver = False
 
-    def run(self, ranks: Ranks) -> Ended:
+    def run(self, ranks: RankConnections) -> Ended:
         self._saved_at = time.monotonic()
         self._saved_step = self._curve.step if self._curve.reports else None
         while True:
@@ -39,23 +39,23 @@ class FunctionRelay(Relay):
         is_due = time.monotonic() - self._saved_at >= self._config.checkpoint_every
         return is_due or order is not Order.CONTINUE or report.step in self.assignment.save_at
 
-    def _save(self, ranks: Ranks, step: int) -> None:
+    def _save(self, ranks: RankConnections, step: int) -> None:
         began, store, trial = time.monotonic(), self._config.store, self.assignment.id
         store.remove(trial, step)  # what an earlier attempt left half written
         try:
             ranks.send(
-                [Reply(save_to=folder) for folder in self._hosts.each(lambda host: host.begin_save(step))]
+                [Reply(save_to=folder) for folder in self._nodes.each(lambda node: node.begin_save(step))]
             )
             if not all(isinstance(message, Saved) for message in self._gather(ranks)):
                 raise GangFailure("`save` called `report` or ended the function", is_retryable=False)
-            self._hosts.each(lambda host: host.finish_save(step))
+            self._nodes.each(lambda node: node.finish_save(step))
         except (GangFailure, OSError):
             store.remove(trial, step)  # it may have filled the disk
             raise
         self._saved_at, self._saved_step = time.monotonic(), step
         self._emit(Saved(step, store.size(trial, step), self._saved_at - began))
 
-    def _gather(self, ranks: Ranks) -> list[Any]:
+    def _gather(self, ranks: RankConnections) -> list[Any]:
         self._heard_at = time.monotonic()
         self._check_deadline()
         return ranks.gather(self.watch)

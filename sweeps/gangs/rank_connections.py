@@ -1,4 +1,4 @@
-"""The leader's connections to the warm rank processes of a gang."""
+"""The coordinator's connections to the warm rank processes of a gang."""
 
 import contextlib
 import multiprocessing.connection
@@ -11,33 +11,33 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from ..core.messages import Ended, GangFailure
-from .hosts import Hosts
+from .node_group import NodeGroup
 from .processes import ending
 
 POLL_SECONDS = 0.2
 _DEATH_SECONDS = 2
 
 
-class Ranks:
-    def __init__(self, hosts: Hosts) -> None:
-        self._hosts = hosts
+class RankConnections:
+    def __init__(self, nodes: NodeGroup) -> None:
+        self._nodes = nodes
         self._connections: dict[int, Connection[Any, Any]] = {}
         self.pids: list[int] = []
         self.port = 0
 
     def start(self, watch: Callable[[], None]) -> None:
         """On one node they connect through a Unix socket. Either way they must know this gang's key."""
-        hosts, key, master = self._hosts, secrets.token_bytes(32), self._hosts.first.place.address
-        self.port = hosts.first.claim_port()
-        is_local = hosts.count == 1
+        nodes, key, master = self._nodes, secrets.token_bytes(32), self._nodes.first.share.address
+        self.port = nodes.first.claim_port()
+        is_local = nodes.count == 1
         with socket.socket(socket.AF_UNIX if is_local else socket.AF_INET) as server:
             name = f"\0sweep-{secrets.token_hex(8)}"
             server.bind(name if is_local else (master, 0))
-            server.listen(hosts.ranks)
+            server.listen(nodes.ranks)
             address = name if is_local else server.getsockname()
-            started = hosts.each(lambda host: host.start_ranks(master, self.port, address, key))
+            started = nodes.each(lambda node: node.start_ranks(master, self.port, address, key))
             self.pids = [pid for pids in started for pid in pids]
-            while len(self._connections) < hosts.ranks:
+            while len(self._connections) < nodes.ranks:
                 if select.select([server], [], [], POLL_SECONDS)[0]:
                     self._admit(Connection(server.accept()[0].detach()), key)
                 else:
@@ -53,7 +53,7 @@ class Ranks:
             connection.close()
 
     def _statuses(self) -> list[int | None]:
-        return [status for own in self._hosts.each(lambda host: host.statuses()) for status in own]
+        return [status for own in self._nodes.each(lambda node: node.statuses()) for status in own]
 
     @property
     def are_alive(self) -> bool:
@@ -62,7 +62,7 @@ class Ranks:
     def send(self, by_node: Sequence[object]) -> None:
         for rank, connection in self._connections.items():
             with contextlib.suppress(OSError):  # the next `gather` says which rank died, and how
-                connection.send(by_node[rank * len(by_node) // self._hosts.ranks])
+                connection.send(by_node[rank * len(by_node) // self._nodes.ranks])
 
     def gather(self, watch: Callable[[], None]) -> list[Any]:
         """One message from every rank. `watch` is called while waiting, and may raise to end the wait.

@@ -1,11 +1,11 @@
-"""Ranks that are forked from the nursery, against fresh ones."""
+"""Ranks that are forked from the forkserver, against fresh ones."""
 
 import psutil
 
 from search_spaces.layouts import Layout
 from sweeps.core.messages import Ended, Entry
 from sweeps.gangs.environment import LOOPBACK, node_environment
-from sweeps.gangs.nursery import nursery
+from sweeps.gangs.forkserver import forkserver
 from tests.support import Gang, is_gone, wait_until
 from tests.sweeps import functions
 
@@ -23,19 +23,20 @@ PARAMS = {
 def test_a_forked_rank_trains_fails_and_ends_as_a_fresh_one_does(runner):
     layout = Layout(tensor=2)
     inputs = runner.prepare(TASK, PARAMS, layout=layout)
-    with nursery(TASK, "deepspeed", node_environment({}, "cpu", LOOPBACK, 1)) as address:
-        with Gang(Entry(task=TASK), 2, ".", nursery=address) as gang:
+    with forkserver(TASK, "deepspeed", node_environment({}, "cpu", LOOPBACK, 1)) as address:
+        with Gang(Entry(task=TASK), 2, ".", forkserver=address) as gang:
             forked = gang.run(PARAMS, layout, inputs)
-        with Gang(functions.descend, 2, ".", nursery=address, silence=3) as gang:
+        with Gang(functions.descend, 2, ".", forkserver=address, silence=3) as gang:
             healthy = gang.run()
             facts = [functions.facts(healthy.dir, rank) for rank in range(2)]
             assert [
-                (one["torch"], "nursery import" in psutil.Process(one["pid"]).cmdline()[3]) for one in facts
+                (one["torch"], "forkserver import" in psutil.Process(one["pid"]).cmdline()[3])
+                for one in facts
             ] == [(True, True)] * 2
             assert "rank 1 was ended by signal 9" in gang.run({"fault": "kill"}).ended.error
             assert wait_until(lambda: all(is_gone(one["pid"]) for one in facts))
             assert "in descend" in (gang.run({"fault": "hang"}).dir / "rank-1.log").read_text()
-    with Gang(Entry(task=TASK), 2, ".", nursery=address) as gang:
+    with Gang(Entry(task=TASK), 2, ".", forkserver=address) as gang:
         fresh = gang.run(PARAMS, layout, inputs)
     assert (forked.ended, fresh.ended) == (Ended(), Ended())
     assert repeatable(forked) == repeatable(fresh) != []

@@ -1,4 +1,4 @@
-"""A gang's part on one node: its processes and its files. The leader may be on another node."""
+"""A gang's part on one node: its processes and its files. The coordinator may be on another node."""
 
 import contextlib
 import json
@@ -13,17 +13,19 @@ from pathlib import Path
 from ..core.messages import Assignment, GangConfig, Start
 from ..core.own_packages import own_program
 from ..core.variables import VISIBLE_DEVICES
-from ..scripts.launchers.base import Seat
+from ..scripts.launchers.base import NodePlacement
 from ..scripts.logs.tail import tail
 from ..store.folder import TrialFolder
-from .command_execution import Execution, News
+from .command_execution import CommandExecution, CommandStatus
 from .environment import LOOPBACK, node_environment, rank_variables
 from .processes import Processes
 from .workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Place:
+class NodeShare:
+    """Which of its gang's nodes this is, and the ranks and cores that it has."""
+
     ranks: int
     """On each node."""
     cores: float
@@ -32,14 +34,14 @@ class Place:
     address: str = LOOPBACK
 
 
-class Host:
-    def __init__(self, gang_config: GangConfig, place: Place) -> None:
-        self._config, self.place = gang_config, place
+class GangNode:
+    def __init__(self, gang_config: GangConfig, share: NodeShare) -> None:
+        self._config, self.share = gang_config, share
         self.scratch = Path(tempfile.mkdtemp(prefix="sweep-gang-"))
         self._workspace = Workspace(gang_config, self.scratch)
-        self._own = range(place.node * place.ranks, (place.node + 1) * place.ranks)
+        self._own = range(share.node * share.ranks, (share.node + 1) * share.ranks)
         self._processes: Processes | None = None
-        self._execution: Execution | None = None
+        self._execution: CommandExecution | None = None
         self._port_claim: socket.socket | None = None
         self._assignment: Assignment
 
@@ -56,10 +58,10 @@ class Host:
             if self._port_claim:
                 self._port_claim.close()
             self._port_claim = socket.socket(type=socket.SOCK_DGRAM)
-            self._port_claim.bind((self.place.address, 0))
+            self._port_claim.bind((self.share.address, 0))
             port: int = self._port_claim.getsockname()[1]
             with socket.socket() as probe, contextlib.suppress(OSError):
-                probe.bind((self.place.address, port))
+                probe.bind((self.share.address, port))
                 return port
 
     def open(self, assignment: Assignment, rendezvous: str) -> Start:
@@ -68,44 +70,48 @@ class Host:
         return Start(self._workspace.entry, self._config.device, self._assignment, rendezvous)
 
     def _environment(self, master: str, port: int) -> dict[str, str]:
-        place = self.place
+        share = self.share
         shared = node_environment(
-            self._config.env, self._config.device, place.address, place.cores / place.ranks
+            self._config.env, self._config.device, share.address, share.cores / share.ranks
         )
-        return shared | {"MASTER_ADDR": master, "MASTER_PORT": str(port), "LOCAL_SIZE": str(place.ranks)}
+        return shared | {"MASTER_ADDR": master, "MASTER_PORT": str(port), "LOCAL_SIZE": str(share.ranks)}
 
-    def start_ranks(self, master: str, port: int, leader: str | tuple[str, int], key: bytes) -> list[int]:
-        place, self._processes = self.place, Processes()
+    def start_ranks(
+        self, master: str, port: int, coordinator: str | tuple[str, int], key: bytes
+    ) -> list[int]:
+        share, self._processes = self.share, Processes()
         env = self._environment(master, port) | {"SWEEP_GANG_KEY": key.hex()}
-        if nursery := self._config.nursery:
-            program = own_program(f"{__package__}.proxy", json.dumps(leader), nursery)
+        if forkserver := self._config.forkserver:
+            program = own_program(f"{__package__}.forkserver_client", json.dumps(coordinator), forkserver)
         else:
-            program = own_program(f"{__package__}.rank", json.dumps(leader))
+            program = own_program(f"{__package__}.rank_process", json.dumps(coordinator))
         for rank in self._own:
             self._processes.start(
                 program,
-                env | rank_variables(rank, place.ranks, place.nodes * place.ranks),
+                env | rank_variables(rank, share.ranks, share.nodes * share.ranks),
                 self._workspace.cwd,
                 self._folder.log(rank),
             )
         return self._processes.pids
 
     def start_command(self, number: int, master: str, port: int) -> tuple[list[int], list[int]]:
-        """Returns the ids of the processes, and the ranks of the workers that are to be heard of."""
-        place, job = self.place, self._workspace.entry.job
+        """Starts the job's command with this number. Returns the ids of its processes, and its ranks."""
+        share, job = self.share, self._workspace.entry.job
         assert job
-        ranks = min(place.ranks, job.launches[number].ranks or place.ranks)
+        ranks = min(share.ranks, job.launches[number].ranks or share.ranks)
         devices = list(filter(None, self.devices().split(",")))[:ranks]
         scratch = Path(tempfile.mkdtemp(dir=self.scratch))
-        seat = Seat(place.node, place.nodes, ranks, place.address, master, port, devices, scratch)
-        env = self._environment(master, port) | {"NODE_RANK": str(place.node), "NNODES": str(place.nodes)}
-        self._execution = Execution(job, number, self._assignment, seat, env, self._workspace.cwd)
+        placement = NodePlacement(
+            share.node, share.nodes, ranks, share.address, master, port, devices, scratch
+        )
+        env = self._environment(master, port) | {"NODE_RANK": str(share.node), "NNODES": str(share.nodes)}
+        self._execution = CommandExecution(job, number, self._assignment, placement, env, self._workspace.cwd)
         self._processes = self._execution.processes
         return self._processes.pids, self._execution.ranks
 
-    def news(self) -> News:
+    def poll(self) -> CommandStatus:
         assert self._execution
-        return self._execution.news()
+        return self._execution.poll()
 
     def statuses(self) -> list[int | None]:
         return self._processes.statuses() if self._processes else []
@@ -118,7 +124,7 @@ class Host:
 
     def tail(self, rank: int) -> str:
         """A rank that printed nothing may never have been started, and then its launcher says why."""
-        return tail(self._folder.log(rank)) or tail(self._folder.launcher_log(self.place.node))
+        return tail(self._folder.log(rank)) or tail(self._folder.launcher_log(self.share.node))
 
     def dump_stacks(self) -> None:
         if self._execution:
@@ -141,7 +147,7 @@ class Host:
     def finish_save(self, step: int) -> None:
         self._workspace.finish_save(step)
 
-    def leave(self) -> None:
+    def close_trial(self) -> None:
         """Called when the trial's attempt is over."""
         self._workspace.leave()
 
