@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sweeps.results import STATES, Results, TrialResult
+from sweeps.results import Results, TrialResult, TrialState
 from sweeps.results.insights import devices, share_saved
 
 from .terminal import STYLES, duration, harmless, number
@@ -27,10 +27,17 @@ def live_view(results: Results, trials: Iterable[TrialResult], total: int, secon
     """`trials` are as they stand now. Running ones come first, then the best of the rest."""
     cost = results.objective.cost
     known = list(trials)
-    begun = [trial for trial in known if trial.state in ("running", "paused", "completed")]
+    begun = [
+        trial
+        for trial in known
+        if trial.state in (TrialState.RUNNING, TrialState.PAUSED, TrialState.COMPLETED)
+    ]
     order = ("running", "completed", "paused")
     begun.sort(
-        key=lambda one: (order.index(one.state), 0 if one.state == "running" else cost(one.score or 0))
+        key=lambda one: (
+            order.index(one.state),
+            0 if one.state == TrialState.RUNNING else cost(one.score or 0),
+        )
     )
     rows = Table.grid(padding=(0, 1), expand=True)
     rows.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
@@ -45,7 +52,7 @@ def live_view(results: Results, trials: Iterable[TrialResult], total: int, secon
             _latest(trial, results.objective.metric),
             sparkline(list(trial._rungs.values())),
         )
-    best = next((trial for trial in begun if trial.state == "completed"), None)
+    best = next((trial for trial in begun if trial.state == TrialState.COMPLETED), None)
     lines = [_counts(known, total), _usage(results, known, total, seconds)]
     if best:
         lines.append(f"best {results.objective.metric} {number(best.score)}: {best.name}")
@@ -60,13 +67,15 @@ def _latest(trial: TrialResult, metric: str) -> str:
 
 def _counts(trials: list[TrialResult], total: int) -> str:
     states = Counter(trial.state for trial in trials)
-    each = ", ".join(f"{states[state]} {state}" for state in STATES if states[state] and state != "pending")
+    each = ", ".join(
+        f"{states[state]} {state}" for state in TrialState if states[state] and state != TrialState.PENDING
+    )
     return f"{sum(trial.is_finished for trial in trials)} of {total} done{': ' * bool(each)}{each}"
 
 
 def _usage(results: Results, trials: list[TrialResult], total: int, seconds: float) -> str:
     kind, count = devices(results)
-    running = [trial for trial in trials if trial.state == "running"]
+    running = [trial for trial in trials if trial.state == TrialState.RUNNING]
     ranks = sum(trial._ranks for trial in running)
     parts = [duration(seconds), f"{min(ranks, count or ranks)} of {count or ranks} {kind.upper()}s"]
     if running and (paces := [trial._pace for trial in trials if trial._pace]):

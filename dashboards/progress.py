@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import RenderableType
 from rich.live import Live
 
-from sweeps.results import Results, TrialResult, counted
+from sweeps.results import Results, TrialResult, TrialState, counted
 
 from .live import live_view
 from .terminal import STYLES, console
@@ -55,7 +55,7 @@ class Progress:
         newly_finished = trial.is_finished - bool(before and before.is_finished)
         self._finished += newly_finished
         is_overdue = not self._console.is_terminal and time.monotonic() - self._printed > _PIPED_SECONDS
-        if newly_finished > 0 or (is_overdue and trial.state == "running"):
+        if newly_finished > 0 or (is_overdue and trial.state == TrialState.RUNNING):
             self._printed = time.monotonic()
             self._console.print(
                 f"[{self._finished}/{self._total}] {trial}", style=STYLES.get(trial.state), soft_wrap=True

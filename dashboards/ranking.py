@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections import Counter
 
-from sweeps.results import Results, show
+from sweeps.results import Results, TrialState, show
 from sweeps.results.insights import evidence
 
 from .answer import against_majority
@@ -21,7 +21,7 @@ def print_ranking(results: Results, limit: int | None = None) -> None:
     axes = list(dict.fromkeys(name for trial in results.trials for name in trial.point))
     ranking = table("#", "trial", *axes, results.objective.metric, "state", "time")
     for place, trial in enumerate(results.trials[:limit], 1):
-        is_final = trial.state == "completed"
+        is_final = trial.state == TrialState.COMPLETED
         score = number(trial.score)
         ranking.add_row(
             str(place) if is_final else "",
@@ -38,12 +38,12 @@ def print_ranking(results: Results, limit: int | None = None) -> None:
         out.print(f"... and {len(results.trials) - ranking.row_count} more.")
     states = Counter(trial.state for trial in results.trials)
     lines = ["", f"{', '.join(f'{count} {state}' for state, count in states.items()) or 'No trials yet'}."]
-    if any(trial.score is not None and trial.state != "completed" for trial in results.trials):
+    if any(trial.score is not None and trial.state != TrialState.COMPLETED for trial in results.trials):
         lines[-1] += " A score in brackets is from part of the schedule."
     waits = Counter(trial.waiting_for for trial in results.trials if trial.waiting_for)
     lines += [f"{count} waiting for {reason}." for reason, count in waits.items()]
     errors = {trial.error.splitlines()[0]: trial for trial in results.trials if trial.error}
-    failures = [trial for trial in errors.values() if trial.state == "failed"]
+    failures = [trial for trial in errors.values() if trial.state == TrialState.FAILED]
     lines += [f"Trial {trial.id} failed: {trial.error}" for trial in failures[:_MAX_ERRORS]]
     if best := results.best:
         lines.append(
@@ -67,7 +67,7 @@ def print_next_steps(results: Results, program: str) -> None:
         steps[f"{program} export {folder}"] = "the best trial's model"
     steps[f"{program} logs {folder}"] = "what the best trial printed"
     lines = [f"  {command.ljust(max(map(len, steps)))}  # {purpose}" for command, purpose in steps.items()]
-    if any(trial.state == "failed" for trial in results.trials):
+    if any(trial.state == TrialState.FAILED for trial in results.trials):
         lines.append("To try the failed trials again, add `--retry-failed` to the command.")
     console().print("\n".join(["", "Next:", *lines]), soft_wrap=True)
 

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sweeps.core.curve import Objective, Report
+from sweeps.core.curve import Report
+from sweeps.core.objective import Objective
 from sweeps.core.own_packages import built_in_trainables
 from sweeps.core.trial import Trial
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
-from sweeps.results import Results, TrialResult, show
+from sweeps.results import Results, TrialResult, TrialState, show
 from sweeps.results.insights import curve, importances, is_number
 
 from ..terminal import number
@@ -62,7 +62,7 @@ def _curves(results: Results) -> list[Figure]:
         points = [(round(x, 4), float(f"{y:.6g}"), trial.id) for x, y in curve(trial, metric, most)]
         if points:
             lines[_kind(results, trial)] += [*points, (None, None, None)]
-            stops += [(*points[-1][:2], _text(trial.name))] * (trial.state == "pruned")
+            stops += [(*points[-1][:2], _text(trial.name))] * (trial.state == TrialState.PRUNED)
     data = [
         {"name": name, "mode": "lines" if len(points) > 2 * points.count((None, None, None)) else "markers"}
         | {"line": {"color": colour, "width": 3 if name == "winner" else 1.3}, **_columns(points)}
@@ -154,12 +154,12 @@ def _ticks(labels: list[str]) -> dict[str, Any]:
 def _cell(results: Results, trials: list[TrialResult]) -> tuple[float | None, str]:
     """`trials` are in the order of the ranking. Replicates are averaged."""
     first = trials[0]
-    if first.state != "completed" or first.score is None:
+    if first.state != TrialState.COMPLETED or first.score is None:
         return None, first.outcome.replace(" at ", "<br>at ")
     alike = [
         one.score or 0
         for one in trials
-        if one.state == "completed" and {**one.point, "seed": 0} == {**first.point, "seed": 0}
+        if one.state == TrialState.COMPLETED and {**one.point, "seed": 0} == {**first.point, "seed": 0}
     ]
     return fmean(alike), f"<b>{number(fmean(alike))} ★</b>" if first is results.best else number(fmean(alike))
 
@@ -168,7 +168,7 @@ def _parallel(results: Results, axes: list[str]) -> list[Figure]:
     """Plain lines, since Plotly's own kind needs WebGL. Only completed trials reach the score."""
     if not axes or not results.best:
         return []
-    scores = [trial.score or 0 for trial in results.trials if trial.state == "completed"]
+    scores = [trial.score or 0 for trial in results.trials if trial.state == TrialState.COMPLETED]
     low, span = min(scores), (max(scores) - min(scores)) or 1
     binned = [_bins(results.trials, name) for name in axes]
     notes = [
@@ -182,7 +182,7 @@ def _parallel(results: Results, axes: list[str]) -> list[Figure]:
         heights = [
             _height(places[trial.id], labels) if trial.id in places else None for labels, places in binned
         ]
-        heights += [((trial.score or 0) - low) / span] * (trial.state == "completed")
+        heights += [((trial.score or 0) - low) / span] * (trial.state == TrialState.COMPLETED)
         lines[_kind(results, trial)] += [
             *((x, y, trial.id) for x, y in enumerate(heights)),
             (None, None, None),

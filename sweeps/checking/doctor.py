@@ -13,10 +13,11 @@ from typing import Any, Literal
 
 from search_spaces.layouts import Layout
 
-from ..core.curve import Curve, Objective, Report
+from ..core.curve import Curve, Report
 from ..core.errors import InputError, counted
 from ..core.hardware import Hardware
 from ..core.messages import Assignment, Ended, Entry, Event, GangConfig
+from ..core.objective import Objective
 from ..core.redaction import Redactor
 from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
 from ..core.trial import Trial

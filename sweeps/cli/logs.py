@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from ..core.errors import InputError, Problem
+from ..core.state import TrialState
 from ..results import Results, TrialResult
 
 
@@ -21,7 +22,7 @@ def print_log(folder: Path, wanted: str | None, rank: int, follow: bool) -> None
         while True:
             shutil.copyfileobj(file, sys.stdout.buffer)
             sys.stdout.flush()
-            if not follow or trial.state != "running":
+            if not follow or trial.state != TrialState.RUNNING:
                 return
             time.sleep(1)
             trial = _choose(Results.load(folder), trial.id)

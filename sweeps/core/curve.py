@@ -2,29 +2,14 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+
+from .objective import Objective
 
 RUNGS = (5, *range(10, 100, 10))
 """Where trials are compared, in percent of each trial's own schedule."""
 
 MAX_SKIPPED = 50
 """Halving a loss scale of 2**32 down to 1 skips about 33 steps. More than this in a row is no warm-up."""
-
-
-@dataclass(frozen=True)
-class Objective:
-    """The metric that ranks trials."""
-
-    metric: str
-    mode: Literal["min", "max"]
-    at: Literal["last", "best"] = "last"
-
-    def cost(self, value: float) -> float:
-        """`value` on a scale where lower is better."""
-        return value if self.mode == "min" else -value
-
-    def __str__(self) -> str:
-        return f"{self.metric} ({self.mode}, at {self.at})"
 
 
 @dataclass(frozen=True)
@@ -63,6 +48,11 @@ class Curve:
     """The score at each rung that has been passed."""
     skipped_in_a_row: int = 0
     divergence: str | None = None
+
+    @property
+    def metric_names(self) -> str:
+        """All that was reported, for a message."""
+        return ", ".join(self.latest) or "nothing"
 
     def add(self, report: Report) -> list[int]:
         """Takes in the next report, and returns the rungs that it gives a score to."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, SupportsFloat
 
-from .curve import Objective as Objective
 from .curve import Report, rungs_reached
+from .objective import Objective as Objective
 
 Save = Callable[[Path], object]
 

@@ -7,6 +7,7 @@ from typing import Any
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
+from ..core.state import TrialState
 from ..driver.observer import Observer
 from ..driver.resume import OnChange
 from ..results import Results, unseeded
@@ -32,7 +33,9 @@ def confirm(
         raise InputError(Problem(f"top is {top} and seeds is {seeds}", "An interval needs 2 seeds or more."))
     _refuse_unseeded_command(results)
     candidates = (
-        trial for trial in results.trials if trial.state in ("completed", "pruned") and not trial.error
+        trial
+        for trial in results.trials
+        if trial.state in (TrialState.COMPLETED, TrialState.PRUNED) and not trial.error
     )
     finalists: dict[str, dict[str, Any]] = {}
     for trial in itertools.takewhile(lambda _: len(finalists) < top, candidates):

@@ -14,6 +14,7 @@ from ..core.errors import InputError, Problem
 from ..core.optuna_logging import quiet_optuna
 from ..core.own_packages import built_in_trainables
 from ..core.redaction import SECRET_NAME, redacted
+from ..core.state import Checkpoint, Status, TrialState
 from ..core.telemetry import QUIET_MLFLOW
 from ..core.template import join_words
 from ..driver.observer import Observer
@@ -23,7 +24,7 @@ from ..results import Results, TrialResult
 from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder, TrialFolder
-from ..store.journal import Journal, Status
+from ..store.journal import Journal
 from .rerun import manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
 
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
@@ -31,7 +32,7 @@ _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 
 def export(results: Results, trial: TrialResult, target: Path, observer: Observer) -> list[str]:
     """Returns what the user should know of it. The folder appears only once it is whole."""
-    if trial.state != "completed":
+    if trial.state != TrialState.COMPLETED:
         raise InputError(
             Problem(f"trial {trial.id} is {trial.outcome}", "Only a completed trial can be exported.")
         )
@@ -88,15 +89,13 @@ def _status(results: Results, trial: TrialResult) -> Status:
     return Journal(SweepFolder(results.dir).journal).trials[trial.id].status
 
 
-def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, dict[str, int]] | None:
+def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, Checkpoint] | None:
     """That of its last step, if it was kept."""
     manifest, status = manifest_of(results), _status(results, trial)
     store = open_store(manifest.source["checkpoints"], SweepFolder(results.dir).trials, manifest.uid)
     saved = status.checkpoint
     return (
-        (store, saved)
-        if saved and saved["step"] == status.step and store.has(trial.id, status.step)
-        else None
+        (store, saved) if saved and saved.step == status.step and store.has(trial.id, status.step) else None
     )
 
 
@@ -109,13 +108,15 @@ def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, tr
         member = registry.enrol(plan.example)
         registry.update_manifest()
         store.send(
-            checkpoint_key(trial.id, saved["step"]),
+            checkpoint_key(trial.id, saved.step),
             registry.store,
-            checkpoint_key(member.trial.id, saved["step"]),
+            checkpoint_key(member.trial.id, saved.step),
         )
         member.folder.path.mkdir(exist_ok=True)
         shutil.copy(TrialFolder(trial.dir).reports, member.folder.reports)
-        registry.store_trial(member, Status(state="paused", attempts=1, checkpoint=saved))
+        status = Status()
+        status.start_from(saved)
+        registry.store_trial(member, status)
     return True
 
 
@@ -135,7 +136,7 @@ def _own(results: Results, trial: TrialResult, into: Path) -> list[str]:
                 shutil.copy(file, into)
         return [f"The model is the one that the trial wrote to {model}."]
     if found := _checkpoint(results, trial):
-        found[0].get(checkpoint_key(trial.id, found[1]["step"]), into / "checkpoint")
+        found[0].get(checkpoint_key(trial.id, found[1].step), into / "checkpoint")
         return ["The trial wrote no Hugging Face folder. What its `save` wrote last is in checkpoint/."]
     return [f"The trial wrote no Hugging Face folder, so none is exported. Its files are in {trial.dir}."]
 

@@ -2,9 +2,9 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 from ..core.curve import Curve, Report
+from ..core.state import Pruned
 from .registry import SweepTrial
 
 
@@ -14,7 +14,7 @@ class Attempt:
     curve: Curve
     restore: str | None
     first_step: int
-    pruned: dict[str, Any] | None = None
+    pruned: Pruned | None = None
     is_cancelled: bool = False
 
     def __post_init__(self) -> None:

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 
 from ..core.messages import Saved
+from ..core.state import Checkpoint, TrialState
 from .registry import SweepTrial, TrialRegistry
 
 _ASSUMED_BYTES_PER_SECOND = 500e6
@@ -27,7 +28,7 @@ class Checkpoints:
     def commit(self, member: SweepTrial, saved: Saved, reports: int) -> None:
         """Records a checkpoint that all ranks have written. Only then is the one before it removed."""
         earlier = member.saved_step
-        member.status.checkpoint = {"step": saved.step, "reports": reports, "bytes": saved.bytes}
+        member.status.checkpoint = Checkpoint(saved.step, reports, saved.bytes)
         self._registry.save(member)
         if earlier not in (0, saved.step):
             self._registry.store.remove(member.trial.id, earlier)
@@ -66,7 +67,7 @@ class Checkpoints:
 
     def release(self, member: SweepTrial) -> None:
         """Called when a trial has reached its final state. A failed one keeps its checkpoint, for a retry."""
-        if member.status.state in ("pruned", "diverged"):
+        if member.status.state in (TrialState.PRUNED, TrialState.DIVERGED):
             self._drop(member)
         for beaten in self._completed()[self._settings.keep :]:
             self._drop(beaten)
@@ -77,7 +78,9 @@ class Checkpoints:
 
     def _completed(self) -> list[SweepTrial]:
         cost = self._registry.plan.objective.cost
-        completed = [member for member in self._holders.values() if member.status.state == "completed"]
+        completed = [
+            member for member in self._holders.values() if member.status.state is TrialState.COMPLETED
+        ]
         return sorted(completed, key=lambda member: cost(member.status.score or 0.0))
 
     def _drop(self, member: SweepTrial) -> None:
@@ -91,4 +94,4 @@ class Checkpoints:
 
 
 def _bytes(member: SweepTrial) -> int:
-    return (member.status.checkpoint or {}).get("bytes", 0)
+    return member.status.checkpoint.bytes if member.status.checkpoint else 0

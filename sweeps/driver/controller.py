@@ -10,8 +10,8 @@ from ..core.curve import Report
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Shape
 from ..core.messages import Assignment, AtRung, Ended, Event, GangConfig, Order, Placed, Saved
-from ..policies.policy import Pruned
-from ..store.journal import Status, StoredTrial
+from ..core.state import Pruned, Status
+from ..store.journal import StoredTrial
 from .activity import Activity
 from .attempt import Attempt
 from .auto_layout import AutoLayout
@@ -25,7 +25,6 @@ from .trial_queue import TrialQueue
 
 _RECORD_SECONDS = 5
 _TICK_SECONDS = 0.25
-_BY_HAND = "stopped with `sweep stop`"
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +109,7 @@ class Controller:
         elif (member := self._registry.members.get(trial_id)) and not member.status.is_final:
             self.queue.put_back(member)
             status = (member.stored or self._registry.store_trial(member, Status())).status
-            status.state, status.error = "pruned", _BY_HAND
+            status.stop_by_user()
             self._record(member)
             self._settle()
 
@@ -186,7 +185,7 @@ class Controller:
         verdict = self.queue.judge(attempt.member, attempt.curve.rungs, can_pause)
         self._settle()
         if isinstance(verdict, Pruned):
-            attempt.pruned = asdict(verdict)
+            attempt.pruned = verdict
             return Order.STOP
         return Order.PAUSE if verdict == "pause" else Order.CONTINUE
 
@@ -207,10 +206,11 @@ class Controller:
         if ended.fault == "disk":
             self._refuse(full_disk(self._registry.store.local("") or self._registry.folder.path))
         if curve.divergence:
-            status.state, status.error = "diverged", curve.divergence
-        elif attempt.pruned or (attempt.is_cancelled and (ended.stopped or ended.error)):
-            status.state, status.pruned = "pruned", attempt.pruned
-            status.error = None if attempt.pruned else _BY_HAND
+            status.diverge(curve.divergence)
+        elif attempt.pruned:
+            status.prune(attempt.pruned)
+        elif attempt.is_cancelled and (ended.stopped or ended.error):
+            status.stop_by_user()
         elif ended.stopped or (ended.error and self._is_stopping):
             status.suspend()
         elif ended.error:
@@ -218,7 +218,7 @@ class Controller:
         elif curve.score is None and self.plan.needs_score:
             self._lack_objective(attempt)
         else:
-            status.state, status.progress = "completed", 1.0
+            status.finish(curve, self.plan.needs_score)
             if self.queue.policy.prunes and not curve.progress and self.plan.needs_score:
                 self._note_once(
                     f"Pruning is off: {self.plan.trainable.progress_fix}, so progress is unknown."
@@ -238,7 +238,7 @@ class Controller:
         """Prunes the paused trials that the latest scores have beaten."""
         for trial_id, reason in list(self.queue.policy.beaten()):
             member = self._registry.members[trial_id]
-            member.status.state, member.status.pruned = "pruned", asdict(reason)
+            member.status.prune(reason)
             self._record(member)
         if not (self._is_stopping or self.queue.has_work) and (revived := self.queue.policy.rescue()):
             member = self._registry.members[revived]
@@ -257,7 +257,7 @@ class Controller:
             self._observer.note(f"Trial {member.trial.id} is tried again: {summary}")
             status.suspend()
         else:
-            status.state, status.error = "failed", "out of memory: " * (ended.fault == "memory") + ended.error
+            status.fail("out of memory: " * (ended.fault == "memory") + ended.error)
             if self._failures.is_one_of_many(ended) and not self._has_score and self.queue.has_work:
                 self._note_once("Stopping: several trials failed alike, and none has a score.")
                 self._is_stopping = True
@@ -281,7 +281,7 @@ class Controller:
     def _lack_objective(self, attempt: Attempt) -> None:
         member, latest, metric = attempt.member, attempt.curve.latest, self.plan.objective.metric
         reported = f"it reported {', '.join(latest)}" if latest else "it reported nothing"
-        member.status.state, member.status.error = "failed", f"`{metric}` was never reported; {reported}"
+        member.status.finish(attempt.curve)
         if not self._has_score:
             problem = Problem(
                 f"the objective is `{metric}`, but trial {member.trial.id} ended without it; {reported}",

@@ -14,6 +14,7 @@ from search_spaces.layouts import Layout
 
 from ..core.curve import Curve
 from ..core.redaction import redacted
+from ..core.state import Status
 from ..core.task import Prepared
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
@@ -21,7 +22,7 @@ from ..planning.sampling import optuna_params
 from ..results import TrialResult
 from ..store.checkpoints import checkpoint_key, open_store
 from ..store.folder import Manifest, SweepFolder, TrialFolder, write_json
-from ..store.journal import Definition, Journal, Status, StoredTrial
+from ..store.journal import Definition, Journal, StoredTrial
 from .auto_layout import LayoutChoice
 
 _MANIFEST_SHARE = 50
@@ -44,7 +45,7 @@ class SweepTrial:
 
     @property
     def saved_step(self) -> int:
-        return self.status.checkpoint["step"] if self.status.checkpoint else 0
+        return self.status.checkpoint.step if self.status.checkpoint else 0
 
     @property
     def rank_seconds(self) -> float:
@@ -145,10 +146,9 @@ class TrialRegistry:
         """Readies the trial for an attempt. Returns its curve so far, and a command's own checkpoint."""
         folder, status = member.folder, self._tidy(member)
         restore = self.plan.trainable.resume_point(folder.output, distrusted)
-        status.attempts += 1
-        status.state, status.error = "running", None
+        status.start()
         self.save(member)
-        folder.keep_reports(None if restore else (status.checkpoint or {}).get("reports", 0))
+        folder.keep_reports(None if restore else status.checkpoint.reports if status.checkpoint else 0)
         if not restore and any(folder.output.glob("*")):
             folder.output.rename(_unused(folder.output))
         shared = {key: self._settings[key] for key in ("trainable", "command", "backend", "objective", "env")}
@@ -164,17 +164,17 @@ class TrialRegistry:
             self._tidy(heir),
             int(heir.prepared.prefix.total),
         )
-        self.store.duplicate(*(checkpoint_key(one.trial.id, checkpoint["step"]) for one in (parent, heir)))
-        heir.folder.keep_reports((status.checkpoint or {}).get("reports", 0))
-        reports = parent.folder.read_reports()[0][: checkpoint["reports"]]
+        self.store.duplicate(*(checkpoint_key(one.trial.id, checkpoint.step) for one in (parent, heir)))
+        heir.folder.keep_reports(status.checkpoint.reports if status.checkpoint else 0)
+        reports = parent.folder.read_reports()[0][: checkpoint.reports]
         heir.folder.append_reports(
             dataclasses.replace(one, total=total) for one in reports if one.step > heir.saved_step
         )
         status.follow(curve := self.read_curve(heir))
-        status.checkpoint, heir.fit = checkpoint | {"reports": curve.reports}, parent.fit
-        status.state, status.attempts = "paused", status.attempts + 1
+        status.start_from(dataclasses.replace(checkpoint, reports=curve.reports))
+        heir.fit = parent.fit
         self.save(heir)
-        self.store.keep_only(heir.trial.id, checkpoint["step"])
+        self.store.keep_only(heir.trial.id, checkpoint.step)
 
     def read_curve(self, member: SweepTrial) -> Curve:
         curve = Curve(self.plan.objective)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from ..core.errors import InputError, Problem, counted
+from ..core.state import Status, TrialState
 from ..planning.sampling import DefinedSpace
 from ..policies.pruning import make_pruner
-from ..store.journal import Status
 from .edits import differences
 from .registry import SweepTrial, TrialRegistry
 
@@ -31,7 +31,7 @@ def reconcile(
     for reason in dict.fromkeys(filter(None, reasons)):
         note(f"{counted(reasons.count(reason), 'trial')}: {reason}.")
     for trial in registry.record.trials.values():
-        if trial.status.state == "running":  # its driver was killed
+        if trial.status.state is TrialState.RUNNING:  # its driver was killed
             trial.status.suspend()
             registry.record.save(trial)
     if removed := len(registry.record.trials.keys() - registry.members.keys()):
@@ -78,7 +78,7 @@ def _changes(member: SweepTrial) -> set[str]:
 
 
 def _has_work(status: Status) -> bool:
-    return status.state != "failed" and (status.is_final or status.checkpoint is not None)
+    return status.state is not TrialState.FAILED and (status.is_final or status.checkpoint is not None)
 
 
 def _refuse_silent_change(members: list[SweepTrial], on_change: OnChange | None) -> None:
@@ -109,20 +109,21 @@ def _update(
 
     if is_changed and (on_change == "redo" or not _has_work(status)):
         return redo("the code or data changed")
-    if is_rejudged and status.state == "completed":
+    if is_rejudged and status.state is TrialState.COMPLETED:
         curve = registry.read_curve(member)
         if curve.score is None or curve.divergence:
             return redo("the new objective has no value there")
-        status.follow(curve)
-        status.progress = 1.0
+        status.score_again(curve)
         registry.store_trial(member, status)
         return "scored again under the new objective"
     if is_rejudged:
         return redo("the objective changed")
-    if status.state == "pruned" and not prunes and not status.error:  # not one that was stopped by hand
+    if (
+        status.state is TrialState.PRUNED and not prunes and not status.error
+    ):  # not one that was stopped by hand
         return redo("pruning is now off")
-    if retry_failed and status.state in ("failed", "pruned") and status.error:
-        status.suspend()
+    if retry_failed and status.state in (TrialState.FAILED, TrialState.PRUNED) and status.error:
+        status.retry()
         registry.store_trial(member, status)
         return "failed or stopped before, to be tried again"
     if is_changed:

@@ -6,6 +6,7 @@ Whichever runs first saves where each of the others parts from it, and they inhe
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..core.state import TrialState
 from .registry import SweepTrial
 
 
@@ -31,7 +32,7 @@ class SharedPrefix:
     def must_wait(self, member: SweepTrial) -> bool:
         """Whether another is running that will hand it a later checkpoint."""
         return any(
-            other.status.state == "running" and max(other.saved_step, member.saved_step) < last
+            other.status.state is TrialState.RUNNING and max(other.saved_step, member.saved_step) < last
             for other, last in self._kin(member)
         )
 
@@ -39,5 +40,5 @@ class SharedPrefix:
         return [
             other
             for other, last in self._kin(member)
-            if other.status.state != "running" and other.saved_step < step <= last
+            if other.status.state is not TrialState.RUNNING and other.saved_step < step <= last
         ]

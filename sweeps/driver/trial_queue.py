@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 from ..core.hardware import Shape
-from ..policies.policy import Pruned
+from ..core.state import Pruned, TrialState
 from .auto_layout import AutoLayout
 from .registry import SweepTrial, TrialRegistry
 from .sampler import Search
@@ -62,7 +62,7 @@ class TrialQueue:
         return self._plan.shape(member.fit.layout)
 
     def _enter(self, member: SweepTrial) -> None:
-        self._search.enter(member.trial, {int(rung): value for rung, value in member.status.rungs.items()})
+        self._search.enter(member.trial, member.status.rungs)
 
     def put_back(self, member: SweepTrial) -> None:
         """For a trial that has begun, and is to go on."""
@@ -76,7 +76,7 @@ class TrialQueue:
         if member.trial.id == self._finisher:
             self._finisher = None
         status = member.status
-        is_by_hand = status.state == "pruned" and status.error
+        is_by_hand = status.state is TrialState.PRUNED and status.error
         self.policy.end(member.trial.id, "failed" if is_by_hand else status.state, status.score)
 
     @property

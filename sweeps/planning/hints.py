@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..core.curve import Objective
+from ..core.objective import Objective
 from ..core.task import SchedulePrefix
 from .points import PlannedTrial
 from .trainables import Trainable

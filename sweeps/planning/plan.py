@@ -14,9 +14,9 @@ from search_spaces.identity import show
 from search_spaces.layouts import Layout
 from search_spaces.space import Point, Space
 
-from ..core.curve import Objective
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Hardware, Resources, Shape
+from ..core.objective import Objective
 from ..core.redaction import anonymous, redacted
 from ..core.task import Prepared
 from ..file.document import Document

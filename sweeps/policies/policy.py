@@ -5,27 +5,17 @@ edit has removed, and those must neither guide the sampler nor set the bar for p
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import optuna
 from optuna.trial import TrialState
 
-from ..core.curve import Objective
+from ..core.objective import Objective
+from ..core.state import Pruned
 from .promotion import CUTS, Out, Promotion
 from .pruning import HalvingPruner, make_pruner
 
 GRID_COHORT = 64
-
-
-@dataclass(frozen=True)
-class Pruned:
-    """Why a trial stopped."""
-
-    rung: int
-    value: float
-    cut: float | None
-    """The value that it would have needed. Optuna's own pruners do not say."""
 
 
 class Policy:

@@ -7,11 +7,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ..core.curve import Curve, Objective
+from ..core.curve import Curve
 from ..core.errors import InputError, Problem
+from ..core.objective import Objective
 from ..core.optuna_logging import quiet_optuna
+from ..core.state import Pruned
 from .curve_files import METRIC, Run, read_curves
-from .policy import Policy, Pruned
+from .policy import Policy
 
 
 def replay(path: Path, configs: int, draws: int, prune: Any, seed: int = 0) -> dict[str, float]:

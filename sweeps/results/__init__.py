@@ -12,19 +12,16 @@ from search_spaces.identity import canonical, point_name
 from search_spaces.identity import show as show
 from search_spaces.layouts import Layout
 
-from ..core.curve import Objective
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
+from ..core.objective import Objective
 from ..core.redaction import anonymous
+from ..core.state import Status
+from ..core.state import TrialState as TrialState
 from ..store.folder import Manifest, SweepFolder, TrialFolder, read_json
 
 if TYPE_CHECKING:
     import pandas
-
-    from ..store.journal import Status
-
-STATES = ("completed", "running", "paused", "pruned", "pending", "diverged", "failed")
-"""In the order of the ranking."""
 
 
 def shown_params(params: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
@@ -42,6 +39,7 @@ class TrialResult:
     """The searched values alone."""
     layout: dict[str, Any]
     state: str
+    """`pending`, `running`, `paused`, `completed`, `pruned`, `diverged` or `failed`."""
     score: float | None
     """Final only when the trial is completed."""
     progress: float
@@ -56,7 +54,7 @@ class TrialResult:
     """The `rung` that stopped it, in percent; its `value` there; and the `cut` that it missed, if known."""
     waiting_for: str | None = None
     """What keeps it from running, while its sweep runs."""
-    _rungs: dict[str, float] = field(default_factory=dict, repr=False)
+    _rungs: dict[int, float] = field(default_factory=dict, repr=False)
     _pace: float | None = field(default=None, repr=False)
     _spans: list[list[float]] = field(default_factory=list, repr=False)
 
@@ -65,7 +63,7 @@ class TrialResult:
         cls,
         folder: SweepFolder,
         listed: dict[str, Any],
-        status: "Status",
+        status: Status,
         run_id: str | None = None,
         waiting_for: str | None = None,
     ) -> "TrialResult":
@@ -74,7 +72,7 @@ class TrialResult:
             shown_params(listed["params"], listed["point"]),
             listed["point"],
             status.layout or listed["layout"],
-            status.state,
+            status.state.value,
             status.score,
             status.progress,
             dict(status.metrics),
@@ -82,7 +80,7 @@ class TrialResult:
             status.seconds,
             folder.trial(listed["id"]).path,
             run_id,
-            status.pruned,
+            status.pruned and status.pruned.to_json(),
             waiting_for,
             status.rungs,
             status.pace,
@@ -99,12 +97,12 @@ class TrialResult:
 
     @property
     def is_finished(self) -> bool:
-        return self.state not in ("pending", "running", "paused")
+        return TrialState(self.state).is_final
 
     @property
     def outcome(self) -> str:
         """The state in words, such as `pruned at 20%`."""
-        is_partial = self.progress and self.state != "completed"
+        is_partial = self.progress and self.state != TrialState.COMPLETED
         return f"{self.state} at {self.progress:.0%}" if is_partial else self.state
 
     def log(self, rank: int = 0) -> Path:
@@ -135,7 +133,7 @@ class Results:
     @classmethod
     def load(cls, dir: str | os.PathLike[str]) -> "Results":
         """Reads a sweep folder, also while its sweep runs."""
-        from ..store.journal import Journal, Status
+        from ..store.journal import Journal
 
         folder = SweepFolder(dir)
         manifest = folder.read_manifest()
@@ -151,10 +149,10 @@ class Results:
         trials = []
         for listed in manifest.trials:
             status = stored[listed["id"]].status if listed["id"] in stored else Status()
-            if status.state == "running" and not is_live:
+            if status.state is TrialState.RUNNING and not is_live:
                 status.suspend()
             ranks = str(Layout(**status.layout or listed["layout"]).ranks)
-            reason = waiting.get(ranks) if status.state in ("pending", "paused") else None
+            reason = waiting.get(ranks) if status.state in (TrialState.PENDING, TrialState.PAUSED) else None
             trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"]), reason))
         objective = Objective(**manifest.objective)
         trials.sort(key=lambda trial: _standing(trial, objective))
@@ -177,7 +175,7 @@ class Results:
     @property
     def best(self) -> TrialResult | None:
         """The completed trial with the best score. Among replicates, the best of the best setting."""
-        return self.trials[0] if self.trials and self.trials[0].state == "completed" else None
+        return self.trials[0] if self.trials and self.trials[0].state == TrialState.COMPLETED else None
 
     def _find(self, wanted: str) -> TrialResult:
         """The trial with this name, or whose id starts so."""
@@ -240,7 +238,7 @@ def replicates(trials: list[TrialResult], objective: Objective) -> list[list[Tri
     """
     groups: defaultdict[str, list[TrialResult]] = defaultdict(list)
     for trial in trials if any("seed" in one.point and len(one.point) > 1 for one in trials) else ():
-        if trial.state == "completed":
+        if trial.state == TrialState.COMPLETED:
             groups[canonical(unseeded(trial.point))].append(trial)
     return sorted(
         groups.values(), key=lambda one: (-len(one), objective.cost(fmean(t.score or 0 for t in one)))
@@ -250,4 +248,4 @@ def replicates(trials: list[TrialResult], objective: Objective) -> list[list[Tri
 def _standing(trial: TrialResult, objective: Objective) -> tuple[int, float, float]:
     """Scores at different points of a schedule do not compare, so progress comes first."""
     cost = float("inf") if trial.score is None else objective.cost(trial.score)
-    return STATES.index(trial.state), -round(trial.progress, 1), cost
+    return list(TrialState).index(TrialState(trial.state)), -round(trial.progress, 1), cost

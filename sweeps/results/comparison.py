@@ -7,7 +7,8 @@ from typing import Any
 
 from search_spaces.identity import canonical, point_name
 
-from ..core.curve import Objective
+from ..core.objective import Objective
+from ..core.state import TrialState
 from . import Results, unseeded
 
 CONFIDENCE = 0.95
@@ -61,7 +62,7 @@ def compare(results: Results) -> dict[str, Any]:
         name = point_name(point := unseeded(trial.point))
         name = names.setdefault(canonical(point), f"{name} ({trial.id})" if name in scores else name)
         own = scores.setdefault(name, {})
-        if trial.state == "completed" and trial.score is not None:
+        if trial.state == TrialState.COMPLETED and trial.score is not None:
             own[canonical(trial.point["seed"])] = trial.score
     seeds = list({canonical(trial.point["seed"]): trial.point["seed"] for trial in results.trials}.values())
     return compare_scores(scores, results.objective) | {"metric": results.objective.metric, "seeds": seeds}

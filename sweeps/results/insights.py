@@ -9,6 +9,7 @@ from typing import Any
 
 from search_spaces.identity import canonical
 
+from ..core.state import TrialState
 from ..store.folder import SweepFolder, TrialFolder, read_json
 from . import Results, TrialResult, replicates, show
 from .comparison import compare
@@ -56,7 +57,7 @@ def curve(trial: TrialResult, metric: str, most: int) -> list[tuple[float, float
 
 def share_saved(trials: list[TrialResult]) -> float | None:
     """Of the compute that the finished trials would have taken in full."""
-    ended = [trial for trial in trials if trial.state in ("completed", "pruned")]
+    ended = [trial for trial in trials if trial.state in (TrialState.COMPLETED, TrialState.PRUNED)]
     weights = [(trial._pace or 0) * trial._ranks for trial in ended]
     weights = weights if all(weights) else [1.0] * len(ended)
     unrun = sum(weight * (1 - trial.progress) for weight, trial in zip(weights, ended, strict=True))
@@ -130,7 +131,7 @@ def importances(results: Results) -> dict[str, float]:
     ranked = [
         stored[trial.id]
         for trial in results.trials
-        if trial.state in ("completed", "pruned") and trial.id in stored
+        if trial.state in (TrialState.COMPLETED, TrialState.PRUNED) and trial.id in stored
     ]
     if len(ranked) < _MIN_FOR_IMPORTANCE:
         return {}

@@ -16,7 +16,8 @@ from urllib.parse import quote
 from ..core.curve import Report
 from ..core.errors import InputError, Problem
 
-FORMAT = 1
+FORMAT = 2
+"""Each format has only added keys, so an earlier one is read with their defaults."""
 
 _WHOLE_SWEEP = "sweep"
 

@@ -1,7 +1,6 @@
 """The record of a sweep's trials: an Optuna study in a journal file."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,18 +10,18 @@ from optuna.distributions import BaseDistribution
 from optuna.storages import BaseStorage
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.study import StudyDirection
-from optuna.trial import TrialState
+from optuna.trial import TrialState as OptunaState
 
-from ..core.curve import Curve
+from ..core.state import Status, TrialState
 from .folder import drop_torn_line
 
 STUDY_NAME = "sweep"
 
 _FINAL_STATES = {
-    "completed": TrialState.COMPLETE,
-    "pruned": TrialState.PRUNED,
-    "diverged": TrialState.FAIL,
-    "failed": TrialState.FAIL,
+    TrialState.COMPLETED: OptunaState.COMPLETE,
+    TrialState.PRUNED: OptunaState.PRUNED,
+    TrialState.DIVERGED: OptunaState.FAIL,
+    TrialState.FAILED: OptunaState.FAIL,
 }
 
 
@@ -41,52 +40,6 @@ class Definition:
 
 
 @dataclass
-class Status:
-    """How far a trial has come."""
-
-    state: str = "pending"
-    score: float | None = None
-    progress: float = 0.0
-    step: int = 0
-    metrics: dict[str, float] = field(default_factory=dict)
-    rungs: dict[str, float] = field(default_factory=dict)
-    error: str | None = None
-    seconds: float = 0.0
-    attempts: int = 0
-    checkpoint: dict[str, int] | None = None
-    """Its `step`, how many `reports` came before it, and its `bytes`."""
-    pruned: dict[str, Any] | None = None
-    """The `rung` that stopped it, its `value` there, and the `cut`."""
-    layout: dict[str, Any] | None = None
-    """The one that it last ran in."""
-    overrides: dict[str, Any] = field(default_factory=dict)
-    """The parameters that `parallel: auto` changed to make it fit."""
-    too_big: int | None = None
-    """The smallest estimate of its memory at which it ran out."""
-    pace: float | None = None
-    """The seconds that its whole schedule would take."""
-    spans: list[list[float]] = field(default_factory=list)
-    """For each attempt: its gang's number, and when it began and ended."""
-
-    @property
-    def is_final(self) -> bool:
-        return self.state in _FINAL_STATES
-
-    def follow(self, curve: Curve) -> None:
-        self.score = None if curve.divergence else curve.score
-        self.progress, self.step = curve.progress, curve.step
-        metrics = curve.scored if curve.objective.at == "best" and curve.scored else curve.latest
-        self.metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        self.rungs = {str(rung): value for rung, value in curve.rungs.items()}
-
-    def suspend(self) -> None:
-        """Marks a trial that was cut short. It will go on from its checkpoint, or else start again."""
-        self.state = "paused" if self.checkpoint else "pending"
-        if not self.checkpoint:
-            self.score, self.progress, self.step, self.metrics, self.rungs = None, 0.0, 0, {}, {}
-
-
-@dataclass
 class StoredTrial:
     number: int
     """Optuna's number. A trial that is redone gets a new one, and the highest counts."""
@@ -98,14 +51,14 @@ class StoredTrial:
     def as_optuna(self) -> optuna.trial.FrozenTrial:
         status = self.status
         return optuna.trial.create_trial(
-            state=_FINAL_STATES.get(status.state, TrialState.RUNNING),
-            value=(status.score or 0.0) if status.state == "completed" else None,
+            state=_FINAL_STATES.get(status.state, OptunaState.RUNNING),
+            value=(status.score or 0.0) if status.state is TrialState.COMPLETED else None,
             params=self.params,
             distributions=self.distributions,
-            intermediate_values={int(rung): value for rung, value in status.rungs.items()},
+            intermediate_values=dict(status.rungs),
             user_attrs={
                 "definition": dataclasses.asdict(self.definition),
-                "status": dataclasses.asdict(status),
+                "status": status.to_json(),
             },
         )
 
@@ -114,11 +67,11 @@ def update_trial(storage: BaseStorage, key: int, status: Status) -> None:
     """Once the status is final, it cannot be written again."""
     known = storage.get_trial(key).intermediate_values
     for rung, value in status.rungs.items():
-        if known.get(int(rung)) != value:
-            storage.set_trial_intermediate_value(key, int(rung), value)
-    storage.set_trial_user_attr(key, "status", dataclasses.asdict(status))
+        if known.get(rung) != value:
+            storage.set_trial_intermediate_value(key, rung, value)
+    storage.set_trial_user_attr(key, "status", status.to_json())
     if status.is_final:
-        values = [status.score or 0.0] if status.state == "completed" else None
+        values = [status.score or 0.0] if status.state is TrialState.COMPLETED else None
         storage.set_trial_state_values(key, _FINAL_STATES[status.state], values)
 
 
@@ -156,7 +109,7 @@ class Journal:
         for trial in self._storage.get_all_trials(self._study, deepcopy=False):
             definition, status = (
                 Definition(**trial.user_attrs["definition"]),
-                Status(**trial.user_attrs["status"]),
+                Status.from_json(trial.user_attrs["status"]),
             )
             self.trials[definition.id] = StoredTrial(
                 trial.number, definition, status, trial.params, trial.distributions
@@ -176,7 +129,7 @@ class Journal:
             self._storage.create_new_trial(self._study, trial.as_optuna())
         )
         if earlier and not self._storage.get_trial(self._storage_id(earlier)).state.is_finished():
-            self._storage.set_trial_state_values(self._storage_id(earlier), TrialState.FAIL)
+            self._storage.set_trial_state_values(self._storage_id(earlier), OptunaState.FAIL)
         self.trials[definition.id] = trial
         return trial
 

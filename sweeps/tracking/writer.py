@@ -17,8 +17,10 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from search_spaces.dotted import flatten
 from search_spaces.identity import point_name, show, stable_hash
 
-from ..core.curve import Objective, Report
+from ..core.curve import Report
+from ..core.objective import Objective
 from ..core.redaction import Redactor
+from ..core.state import TrialState
 from ..results import Results
 from ..store.folder import SweepFolder, read_json, write_json
 from ..store.journal import StoredTrial
@@ -27,7 +29,7 @@ from .mirror import Page
 
 _MAX_NAME, _MAX_VALUE = 250, 5000
 
-_STATUSES = {"completed": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
+_STATUSES = {TrialState.COMPLETED: "FINISHED", TrialState.DIVERGED: "FAILED", TrialState.FAILED: "FAILED"}
 """Any other state is KILLED. The `state` tag tells them apart."""
 
 
@@ -118,7 +120,9 @@ class MlflowWriter:
             child = None
         is_settled = status.is_final or is_closing
         version = f"{trial.number}.{status.attempts}.{status.state}{'' if is_settled else '.open'}"
-        if not status.attempts or (child and child.version == version and status.state != "running"):
+        if not status.attempts or (
+            child and child.version == version and status.state is not TrialState.RUNNING
+        ):
             return
         child = child or self._create(trial)
         points, offset = self._new_points(child, trial)
@@ -127,7 +131,7 @@ class MlflowWriter:
             tags = {
                 "state": status.state,
                 "error": status.error or "",
-                **flatten(status.pruned or {}, "pruned."),
+                **flatten(status.pruned.to_json() if status.pruned else {}, "pruned."),
             }
         if not child.version:
             params = flatten(definition.params) | flatten(definition.layout, "parallel.")
@@ -169,7 +173,7 @@ class MlflowWriter:
             stamp = (status.spans[-1][2] if status.spans else 0) + trial.number / 1000
             score = (
                 {"sweep/score": status.score}
-                if status.state == "completed" and status.score is not None
+                if status.state is TrialState.COMPLETED and status.score is not None
                 else {}
             )
             reports.append(Report(0, None, {"sweep/progress": status.progress, **score}, time=stamp))

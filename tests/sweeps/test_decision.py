@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sweeps import Sweep
-from sweeps.core.curve import Objective
+from sweeps.core.objective import Objective
 from sweeps.decision.export import export, register
 from sweeps.results.comparison import compare_scores
 from tests.simulation import Simulation, Watcher

@@ -7,23 +7,24 @@ import pytest
 
 from sweeps import Results
 from sweeps.core.curve import Report
+from sweeps.core.state import Status, TrialState
 from sweeps.store.folder import SweepFolder
-from sweeps.store.journal import Definition, Journal, Status
+from sweeps.store.journal import Definition, Journal
 from sweeps.tracking.writer import mlflow_name
 from tests.support import LOSS, refusal, write
 
 
-def add(record, trial_id, **status):
-    return record.add(Definition(trial_id, {}, {}, {}, LOSS, {}), Status(**status), {}, {})
+def add(record, trial_id, state, **status):
+    return record.add(Definition(trial_id, {}, {}, {}, LOSS, {}), Status(state, **status), {}, {})
 
 
 def test_the_record_is_an_optuna_study_that_survives_a_torn_write(own_folder):
     journal = own_folder / "study.journal"
-    add(Journal(journal, "min"), "a", state="completed", score=1.5, rungs={"10": 2.0})
+    add(Journal(journal, "min"), "a", TrialState.COMPLETED, score=1.5, rungs={10: 2.0})
     with journal.open("ab") as file:
         file.write(b'{"op_code": 4, "wor')
     assert list(Journal(journal).trials) == ["a"]
-    add(Journal(journal, "min"), "b", state="pruned")
+    add(Journal(journal, "min"), "b", TrialState.PRUNED)
     storage = optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(str(journal)))
     study = optuna.load_study(study_name="sweep", storage=storage)
     assert (study.best_value, study.trials[0].intermediate_values, len(study.trials)) == (1.5, {10: 2.0}, 2)
@@ -55,7 +56,7 @@ def test_somebody_elses_files_are_left_alone():
 
 def test_other_folders_and_newer_formats_are_refused():
     assert "is not a sweep folder" in refusal(Results.load, "f")
-    write("f/sweep.json", '{"format": 2}')
+    write("f/sweep.json", '{"format": 3}')
     assert "Upgrade" in refusal(Results.load, "f")
 
 

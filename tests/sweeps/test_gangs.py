@@ -2,8 +2,9 @@
 
 import pytest
 
-from sweeps.core.curve import Objective, Report
+from sweeps.core.curve import Report
 from sweeps.core.messages import Ended, Order, Saved
+from sweeps.core.objective import Objective
 from tests.support import Gang, is_gone, wait_until
 
 from . import functions

@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeps.core.curve import Curve, Objective
+from sweeps.core.curve import Curve
+from sweeps.core.objective import Objective
 from sweeps.scripts.logs.following import Follower
 from sweeps.scripts.logs.formats import DETECTED
 from sweeps.scripts.logs.merging import Merger

@@ -7,8 +7,8 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
+from sweeps.core.state import Pruned
 from sweeps.driver.sampler import Search
-from sweeps.policies.policy import Pruned
 from tests.support import LOSS
 
 

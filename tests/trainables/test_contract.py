@@ -11,8 +11,8 @@ import torch
 import transformers
 
 from search_spaces.layouts import Layout
-from sweeps.core.curve import Objective
 from sweeps.core.messages import Order
+from sweeps.core.objective import Objective
 from sweeps.core.task import Target
 from trainables import TASKS
 from trainables.data.batches import epoch_batches

@@ -6,9 +6,9 @@ import pytest
 
 from search_spaces.layouts import Layout
 from sweeps import Sweep
-from sweeps.core.curve import Objective
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended, Entry, Order
+from sweeps.core.objective import Objective
 from sweeps.core.task import Target
 from sweeps.scheduling.node_info import local_gpus
 from tests.support import LOSS, Gang, processes_in, write

@@ -9,8 +9,9 @@ import transformers
 
 from search_spaces.layouts import Layout
 from sweeps import Sweep
-from sweeps.core.curve import MAX_SKIPPED, Curve, Objective, Report
+from sweeps.core.curve import MAX_SKIPPED, Curve, Report
 from sweeps.core.messages import Ended, Order
+from sweeps.core.objective import Objective
 from tests.support import plan, read_rows, refusal, write, write_rows
 from trainables.data.batches import epoch_batches
 

@@ -1,0 +1,204 @@
+"""The states of a trial, and the only code that moves a trial from one to another."""
+
+import enum
+import math
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from .curve import Curve
+
+
+class TrialState(enum.StrEnum):
+    """In the order in which results are listed."""
+
+    COMPLETED = "completed"
+    RUNNING = "running"
+    PAUSED = "paused"
+    """It has a checkpoint to go on from."""
+    PRUNED = "pruned"
+    """The pruner stopped it, or the user did."""
+    PENDING = "pending"
+    """It is to start from its first step."""
+    DIVERGED = "diverged"
+    FAILED = "failed"
+
+    @property
+    def is_final(self) -> bool:
+        return self not in _DURING_A_RUN
+
+
+_WAITING = {TrialState.PENDING, TrialState.PAUSED}
+_AFTER_THE_LAST_STEP = {TrialState.COMPLETED, TrialState.DIVERGED, TrialState.FAILED}
+
+_DURING_A_RUN = {
+    TrialState.PENDING: {*_WAITING, TrialState.RUNNING, TrialState.PRUNED},
+    TrialState.PAUSED: {*_WAITING, TrialState.RUNNING, TrialState.PRUNED},
+    TrialState.RUNNING: {*_WAITING, *_AFTER_THE_LAST_STEP, TrialState.PRUNED},
+}
+_BETWEEN_RUNS = {
+    TrialState.COMPLETED: _AFTER_THE_LAST_STEP,
+    TrialState.DIVERGED: _AFTER_THE_LAST_STEP,
+    TrialState.FAILED: _AFTER_THE_LAST_STEP | _WAITING,
+    TrialState.PRUNED: _WAITING,
+}
+"""A final state changes only when a later run scores the trial again, or is asked to retry it."""
+
+
+class IllegalTransition(RuntimeError):
+    """A fault in sweep itself."""
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """Why the pruner stopped a trial."""
+
+    rung: int
+    value: float
+    threshold: float | None
+    """The value that it would have needed at that rung. Optuna's own pruners do not say."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"rung": self.rung, "value": self.value, "cut": self.threshold}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    reports: int
+    """How many of the trial's reports came before it."""
+    bytes: int = 0
+
+
+@dataclass
+class Status:
+    """How far a trial has come. Its `state` is changed only by the methods here."""
+
+    _state: TrialState = TrialState.PENDING
+    score: float | None = None
+    progress: float = 0.0
+    step: int = 0
+    metrics: dict[str, float] = field(default_factory=dict)
+    rungs: dict[int, float] = field(default_factory=dict)
+    error: str | None = None
+    seconds: float = 0.0
+    attempts: int = 0
+    checkpoint: Checkpoint | None = None
+    pruned: Pruned | None = None
+    ran_to_end: bool = False
+    """Its curve is whole, so it can be scored under any objective without being trained again."""
+    layout: dict[str, Any] | None = None
+    """The one that it last ran in."""
+    overrides: dict[str, Any] = field(default_factory=dict)
+    """The parameters that `parallel: auto` changed to make it fit."""
+    too_big: int | None = None
+    """The smallest estimate of its memory at which it ran out."""
+    pace: float | None = None
+    """The seconds that its whole schedule would take."""
+    spans: list[list[float]] = field(default_factory=list)
+    """For each attempt: its gang's number, and when it began and ended."""
+
+    @property
+    def state(self) -> TrialState:
+        return self._state
+
+    @property
+    def is_final(self) -> bool:
+        return self._state.is_final
+
+    @property
+    def is_stopped_by_user(self) -> bool:
+        return self._state is TrialState.PRUNED and self.pruned is None
+
+    def _move(
+        self,
+        to: TrialState,
+        error: str | None = None,
+        legal: dict[TrialState, set[TrialState]] = _DURING_A_RUN,
+    ) -> None:
+        if to not in legal.get(self._state, ()):
+            raise IllegalTransition(f"a trial that is {self._state} cannot become {to}")
+        self._state, self.error = to, error
+
+    def start(self) -> None:
+        self._move(TrialState.RUNNING)
+        self.attempts += 1
+
+    def suspend(self) -> None:
+        """The trial is to wait. It will go on from its checkpoint, or else start again."""
+        self._wait(_DURING_A_RUN)
+
+    def retry(self) -> None:
+        """As `suspend`, for a trial that failed or that the user stopped."""
+        self._wait(_BETWEEN_RUNS)
+        self.ran_to_end = False
+
+    def _wait(self, legal: dict[TrialState, set[TrialState]]) -> None:
+        self._move(TrialState.PAUSED if self.checkpoint else TrialState.PENDING, legal=legal)
+        if not self.checkpoint:
+            self.score, self.progress, self.step, self.metrics, self.rungs = None, 0.0, 0, {}, {}
+
+    def start_from(self, checkpoint: Checkpoint) -> None:
+        """The trial takes over a checkpoint that another wrote, which counts as an attempt."""
+        self._move(TrialState.PAUSED)
+        self.checkpoint = checkpoint
+        self.attempts += 1
+
+    def prune(self, why: Pruned) -> None:
+        self._move(TrialState.PRUNED)
+        self.pruned = why
+
+    def stop_by_user(self) -> None:
+        self._move(TrialState.PRUNED, "stopped with `sweep stop`")
+
+    def diverge(self, how: str) -> None:
+        self._move(TrialState.DIVERGED, how)
+
+    def fail(self, error: str) -> None:
+        self._move(TrialState.FAILED, error)
+
+    def finish(self, curve: Curve, needs_score: bool = True) -> None:
+        """The trainable has returned. Without a score, the trial has failed."""
+        self._conclude(curve, needs_score, _DURING_A_RUN)
+
+    def score_again(self, curve: Curve) -> None:
+        """As `finish`, for a trial that ran to its end under another objective."""
+        self._conclude(curve, True, _BETWEEN_RUNS)
+
+    def _conclude(self, curve: Curve, needs_score: bool, legal: dict[TrialState, set[TrialState]]) -> None:
+        if curve.divergence:
+            self._move(TrialState.DIVERGED, curve.divergence, legal)
+        elif curve.score is None and needs_score:
+            error = f"`{curve.objective.metric}` was never reported; it reported {curve.metric_names}"
+            self._move(TrialState.FAILED, error, legal)
+        else:
+            self._move(TrialState.COMPLETED, legal=legal)
+        self.follow(curve)
+        self.progress, self.ran_to_end = 1.0, True
+
+    def follow(self, curve: Curve) -> None:
+        """Takes the score, the progress and the metrics from the trial's reports so far."""
+        self.score = None if curve.divergence else curve.score
+        self.progress, self.step = curve.progress, curve.step
+        metrics = curve.scored if curve.objective.at == "best" and curve.scored else curve.latest
+        self.metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        self.rungs = dict(curve.rungs)
+
+    def to_json(self) -> dict[str, Any]:
+        stored = dict(vars(self))
+        return {"state": stored.pop("_state").value, **stored} | {
+            "rungs": {str(rung): value for rung, value in self.rungs.items()},
+            "checkpoint": self.checkpoint and vars(self.checkpoint),
+            "pruned": self.pruned and self.pruned.to_json(),
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        fields = dict(stored)
+        state = TrialState(fields.pop("state"))
+        fields["rungs"] = {int(rung): value for rung, value in fields["rungs"].items()}
+        if checkpoint := fields.get("checkpoint"):
+            fields["checkpoint"] = Checkpoint(**checkpoint)
+        if pruned := fields.get("pruned"):
+            fields["pruned"] = Pruned(pruned["rung"], pruned["value"], pruned["cut"])
+        fields.setdefault("ran_to_end", state is TrialState.COMPLETED)  # format 1 does not say
+        return cls(state, **fields)
