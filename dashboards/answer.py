@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from sweeps.results import Results, TrialState, show, unseeded
+from sweeps.results import Results, TrialState, setting_of, show
 from sweeps.results.insights import edges, evidence, majority
 
 from .terminal import number
@@ -16,7 +16,7 @@ def margin(results: Results) -> str:
     rivals = [
         one
         for one in results.trials
-        if one.state == TrialState.COMPLETED and unseeded(one.point) != unseeded(best.point)
+        if one.state == TrialState.COMPLETED and setting_of(one) != setting_of(best)
     ]
     if not rivals:
         return "No other setting ran to its end."

@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sweeps.results import Results, TrialResult, TrialState
+from sweeps.results import Results, TrialResult, TrialState, rank
 from sweeps.results.insights import devices, share_saved
 
 from .terminal import STYLES, duration, harmless, number
@@ -25,20 +25,10 @@ def sparkline(values: Sequence[float]) -> str:
 
 def live_view(results: Results, trials: Iterable[TrialResult], total: int, seconds: float) -> RenderableType:
     """`trials` are as they stand now. Running ones come first, then the best of the rest."""
-    cost = results.objective.cost
     known = list(trials)
-    begun = [
-        trial
-        for trial in known
-        if trial.state in (TrialState.RUNNING, TrialState.PAUSED, TrialState.COMPLETED)
-    ]
-    order = ("running", "completed", "paused")
-    begun.sort(
-        key=lambda one: (
-            order.index(one.state),
-            0 if one.state == TrialState.RUNNING else cost(one.score or 0),
-        )
-    )
+    shown = (TrialState.COMPLETED, TrialState.PAUSED)
+    ranked = [trial for trial in rank(known, results.objective) if trial.state in shown]
+    begun = [trial for trial in known if trial.state == TrialState.RUNNING] + ranked
     rows = Table.grid(padding=(0, 1), expand=True)
     rows.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
     for width in (9, 10, 4, 16, 10):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,8 @@ def batch_misfits(layout: Layout, batch_size: int) -> Iterator[Misfit]:
     if batch_size % layout.data:
         cause = f"is {layout.data}, but batch_size is {batch_size} and {batch_size} % {layout.data} != 0"
         yield Misfit("data", cause, f"{_one_of(divisors(batch_size))} Or change batch_size.")
+
+
+def shown_params(params: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
+    """A trial's parameters, together with the parts of its layout that were searched."""
+    return params | {name: value for name, value in point.items() if name.startswith("parallel.")}

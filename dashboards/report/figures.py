@@ -6,7 +6,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
-from sweeps.results import Results, TrialResult, TrialState, show
+from sweeps.results import Results, TrialResult, TrialState, setting_of, show
 from sweeps.results.insights import curve, importances, is_number
 
 from ..terminal import number
@@ -159,7 +159,7 @@ def _cell(results: Results, trials: list[TrialResult]) -> tuple[float | None, st
     alike = [
         one.score or 0
         for one in trials
-        if one.state == TrialState.COMPLETED and {**one.point, "seed": 0} == {**first.point, "seed": 0}
+        if one.state == TrialState.COMPLETED and setting_of(one) == setting_of(first)
     ]
     return fmean(alike), f"<b>{number(fmean(alike))} ★</b>" if first is results.best else number(fmean(alike))
 
@@ -188,7 +188,12 @@ def _parallel(results: Results, axes: list[str]) -> list[Figure]:
             (None, None, None),
         ]
     data = [
-        {"name": name, "mode": "lines", "hoverinfo": "text", "opacity": 0.55 if name == "pruned" else 0.9}
+        {
+            "name": name,
+            "mode": "lines",
+            "hoverinfo": "text",
+            "opacity": 0.55 if name == TrialState.PRUNED else 0.9,
+        }
         | {"line": {"color": colour, "width": 3 if name == "winner" else 1.2}, **_columns(points)}
         for (name, colour), points in lines.items()
     ]

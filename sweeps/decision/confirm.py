@@ -7,10 +7,11 @@ from typing import Any
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
+from ..core.ranking import unseeded
 from ..core.state import TrialState
 from ..driver.observer import Observer
 from ..driver.resume import OnChange
-from ..results import Results, unseeded
+from ..results import Results
 from ..results.comparison import compare
 from ..scheduling.run import run_plan
 from ..store.folder import SweepFolder, write_json

@@ -11,17 +11,17 @@ from typing import Any
 
 from search_spaces.expressions import ExpressionError
 from search_spaces.identity import show
-from search_spaces.layouts import Layout
+from search_spaces.layouts import Layout, shown_params
 from search_spaces.space import Point, Space
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Hardware, Resources, Shape
 from ..core.objective import Objective
+from ..core.ranking import has_replicates
 from ..core.redaction import anonymous, redacted
 from ..core.task import Prepared
 from ..file.document import Document
 from ..file.settings import MAX_TRIALS, Settings, defined_space, read_settings
-from ..results import shown_params
 from .checks import setting_problems
 from .commands import Command
 from .hints import sharing_hint
@@ -81,7 +81,7 @@ class Plan:
 
     @property
     def has_replicates(self) -> bool:
-        return "seed" in self.settings.space and len(self.settings.space) > 1
+        return has_replicates(self.settings.space)
 
     @property
     def prune(self) -> Any:

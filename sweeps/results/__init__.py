@@ -1,20 +1,20 @@
 """The results of a sweep, read from its folder."""
 
 import os
-from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.dotted import flatten
-from search_spaces.identity import canonical, point_name
+from search_spaces.identity import point_name
 from search_spaces.identity import show as show
-from search_spaces.layouts import Layout
+from search_spaces.layouts import Layout, shown_params
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.objective import Objective
+from ..core.ranking import rank as rank
+from ..core.ranking import setting_of as setting_of
 from ..core.redaction import anonymous
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
@@ -22,11 +22,6 @@ from ..store.folder import Manifest, SweepFolder, TrialFolder, read_json
 
 if TYPE_CHECKING:
     import pandas
-
-
-def shown_params(params: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
-    """A trial's parameters, together with the parts of its layout that were searched."""
-    return params | {name: value for name, value in point.items() if name.startswith("parallel.")}
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ class TrialResult:
             status.seconds,
             folder.trial(listed["id"]).path,
             run_id,
-            status.pruned and status.pruned.to_json(),
+            status.pruned.to_json() if status.pruned else None,
             waiting_for,
             status.rungs,
             status.pace,
@@ -155,16 +150,12 @@ class Results:
             reason = waiting.get(ranks) if status.state in (TrialState.PENDING, TrialState.PAUSED) else None
             trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"]), reason))
         objective = Objective(**manifest.objective)
-        trials.sort(key=lambda trial: _standing(trial, objective))
-        if groups := replicates(trials, objective):
-            completed = [trial for group in groups for trial in group]
-            trials = completed + trials[len(completed) :]
         tracking = manifest.settings.get("storage", {}).get("tracking")
         return cls(
             manifest.name,
             manifest.profile,
             objective,
-            trials,
+            rank(trials, objective),
             manifest.to_sample,
             manifest.notes,
             folder.shown,
@@ -225,27 +216,3 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<Results of {self.name}: {counted(len(self.trials), 'trial')}, best {self.best}>"
-
-
-def unseeded(point: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in point.items() if name != "seed"}
-
-
-def replicates(trials: list[TrialResult], objective: Objective) -> list[list[TrialResult]]:
-    """Where `seed` is an axis beside others: the completed trials of each setting, the best mean first.
-
-    A setting that some seeds did not complete comes after those that all did.
-    """
-    groups: defaultdict[str, list[TrialResult]] = defaultdict(list)
-    for trial in trials if any("seed" in one.point and len(one.point) > 1 for one in trials) else ():
-        if trial.state == TrialState.COMPLETED:
-            groups[canonical(unseeded(trial.point))].append(trial)
-    return sorted(
-        groups.values(), key=lambda one: (-len(one), objective.cost(fmean(t.score or 0 for t in one)))
-    )
-
-
-def _standing(trial: TrialResult, objective: Objective) -> tuple[int, float, float]:
-    """Scores at different points of a schedule do not compare, so progress comes first."""
-    cost = float("inf") if trial.score is None else objective.cost(trial.score)
-    return list(TrialState).index(TrialState(trial.state)), -round(trial.progress, 1), cost

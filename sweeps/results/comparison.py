@@ -8,8 +8,9 @@ from typing import Any
 from search_spaces.identity import canonical, point_name
 
 from ..core.objective import Objective
+from ..core.ranking import SEED, setting_key, unseeded
 from ..core.state import TrialState
-from . import Results, unseeded
+from . import Results
 
 CONFIDENCE = 0.95
 
@@ -24,14 +25,15 @@ def interval(values: Sequence[float], confidence: float = CONFIDENCE) -> list[fl
     return [fmean(values) - half, fmean(values) + half]
 
 
-def compare_scores(scores: Mapping[str, Mapping[Any, float]], objective: Objective) -> dict[str, Any]:
-    """From each setting's score by seed. One that lacks some seeds comes after those that have all.
+def compare_scores(
+    scores: Mapping[str, Mapping[Any, float]], objective: Objective, order: Sequence[str] = ()
+) -> dict[str, Any]:
+    """From each setting's score by seed. Without their `order`, all are taken to have had the same seeds.
 
     The leader is known only afterwards, so its leads' intervals are widened to hold for all pairs at once.
     """
-    names = sorted(
-        scores, key=lambda one: (-len(scores[one]), objective.cost(fmean(scores[one].values() or [0])))
-    )
+    seeds = max(map(len, scores.values()))
+    names = order or sorted(scores, key=lambda one: setting_key(scores[one].values(), seeds, objective))
     leader, pairs = scores[names[0]], max(1, math.comb(len(names), 2))
     finalists = []
     for name in names:
@@ -63,6 +65,9 @@ def compare(results: Results) -> dict[str, Any]:
         name = names.setdefault(canonical(point), f"{name} ({trial.id})" if name in scores else name)
         own = scores.setdefault(name, {})
         if trial.state == TrialState.COMPLETED and trial.score is not None:
-            own[canonical(trial.point["seed"])] = trial.score
-    seeds = list({canonical(trial.point["seed"]): trial.point["seed"] for trial in results.trials}.values())
-    return compare_scores(scores, results.objective) | {"metric": results.objective.metric, "seeds": seeds}
+            own[canonical(trial.point[SEED])] = trial.score
+    seeds = list({canonical(trial.point[SEED]): trial.point[SEED] for trial in results.trials}.values())
+    return compare_scores(scores, results.objective, list(scores)) | {
+        "metric": results.objective.metric,
+        "seeds": seeds,
+    }

@@ -9,9 +9,10 @@ from typing import Any
 
 from search_spaces.identity import canonical
 
+from ..core.ranking import SEED, has_replicates
 from ..core.state import TrialState
 from ..store.folder import SweepFolder, TrialFolder, read_json
-from . import Results, TrialResult, replicates, show
+from . import Results, TrialResult, show
 from .comparison import compare
 
 _EDGE_SHARE = 0.05
@@ -23,8 +24,9 @@ def evidence(results: Results) -> dict[str, Any] | None:
     verdict: dict[str, Any] = read_json(SweepFolder(results.dir).verdict)
     if results.best and verdict.get("selected") == results.best.id:
         return verdict
-    has_seeds = all("seed" in trial.point for trial in results.trials)
-    return compare(results) if has_seeds and replicates(results.trials, results.objective) else None
+    has_seeds = all(SEED in trial.point for trial in results.trials)
+    is_replicated = has_seeds and any(has_replicates(trial.point) for trial in results.trials)
+    return compare(results) if results.best and is_replicated else None
 
 
 def majority(results: Results) -> float | None:
@@ -77,7 +79,7 @@ def edges(results: Results) -> Iterator[Edge]:
     best, space = results.best, results._manifest.settings["space"] if results._manifest else {}
     for name, written in space.items() if best else ():
         value = best.point.get(name) if best else None
-        if name == "seed" or name.startswith("parallel.") or not is_number(value):
+        if name == SEED or name.startswith("parallel.") or not is_number(value):
             continue
         written = written if isinstance(written, dict) else {"choice": written}
         kind = next(kind for kind in ("choice", "int", "uniform", "loguniform") if kind in written)

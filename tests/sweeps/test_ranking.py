@@ -1,0 +1,56 @@
+from types import SimpleNamespace
+
+import pytest
+
+from sweeps import Sweep
+from sweeps.core.objective import Objective
+from sweeps.core.ranking import likely_winner, may_end_in_top, rank, winner
+from sweeps.results.insights import evidence
+from tests.simulation import Simulation
+from tests.support import LOSS
+
+LOW = Objective("loss", "min")
+
+
+def trial(x, seed, score, state="completed"):
+    return SimpleNamespace(
+        id=f"{x}{seed}", point={"x": x, "seed": seed}, state=state, score=score, progress=1
+    )
+
+
+def ids(trials):
+    return " ".join(one.id for one in trials)
+
+
+def test_a_setting_with_a_seed_that_diverged_comes_after_those_without():
+    trials = [trial("a", 0, 1), trial("a", 1, None, "diverged"), trial("b", 0, 5), trial("b", 1, 4)]
+    assert (ids(rank(trials, LOW)), winner(trials, LOW).id) == ("b1 b0 a0 a1", "b1")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_how_often_a_sampler_drew_a_setting_does_not_count(seed):
+    search = {"sampler": "random", "trials": 6, "seed": seed}
+    sweep = Sweep(
+        trainable=print, objective=LOSS, space={"x": [0, 1, 2, 3], "seed": [1, 2, 3]}, search=search
+    )
+    results = Simulation(sweep, loss=lambda params, step: params["x"]).run()
+    lowest = min(one.point["x"] for one in results.trials)
+    assert (results.best.point["x"], evidence(results)["finalists"][0]["name"]) == (lowest, f"x={lowest}")
+
+
+def test_a_setting_that_still_has_seeds_to_run_may_yet_win():
+    trials = [
+        trial("a", 0, 1),
+        trial("a", 1, 2),
+        trial("b", 0, 5),
+        trial("c", 0, 3),
+        trial("c", 1, 0, "running"),
+    ]
+    assert ids(may_end_in_top(trials, LOW, 1, False)) == "a0 c0"
+    assert ids(may_end_in_top(trials, LOW, 1, True)) == "a0 b0 c0"
+    assert may_end_in_top(trials, LOW, 0, True) == []
+
+
+def test_unfinished_trials_are_compared_at_a_rung_that_both_have_reached():
+    rungs = {"far": {5: 9, 10: 8, 20: 1}, "good": {5: 7}, "new": {}, "same": {5: 7}}
+    assert (likely_winner(rungs, LOW), likely_winner({"new": {}}, LOW)) == ("good", None)
