@@ -20,11 +20,12 @@ import pytest
 from search_spaces.layouts import Layout
 from sweeps import InputError, Sweep
 from sweeps.core.curve import Curve, Report
-from sweeps.core.messages import Assignment, AtRung, Ended, GangConfig, Order, Placed, Saved
+from sweeps.core.messages import Assignment, AtRung, Ended, Order, Placed, Saved
 from sweeps.core.objective import Objective
+from sweeps.gangs.config import GangConfig
 from sweeps.gangs.coordinator import Coordinator
 from sweeps.gangs.node import GangNode, NodeShare
-from sweeps.planning.trainables import GivenFunction
+from sweeps.kinds.function import GivenFunction
 from sweeps.store.checkpoints import FolderStore
 
 ROOT = Path(__file__).resolve().parent.parent

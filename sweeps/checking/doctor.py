@@ -16,12 +16,13 @@ from search_spaces.layouts import Layout
 from ..core.curve import Curve, Report
 from ..core.errors import InputError, counted
 from ..core.hardware import Hardware
-from ..core.messages import Assignment, Ended, Entry, Event, GangConfig
+from ..core.messages import Assignment, Ended, Entry, Event
 from ..core.objective import Objective
 from ..core.redaction import Redactor
 from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
 from ..core.trial import Trial
 from ..core.variables import VISIBLE_DEVICES
+from ..gangs.config import GangConfig
 from ..gangs.coordinator import Coordinator
 from ..gangs.node import GangNode, NodeShare
 from ..planning.plan import Plan

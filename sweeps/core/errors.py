@@ -26,6 +26,8 @@ class Problem:
     kind: Literal["error", "misfit", "absent", "notice", "note"] = "error"
     """A `misfit` excludes its point when layouts are searched. What is `absent` from this machine is a
     note in a plan and an error in a run. A `notice` is only shown. A `note` is kept with the results."""
+    meant: Key | None = None
+    """For an unknown key, the known one that it is close to."""
 
     @property
     def is_harmless(self) -> bool:
@@ -55,12 +57,17 @@ def dotted(key: Key) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that `word` seems to be a misspelling of."""
+    by_lowercase = {name.lower(): name for name in known}
+    return next(map(by_lowercase.get, difflib.get_close_matches(word.lower(), by_lowercase, n=1)), None)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A fix for a name that is not among `known`: the nearest one, or else all of them."""
     names = list(known)
-    by_lowercase = {name.lower(): name for name in names}
-    if close := difflib.get_close_matches(word.lower(), by_lowercase, n=1):
-        return f"Did you mean `{by_lowercase[close[0]]}`?"
+    if close := nearest(word, names):
+        return f"Did you mean `{close}`?"
     return f"Use one of: {', '.join(names)}." if names else "Remove it."
 
 

@@ -1,15 +1,11 @@
-"""What the driver, a gang's coordinator and its ranks tell each other."""
+"""What the driver and a gang tell each other. A gang's end of that is its coordinator."""
 
 import enum
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .curve import Curve, Report
 from .faults import Fault
-
-if TYPE_CHECKING:
-    from ..scripts.job import Job
-    from ..store.checkpoints import Store
 
 
 @dataclass(frozen=True)
@@ -23,31 +19,6 @@ class Entry:
     pickled: bytes | None = None
     path: tuple[str, ...] = ()
     """Goes in front of `sys.path`."""
-    job: "Job | None" = None
-    """In place of all that, the commands to run."""
-
-
-@dataclass(frozen=True, repr=False)
-class GangConfig:
-    """What all gangs of a sweep share. It may hold secrets, so it has no repr for Tune to log."""
-
-    entry: Entry
-    device: str
-    cwd: str
-    env: dict[str, str | None]
-    """Changes to the environment that the coordinator inherited. None removes a variable."""
-    silence: float
-    grace: float
-    checkpoint_every: float
-    keeps_final: bool
-    waits_at_rungs: bool
-    store: "Store"
-    is_folder_shared: bool = True
-    """If not, each node works in a folder of its own, and its files travel through the store."""
-    code: dict[str, bytes] = field(default_factory=dict)
-    """The user's files by absolute path, for nodes that do not have them."""
-    forkserver: str | None = None
-    """The socket of the process that ranks are forked from."""
 
 
 @dataclass(frozen=True)
@@ -117,39 +88,3 @@ class Ended:
 
 Event = Placed | Report | AtRung | Saved | Ended
 """From a coordinator to the driver."""
-
-
-@dataclass(frozen=True)
-class Start:
-    """From a coordinator to a rank."""
-
-    entry: Entry
-    device: str
-    assignment: Assignment
-    rendezvous: str
-    """Names this trial's meeting of the ranks. On one node, it is the stem of the files that they use."""
-
-
-@dataclass(frozen=True)
-class Reported:
-    """From a rank to its coordinator, which answers with a Reply."""
-
-    report: Report
-    can_save: bool
-
-
-@dataclass(frozen=True)
-class Reply:
-    save_to: str | None = None
-    """Save there, send Saved, and wait for the next reply."""
-    stop: bool = False
-
-
-class GangFailure(Exception):
-    """The gang cannot go on with its trial. The end of the log of `rank` says more."""
-
-    def __init__(
-        self, cause: str, rank: int | None = None, is_retryable: bool = True, fault: Fault | None = None
-    ) -> None:
-        super().__init__(cause, rank, is_retryable, fault)
-        self.cause, self.rank, self.is_retryable, self.fault = cause, rank, is_retryable, fault

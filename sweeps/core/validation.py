@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_args
 import pydantic
 from pydantic_core import ErrorDetails
 
-from .errors import Key, Problem, dotted, suggest
+from .errors import Key, Problem, dotted, nearest, suggest
 
 
 class Section(pydantic.BaseModel):
@@ -77,11 +77,11 @@ def _drop(tree: dict[str, Any], key: Key) -> None:
 def _problems(model: type[Section], errors: list[ErrorDetails], under: Key) -> list[Problem]:
     problems = [_problem(model, error, under) for error in errors]
     # A misspelt key is one problem, not also a missing one.
-    meant = {(problem.key[:-1], problem.fix) for problem in problems}
+    meant = {problem.meant for problem in problems}
     return [
         problem
         for problem, error in zip(problems, errors, strict=True)
-        if error["type"] != "missing" or (problem.key[:-1], f"Did you mean `{problem.key[-1]}`?") not in meant
+        if error["type"] != "missing" or problem.key not in meant
     ]
 
 
@@ -93,7 +93,9 @@ def _problem(model: type[Section], error: ErrorDetails, under: Key) -> Problem:
     about = f"{inner[-1]}: {' '.join(field.description.split())}" if field and field.description else ""
     if error["type"] == "extra_forbidden":
         what = "parameter" if under == ("params",) else "key"
-        return Problem(f"unknown {what} `{dotted(key)}`", suggest(str(inner[-1]), fields), key)
+        close = nearest(str(inner[-1]), fields)
+        meant = (*key[:-1], close) if close else None
+        return Problem(f"unknown {what} `{dotted(key)}`", suggest(str(inner[-1]), fields), key, meant=meant)
     if error["type"] == "missing":
         return Problem(f"`{dotted(key)}` is missing", f"Add it. {about}".strip(), key)
     rule = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")

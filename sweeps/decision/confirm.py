@@ -15,7 +15,7 @@ from ..results import Results
 from ..results.comparison import compare
 from ..scheduling.run import run_plan
 from ..store.folder import SweepFolder, write_json
-from .rerun import manifest_of, plan_again, require_best, resolved_point, share_cache
+from .rerun import kind_of, manifest_of, plan_again, require_best, resolved_point, share_cache
 
 _FIRST_SEED = 10_001
 
@@ -32,7 +32,8 @@ def confirm(
     best = require_best(results)
     if top < 1 or seeds < 2:
         raise InputError(Problem(f"top is {top} and seeds is {seeds}", "An interval needs 2 seeds or more."))
-    _refuse_unseeded_command(results)
+    if problem := kind_of(results).seed_problem(manifest_of(results).settings):
+        raise InputError(problem)
     candidates = (
         trial
         for trial in results.trials
@@ -51,12 +52,3 @@ def confirm(
     verdict = compare(run_plan(plan, folder, observer, on_change)) | {"selected": best.id}
     write_json(parent.verdict, verdict)
     return verdict
-
-
-def _refuse_unseeded_command(results: Results) -> None:
-    settings = manifest_of(results).settings
-    if settings.get("command") and "seed}" not in canonical([settings[key] for key in ("command", "config")]):
-        fix = "Put `${seed}` in the command, and the seed that was used under `params`."
-        raise InputError(
-            Problem("the command takes no seed from the sweep, so all reruns would be alike", fix)
-        )

@@ -12,11 +12,9 @@ from ruamel.yaml import YAML
 
 from ..core.errors import InputError, Problem
 from ..core.optuna_logging import quiet_optuna
-from ..core.own_packages import built_in_trainables
 from ..core.redaction import SECRET_NAME, redacted
 from ..core.state import Checkpoint, Status, TrialState
 from ..core.telemetry import QUIET_MLFLOW
-from ..core.template import join_words
 from ..driver.observer import Observer
 from ..driver.registry import TrialRegistry
 from ..planning.plan import Plan
@@ -25,9 +23,7 @@ from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder, TrialFolder
 from ..store.journal import Journal
-from .rerun import manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
-
-_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+from .rerun import kind_of, manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
 
 
 def export(results: Results, trial: TrialResult, target: Path, observer: Observer) -> list[str]:
@@ -48,21 +44,34 @@ def export(results: Results, trial: TrialResult, target: Path, observer: Observe
     with scratch:
         draft = Path(scratch.name, "draft")
         draft.mkdir()
-        is_built_in = manifest_of(results).settings["trainable"] in built_in_trainables().TASKS
-        notes = _built_in(results, trial, draft, observer) if is_built_in else _own(results, trial, draft)
+        notes = _copy_weights(results, trial, draft, observer)
         (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")
         draft.replace(target)
     return notes
 
 
-def _built_in(results: Results, trial: TrialResult, into: Path, observer: Observer) -> list[str]:
+def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Observer) -> list[str]:
+    def fetch_checkpoint(folder: Path) -> bool:
+        if found := _checkpoint(results, trial):
+            found[0].get(checkpoint_key(trial.id, found[1].step), folder)
+        return found is not None
+
+    kind = kind_of(results)
+    if (notes := kind.copy_weights(trial.dir, fetch_checkpoint, into)) is not None:
+        return notes
+    if kind.export_params is not None:
+        return _run_again(results, trial, kind.export_params, into, observer)
+    return [f"The trial wrote no Hugging Face folder, so none is exported. Its files are in {trial.dir}."]
+
+
+def _run_again(
+    results: Results, trial: TrialResult, export_params: dict[str, Any], into: Path, observer: Observer
+) -> list[str]:
+    """Has the trial write its model: from its final checkpoint if that will do, and else from the start."""
     parent, notes = SweepFolder(results.dir), []
-    if (trial.dir / "model").is_dir():
-        _copy_outputs(trial.dir, into)
-        return []
     keys = stored_keys(results)
     status = _status(results, trial)
-    params = keys.get("params", {}) | status.overrides | {"save_model": True}
+    params = keys.get("params", {}) | status.overrides | export_params
     point = {name: value for name, value in resolved_point(trial).items() if not name.startswith("parallel.")}
     plan = plan_again(
         results, [point], {"params": params, "parallel": trial.layout, "checkpoint": {"keep": 0}}
@@ -81,7 +90,7 @@ def _built_in(results: Results, trial: TrialResult, into: Path, observer: Observ
             notes.append(
                 f"The exported model scores {again.best.score:.6g}, and the trial scored {trial.score:.6g}."
             )
-        _copy_outputs(again.best.dir, into)
+        kind_of(results).copy_weights(again.best.dir, lambda folder: False, into)
     return notes
 
 
@@ -120,27 +129,6 @@ def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, tr
     return True
 
 
-def _copy_outputs(trial_dir: Path, into: Path) -> None:
-    shutil.copytree(trial_dir / "model", into, dirs_exist_ok=True)
-    for file in (*trial_dir.glob("*_predict.json"), *trial_dir.glob("artifacts/samples.json")):
-        shutil.copy(file, into)
-
-
-def _own(results: Results, trial: TrialResult, into: Path) -> list[str]:
-    """A function or a script has written what it has written."""
-    folders = {file.parent for pattern in _WEIGHTS for file in trial.dir.rglob(pattern)}
-    if models := [folder for folder in folders if (folder / "config.json").exists() and folder != trial.dir]:
-        model = max(models, key=lambda one: (-len(one.parts), one.stat().st_mtime_ns))
-        for file in filter(Path.is_file, model.iterdir()):
-            if not file.name.startswith(("optimizer", "scheduler", "rng_state")):
-                shutil.copy(file, into)
-        return [f"The model is the one that the trial wrote to {model}."]
-    if found := _checkpoint(results, trial):
-        found[0].get(checkpoint_key(trial.id, found[1].step), into / "checkpoint")
-        return ["The trial wrote no Hugging Face folder. What its `save` wrote last is in checkpoint/."]
-    return [f"The trial wrote no Hugging Face folder, so none is exported. Its files are in {trial.dir}."]
-
-
 def _sweep_file(results: Results, trial: TrialResult) -> str:
     """The exported folder may be moved, so its paths are absolute."""
     manifest, keys = manifest_of(results), stored_keys(results)
@@ -157,11 +145,7 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
             for name, size in trial.layout.items()
             if size not in (0, 1) or (size and name in ("zero", "sequence"))
         }
-    if "command" in keys:
-        keys |= {"command": join_words(keys["command"]), "workdir": str(home / keys.get("workdir", ""))}
-        keys |= {key: str(home / keys[key]) for key in ("config", "python") if _is_path(key, keys.get(key))}
-    elif ".py:" in keys["trainable"]:
-        keys["trainable"] = str(home / keys["trainable"])
+    keys = kind_of(results).with_absolute_paths(keys, home)
     env = {name: value for name, value in written_env(results).items() if not SECRET_NAME.search(name)}
     lines = [f"# Trial {trial.id} of the sweep {manifest.name}: {results.objective} {trial.score!r}."]
     if missing := [name for name in manifest.settings["env"] if name not in env]:
@@ -172,10 +156,6 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
     yaml.width = 4096
     yaml.dump(redacted(keys | ({"env": env} if env else {})), text)
     return "\n".join([*lines, text.getvalue()])
-
-
-def _is_path(key: str, value: Any) -> bool:
-    return isinstance(value, str) and (key == "config" or ("/" in value and value[0] not in "~$"))
 
 
 def register(results: Results, trial: TrialResult, folder: Path, name: str) -> str:

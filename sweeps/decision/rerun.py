@@ -15,6 +15,8 @@ from ..core.redaction import HIDDEN
 from ..file import layers, reading
 from ..file.document import Document, Origin
 from ..file.settings import Settings
+from ..kinds.base import Trainable
+from ..kinds.registry import stored_kind
 from ..planning.plan import Plan, make_plan
 from ..results import Results, TrialResult
 from ..scheduling import cluster
@@ -27,6 +29,11 @@ _OF_THE_SEARCH = ("space", "where", "search", "prune", "budget", "storage", "env
 def manifest_of(results: Results) -> Manifest:
     assert results._manifest
     return results._manifest
+
+
+def kind_of(results: Results) -> type[Trainable]:
+    manifest = manifest_of(results)
+    return stored_kind(manifest.settings, manifest.source["is_function"])
 
 
 def require_best(results: Results) -> TrialResult:

@@ -9,8 +9,9 @@ from dataclasses import asdict
 from ..core.curve import Report
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Shape
-from ..core.messages import Assignment, AtRung, Ended, Event, GangConfig, Order, Placed, Saved
+from ..core.messages import Assignment, AtRung, Ended, Event, Order, Placed, Saved
 from ..core.state import Pruned, Status
+from ..gangs.config import GangConfig
 from ..store.journal import StoredTrial
 from .activity import Activity
 from .attempt import Attempt

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ..core.curve import Curve, Report
 from ..core.hardware import Shape
-from ..core.messages import Assignment, Ended, Event, GangConfig, Order, Saved
+from ..core.messages import Assignment, Ended, Event, Order, Saved
+from ..gangs.config import GangConfig
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..store.checkpoints import FolderStore

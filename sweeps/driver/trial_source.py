@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from ..core.hardware import Shape
-from ..core.messages import Assignment, Event, GangConfig, Order
+from ..core.messages import Assignment, Event, Order
+from ..gangs.config import GangConfig
 from ..planning.plan import Plan
 
 

@@ -7,7 +7,6 @@ import pydantic
 
 from ..core.template import as_argument, split_words
 from ..core.validation import Section, short_or_section
-from ..scripts.logs.formats import NAMES
 
 _LAUNCHERS = Literal["none", "torchrun", "deepspeed", "paddle", "msrun"]
 
@@ -29,12 +28,6 @@ def _pattern(value: str) -> str:
             raise ValueError(r"it needs a group around the number, as in loss=(\S+)")
     except re.error as error:
         raise ValueError(f"it is no regular expression: {error}") from None
-    return value
-
-
-def _format(value: str) -> str:
-    if value not in NAMES:
-        raise ValueError(f"it should be one of {', '.join(NAMES)}")
     return value
 
 
@@ -69,7 +62,7 @@ class Resume(Section):
 
 
 class Metrics(Section):
-    format: Annotated[str, pydantic.AfterValidator(_format)] | None = None
+    format: str | None = None
     """`auto`, or the name of a format. By default `auto`, unless there are `patterns`."""
     patterns: dict[str, Annotated[str, pydantic.AfterValidator(_pattern)]] = {}
     """By metric, a regular expression whose first group is its value. `step` and `total` give progress."""

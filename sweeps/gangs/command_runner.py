@@ -4,12 +4,13 @@ import math
 import time
 
 from ..core.faults import BROKEN_CONNECTION
-from ..core.messages import Ended, GangFailure, Order, Placed
+from ..core.messages import Ended, Order, Placed
 from ..core.template import Template
 from ..scripts.job import Job, values_of
 from ..scripts.logs.merging import Merger
 from .command_execution import CommandStatus, Exit
 from .processes import ending
+from .rank_messages import GangFailure
 from .runner import Runner
 
 _POLL_SECONDS = 0.05
@@ -22,14 +23,14 @@ class CommandRunner(Runner):
         total, epochs = self._number(job.total), self._number(job.epochs)
         self._merger = Merger(math.ceil(total) if total else None, epochs, self._curve.step)
         for number in range(len(job.launches)):
-            if not self._run_one(number):
+            if not self._run_one(job, number):
                 return Ended(stopped=True)
         return Ended()
 
     def _number(self, template: str | None) -> float | None:
         return float(Template(template).value(values_of(self.assignment.params, {}))) if template else None
 
-    def _run_one(self, number: int) -> bool:
+    def _run_one(self, job: Job, number: int) -> bool:
         """False when the command was stopped."""
         nodes = self._nodes
         master, port = nodes.first.share.address, nodes.first.claim_port()
@@ -54,7 +55,7 @@ class CommandRunner(Runner):
                     raise self._failure(polled, exits, workers)
                 self.watch()
                 time.sleep(_POLL_SECONDS)
-        self._terminate()
+        self._terminate(job)
         return False
 
     def _take(self, polled: list[CommandStatus], may_stop: bool) -> bool:
@@ -66,10 +67,9 @@ class CommandRunner(Runner):
                 return False
         return True
 
-    def _terminate(self) -> None:
+    def _terminate(self, job: Job) -> None:
         """A script that can resume gets SIGTERM and the grace, in case it saves on that."""
-        job = self._config.entry.job
-        if self._interruption is Order.SUSPEND and job and job.resume:
+        if self._interruption is Order.SUSPEND and job.resume:
             self._nodes.each(lambda node: node.ask_to_end())
             while time.monotonic() < self._deadline and [None] in self._nodes.each(
                 lambda node: node.statuses()

@@ -12,13 +12,16 @@ from collections.abc import Sequence
 
 from ..core.curve import Report
 from ..core.faults import fault_of
-from ..core.messages import Assignment, Ended, Event, GangConfig, GangFailure, Order, Placed, Start
+from ..core.messages import Assignment, Ended, Event, Order, Placed
 from ..core.redaction import Redactor
+from ..scripts.job import Job
 from .command_runner import CommandRunner
+from .config import GangConfig
 from .function_runner import FunctionRunner
 from .node import GangNode
 from .node_group import NodeGroup
 from .rank_connections import RankConnections
+from .rank_messages import GangFailure, Start
 from .runner import Runner
 
 
@@ -37,7 +40,7 @@ class Coordinator:
         self._runner: Runner | None = None
 
     def start(self, assignment: Assignment) -> None:
-        kind = CommandRunner if self._config.entry.job else FunctionRunner
+        kind = CommandRunner if isinstance(self._config.entry, Job) else FunctionRunner
         self._runner = kind(self._config, assignment, self._nodes, self._emit)
         self._thread = threading.Thread(target=self._run, args=(self._runner,), daemon=True)
         self._thread.start()
@@ -86,11 +89,12 @@ class Coordinator:
     def _attempt(self, runner: Runner) -> Ended:
         self._started += 1
         rendezvous = str(self._nodes.first.scratch / f"trial-{self._started}")
-        starts = self._nodes.each(lambda node: node.open(runner.assignment, rendezvous))
+        self._nodes.each(lambda node: node.open_trial(runner.assignment))
         if isinstance(runner, FunctionRunner):
+            starts = self._nodes.each(lambda node: node.start_message(rendezvous))
             return runner.run(self._warm_ranks(runner, starts))
-        assert isinstance(runner, CommandRunner) and self._config.entry.job
-        ended = runner.run(self._config.entry.job)
+        assert isinstance(runner, CommandRunner) and isinstance(self._config.entry, Job)
+        ended = runner.run(self._config.entry)
         self._end_ranks()
         return ended
 

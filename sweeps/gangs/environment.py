@@ -13,12 +13,12 @@ LOOPBACK = "127.0.0.1"
 _FORWARDED = ("NCCL_", "HF_")
 
 
-def forwarded(also: tuple[str, ...] = ()) -> dict[str, str]:
+def forwarded() -> dict[str, str]:
     """The caller's variables that reach ranks on any cluster. An embedded one passes on all of them."""
     return {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(_FORWARDED) or name in ("OMP_NUM_THREADS", *also)
+        if name.startswith(_FORWARDED) or name == "OMP_NUM_THREADS"
     }
 
 

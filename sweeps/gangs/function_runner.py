@@ -5,8 +5,9 @@ import time
 from typing import Any
 
 from ..core.curve import Report
-from ..core.messages import Ended, GangFailure, Order, Reply, Reported, Saved
+from ..core.messages import Ended, Order, Saved
 from .rank_connections import RankConnections
+from .rank_messages import GangFailure, Reply, Reported
 from .runner import Runner
 
 

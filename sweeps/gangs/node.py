@@ -10,15 +10,18 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.messages import Assignment, GangConfig, Start
+from ..core.messages import Assignment, Entry
 from ..core.own_packages import own_program
 from ..core.variables import VISIBLE_DEVICES
+from ..scripts.job import Job
 from ..scripts.launchers.base import NodePlacement
 from ..scripts.logs.tail import tail
 from ..store.folder import TrialFolder
 from .command_execution import CommandExecution, CommandStatus
+from .config import GangConfig
 from .environment import LOOPBACK, node_environment, rank_variables
 from .processes import Processes
+from .rank_messages import Start
 from .workspace import Workspace
 
 
@@ -64,9 +67,13 @@ class GangNode:
                 probe.bind((self.share.address, port))
                 return port
 
-    def open(self, assignment: Assignment, rendezvous: str) -> Start:
-        """Readies the trial's files, and returns what this node's ranks are to be told."""
+    def open_trial(self, assignment: Assignment) -> None:
+        """Readies the trial's files on this node."""
         self._assignment = self._workspace.open(assignment, self._own)
+
+    def start_message(self, rendezvous: str) -> Start:
+        """What this node's ranks are told of the open trial."""
+        assert isinstance(self._workspace.entry, Entry)
         return Start(self._workspace.entry, self._config.device, self._assignment, rendezvous)
 
     def _environment(self, master: str, port: int) -> dict[str, str]:
@@ -96,8 +103,8 @@ class GangNode:
 
     def start_command(self, number: int, master: str, port: int) -> tuple[list[int], list[int]]:
         """Starts the job's command with this number. Returns the ids of its processes, and its ranks."""
-        share, job = self.share, self._workspace.entry.job
-        assert job
+        share, job = self.share, self._workspace.entry
+        assert isinstance(job, Job)
         ranks = min(share.ranks, job.launches[number].ranks or share.ranks)
         devices = list(filter(None, self.devices().split(",")))[:ranks]
         scratch = Path(tempfile.mkdtemp(dir=self.scratch))

@@ -10,9 +10,10 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
-from ..core.messages import Ended, GangFailure
+from ..core.messages import Ended
 from .node_group import NodeGroup
 from .processes import ending
+from .rank_messages import GangFailure
 
 POLL_SECONDS = 0.2
 _DEATH_SECONDS = 2

@@ -19,10 +19,11 @@ from typing import Any, NoReturn
 import wrapt
 
 from ..core.curve import Report
-from ..core.messages import Ended, Entry, Reply, Reported, Saved, Start
+from ..core.messages import Ended, Entry, Saved
 from ..core.own_packages import built_in_trainables
 from ..core.trial import Save, Trial, TrialEnded
 from ..store.folder import TrialFolder
+from .rank_messages import Reply, Reported, Start
 from .torch_internals import WarmProcessGroup
 
 _USUAL_THRESHOLDS = gc.get_threshold()

@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..core.curve import Report
-from ..core.messages import Assignment, AtRung, Event, GangConfig, GangFailure, Order
+from ..core.messages import Assignment, AtRung, Event, Order
+from .config import GangConfig
 from .node_group import NodeGroup
+from .rank_messages import GangFailure
 
 _UNWIND_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0
 

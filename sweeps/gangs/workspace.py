@@ -4,10 +4,12 @@ import dataclasses
 import shutil
 from pathlib import Path
 
-from ..core.messages import Assignment, GangConfig
+from ..core.messages import Assignment
+from ..scripts.job import Job
 from ..store.checkpoints import checkpoint_key
 from ..store.folder import TrialFolder
 from ..store.shipping import files_key, input_key, shipped_folders, unpack_code
+from .config import GangConfig
 
 
 class Workspace:
@@ -19,9 +21,11 @@ class Workspace:
         here = unpack_code(gang_config.code, gang_config.cwd, scratch / "code")
         entry = gang_config.entry
         self.cwd = here(gang_config.cwd)
-        self.entry = dataclasses.replace(
-            entry, file=entry.file and here(entry.file), path=tuple(map(here, entry.path))
-        )
+        if not isinstance(entry, Job):
+            entry = dataclasses.replace(
+                entry, file=entry.file and here(entry.file), path=tuple(map(here, entry.path))
+            )
+        self.entry = entry
 
     def open(self, assignment: Assignment, ranks: range) -> Assignment:
         """The assignment with this node's paths."""
@@ -29,7 +33,7 @@ class Workspace:
         shutil.rmtree(self._staged, ignore_errors=True)
         if not self._is_shared:
             assignment = self._fetched(assignment, ranks)
-        if self.entry.job or not assignment.curve.reports:
+        if isinstance(self.entry, Job) or not assignment.curve.reports:
             return assignment
         key = checkpoint_key(assignment.id, assignment.curve.step)
         if (folder := self._store.local(key)) is None:

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from ..core.errors import InputError, Problem, suggest
-from ..core.variables import RESERVED
-from ..file.command_settings import CommandSettings
+from ..core.variables import RESERVED, reserved_problem
 from ..file.settings import SAMPLERS, Settings
-from ..scripts.launchers import OWNED_VARIABLES
 
 
 def setting_problems(settings: Settings) -> Iterator[Problem]:
@@ -17,10 +15,6 @@ def setting_problems(settings: Settings) -> Iterator[Problem]:
     ):
         cause = "`parallel: auto` chooses the layout, but `ranks` or an axis sets it too"
         yield Problem(cause, "Keep one of the two.", ("parallel",))
-    if settings.command is None and settings.trainable is not None:
-        for key, field in CommandSettings.model_fields.items():
-            if key not in ("setup", "python") and getattr(settings, key) != field.default:
-                yield Problem(f"`{key}` goes with `command`, and not with `trainable`", "Remove it.", (key,))
     if settings.objective.metric.startswith("test_"):
         cause = f"The objective {settings.objective.metric} seems to be from the test split"
         yield Problem(cause, "The winner's score will be too good. Rank by a validation metric.", kind="note")
@@ -62,8 +56,7 @@ def _pruner_problems(settings: Settings) -> Iterable[Problem]:
 
 def _env_problems(settings: Settings) -> Iterator[Problem]:
     for name in settings.env:
-        if name in RESERVED or (settings.command and name.startswith(OWNED_VARIABLES)):
-            fix = "Remove it. To use fewer devices, set their variable in the shell that runs the sweep."
-            yield Problem(f"env.{name} is set for each rank by its gang", fix, ("env", name))
+        if name in RESERVED:
+            yield reserved_problem(name)
         elif not name or {"=", "\0"} & set(name):
             yield Problem(f"{name!r} cannot name a variable", "Write `NAME: value`.", ("env", name))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from ..core.objective import Objective
 from ..core.task import SchedulePrefix
+from ..kinds.base import Trainable
 from .points import PlannedTrial
-from .trainables import Trainable
 
 
 def sharing_hint(trainable: Trainable, trials: Sequence[PlannedTrial], objective: Objective) -> str | None:

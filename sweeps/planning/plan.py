@@ -22,12 +22,12 @@ from ..core.redaction import anonymous, redacted
 from ..core.task import Prepared
 from ..file.document import Document
 from ..file.settings import MAX_TRIALS, Settings, defined_space, read_settings
+from ..kinds.base import Trainable
+from ..kinds.registry import find_trainable
 from .checks import setting_problems
-from .commands import Command
 from .hints import sharing_hint
 from .points import PlannedTrial, Resolver
 from .spaces import read_space
-from .trainables import BuiltIn, Trainable, find_trainable
 
 MAX_MISSES = 1000
 """Sampling gives up after this many points in a row that are excluded or were drawn before."""
@@ -115,7 +115,7 @@ class Plan:
             "file": str(file) if file and file.is_file() else None,
             "folder": str(document.folder),
             "is_bundled": document.is_bundled,
-            "is_function": callable(self.settings.trainable),
+            "is_function": self.trainable.is_in_memory,
             "checkpoints": self.checkpoint_storage and anonymous(self.checkpoint_storage),
             "device": self.resolver.device,
             "devices": self.hardware.counts()[f"{self.resolver.device}s"],
@@ -141,7 +141,7 @@ class Plan:
         """The settings as JSON. `env` may hold secrets, so only its names are there."""
         settings = self.settings.model_dump(exclude={"profiles", "cases"}) | {"env": list(self.settings.env)}
         settings["params"] = self.resolver.fixed
-        if callable(self.settings.trainable):
+        if self.trainable.is_in_memory:
             settings["trainable"] = self.trainable.name
         plain: dict[str, Any] = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
         return redacted(plain)
@@ -161,8 +161,8 @@ class Plan:
                     "layout": dataclasses.asdict(trial.layout),
                     "memory": self.trainable.memory(trial.params, self.resolver.target(trial.layout)),
                     **(
-                        {"command": self.trainable.shown(trial)}
-                        if isinstance(self.trainable, Command)
+                        {"command": words}
+                        if (words := self.trainable.command_line(trial.params, trial.ranks))
                         else {}
                     ),
                 }
@@ -195,7 +195,7 @@ def make_plan(
     problems += [*known, *setting_problems(settings)]
     trainable = None
     try:
-        trainable = _find_trainable(settings, document, problems)
+        trainable = find_trainable(settings, document, problems)
     except InputError as error:
         problems += error.problems
     space, found = read_space(settings, trainable.defaults() if trainable else {}, defined_space(document))
@@ -203,6 +203,9 @@ def make_plan(
     if trainable is None:
         raise InputError(*document.placed(problems))
 
+    if settings.parallel == "auto" and not trainable.estimates_memory:
+        cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
+        problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))
     metric = settings.objective.metric
     if metric and trainable.metrics is not None and metric not in trainable.metrics:
         cause = f"no trial reports `{metric}`; {settings.trainable} reports {', '.join(trainable.metrics)}"
@@ -224,27 +227,6 @@ def make_plan(
         raise InputError(*obstacles)
     plan.notes += obstacles
     return plan
-
-
-def _find_trainable(settings: Settings, document: Document, problems: list[Problem]) -> Trainable | None:
-    trainable: Trainable | None = None
-    if settings.command is not None and settings.trainable is None:
-        trainable = Command(settings, document, problems)
-    elif settings.command is not None:
-        problems.append(Problem("both `trainable` and `command` are given", "Keep one.", ("command",)))
-    elif settings.trainable is not None:
-        trainable = find_trainable(
-            settings.trainable, settings.backend, document.origin(("trainable",)).folder
-        )
-    elif not any(
-        problem.fix in ("Did you mean `trainable`?", "Did you mean `command`?") for problem in problems
-    ):
-        fix = "Add it: a built-in task, or `train.py:function`. For a script of your own, add `command`."
-        problems += [] if "command" in document.tree else [Problem("`trainable` is missing", fix)]
-    if trainable and settings.parallel == "auto" and not isinstance(trainable, BuiltIn):
-        cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
-        problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))
-    return trainable
 
 
 def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:

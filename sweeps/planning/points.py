@@ -17,7 +17,7 @@ from ..core.task import Target, misfit_problem
 from ..core.validation import validate
 from ..file.document import Document
 from ..file.settings import Parallel, Settings, UpTo
-from .trainables import Trainable
+from ..kinds.base import Trainable
 
 MAX_CPU_RANKS = 256
 

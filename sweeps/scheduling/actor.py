@@ -7,10 +7,12 @@ import ray
 from ray import tune
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from ..core.messages import Assignment, Ended, GangConfig, GangFailure, Order
+from ..core.messages import Assignment, Ended, Order
+from ..gangs.config import GangConfig
 from ..gangs.coordinator import Coordinator
 from ..gangs.environment import LOOPBACK
 from ..gangs.node import GangNode, NodeShare
+from ..gangs.rank_messages import GangFailure
 
 _BATCH_SECONDS = 0.5
 _IDLE_SECONDS = 0.1

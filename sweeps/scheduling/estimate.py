@@ -69,7 +69,7 @@ def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:
     gangs = max(1, min(count, plan.gangs_that_fit(plan.shape(base.fit.layout))))
     cuts = CUTS.get(plan.prune) if isinstance(plan.prune, str) else None
     share = 1 if not cuts or count < 3 else planned_share(cuts, count) if size else _STOPPING_SHARE
-    starts = max(one.start_seconds for one in probes) * (count if plan.settings.command else gangs)
+    starts = max(one.start_seconds for one in probes) * (gangs if plan.trainable.keeps_ranks_warm else count)
     paused = cuts[0].quota(min(count, 64)) if cuts else 0
     held = size * (min(count, paused + gangs) + plan.settings.checkpoint.keep)
     return {

@@ -1,11 +1,10 @@
 """Works out what all the gangs of a run are told, and refuses storage that its nodes do not share."""
 
 import contextlib
-from pathlib import Path
 
 from ..core.errors import InputError, Problem
-from ..core.messages import GangConfig
 from ..driver.limits import grace_within_budget
+from ..gangs.config import GangConfig
 from ..gangs.environment import LOOPBACK, forwarded, node_environment
 from ..gangs.forkserver import forkserver
 from ..planning.plan import Plan
@@ -29,13 +28,8 @@ def is_folder_shared(plan: Plan, folder: SweepFolder, store: Store) -> bool:
 
 
 def _environment(plan: Plan) -> dict[str, str | None]:
-    job = plan.trainable.entry().job
-    return {
-        **cluster.given_back(),
-        **plan.trainable.environment(plan.resolver.target(plan.example.layout)),
-        **forwarded(job.variables if job else ()),
-        **{name: value for name, value in plan.settings.env.items() if not (job and name in job.env)},
-    }
+    own = plan.trainable.environment(plan.resolver.target(plan.example.layout), plan.settings.env)
+    return {**cluster.given_back(), **forwarded(), **own}
 
 
 class Forkservers(contextlib.ExitStack):
@@ -46,7 +40,7 @@ class Forkservers(contextlib.ExitStack):
         self._sockets: dict[str, str] = {}
 
     def of(self, plan: Plan) -> str | None:
-        task, target = plan.trainable.entry().task, plan.resolver.target(plan.example.layout)
+        task, target = plan.trainable.preloaded_task, plan.resolver.target(plan.example.layout)
         env = node_environment(_environment(plan), "cpu", LOOPBACK, plan.settings.resources.cpus_per_rank)
         if not (task and target.device == "cpu" and env["OMP_NUM_THREADS"] == "1" and cluster.is_embedded()):
             return None
@@ -60,7 +54,6 @@ def make_gang_config(
 ) -> GangConfig:
     """The cluster must be running."""
     settings, entry = plan.settings, plan.trainable.entry()
-    is_own_code = not cluster.is_embedded() and not entry.task
     return GangConfig(
         entry=entry,
         device=plan.resolver.device,
@@ -73,6 +66,6 @@ def make_gang_config(
         waits_at_rungs=waits_at_rungs,
         store=store,
         is_folder_shared=is_shared,
-        code=pack_code([plan.cwd, *([Path(entry.file).parent] if entry.file else [])]) if is_own_code else {},
+        code={} if cluster.is_embedded() else pack_code(plan.trainable.code_folders(plan.cwd)),
         forkserver=forkserver,
     )

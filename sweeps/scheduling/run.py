@@ -107,10 +107,10 @@ def opened(
 
 def set_up(plan: Plan, log: Path) -> None:
     """Raises InputError."""
-    settings, job = plan.settings, plan.trainable.entry().job
+    settings = plan.settings
     for words in settings.setup:
         run_setup(
-            words, job.python if job else settings.python, plan.resolver.fixed, settings.env, plan.cwd, log
+            words, plan.trainable.python or settings.python, plan.resolver.fixed, settings.env, plan.cwd, log
         )
 
 

@@ -12,9 +12,11 @@ from typing import Any
 from ..core.errors import InputError, Problem
 from ..core.redaction import redacted
 
+CHECKPOINTS = "checkpoints"
+
 
 def checkpoint_key(trial: str, step: int) -> str:
-    return f"{trial}/checkpoints/step-{step}"
+    return f"{trial}/{CHECKPOINTS}/step-{step}"
 
 
 class Store(ABC):
@@ -65,9 +67,9 @@ class Store(ABC):
 
     def keep_only(self, trial: str, step: int | None) -> None:
         """Removes the trial's other checkpoints, such as one that a crash left half written."""
-        for name in self.names(f"{trial}/checkpoints"):
+        for name in self.names(f"{trial}/{CHECKPOINTS}"):
             if name != f"step-{step}":
-                self.delete(f"{trial}/checkpoints/{name}")
+                self.delete(f"{trial}/{CHECKPOINTS}/{name}")
 
 
 class FolderStore(Store):

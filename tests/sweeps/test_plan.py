@@ -8,7 +8,7 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
-from sweeps.planning import fingerprints
+from sweeps.kinds import fingerprints
 from tests.support import LOSS, plan, refusal, write
 
 PAIRS = """

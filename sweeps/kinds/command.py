@@ -1,4 +1,4 @@
-"""A command as a trainable: its checks, its identity, and the job that gangs get."""
+"""A command as a trainable: its checks, its identity, how it resumes, and the job that gangs get."""
 
 import contextlib
 import dataclasses
@@ -7,7 +7,7 @@ import importlib.util
 import os
 import re
 import shutil
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,24 +16,25 @@ from search_spaces.expressions import ExpressionError
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Key, Problem, dotted, suggest
-from ..core.messages import Entry
 from ..core.task import Prepared, Target
-from ..core.template import ENV, Template
+from ..core.template import ENV, Template, join_words
+from ..core.variables import reserved_problem
 from ..file.command_settings import LauncherSettings, Resume
 from ..file.document import Document
 from ..file.settings import Settings
 from ..scripts.guards import line_problems
 from ..scripts.job import GIVEN, UNKNOWN, Job, filled_words, program_of, search_path, values_of
-from ..scripts.launchers import LAUNCHERS
+from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
+from ..scripts.logs.formats import NAMES as FORMATS
 from ..scripts.recognition import Launch, recognise, split_flags
 from . import fingerprints
-from .points import PlannedTrial
-from .trainables import Trainable
+from .base import Trainable
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
 
 
 class Command(Trainable):
+    keeps_ranks_warm = False
     objective_fix = "`sweep parse LOG` shows what is read from a log, and `metrics.patterns` reads more."
     progress_fix = "the log does not give the last step, and `metrics.total` is not set"
 
@@ -68,6 +69,13 @@ class Command(Trainable):
             [[launch.launcher, *launch.options, *launch.words] for launch in self._job.launches]
         )
         self.ranks = max((launch.ranks or 0 for launch in self._job.launches), default=0) or None
+        self.python = self._job.python
+        problems += [reserved_problem(name) for name in settings.env if name.startswith(OWNED_VARIABLES)]
+        if metrics.format not in (None, *FORMATS):
+            cause = (
+                f"metrics.format is {canonical(metrics.format)}, but it should be one of {', '.join(FORMATS)}"
+            )
+            problems.append(Problem(cause, "Change the value.", ("metrics", "format")))
         if found := list(self._template_problems()):
             raise InputError(*found)
 
@@ -180,9 +188,9 @@ class Command(Trainable):
             )
         return params, problems
 
-    def shown(self, trial: PlannedTrial) -> list[str]:
+    def command_line(self, params: dict[str, Any], ranks: int) -> list[str]:
         """The trial's script and arguments."""
-        return filled_words(self._launches[("command",)].words, self._values(trial.params, trial.ranks))
+        return filled_words(self._launches[("command",)].words, self._values(params, ranks))
 
     def _programs(self) -> Iterator[tuple[Key, Launch, str, list[str]]]:
         for key, launch in self._launches.items():
@@ -223,8 +231,13 @@ class Command(Trainable):
                     problems.append(Problem(cause, fix, ("launcher",), kind="absent"))
         return problems
 
-    def entry(self) -> Entry:
-        return Entry(job=self._job)
+    def entry(self) -> Job:
+        return self._job
+
+    def environment(self, target: Target, env: Mapping[str, str]) -> dict[str, str]:
+        """Those with a template are filled in for each trial."""
+        named = {name: os.environ[name] for name in self._job.variables if name in os.environ}
+        return named | {name: value for name, value in env.items() if name not in self._job.env}
 
     @cached_property
     def _fingerprint(self) -> dict[str, str]:
@@ -253,6 +266,25 @@ class Command(Trainable):
         found = output.glob(self._resume.checkpoint or ("**/checkpoint-*" if names_one else "*"))
         trusted = [path for path in found if str(path) not in distrusted]
         return str(max(trusted, key=_age)) if trusted else None
+
+    @classmethod
+    def seed_problem(cls, settings: Mapping[str, Any]) -> Problem | None:
+        if "seed}" in canonical([settings["command"], settings["config"]]):
+            return None
+        fix = "Put `${seed}` in the command, and the seed that was used under `params`."
+        return Problem("the command takes no seed from the sweep, so all reruns would be alike", fix)
+
+    @classmethod
+    def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:
+        paths = {
+            key: str(project / keys[key]) for key in ("config", "python") if _is_path(key, keys.get(key))
+        }
+        workdir = str(project / keys.get("workdir", ""))
+        return keys | {"command": join_words(keys["command"]), "workdir": workdir} | paths
+
+
+def _is_path(key: str, value: Any) -> bool:
+    return isinstance(value, str) and (key == "config" or ("/" in value and value[0] not in "~$"))
 
 
 def _age(path: Path) -> tuple[list[int], int]:

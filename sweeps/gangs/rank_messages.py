@@ -1,0 +1,43 @@
+"""What a gang's coordinator and its ranks tell each other, and how the gang fails."""
+
+from dataclasses import dataclass
+
+from ..core.curve import Report
+from ..core.faults import Fault
+from ..core.messages import Assignment, Entry
+
+
+@dataclass(frozen=True)
+class Start:
+    """From a coordinator to a rank."""
+
+    entry: Entry
+    device: str
+    assignment: Assignment
+    rendezvous: str
+    """Names this trial's meeting of the ranks. On one node, it is the stem of the files that they use."""
+
+
+@dataclass(frozen=True)
+class Reported:
+    """From a rank to its coordinator, which answers with a Reply."""
+
+    report: Report
+    can_save: bool
+
+
+@dataclass(frozen=True)
+class Reply:
+    save_to: str | None = None
+    """Save there, send Saved, and wait for the next reply."""
+    stop: bool = False
+
+
+class GangFailure(Exception):
+    """The gang cannot go on with its trial. The end of the log of `rank` says more."""
+
+    def __init__(
+        self, cause: str, rank: int | None = None, is_retryable: bool = True, fault: Fault | None = None
+    ) -> None:
+        super().__init__(cause, rank, is_retryable, fault)
+        self.cause, self.rank, self.is_retryable, self.fault = cause, rank, is_retryable, fault

@@ -1,0 +1,106 @@
+"""What the planner, the driver and `export` need of a trainable, without running any of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ..core.errors import Problem
+from ..core.messages import Entry
+from ..core.task import Prepared, SchedulePrefix, Target
+from ..scripts.job import Job
+from .weights import copy_own_weights
+
+
+class Trainable(ABC):
+    """The class methods serve a sweep folder whose code may be gone, and take its stored settings."""
+
+    name: str
+    """Stands for it in trial ids."""
+    metrics: tuple[str, ...] | None = None
+    """All that it reports, if that is known."""
+    ranks: int | None = None
+    """The gang that it asks for by itself."""
+    workdir: Path | None = None
+    """Where it runs, if not in the sweep file's folder."""
+    python: str | None = None
+    """The interpreter that it names for set-up commands."""
+    preloaded_task: str | None = None
+    """The built-in task whose libraries a forkserver may import for its ranks."""
+    estimates_memory = False
+    keeps_ranks_warm = True
+    is_in_memory = False
+    """It cannot be found again from the sweep folder."""
+    export_params: ClassVar[dict[str, Any] | None] = None
+    """With these parameters, a trial that is run again writes the model that `copy_weights` looks for."""
+    objective_fix = "The objective must be a name that is passed to `trial.report`."
+    progress_fix = "`report` is not given `total`"
+
+    @abstractmethod
+    def entry(self) -> Entry | Job:
+        """How a rank loads it."""
+
+    @abstractmethod
+    def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared: ...
+
+    def defaults(self) -> dict[str, Any]:
+        return {}
+
+    def is_path(self, name: str, value: str, folder: Path, is_option: bool) -> bool:
+        """A function runs in the sweep file's folder, so only what `--set` gives from elsewhere may move."""
+        return is_option and any(mark in value for mark in "./") and _exists(folder / value)
+
+    def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
+        """The parameters as they count in the trial's id, and the trial's problems."""
+        return params, []
+
+    def memory(self, params: dict[str, Any], target: Target) -> dict[str, int] | None:
+        return None
+
+    def environment(self, target: Target, env: Mapping[str, str]) -> dict[str, str]:
+        """The variables that its ranks start with, given the sweep file's `env`."""
+        return dict(env)
+
+    def code_folders(self, cwd: Path) -> list[Path]:
+        """Where the code is that other nodes need."""
+        return [cwd]
+
+    def command_line(self, params: dict[str, Any], ranks: int) -> list[str] | None:
+        return None
+
+    def smaller_passes(self, params: dict[str, Any], target: Target) -> Iterator[dict[str, Any]]:
+        return iter(())
+
+    def prefix(self, params: dict[str, Any]) -> tuple[SchedulePrefix, bool] | None:
+        return None
+
+    def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
+        """Where a trainable that keeps checkpoints of its own would go on from."""
+        return None
+
+    @classmethod
+    def seed_problem(cls, settings: Mapping[str, Any]) -> Problem | None:
+        """Why the parameter `seed` would not reach it."""
+        return None
+
+    @classmethod
+    def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:
+        """The keys of a sweep file, such that the file works outside its `project` folder."""
+        return keys
+
+    @classmethod
+    def copy_weights(
+        cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path
+    ) -> list[str] | None:
+        """Copies a completed trial's model. Returns what the user should know of it, or None if it has none.
+
+        `fetch_checkpoint` copies its final checkpoint to a folder, and says whether there was one.
+        """
+        return copy_own_weights(trial_dir, fetch_checkpoint, into)
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,123 @@
+"""A Python function as a trainable: one that the sweep file names, or an object from a script."""
+
+import ast
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError, Problem, suggest
+from ..core.messages import Entry
+from ..core.task import Prepared, Target
+from . import fingerprints
+from .base import Trainable
+
+_KEY = ("trainable",)
+FORMS = "A function of your own is written `train.py:function` or `package.module:function`."
+
+
+class NamedFunction(Trainable):
+    """`train.py:function` or `package.module:function`. Only the ranks import it."""
+
+    def __init__(self, written: str, folder: Path) -> None:
+        where, _, self._function = written.rpartition(":")
+        self._folder = folder
+        self._module = None if where.endswith(".py") else where
+        self._file = self._find_module(where) if self._module else folder / Path(where).expanduser()
+        self.name = written
+        if self._file is not None:
+            self._check_file(self._file, where)
+
+    def _find_module(self, module: str) -> Path | None:
+        """The module's source, or None when only an import would find it."""
+        parts = module.split(".")
+        if all(part.isidentifier() for part in parts):
+            spec = importlib.machinery.PathFinder.find_spec(parts[0], [str(self._folder), *sys.path])
+            spec = spec or importlib.util.find_spec(parts[0])
+            for part in parts[1:]:
+                search = spec.submodule_search_locations if spec else None
+                spec = importlib.machinery.PathFinder.find_spec(part, list(search)) if search else None
+            if spec:
+                return Path(spec.origin) if spec.origin and spec.origin.endswith(".py") else None
+        fix = f"Put it in {self._folder}, or install it. {FORMS}"
+        raise InputError(Problem(f"the module `{module}` cannot be found", fix, _KEY))
+
+    def _check_file(self, file: Path, shown: str) -> None:
+        try:
+            tree = ast.parse(file.read_bytes())
+        except OSError as error:
+            nearby = [path.name for path in file.parent.glob("*.py")]
+            fix = f"{suggest(file.name, nearby)} " if nearby else ""
+            cause = f"the trainable's file {shown} cannot be read: {error.strerror}"
+            raise InputError(Problem(cause, f"{fix}It was looked for in {file.parent}.", _KEY)) from None
+        except SyntaxError as error:
+            place = f"{file}:{error.lineno}"
+            raise InputError(Problem(f"syntax error: {error.msg}", "Mend this line.", _KEY, place)) from None
+        nodes = list(ast.walk(tree))
+        functions = [node.name for node in nodes if isinstance(node, ast.FunctionDef)]
+        others = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+        others += [node.asname or node.name for node in nodes if isinstance(node, ast.alias)]
+        if not {self._function, "*"} & {*functions, *others}:
+            fix = suggest(self._function, functions) if functions else f"Add `def {self._function}(trial):`."
+            raise InputError(Problem(f"{shown} has no function `{self._function}`", fix, _KEY))
+
+    def entry(self) -> Entry:
+        if self._module:
+            return Entry(module=self._module, function=self._function, path=(str(self._folder),))
+        assert self._file
+        path = (str(self._file.parent), str(self._folder))
+        return Entry(file=str(self._file), function=self._function, path=path)
+
+    @cached_property
+    def _fingerprint(self) -> dict[str, str]:
+        return fingerprints.of_file(self._file, self._folder) if self._file else {}
+
+    def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
+        return Prepared({}, self._fingerprint)
+
+    def code_folders(self, cwd: Path) -> list[Path]:
+        return [cwd, self._file.parent] if self._file and not self._module else [cwd]
+
+    @classmethod
+    def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:
+        return keys | {"trainable": str(project / keys["trainable"])} if ".py:" in keys["trainable"] else keys
+
+
+class GivenFunction(Trainable):
+    """A function object from a script or a notebook. It travels to the ranks by cloudpickle."""
+
+    is_in_memory = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        named = getattr(function, "func", function)  # looks through functools.partial
+        self.name = getattr(named, "__qualname__", type(named).__qualname__)
+
+    def entry(self) -> Entry:
+        import cloudpickle
+
+        module = sys.modules.get(getattr(self._function, "__module__", None) or "")
+        by_value = module and not importlib.machinery.PathFinder.find_spec(module.__name__.split(".")[0])
+        if by_value:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            pickled = cloudpickle.dumps(self._function)
+        except Exception as error:
+            fix = "Make what it names, such as open files and locks, inside the function."
+            raise InputError(
+                Problem(f"`{self.name}` cannot be sent to the ranks: {error}", fix, _KEY)
+            ) from None
+        finally:
+            if by_value:
+                cloudpickle.unregister_pickle_by_value(module)
+        return Entry(pickled=pickled, path=tuple(str(Path(folder).absolute()) for folder in sys.path))
+
+    @cached_property
+    def _fingerprint(self) -> dict[str, str]:
+        return {f"the code of {self.name}": fingerprints.of_function(self._function)}
+
+    def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
+        return Prepared({}, self._fingerprint)

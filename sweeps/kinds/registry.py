@@ -1,0 +1,53 @@
+"""Chooses the kind of trainable that a sweep's settings describe. A new kind is named here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..core.errors import InputError, Problem, suggest
+from ..core.own_packages import built_in_trainables
+from ..file.command_settings import CommandSettings
+from ..file.document import Document
+from ..file.settings import Settings
+from .base import Trainable
+from .built_in import BuiltIn
+from .command import Command
+from .function import FORMS, GivenFunction, NamedFunction
+
+
+def find_trainable(settings: Settings, document: Document, problems: list[Problem]) -> Trainable | None:
+    """Adds what is wrong with it to `problems`, or raises InputError. None if the settings name none."""
+    written = settings.trainable
+    if settings.command is not None:
+        if written is None:
+            return Command(settings, document, problems)
+        problems.append(Problem("both `trainable` and `command` are given", "Keep one.", ("command",)))
+        return None
+    if written is None:
+        is_misspelt = any(problem.meant in (("trainable",), ("command",)) for problem in problems)
+        if not is_misspelt and "command" not in document.tree:
+            fix = "Add it: a built-in task, or `train.py:function`. For a script of your own, add `command`."
+            problems.append(Problem("`trainable` is missing", fix))
+        return None
+    for key, field in CommandSettings.model_fields.items():
+        if key not in ("setup", "python") and getattr(settings, key) != field.default:
+            problems.append(
+                Problem(f"`{key}` goes with `command`, and not with `trainable`", "Remove it.", (key,))
+            )
+    if callable(written):
+        return GivenFunction(written)
+    if isinstance(written, str) and ":" in written:
+        return NamedFunction(written, document.origin(("trainable",)).folder)
+    tasks = built_in_trainables().TASKS
+    if isinstance(written, str) and written in tasks:
+        return BuiltIn(written, tasks[written], settings.backend)
+    fix = FORMS if str(written).endswith(".py") else f"{suggest(str(written), tasks)} {FORMS}"
+    raise InputError(Problem(f"unknown trainable `{written}`", fix, ("trainable",)))
+
+
+def stored_kind(settings: Mapping[str, Any], is_in_memory: bool) -> type[Trainable]:
+    """That of the settings which a sweep folder has stored."""
+    if settings["command"] is not None:
+        return Command
+    if is_in_memory:
+        return GivenFunction
+    return NamedFunction if ":" in settings["trainable"] else BuiltIn
