@@ -12,6 +12,7 @@ from ..core.hardware import Shape
 from ..core.messages import Assignment, AtRung, Ended, Event, Order, Placed, Saved
 from ..core.state import Pruned, Status
 from ..gangs.config import GangConfig
+from ..policies.base import Action
 from ..store.journal import StoredTrial
 from .activity import Activity
 from .attempt import Attempt
@@ -188,7 +189,7 @@ class Controller:
         if isinstance(verdict, Pruned):
             attempt.pruned = verdict
             return Order.STOP
-        return Order.PAUSE if verdict == "pause" else Order.CONTINUE
+        return Order.PAUSE if verdict is Action.PAUSE else Order.CONTINUE
 
     def _save(self, attempt: Attempt, saved: Saved) -> None:
         member = attempt.member
@@ -237,7 +238,7 @@ class Controller:
 
     def _settle(self) -> None:
         """Prunes the paused trials that the latest scores have beaten."""
-        for trial_id, reason in list(self.queue.policy.beaten()):
+        for trial_id, reason in self.queue.beaten().items():
             member = self._registry.members[trial_id]
             member.status.prune(reason)
             self._record(member)

@@ -8,7 +8,7 @@ from typing import Literal
 from ..core.errors import InputError, Problem, counted
 from ..core.state import Status, TrialState
 from ..planning.sampling import DefinedSpace
-from ..policies.pruning import make_pruner
+from ..policies.registry import make_policy
 from .edits import differences
 from .registry import SweepTrial, TrialRegistry
 
@@ -26,7 +26,7 @@ def reconcile(
         edits := list(differences(registry.earlier.settings, registry.plan.public_settings()))
     ):
         note("\n".join(["Changed since the last run:", *edits]))
-    prunes = make_pruner(registry.plan.prune) is not None
+    prunes = make_policy(registry.plan.prune, registry.plan.objective, 0).prunes
     reasons = [_update(registry, member, on_change, retry_failed, prunes) for member in stored]
     for reason in dict.fromkeys(filter(None, reasons)):
         note(f"{counted(reasons.count(reason), 'trial')}: {reason}.")

@@ -10,7 +10,7 @@ from optuna.trial import TrialState
 from ..planning.plan import MAX_MISSES, Plan
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params, random_points, suggest_point
-from ..policies.policy import GRID_COHORT, Policy
+from ..policies.registry import GRID_COHORT, make_policy
 
 _SAMPLER_TRIES = 10
 _SAMPLED_COHORT = 12
@@ -27,7 +27,7 @@ class Search:
             with warnings.catch_warnings(action="ignore"):
                 sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
         gangs = plan.gangs_that_fit(plan.shape(plan.example.layout))
-        self.policy = Policy(
+        self.policy = make_policy(
             plan.prune,
             plan.objective,
             expected,

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
 
 from ..core.hardware import Shape
-from ..core.state import Pruned, TrialState
+from ..core.ranking import likely_winner
+from ..core.state import Pruned
+from ..policies.base import Action
 from .auto_layout import AutoLayout
 from .registry import SweepTrial, TrialRegistry
 from .sampler import Search
@@ -26,7 +27,7 @@ class TrialQueue:
         )
         self.policy = self._search.policy
         self.families = SharedPrefix(registry.plan.objective.at == "last")
-        self._waiting = self.policy.promotion.waiting
+        self._waiting: dict[str, None] = {}
         self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
         self._to_sample = registry.to_sample
         self._finisher: str | None = None
@@ -75,9 +76,11 @@ class TrialQueue:
     def end(self, member: SweepTrial) -> None:
         if member.trial.id == self._finisher:
             self._finisher = None
-        status = member.status
-        is_by_hand = status.state is TrialState.PRUNED and status.error
-        self.policy.end(member.trial.id, "failed" if is_by_hand else status.state, status.score)
+        self._waiting.pop(member.trial.id, None)
+        self.policy.end(member.trial.id, member.status)
+
+    def beaten(self) -> dict[str, Pruned]:
+        return self.policy.beaten(self._waiting)
 
     @property
     def has_work(self) -> bool:
@@ -121,7 +124,7 @@ class TrialQueue:
     def take(self, shape: Shape) -> SweepTrial | None:
         may_run, has_new = self._may_run(shape), self._has_new(shape)
         is_due = self._finisher in self._waiting and may_run(self._finisher or "")
-        if trial := self._finisher if is_due else self.policy.promotion.choose(may_run, has_new):
+        if trial := self._finisher if is_due else self.policy.choose(filter(may_run, self._waiting), has_new):
             del self._waiting[trial]
             return self._registry.members[trial]
         if has_new and not self._next_new(shape):
@@ -131,20 +134,23 @@ class TrialQueue:
             self._enter(member)
         return member
 
-    def judge(
-        self, member: SweepTrial, rungs: Mapping[int, float], can_pause: bool
-    ) -> Pruned | Literal["go", "pause"]:
+    def judge(self, member: SweepTrial, rungs: Mapping[int, float], can_pause: bool) -> Pruned | Action:
         shape = self._shape(member)
         may_run = self._may_run(shape)
-        verdict = self.policy.judge(member.trial.id, rungs, can_pause, may_run, self._has_new(shape))
+        verdict = self.policy.judge(
+            member.trial.id, rungs, can_pause, filter(may_run, self._waiting), self._has_new(shape)
+        )
         is_in_the_way = can_pause and self._finisher in self._waiting and may_run(self._finisher or "")
-        return "pause" if verdict == "go" and is_in_the_way else verdict
+        return Action.PAUSE if verdict is Action.CONTINUE and is_in_the_way else verdict
 
     def hurry(self, seconds_left: float) -> None:
         """Only a completed trial can win. So the leader goes first when there is just the time for it."""
         if self._finisher:
             return
-        leader = self.policy.promotion.leader()
+        leader = likely_winner(
+            {one: trial.status.rungs for one, trial in self._registry.members.items() if one in self.policy},
+            self._plan.objective,
+        )
         status = self._registry.members[leader].status if leader else None
         if leader and status and status.pace and seconds_left < 1.5 * status.pace * (1 - status.progress) + 2:
             self._finisher = leader
@@ -160,4 +166,4 @@ class TrialQueue:
         else:
             self._note(f"The space has no more points to try; {self._to_sample} trials are left out.")
             self._to_sample = 0
-            self.policy.promotion.expect_no_more()
+            self.policy.expect_no_more()

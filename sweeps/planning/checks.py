@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from ..core.errors import InputError, Problem, suggest
 from ..core.variables import RESERVED, reserved_problem
 from ..file.settings import SAMPLERS, Settings
+from ..policies.cuts import CUTS
 
 
 def setting_problems(settings: Settings) -> Iterator[Problem]:
@@ -43,12 +44,12 @@ def _search_problems(settings: Settings) -> Iterator[Problem]:
 
 
 def _pruner_problems(settings: Settings) -> Iterable[Problem]:
-    if settings.prune in ("auto", "cautious", "aggressive", "none"):  # spares the import of Optuna
+    if settings.prune in (*CUTS, "none"):  # spares the import of Optuna
         return ()
-    from ..policies.pruning import make_pruner
+    from ..policies.registry import optuna_pruner
 
     try:
-        make_pruner(settings.prune)
+        optuna_pruner(settings.prune)
     except InputError as error:
         return error.problems
     return ()

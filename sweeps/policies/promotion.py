@@ -1,144 +1,128 @@
-"""Pause and promote: which trials go on past each cut, and in what order. Pure, and blind to the future.
+"""Pause and promote: all trials run a short way and pause, and at each cut the best go on."""
 
-At a cut, a quota of the trials goes on. A trial is *out* once that many have done better there, and *in* once
-too few are still to come to push it out. Until then it is *open*: it waits while there is surer work, and
-otherwise runs, so that no gang idles.
-"""
+from collections.abc import Iterable
 
-import bisect
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+import optuna
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial
 
+from ..core.objective import Objective
+from ..core.ranking import likely_winner
+from ..core.state import Pruned, Status, TrialState
+from .base import Action, Policy, Rungs
+from .cuts import CUTS
+from .halving import Halving
+from .standings import Beaten, Standing, Standings
 
-@dataclass(frozen=True)
-class Cut:
-    rung: int
-    factor: float
-    power: float
-
-    def quota(self, trials: int) -> int:
-        """Grows more slowly than the sweep: the more trials there are, the more of them are near the best."""
-        return max(2, round(self.factor * trials**self.power))
+_CAN_PAUSE = "can_pause"
+"""The user attribute of an Optuna trial."""
 
 
-CUTS: dict[str, tuple[Cut, ...]] = {
-    "auto": (Cut(5, 1.2, 0.7), Cut(10, 1.0, 0.6), Cut(20, 1.0, 0.47), Cut(40, 0.5, 0.5)),
-    "cautious": (Cut(20, 1.0, 0.8), Cut(50, 1.0, 0.55)),
-    "aggressive": (Cut(5, 1.0, 0.6), Cut(10, 0.9, 0.45), Cut(30, 0.6, 0.35)),
-}
+class PromotionPruner(BasePruner):
+    """Prunes a trial that is beaten at a cut, or that cannot pause to find out and is in the worse half."""
+
+    def __init__(self, standings: Standings, halving: Halving, objective: Objective) -> None:
+        self._standings, self._halving, self._cost = standings, halving, objective.cost
+        self.reasons: dict[int, Pruned] = {}
+        """By trial number. Optuna's interface has room only for yes or no."""
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        costs = {rung: self._cost(value) for rung, value in trial.intermediate_values.items()}
+        self._standings.score(trial.number, costs)
+        in_worse_half = self._halving.judge(trial.number, costs)
+        standing = self._standings.standing(trial.number)
+        if standing is Standing.UNDECIDED and not trial.user_attrs.get(_CAN_PAUSE, True):
+            standing = in_worse_half or standing
+        if isinstance(standing, Beaten):
+            score = self._cost  # its own inverse
+            self.reasons[trial.number] = Pruned(
+                standing.rung, score(standing.cost), score(standing.threshold)
+            )
+        return isinstance(standing, Beaten)
 
 
-def planned_share(cuts: Sequence[Cut], trials: int) -> float:
-    """Of the whole grid's cost, if all trials cost the same."""
-    running, start, total = trials, 0, 0.0
-    for cut in cuts:
-        total += running * (cut.rung - start)
-        running, start = min(running, cut.quota(trials)), cut.rung
-    return (total + running * (100 - start)) / 100 / trials
+class PromotionPolicy(Policy):
+    """An undecided trial pauses while a new or promoted one is waiting, and otherwise runs on."""
 
+    pauses = True
 
-@dataclass(frozen=True)
-class Out:
-    rung: int
-    cost: float
-    bar: float
-    """The cost of the last trial within the quota."""
+    def __init__(
+        self,
+        level: str,
+        objective: Objective,
+        sampler: BaseSampler | None,
+        name: str,
+        expected: int,
+        cohort: int,
+    ) -> None:
+        self._cuts = {cut.rung for cut in CUTS[level]}
+        self._standings = Standings(CUTS[level], expected, cohort)
+        self._pruner = PromotionPruner(self._standings, Halving(level), objective)
+        super().__init__(self._pruner, objective, sampler, name)
+        self._completed: list[Rungs] = []
+        self._pruned: dict[str, Rungs] = {}
 
+    def enter(self, trial: str, asked: optuna.Trial | None = None) -> None:
+        super().enter(trial, asked)
+        self._standings.enter(self._unfinished[trial].number)
 
-@dataclass
-class _Entry:
-    cohort: int
-    """How many trials its own and the earlier cohorts have."""
-    costs: dict[int, float] = field(default_factory=dict)
+    def _verdict(self, trial: str) -> Pruned | None:
+        asked = self._unfinished[trial]
+        is_pruned = trial not in self._spared and asked.should_prune()
+        return self._pruner.reasons.pop(asked.number) if is_pruned else None
 
+    def _priority(self, trial: str) -> tuple[bool, int, float]:
+        return self._standings.priority(self._unfinished[trial].number)
 
-class Promotion:
-    """Trials come in cohorts, which bounds the checkpoints that wait. Earlier ones set the bar too."""
+    def _is_promoted(self, trial: str) -> bool:
+        return self._standings.standing(self._unfinished[trial].number) is Standing.PROMOTED
 
-    def __init__(self, cuts: Sequence[Cut], expected: int, cohort: int) -> None:
-        self._cuts, self._expected, self._cohort = cuts, expected, cohort
-        self._ladders: dict[int, list[float]] = {cut.rung: [] for cut in cuts}
-        self._alive: dict[str, _Entry] = {}
-        self._entered = self._field = 0
-        self._to_come: dict[tuple[int, int], int] = {}
-        self.waiting: dict[str, None] = {}
+    def observe(self, trial: str, rungs: Rungs) -> Pruned | None:
+        """The pruner is asked once for all new rungs, since a later cut overrules an earlier one."""
+        list(self._report(trial, rungs))
+        return self._verdict(trial)
+
+    def judge(
+        self, trial: str, rungs: Rungs, can_pause: bool, waiting: Iterable[str], has_new: bool
+    ) -> Pruned | Action:
+        is_at_cut = bool(self._cuts & (rungs.keys() - self._rungs[trial].keys()))
+        self._unfinished[trial].set_user_attr(_CAN_PAUSE, can_pause)
+        if pruned := self.observe(trial, rungs):
+            return pruned
+        if not (can_pause and is_at_cut) or trial in self._spared or self._is_promoted(trial):
+            return Action.CONTINUE
+        if has_new and not self._standings.is_cohort_full:
+            return Action.PAUSE
+        other = self.choose(waiting, has_new)
+        return Action.PAUSE if other and self._priority(other) < self._priority(trial) else Action.CONTINUE
+
+    def choose(self, waiting: Iterable[str], has_new: bool) -> str | None:
+        best = min(waiting, key=self._priority, default=None)
+        new_goes_first = has_new and not self._standings.is_cohort_full
+        return None if best is None or (new_goes_first and not self._is_promoted(best)) else best
+
+    def beaten(self, waiting: Iterable[str]) -> dict[str, Pruned]:
+        return {trial: pruned for trial in waiting if (pruned := self._verdict(trial))}
 
     def expect_no_more(self) -> None:
-        self._expected = self._field = self._entered
-        self._to_come.clear()
+        self._standings.expect_no_more()
 
-    def enter(self, trial: str) -> None:
-        self._entered += 1
-        if self._entered > self._field:
-            self._field = max(self._entered, min(self._expected, self._field + self._cohort))
-        self._alive[trial] = _Entry(self._field)
-        self._to_come.clear()
+    def end(self, trial: str, status: Status) -> None:
+        """A trial that failed, diverged or was stopped by the user no longer prunes others."""
+        is_completed, rungs = status.state is TrialState.COMPLETED, self._rungs[trial]
+        self._standings.end(self._unfinished[trial].number, is_completed or bool(status.pruned))
+        if is_completed:
+            self._completed.append(rungs)
+        elif status.pruned:
+            self._pruned[trial] = rungs
+        super().end(trial, status)
 
-    def score(self, trial: str, costs: Mapping[int, float]) -> None:
-        """Lower is better."""
-        known = self._alive[trial].costs
-        for rung, ladder in self._ladders.items():
-            if rung in costs and rung not in known:
-                known[rung] = costs[rung]
-                bisect.insort(ladder, costs[rung])
-                self._to_come.clear()
-
-    def end(self, trial: str, counts: bool) -> None:
-        """A trial that failed or diverged gives up its places."""
-        self.waiting.pop(trial, None)
-        costs = self._alive.pop(trial).costs
-        self._to_come.clear()
-        for rung, cost in () if counts else costs.items():
-            self._ladders[rung].remove(cost)
-
-    def standing(self, trial: str) -> Out | Literal["in", "open"]:
-        """The latest cut that has decided counts."""
-        entry = self._alive[trial]
-        reached = [cut for cut in self._cuts if cut.rung in entry.costs]
-        for cut in reversed(reached):
-            ladder, cost, quota = self._ladders[cut.rung], entry.costs[cut.rung], cut.quota(self._field)
-            better = bisect.bisect_left(ladder, cost)
-            if better >= quota:
-                return Out(cut.rung, cost, ladder[quota - 1])
-            if better + self._still_to_come(cut.rung, entry.cohort) < quota:
-                return "in" if cut is reached[-1] else "open"
-        return "open" if reached else "in"
-
-    def _still_to_come(self, rung: int, cohort: int) -> int:
-        if (rung, cohort) not in self._to_come:
-            unstarted = max(0, min(cohort, self._field) - self._entered)
-            behind = sum(one.cohort <= cohort and rung not in one.costs for one in self._alive.values())
-            self._to_come[rung, cohort] = unstarted + behind
-        return self._to_come[rung, cohort]
-
-    def beaten(self) -> Iterator[tuple[str, Out]]:
-        """The waiting trials that are out."""
-        for trial in list(self.waiting) if self._cuts else ():
-            if isinstance(standing := self.standing(trial), Out):
-                yield trial, standing
-
-    def _place(self, trial: str) -> tuple[int, float]:
-        costs = self._alive[trial].costs
-        return max(costs.items(), default=(0, math.inf))
-
-    def _urgency(self, trial: str) -> tuple[bool, int, float]:
-        return (self.standing(trial) != "in", *self._place(trial))
-
-    def leader(self) -> str | None:
-        """The best of the trials that have come furthest."""
-        return min(self._alive, key=lambda one: (-self._place(one)[0], self._place(one)[1]), default=None)
-
-    def choose(self, may_run: Callable[[str], bool], has_new: bool) -> str | None:
-        """The waiting trial that a free gang should take. None means a new one, if there is one."""
-        best = min(filter(may_run, self.waiting), key=self._urgency, default=None)
-        has_seat = has_new and self._entered < self._field
-        return None if best is None or (has_seat and self.standing(best) != "in") else best
-
-    def should_yield(self, trial: str, may_run: Callable[[str], bool], has_new: bool) -> bool:
-        """Whether an open trial's gang has surer work."""
-        if has_new and self._entered < self._field:
-            return True
-        other = self.choose(may_run, has_new)
-        return other is not None and self._urgency(other) < self._urgency(trial)
+    def rescue(self) -> str | None:
+        """The best pruned trial, if none of those that went on in its place has completed."""
+        if self._unfinished or self._completed:
+            return None
+        if trial := likely_winner(self._pruned, self._objective):
+            del self._pruned[trial]
+            self.spare(trial)
+        return trial

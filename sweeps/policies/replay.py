@@ -11,9 +11,10 @@ from ..core.curve import Curve
 from ..core.errors import InputError, Problem
 from ..core.objective import Objective
 from ..core.optuna_logging import quiet_optuna
-from ..core.state import Pruned
+from ..core.state import Pruned, Status, TrialState
+from .base import Action
 from .curve_files import METRIC, Run, read_curves
-from .policy import Policy
+from .registry import make_policy
 
 
 def replay(path: Path, configs: int, draws: int, prune: Any, seed: int = 0) -> dict[str, float]:
@@ -38,20 +39,25 @@ class _Draw:
     def __init__(self, runs: list[Run], prune: Any) -> None:
         self._runs = {str(number): run for number, run in enumerate(runs)}
         self._objective = Objective(METRIC, "max" if runs[0].mode == "max" else "min")
-        self._policy = Policy(prune, self._objective, len(runs))
+        self._policy = make_policy(prune, self._objective, len(runs))
         self._new = deque(self._runs)
         self._curves: dict[str, Curve] = {}
+        self._paused: dict[str, None] = {}
         self._completed: list[str] = []
         self._spent = 0.0
 
     def run(self) -> tuple[float, float]:
         """The share of the cost, and how many runs end better than the pick."""
         policy = self._policy
-        while trial := policy.promotion.choose(bool, bool(self._new)) or self._start():
-            policy.promotion.waiting.pop(trial, None)
-            self._advance(trial)
-            for beaten, _ in policy.beaten():
-                policy.end(beaten, "pruned", self._curves[beaten].score)
+        while trial := policy.choose(self._paused, bool(self._new)) or self._start():
+            self._paused.pop(trial, None)
+            if status := self._advance(trial):
+                policy.end(trial, status)
+            else:
+                self._paused[trial] = None
+            for beaten, why in policy.beaten(self._paused).items():
+                del self._paused[beaten]
+                policy.end(beaten, Status(TrialState.PRUNED, pruned=why))
         pick = min(map(self._truth, self._completed), default=math.inf)
         whole = sum(run.points[-1][1] for run in self._runs.values())
         better = sum(self._truth(trial) < pick for trial in self._runs) if self._completed else math.inf
@@ -64,23 +70,25 @@ class _Draw:
             self._curves[trial] = Curve(self._objective)
         return trial
 
-    def _advance(self, trial: str) -> None:
+    def _advance(self, trial: str) -> Status | None:
+        """Runs it until it ends, and says how, or until it pauses."""
         policy, curve, points = self._policy, self._curves[trial], self._runs[trial].points
         for place in range(curve.reports, len(points)):
             report, cost = points[place]
             self._spent += cost - (points[place - 1][1] if place else 0)
             is_rung = curve.add(report) and not report.is_final
             if curve.divergence:
-                return policy.end(trial, "diverged", None)
-            verdict = policy.judge(trial, curve.rungs, True, bool, bool(self._new)) if is_rung else "go"
+                return Status(TrialState.DIVERGED)
+            verdict = (
+                policy.judge(trial, curve.rungs, True, self._paused, bool(self._new)) if is_rung else None
+            )
             if isinstance(verdict, Pruned):
-                return policy.end(trial, "pruned", curve.score)
-            if verdict == "pause":
-                policy.promotion.waiting[trial] = None
+                return Status(TrialState.PRUNED, pruned=verdict)
+            if verdict is Action.PAUSE:
                 return None
         policy.observe(trial, curve.rungs)
         self._completed.append(trial)
-        return policy.end(trial, "completed", curve.score)
+        return Status(TrialState.COMPLETED, curve.score)
 
     def _truth(self, trial: str) -> float:
         value = self._runs[trial].points[-1][0].metrics[METRIC]

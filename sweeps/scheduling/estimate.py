@@ -13,7 +13,7 @@ from ..driver.auto_layout import AutoLayout, LayoutChoice
 from ..driver.probe import Probe, ProbeResult
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
-from ..policies.promotion import CUTS, planned_share
+from ..policies.cuts import CUTS, planned_share
 from ..store.checkpoints import FolderStore
 from . import cluster, node_info
 from .driver_log import logging_to

@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import optuna
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,7 +18,8 @@ from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
 from sweeps.driver.auto_layout import AutoLayout
-from sweeps.policies.promotion import CUTS, planned_share
+from sweeps.policies.cuts import CUTS, planned_share
+from sweeps.policies.promotion import PromotionPruner
 from sweeps.policies.replay import replay
 from sweeps.store.checkpoints import checkpoint_key
 from tests.simulation import Simulation
@@ -273,3 +275,13 @@ def test_the_default_policy_on_recorded_curves(configs, kept, cost):
     found = [replay(file, configs, 200, "auto") for file in shared("data/curves").iterdir()]
     assert min(one["top3_kept"] for one in found) >= kept
     assert sum(one["cost"] for one in found) / len(found) <= cost
+
+
+@pytest.mark.parametrize("save", [(10, 0), None])
+def test_only_the_optuna_pruners_answer_prunes_a_trial_whether_or_not_it_can_pause(save, monkeypatch):
+    assert issubclass(PromotionPruner, optuna.pruners.BasePruner)
+    assert "pruned" in {trial.state for trial in Simulation(grid(6), "asked", save=save).run().trials}
+    monkeypatch.setattr(PromotionPruner, "prune", lambda pruner, study, trial: False)
+    assert {trial.state for trial in Simulation(grid(6), "overruled", save=save).run().trials} == {
+        "completed"
+    }

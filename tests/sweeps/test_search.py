@@ -7,7 +7,7 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
-from sweeps.core.state import Pruned
+from sweeps.core.state import Pruned, Status, TrialState
 from sweeps.driver.sampler import Search
 from tests.support import LOSS
 
@@ -23,7 +23,7 @@ def search_of(**keys):
 
 def is_pruned(search, trial, rungs):
     """For a trial that cannot pause."""
-    return isinstance(search.policy.judge(trial.id, rungs, False, bool, True), Pruned)
+    return isinstance(search.policy.judge(trial.id, rungs, False, (), True), Pruned)
 
 
 def verdicts(values, rung=20, **keys):
@@ -59,7 +59,7 @@ def test_stored_trials_set_the_bar_after_a_restart(prune):
     search, trials = search_of(prune=prune)
     for trial in trials[:4]:
         search.enter(trial, {10: 1.0, 20: 1.0})
-        search.policy.end(trial.id, "completed", 1.0)
+        search.policy.end(trial.id, Status(TrialState.COMPLETED, 1.0))
     search.enter(trials[4], {})
     assert is_pruned(search, trials[4], {10: 5.0})
 
@@ -69,7 +69,7 @@ def sample_all(search, count, loss):
     while len(taken) < count and (trial := search.sample(taken)):
         taken[trial.id] = trial.point
         search.enter(trial, {})
-        search.policy.end(trial.id, "completed", loss(trial.point))
+        search.policy.end(trial.id, Status(TrialState.COMPLETED, loss(trial.point)))
     return list(taken.values())
 
 

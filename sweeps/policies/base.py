@@ -1,0 +1,102 @@
+"""A pruning policy around any Optuna pruner. A sweep and `sweep replay` both drive this code.
+
+Its study lives in memory and is rebuilt from the journal at each start. The journal also holds trials that an
+edit has removed, and those must neither guide the sampler nor prune others.
+"""
+
+import enum
+from collections.abc import Iterable, Iterator, Mapping
+
+import optuna
+from optuna.pruners import BasePruner, NopPruner
+from optuna.samplers import BaseSampler, RandomSampler
+from optuna.trial import TrialState as OptunaState
+
+from ..core.objective import Objective
+from ..core.state import Pruned, Status, TrialState
+
+Rungs = Mapping[int, float]
+"""A trial's scores by rung."""
+
+
+class Action(enum.Enum):
+    """For a trial that is not pruned."""
+
+    CONTINUE = enum.auto()
+    PAUSE = enum.auto()
+
+
+class Policy:
+    """Stops a trial when the pruner says so, and never pauses one. Trials are known by their ids."""
+
+    pauses = False
+
+    def __init__(
+        self, pruner: BasePruner | None, objective: Objective, sampler: BaseSampler | None, name: str
+    ) -> None:
+        self.prunes, self._objective = pruner is not None, objective
+        self.study = optuna.create_study(
+            direction="maximize" if objective.mode == "max" else "minimize",
+            sampler=sampler or RandomSampler(0),
+            pruner=pruner or NopPruner(),
+            study_name=name,  # Hyperband deals its brackets by this name
+        )
+        self._unfinished: dict[str, optuna.Trial] = {}
+        self._rungs: dict[str, dict[int, float]] = {}
+        self._spared: set[str] = set()
+
+    def __contains__(self, trial: object) -> bool:
+        return trial in self._unfinished
+
+    def enter(self, trial: str, asked: optuna.Trial | None = None) -> None:
+        """`asked` is the study's trial, if the sampler has drawn this one."""
+        self._unfinished[trial], self._rungs[trial] = asked or self.study.ask(), {}
+
+    def _report(self, trial: str, rungs: Rungs) -> Iterator[int]:
+        """Tells the study of each new rung in turn."""
+        for rung in sorted(rungs.keys() - self._rungs[trial].keys()):
+            self._rungs[trial][rung] = rungs[rung]
+            self._unfinished[trial].report(rungs[rung], rung)
+            yield rung
+
+    def observe(self, trial: str, rungs: Rungs) -> Pruned | None:
+        """Takes in a trial's scores, and returns the pruner's verdict on them."""
+        pruned_at = [rung for rung in self._report(trial, rungs) if self._unfinished[trial].should_prune()]
+        if not pruned_at or trial in self._spared:
+            return None
+        return Pruned(pruned_at[-1], rungs[pruned_at[-1]], None)
+
+    def judge(
+        self, trial: str, rungs: Rungs, can_pause: bool, waiting: Iterable[str], has_new: bool
+    ) -> Pruned | Action:
+        """For a trial at a rung. Its gang could also run one that is `waiting`, or a new one if `has_new`."""
+        return self.observe(trial, rungs) or Action.CONTINUE
+
+    def choose(self, waiting: Iterable[str], has_new: bool) -> str | None:
+        """The waiting trial that a free gang should take. None means a new one, if there is one."""
+        return next(iter(waiting), None)
+
+    def beaten(self, waiting: Iterable[str]) -> dict[str, Pruned]:
+        """Those of the waiting trials that other trials' scores have pruned."""
+        return {}
+
+    def spare(self, trial: str) -> None:
+        """Lets it run to its end."""
+        self._spared.add(trial)
+
+    def expect_no_more(self) -> None:
+        """No further trial will enter, though more were planned."""
+
+    def end(self, trial: str, status: Status) -> None:
+        """A diverged trial counts as pruned for the sampler, which so learns to avoid its region."""
+        asked = self._unfinished.pop(trial)
+        if status.state is TrialState.COMPLETED and status.score is not None:
+            self.study.tell(asked, status.score)
+        elif status.pruned or status.state is TrialState.DIVERGED:
+            self.study.tell(asked, state=OptunaState.PRUNED)
+        else:
+            self.study.tell(asked, state=OptunaState.FAIL)
+
+    def rescue(self) -> str | None:
+        """Once all trials have ended: a pruned one that is to run again, to its end."""
+        return None

@@ -1,0 +1,68 @@
+"""Makes the policy that the `prune` setting describes. A new policy is named here."""
+
+import inspect
+from typing import Any
+
+import optuna
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
+
+from ..core.errors import InputError, Problem, suggest
+from ..core.objective import Objective
+from .base import Policy
+from .cuts import CUTS
+from .promotion import PromotionPolicy
+
+_PRUNERS: dict[str, type[BasePruner]] = {
+    "median": optuna.pruners.MedianPruner,
+    "percentile": optuna.pruners.PercentilePruner,
+    "successive_halving": optuna.pruners.SuccessiveHalvingPruner,
+    "hyperband": optuna.pruners.HyperbandPruner,
+    "threshold": optuna.pruners.ThresholdPruner,
+}
+
+
+GRID_COHORT = 64
+
+
+def make_policy(
+    prune: Any,
+    objective: Objective,
+    expected: int,
+    cohort: int = GRID_COHORT,
+    sampler: BaseSampler | None = None,
+    name: str = "sweep",
+) -> Policy:
+    """For `expected` trials, of which `cohort` are compared at a time. Raises InputError."""
+    level = "auto" if prune is True else prune
+    if level in tuple(CUTS):
+        return PromotionPolicy(level, objective, sampler, name, expected, cohort)
+    return Policy(optuna_pruner(prune), objective, sampler, name)
+
+
+def optuna_pruner(written: Any) -> BasePruner | None:
+    """The pruner of Optuna's, or of the user's, that `prune` names, if any. Raises InputError."""
+    if isinstance(written, BasePruner):
+        return written
+    if written is None or isinstance(written, bool) or written in (*CUTS, "none"):
+        return None
+    options = dict(written) if isinstance(written, dict) else {"pruner": written}
+    if "pruner" not in options:
+        fix = f"Write it like {{pruner: median, n_startup_trials: 3}}, with one of {', '.join(_PRUNERS)}."
+        raise InputError(Problem("`prune.pruner` is missing", fix, ("prune",)))
+    name = str(options.pop("pruner"))
+    if name not in _PRUNERS:
+        fix = suggest(name, [*CUTS, "none", *_PRUNERS])
+        raise InputError(Problem(f"unknown pruner `{name}`", fix, ("prune", "pruner")))
+    known = inspect.signature(_PRUNERS[name]).parameters
+    if unknown := [option for option in options if option not in known]:
+        raise InputError(
+            *(Problem(f"unknown key `prune.{key}`", suggest(key, known), ("prune", key)) for key in unknown)
+        )
+    try:
+        return _PRUNERS[name](**options)
+    except (TypeError, ValueError) as error:
+        fix = f"Its options are {', '.join(known)}."
+        raise InputError(
+            Problem(f"the pruner `{name}` refuses this: {error}".rstrip("."), fix, ("prune",))
+        ) from None

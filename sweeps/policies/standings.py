@@ -1,0 +1,106 @@
+"""Where each trial stands at the cuts of pause and promote. It sees only the past of each curve.
+
+At a cut, a quota of the trials goes on. A trial is *beaten* once that many have done better there, and
+*promoted* once too few are still to come to beat it. Until then it is *undecided*.
+"""
+
+import bisect
+import enum
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .cuts import Cut
+
+
+class Standing(enum.Enum):
+    PROMOTED = enum.auto()
+    UNDECIDED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Beaten:
+    """Costs are scores on a scale where lower is better."""
+
+    rung: int
+    cost: float
+    threshold: float
+    """The cost of the last trial that goes on."""
+
+
+@dataclass
+class _Entry:
+    cohort_end: int
+    """How many trials its own and the earlier cohorts have."""
+    costs: dict[int, float] = field(default_factory=dict)
+
+
+class Standings:
+    """Trials, known by their Optuna numbers, enter in cohorts of `cohort`, up to `expected` in all.
+
+    A trial waits only for its own cohort, which bounds the paused checkpoints. Earlier cohorts count too.
+    """
+
+    def __init__(self, cuts: Sequence[Cut], expected: int, cohort: int) -> None:
+        self._cuts, self._expected, self._cohort = cuts, expected, cohort
+        self._costs_at_rung: dict[int, list[float]] = {cut.rung: [] for cut in cuts}
+        self._unfinished: dict[int, _Entry] = {}
+        self._entered = self._cohort_end = 0
+        self._to_come: dict[tuple[int, int], int] = {}
+
+    @property
+    def is_cohort_full(self) -> bool:
+        return self._entered >= self._cohort_end
+
+    def expect_no_more(self) -> None:
+        self._expected = self._cohort_end = self._entered
+        self._to_come.clear()
+
+    def enter(self, trial: int) -> None:
+        self._entered += 1
+        if self._entered > self._cohort_end:
+            self._cohort_end = max(self._entered, min(self._expected, self._cohort_end + self._cohort))
+        self._unfinished[trial] = _Entry(self._cohort_end)
+        self._to_come.clear()
+
+    def score(self, trial: int, costs: Mapping[int, float]) -> None:
+        known = self._unfinished[trial].costs
+        for rung, at_rung in self._costs_at_rung.items():
+            if rung in costs and rung not in known:
+                known[rung] = costs[rung]
+                bisect.insort(at_rung, costs[rung])
+                self._to_come.clear()
+
+    def end(self, trial: int, still_counts: bool) -> None:
+        """A trial that no longer counts gives up its places."""
+        costs = self._unfinished.pop(trial).costs
+        self._to_come.clear()
+        for rung, cost in () if still_counts else costs.items():
+            self._costs_at_rung[rung].remove(cost)
+
+    def standing(self, trial: int) -> Beaten | Standing:
+        """The latest cut that has decided counts."""
+        entry = self._unfinished[trial]
+        reached = [cut for cut in self._cuts if cut.rung in entry.costs]
+        for cut in reversed(reached):
+            at_rung, cost = self._costs_at_rung[cut.rung], entry.costs[cut.rung]
+            better, quota = bisect.bisect_left(at_rung, cost), cut.quota(self._cohort_end)
+            if better >= quota:
+                return Beaten(cut.rung, cost, at_rung[quota - 1])
+            if better + self._still_to_come(cut.rung, entry.cohort_end) < quota:
+                return Standing.PROMOTED if cut is reached[-1] else Standing.UNDECIDED
+        return Standing.UNDECIDED if reached else Standing.PROMOTED
+
+    def _still_to_come(self, rung: int, cohort_end: int) -> int:
+        if (rung, cohort_end) not in self._to_come:
+            unstarted = max(0, min(cohort_end, self._cohort_end) - self._entered)
+            behind = sum(
+                one.cohort_end <= cohort_end and rung not in one.costs for one in self._unfinished.values()
+            )
+            self._to_come[rung, cohort_end] = unstarted + behind
+        return self._to_come[rung, cohort_end]
+
+    def priority(self, trial: int) -> tuple[bool, int, float]:
+        """Lower runs sooner: promoted trials, then those at the earliest cut, then the best there."""
+        last_cut = max(self._unfinished[trial].costs.items(), default=(0, math.inf))
+        return (self.standing(trial) is not Standing.PROMOTED, *last_cut)
