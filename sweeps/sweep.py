@@ -74,7 +74,7 @@ class Sweep:
             # Every case is sound, so the rest of the file is only their common part.
             plan = next(iter(listed.values())) | {"trials": [], "to_sample": 0, "excluded": []}
         if probe:
-            from .scheduling.estimate import estimate
+            from .scheduling.probing import estimate
 
             plan["estimate"] = estimate(self._plan(hardware, remembered=None, to_run=True))
         return {"estimate": None} | plan | {"notes": [*self._notes, *plan["notes"]], "cases": listed}
@@ -138,10 +138,13 @@ class Sweep:
             plan = self._plan(cluster.find_hardware(), manifest.profile if manifest else None, to_run=True)
             folder = SweepFolder(plan.default_dir if dir is None else dir)
             folder.read_manifest()  # refuses a newer format before anything is written
+            from .driver.run import RunOptions
             from .scheduling.run import run_plan
+            from .tracking.mirror import mirrors_of
 
             self._dir = folder.path
-            return run_plan(plan, folder, observer, on_change, retry_failed)
+            mirrors = mirrors_of(plan.settings.storage, plan.settings.env, folder, observer.note)
+            return run_plan(plan, folder, observer, RunOptions(on_change, retry_failed, mirrors))
 
     def _profiled(self, hardware: Hardware, remembered: str | None) -> tuple[Document, str | None]:
         profile = self._profile

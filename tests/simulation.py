@@ -8,6 +8,7 @@ from sweeps.core.curve import Report
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import AtRung, Ended, Order, Saved
 from sweeps.driver.observer import PlainObserver
+from sweeps.driver.run import RunOptions
 from sweeps.scheduling.run import opened
 from sweeps.store.checkpoints import checkpoint_key
 from sweeps.store.folder import SweepFolder
@@ -41,14 +42,15 @@ class Simulation:
         )
         self.assignments, self.steps, self.idled = [], 0, False
 
-    def run(self, turns=None):
+    def run(self, turns=None, **options):
         """With `turns`, the driver is cut off after that many, and records nothing more."""
-        with opened(self.plan, self.folder, self.watcher) as run:
-            self.controller, self.store, busy = run.controller, run._registry.store, {}
+        with opened(self.plan, self.folder, self.watcher, RunOptions(**options)) as sweep:
+            self.controller, self.store, busy = sweep.driver.controller, sweep.store, {}
             while not self.controller.is_done:
                 for gang in set(range(self.gangs)) - busy.keys():
-                    claimed = (self.controller.claim(shape, gang) for shape in list(self.controller.demand()))
-                    if assignment := next(filter(None, claimed), None):
+                    reserved = (self.controller.reserve(shape) for shape in list(self.controller.demand()))
+                    if chosen := next(filter(None, reserved), None):
+                        assignment = self.controller.start(chosen.id, gang)
                         self.assignments.append(assignment)
                         busy[gang] = self._train(assignment)
                 self.idled |= len(busy) < self.gangs and bool(self.controller.demand())

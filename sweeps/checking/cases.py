@@ -5,17 +5,20 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..driver.controller import Controller
 from ..driver.interrupts import Interrupts
 from ..driver.observer import Observer
+from ..driver.run import RunOptions
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scheduling.driver_log import logging_to
 from ..scheduling.gang_config import Forkservers
 from ..scheduling.run import opened, set_up
+from ..scheduling.tune_job import TuneJob
 from ..store.folder import SweepFolder
 from .baselines import Baselines
 from .expectations import BASELINE, findings
@@ -61,13 +64,19 @@ class _CaseObserver:
         return None
 
 
+class _OpenCase(NamedTuple):
+    controller: Controller
+    job: TuneJob
+    stack: contextlib.ExitStack
+
+
 class _Matrix:
     def __init__(
         self, plans: Mapping[str, Plan], cases: Mapping[str, Case], folder: Path, observer: Observer
     ) -> None:
         self._plans, self._cases, self._folder, self._observer = plans, cases, folder, observer
         self._waiting = list(plans)
-        self._open: dict[str, tuple[Controller, contextlib.ExitStack]] = {}
+        self._open: dict[str, _OpenCase] = {}
         self._forkservers = Forkservers()
         self.results: dict[str, CaseResult] = {}
 
@@ -85,15 +94,16 @@ class _Matrix:
                 self._waiting.remove(name)
                 self.results[name] = CaseResult(name, error=errors[key])
 
-    def open_work(self) -> list[Controller]:
-        for name in [name for name, (controller, _) in self._open.items() if controller.is_done]:
+    def open_jobs(self) -> list[TuneJob]:
+        """Closes the cases that are done, starts those whose needs are met, and returns the open ones."""
+        for name in [name for name, case in self._open.items() if case.controller.is_done]:
             self._close(name)
         while name := next(
             (one for one in self._waiting if self.results.keys() >= {*self._cases[one].needs}), ""
         ):
             self._waiting.remove(name)
             self._start(name)
-        return [controller for controller, _ in self._open.values()]
+        return [case.job for case in self._open.values()]
 
     def _start(self, name: str) -> None:
         if broken := next((need for need in self._cases[name].needs if self.results[need].error), None):
@@ -102,14 +112,14 @@ class _Matrix:
         try:
             with contextlib.ExitStack() as stack:
                 folder, observer = SweepFolder(self._folder / name), _CaseObserver(name, self._observer)
-                run = stack.enter_context(opened(self._plans[name], folder, observer))
-                run.ready(self._forkservers.of(self._plans[name]), may_probe=False)
-                self._open[name] = run.controller, stack.pop_all()
+                sweep = stack.enter_context(opened(self._plans[name], folder, observer, RunOptions()))
+                job = sweep.tune_job(self._forkservers.of(self._plans[name]))
+                self._open[name] = _OpenCase(sweep.driver.controller, job, stack.pop_all())
         except InputError as error:
             self.results[name] = CaseResult(name, error=str(error))
 
     def _close(self, name: str) -> None:
-        controller, stack = self._open.pop(name)
+        controller, _, stack = self._open.pop(name)
         stack.close()
         ranked = Results.load(self._folder / name)
         result = self.results[name] = CaseResult(
@@ -142,8 +152,8 @@ def run_cases(
         matrix.set_up()
         with cluster.running(next(iter(plans.values())).hardware), contextlib.closing(matrix):
             interrupts.install(None)
-            if matrix.open_work():
-                run_tickets(matrix.open_work)
+            if matrix.open_jobs():
+                run_tickets(matrix.open_jobs)
     return matrix.results
 
 

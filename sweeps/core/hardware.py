@@ -66,3 +66,30 @@ class Hardware:
 def _reservable(cores: float) -> float:
     """Ray takes whole numbers above 1. Rounding down keeps the cores from limiting the gangs."""
     return math.floor(cores) if cores >= 1 else math.floor(cores * 1000) / 1000
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How a sweep's layouts become gangs on the hardware."""
+
+    hardware: Hardware
+    device: str
+    cpus_per_rank: float
+
+    @property
+    def devices(self) -> int:
+        return self.hardware.counts()[f"{self.device}s"]
+
+    def fits(self, layout: Layout) -> bool:
+        return self.hardware.shape(self.device, layout, self.cpus_per_rank) is not None
+
+    def shape(self, layout: Layout) -> Shape:
+        return self.hardware.shape(self.device, layout, self.cpus_per_rank) or Shape(layout.ranks)
+
+    def resources(self, shape: Shape) -> Resources:
+        """What a gang reserves on each of its nodes."""
+        return self.hardware.gang(self.device, shape.ranks // shape.nodes, self.cpus_per_rank)
+
+    def gangs_that_fit(self, layout: Layout) -> int:
+        shape = self.shape(layout)
+        return self.hardware.gangs_that_fit(self.resources(shape)) // shape.nodes

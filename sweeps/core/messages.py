@@ -84,6 +84,8 @@ class Ended:
     error: str | None = None
     is_retryable: bool = True
     fault: Fault | None = None
+    exception: str | None = None
+    """The type and the first line of what the function raised, if it did."""
 
 
 Event = Placed | Report | AtRung | Saved | Ended

@@ -28,7 +28,7 @@ class Target:
 class SchedulePrefix:
     """The start of a trial's schedule, which trials that differ only in length have in common."""
 
-    family: str
+    group: str
     """The same for all of them."""
     shared: float
     """How far this trial's schedule does not depend on its length."""

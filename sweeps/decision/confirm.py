@@ -11,10 +11,12 @@ from ..core.ranking import unseeded
 from ..core.state import TrialState
 from ..driver.observer import Observer
 from ..driver.resume import OnChange
+from ..driver.run import RunOptions
 from ..results import Results
 from ..results.comparison import compare
 from ..scheduling.run import run_plan
 from ..store.folder import SweepFolder, write_json
+from ..tracking.mirror import mirrors_of
 from .rerun import kind_of, manifest_of, plan_again, require_best, resolved_point, share_cache
 
 _FIRST_SEED = 10_001
@@ -49,6 +51,9 @@ def confirm(
     parent = SweepFolder(results.dir)
     folder = SweepFolder(parent.shown / parent.confirmation.name)
     share_cache(folder, parent)
-    verdict = compare(run_plan(plan, folder, observer, on_change)) | {"selected": best.id}
+    mirrors = mirrors_of(plan.settings.storage, plan.settings.env, folder, observer.note)
+    verdict = compare(run_plan(plan, folder, observer, RunOptions(on_change, mirrors=mirrors))) | {
+        "selected": best.id
+    }
     write_json(parent.verdict, verdict)
     return verdict

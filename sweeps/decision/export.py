@@ -11,12 +11,11 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from ..core.errors import InputError, Problem
-from ..core.optuna_logging import quiet_optuna
 from ..core.redaction import SECRET_NAME, redacted
 from ..core.state import Checkpoint, Status, TrialState
 from ..core.telemetry import QUIET_MLFLOW
 from ..driver.observer import Observer
-from ..driver.registry import TrialRegistry
+from ..driver.run import RunOptions, open_registry
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
 from ..scheduling.run import run_plan
@@ -81,7 +80,7 @@ def _run_again(
         share_cache(folder, parent)
         if not (results.objective.at == "last" and _start_from_checkpoint(plan, folder, results, trial)):
             observer.note("The weights that gave its score were not kept, so the trial is trained again.")
-        again = run_plan(plan, folder, observer, is_mirrored=False)
+        again = run_plan(plan, folder, observer, RunOptions())
         if again.best is None:
             raise InputError(
                 Problem(f"the trial could not be run again: {again.trials[0].error}", "Mend that first.")
@@ -112,20 +111,19 @@ def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, tr
     if (found := _checkpoint(results, trial)) is None:
         return False
     store, saved = found
-    with folder.locked(), quiet_optuna():
-        registry = TrialRegistry(plan, folder)
-        member = registry.enrol(plan.example)
+    with open_registry(plan, folder) as registry:
+        again = registry.add(plan.example)
         registry.update_manifest()
         store.send(
             checkpoint_key(trial.id, saved.step),
             registry.store,
-            checkpoint_key(member.trial.id, saved.step),
+            checkpoint_key(again.id, saved.step),
         )
-        member.folder.path.mkdir(exist_ok=True)
-        shutil.copy(TrialFolder(trial.dir).reports, member.folder.reports)
+        again.folder.path.mkdir(exist_ok=True)
+        shutil.copy(TrialFolder(trial.dir).reports, again.folder.reports)
         status = Status()
         status.start_from(saved)
-        registry.store_trial(member, status)
+        registry.record(again, status)
     return True
 
 

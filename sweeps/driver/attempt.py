@@ -1,16 +1,16 @@
-"""One stretch of a trial on one gang."""
+"""One stretch of a trial on one gang: from its start or a checkpoint, until it pauses, fails or ends."""
 
 import time
 from dataclasses import dataclass
 
 from ..core.curve import Curve, Report
 from ..core.state import Pruned
-from .registry import SweepTrial
+from .sweep_trial import SweepTrial
 
 
 @dataclass
 class Attempt:
-    member: SweepTrial
+    trial: SweepTrial
     curve: Curve
     restore: str | None
     first_step: int
@@ -23,7 +23,7 @@ class Attempt:
 
     def count_time(self) -> float:
         """Adds the seconds since the last call to the trial's, and returns them."""
-        status, before, self.counted_at = self.member.status, self.counted_at, time.monotonic()
+        status, before, self.counted_at = self.trial.status, self.counted_at, time.monotonic()
         status.seconds += self.counted_at - before
         status.spans[-1][2] = round(time.time(), 2)
         return self.counted_at - before
@@ -34,7 +34,7 @@ class Attempt:
 
     def add(self, report: Report) -> None:
         self.curve.add(report)
-        status, progress = self.member.status, self.curve.progress
+        status, progress = self.trial.status, self.curve.progress
         status.follow(self.curve)
         if self._origin is None:
             self._origin = report.time, progress

@@ -6,13 +6,14 @@ narrowest layout that fits gives the sweep the best throughput, and a probe only
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 from search_spaces.layouts import Layout, divisors
 
-from ..planning.plan import Plan
+from ..core.hardware import Placement
+from ..core.task import Target
+from ..kinds.base import Trainable
 from ..planning.points import PlannedTrial
+from .sweep_trial import LayoutChoice
 
 _USABLE = 0.85
 """The rest is for the libraries' buffers."""
@@ -21,26 +22,35 @@ _TINY_BYTES = 200e6
 _MAX_CONTENDERS = 4
 
 
-@dataclass(frozen=True)
-class LayoutChoice:
-    layout: Layout
-    overrides: dict[str, Any] = field(default_factory=dict)
-
-
 class AutoLayout:
-    def __init__(self, plan: Plan, memory: float | None) -> None:
-        self._plan = plan
-        self.is_auto = plan.settings.parallel == "auto"
-        self._room = (plan.settings.resources.memory or memory or math.inf) * _USABLE
-        self._paces: dict[Layout, float] = {}
-        self._trials = len(plan.trials) or plan.to_sample
+    """Without `is_auto`, each trial keeps the layout that was declared. `memory` is that of one rank."""
 
-    def estimate(self, trial: PlannedTrial, fit: LayoutChoice) -> int:
-        target = self._plan.resolver.target(fit.layout)
-        return sum((self._plan.trainable.memory(trial.params | fit.overrides, target) or {}).values())
+    def __init__(
+        self,
+        trainable: Trainable,
+        backend: str,
+        placement: Placement,
+        trials: int,
+        is_auto: bool,
+        memory: float | None,
+    ) -> None:
+        self._trainable, self._backend, self._placement = trainable, backend, placement
+        self._trials, self.is_auto = trials, is_auto
+        self._room = (memory or math.inf) * _USABLE
+        self._paces: dict[Layout, float] = {}
+
+    def _target(self, layout: Layout) -> Target:
+        return Target(self._backend, layout, self._placement.device)
+
+    def memory(self, trial: PlannedTrial, choice: LayoutChoice) -> dict[str, int]:
+        """The estimate for its fullest rank, in bytes by kind. Empty if there is none."""
+        return self._trainable.memory(trial.params | choice.overrides, self._target(choice.layout)) or {}
+
+    def estimate(self, trial: PlannedTrial, choice: LayoutChoice) -> int:
+        return sum(self.memory(trial, choice).values())
 
     def note_too_big(self, estimate: int) -> None:
-        """No trial is given a fit whose estimate is as high as one that ran out of memory."""
+        """No trial is given a choice whose estimate is as high as one that ran out of memory."""
         self._room = min(self._room, estimate - 1)
 
     def note_pace(self, layout: Layout, seconds: float) -> None:
@@ -54,44 +64,44 @@ class AutoLayout:
         return next(filter(None, (self._fit(trial, layout) for layout in self._layouts(probed))), None)
 
     def contenders(self, trial: PlannedTrial) -> list[LayoutChoice]:
-        """The fits that only a probe can decide between."""
+        """The choices that only a probe can decide between."""
         found: list[LayoutChoice] = []
-        for fit in filter(None, (self._fit(trial, layout) for layout in self._layouts([]))):
-            if found and fit.layout.ranks > found[0].layout.ranks:
+        for choice in filter(None, (self._fit(trial, layout) for layout in self._layouts([]))):
+            if found and choice.layout.ranks > found[0].layout.ranks:
                 has_spare = (
-                    self._trials <= self._gangs(fit.layout) and self.estimate(trial, found[0]) > _TINY_BYTES
+                    self._trials <= self._gangs(choice.layout)
+                    and self.estimate(trial, found[0]) > _TINY_BYTES
                 )
                 if not (has_spare or found[-1].overrides):
                     break
-            found.append(fit)
+            found.append(choice)
         return found[:_MAX_CONTENDERS]
 
     def _gangs(self, layout: Layout) -> int:
-        return max(1, self._plan.gangs_that_fit(self._plan.shape(layout)))
+        return max(1, self._placement.gangs_that_fit(layout))
 
     def _sweep_seconds(self, layout: Layout) -> float:
         return self._paces[layout] * math.ceil(self._trials / self._gangs(layout))
 
     def _layouts(self, first: list[Layout]) -> Iterator[Layout]:
         yield from first
-        plan, device = self._plan, self._plan.resolver.device
-        devices = plan.hardware.counts()[f"{device}s"]
-        zero = 3 if plan.settings.backend == "deepspeed" else 1
+        devices = self._placement.devices
+        zero = 3 if self._backend == "deepspeed" else 1
         for width in sorted({*(2**power for power in range(devices.bit_length())), *divisors(devices)}):
             for tensor in reversed(divisors(width)):
                 rest = width // tensor
                 others = [Layout(tensor, data=rest, zero=zero), Layout(tensor, pipeline=rest)]
                 for layout in others if rest > 1 else [Layout(tensor)]:
-                    if plan.hardware.shape(device, layout, plan.settings.resources.cpus_per_rank):
+                    if self._placement.fits(layout):
                         yield layout
 
     def _fit(self, trial: PlannedTrial, layout: Layout) -> LayoutChoice | None:
-        trainable, target = self._plan.trainable, self._plan.resolver.target(layout)
+        trainable, target = self._trainable, self._target(layout)
         if layout != trial.layout and not all(
             one.is_harmless for one in trainable.check(trial.params, target)[1]
         ):
             return None
-        fits = (
+        choices = (
             LayoutChoice(layout, changes) for changes in ({}, *trainable.smaller_passes(trial.params, target))
         )
-        return next((fit for fit in fits if self.estimate(trial, fit) <= self._room), None)
+        return next((choice for choice in choices if self.estimate(trial, choice) <= self._room), None)

@@ -4,9 +4,13 @@ import math
 import shutil
 from collections.abc import Callable
 
+from ..core.errors import InputError
 from ..core.messages import Saved
 from ..core.state import Checkpoint, TrialState
-from .registry import SweepTrial, TrialRegistry
+from ..file.settings import Checkpoint as CheckpointSettings
+from .limits import disk_shortage
+from .registry import TrialRegistry
+from .sweep_trial import SweepTrial
 
 _ASSUMED_BYTES_PER_SECOND = 500e6
 """Until a save has been timed."""
@@ -16,41 +20,48 @@ _NEGLIGIBLE_SECONDS = 1
 
 
 class Checkpoints:
-    def __init__(self, registry: TrialRegistry, note: Callable[[str], None]) -> None:
-        self._registry, self._note = registry, note
-        self._settings = registry.plan.settings.checkpoint
-        self._holders = {
-            one.trial.id: one for one in registry.members.values() if registry.has_checkpoint(one)
-        }
+    """`free_disk` is what must stay free, and `estimate` guesses the bytes of a trial's checkpoint."""
+
+    def __init__(
+        self,
+        registry: TrialRegistry,
+        settings: CheckpointSettings,
+        free_disk: float,
+        estimate: Callable[[SweepTrial], int],
+        note: Callable[[str], None],
+    ) -> None:
+        self._registry, self._settings, self._free_disk = registry, settings, free_disk
+        self._estimate, self._note = estimate, note
+        self._holders = {one.id: one for one in registry.trials.values() if registry.has_checkpoint(one)}
         self.largest = max(map(_bytes, self._holders.values()), default=0)
         self._seconds: float | None = None
 
-    def commit(self, member: SweepTrial, saved: Saved, reports: int) -> None:
+    def commit(self, trial: SweepTrial, saved: Saved, reports: int) -> None:
         """Records a checkpoint that all ranks have written. Only then is the one before it removed."""
-        earlier = member.saved_step
-        member.status.checkpoint = Checkpoint(saved.step, reports, saved.bytes)
-        self._registry.save(member)
+        earlier = trial.saved_step
+        trial.status.checkpoint = Checkpoint(saved.step, reports, saved.bytes)
+        self._registry.save(trial)
         if earlier not in (0, saved.step):
-            self._registry.store.remove(member.trial.id, earlier)
+            self._registry.store.remove(trial.id, earlier)
         self.largest, self._seconds = max(self.largest, saved.bytes), saved.seconds
-        self.hold(member)
+        self.hold(trial)
 
-    def hold(self, member: SweepTrial) -> None:
-        self._holders[member.trial.id] = member
-        for dispensable in [*reversed(self._completed()[1:]), member]:
+    def hold(self, trial: SweepTrial) -> None:
+        self._holders[trial.id] = trial
+        for dispensable in [*reversed(self._completed()[1:]), trial]:
             if self._room() >= 0:
                 return
             self._note("Checkpoints are being dropped to stay within checkpoint.max_disk.")
             self._drop(dispensable)
 
-    def allows_pause(self, member: SweepTrial, others: int) -> bool:
+    def allows_pause(self, trial: SweepTrial, others: int) -> bool:
         """Whether a pause pays and fits, though `others` running trials may pause at the same time."""
-        size, settings = self.largest or self._estimate(member), self._registry.plan.settings
+        size = self.largest or self._estimate(trial)
         seconds = 2 * (size / _ASSUMED_BYTES_PER_SECOND if self._seconds is None else self._seconds)
-        pace = member.status.pace or member.status.seconds / member.status.progress
+        pace = trial.status.pace or trial.status.seconds / trial.status.progress
         folder = self._registry.store.local("")
-        free = shutil.disk_usage(folder).free - settings.limits.free_disk if folder else math.inf
-        if size * (others + 1) > min(self._room() + _bytes(member), free / 2):
+        free = shutil.disk_usage(folder).free - self._free_disk if folder else math.inf
+        if size * (others + 1) > min(self._room() + _bytes(trial), free / 2):
             self._note("Trials are stopped in place of being paused, since their checkpoints would not fit.")
         elif seconds > max(_NEGLIGIBLE_SECONDS, _WORTH * pace):
             self._note(
@@ -60,15 +71,15 @@ class Checkpoints:
             return True
         return False
 
-    def _estimate(self, member: SweepTrial) -> int:
-        plan, layout = self._registry.plan, member.fit.layout
-        memory = plan.trainable.memory(member.trial.params, plan.resolver.target(layout)) or {}
-        return (memory.get("weights", 0) + memory.get("optimizer", 0)) * layout.ranks
+    def disk_shortage(self, running: int) -> InputError | None:
+        """Why the sweep must stop, if there is only just room for each running trial to save."""
+        folders = filter(None, (self._registry.folder.path, self._registry.store.local("")))
+        return disk_shortage(folders, self._free_disk + self.largest * running)
 
-    def release(self, member: SweepTrial) -> None:
+    def release(self, trial: SweepTrial) -> None:
         """Called when a trial has reached its final state. A failed one keeps its checkpoint, for a retry."""
-        if member.status.state in (TrialState.PRUNED, TrialState.DIVERGED):
-            self._drop(member)
+        if trial.status.state in (TrialState.PRUNED, TrialState.DIVERGED):
+            self._drop(trial)
         for beaten in self._completed()[self._settings.keep :]:
             self._drop(beaten)
 
@@ -77,21 +88,19 @@ class Checkpoints:
         return math.inf if limit is None else limit - sum(map(_bytes, self._holders.values()))
 
     def _completed(self) -> list[SweepTrial]:
-        cost = self._registry.plan.objective.cost
-        completed = [
-            member for member in self._holders.values() if member.status.state is TrialState.COMPLETED
-        ]
-        return sorted(completed, key=lambda member: cost(member.status.score or 0.0))
+        cost = self._registry.objective.cost
+        completed = [trial for trial in self._holders.values() if trial.status.state is TrialState.COMPLETED]
+        return sorted(completed, key=lambda trial: cost(trial.status.score or 0.0))
 
-    def _drop(self, member: SweepTrial) -> None:
-        """The record may go on naming it: a checkpoint counts only while the store has it."""
-        if not self._holders.pop(member.trial.id, None):
+    def _drop(self, trial: SweepTrial) -> None:
+        """The journal may go on naming it: a checkpoint counts only while the store has it."""
+        if not self._holders.pop(trial.id, None):
             return
-        if member.status.is_final:
-            self._registry.store.keep_only(member.trial.id, None)
+        if trial.status.is_final:
+            self._registry.store.keep_only(trial.id, None)
         else:  # its ranks do not wait for the driver, and may be writing the next one
-            self._registry.store.remove(member.trial.id, member.saved_step)
+            self._registry.store.remove(trial.id, trial.saved_step)
 
 
-def _bytes(member: SweepTrial) -> int:
-    return member.status.checkpoint.bytes if member.status.checkpoint else 0
+def _bytes(trial: SweepTrial) -> int:
+    return trial.status.checkpoint.bytes if trial.status.checkpoint else 0

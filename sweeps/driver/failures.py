@@ -27,7 +27,6 @@ class Failures:
 
     def is_one_of_many(self, ended: Ended) -> bool:
         """Counts a trial that failed for good. After out of memory, the others may well be smaller."""
-        lines = (ended.error or "").splitlines()
-        likeness = lines[0].partition(" raised ")[2] or lines[-1]  # whichever rank it was
+        likeness = ended.exception or (ended.error or "").rpartition("\n")[2]  # whichever rank it was
         self._errors[likeness] += 1
         return self._errors[likeness] >= MAX_ALIKE * (3 if ended.fault == "memory" else 1)

@@ -1,9 +1,13 @@
-"""How a run tells of its progress."""
+"""Who hears of a run's progress: an observer that shows it to the user, and mirrors that copy the journal."""
 
 import sys
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ..results import Results, TrialResult
+from ..store.journal import StoredTrial
+from .registry import TrialRegistry
+from .sweep_trial import SweepTrial
 
 
 class Observer(Protocol):
@@ -35,3 +39,40 @@ class PlainObserver:
 
     def page(self, results: Results) -> None:
         return None
+
+
+class Mirror(Protocol):
+    """A copy of the journal elsewhere, such as in MLflow. Only `wait` may block."""
+
+    def start(self) -> None: ...
+
+    def update(self, trial: StoredTrial) -> None: ...
+
+    def finish_soon(self, results: Results, page: Callable[[], str | None]) -> None: ...
+
+    def wait(self, deadline: float) -> None: ...
+
+
+class Announcer:
+    """Tells the observer and the mirrors."""
+
+    def __init__(self, registry: TrialRegistry, observer: Observer, mirrors: Sequence[Mirror]) -> None:
+        self._registry, self._observer, self._mirrors = registry, observer, mirrors
+        self._noted: set[str] = set()
+
+    def note(self, text: str) -> None:
+        self._observer.note(text)
+
+    def note_once(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            self._observer.note(text)
+
+    def mirror(self, stored: StoredTrial) -> None:
+        for mirror in self._mirrors:
+            mirror.update(stored)
+
+    def publish(self, trial: SweepTrial) -> None:
+        assert trial.stored
+        self._observer.update(self._registry.result(trial))
+        self.mirror(trial.stored)

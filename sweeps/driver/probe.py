@@ -3,18 +3,19 @@
 import dataclasses
 import time
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.curve import Curve, Report
-from ..core.hardware import Shape
+from ..core.hardware import Placement, Shape
 from ..core.messages import Assignment, Ended, Event, Order, Saved
-from ..gangs.config import GangConfig
-from ..planning.plan import Plan
+from ..core.objective import Objective
+from ..core.state import TrialState
+from ..core.task import Prepared
 from ..planning.points import PlannedTrial
-from ..store.checkpoints import FolderStore
-from .auto_layout import LayoutChoice
+from .sweep_trial import LayoutChoice
+from .trial_source import Reservation
 
 _SECONDS = 3
 _REPORTS = 3
@@ -23,7 +24,7 @@ _REPORTS = 3
 @dataclass
 class ProbeResult:
     trial: PlannedTrial
-    fit: LayoutChoice
+    choice: LayoutChoice
     pace: float | None = None
     """The seconds that the whole trial would take, once it has started."""
     start_seconds: float = 0.0
@@ -32,53 +33,66 @@ class ProbeResult:
 
 
 class Probe:
-    """Is a `TrialSource`. With `saves`, each trial also writes a checkpoint if it can."""
+    """A `TrialSource`. With `saves`, each trial also writes a checkpoint if it can."""
 
     def __init__(
         self,
-        plan: Plan,
-        gang_config: GangConfig,
         probes: Sequence[ProbeResult],
+        placement: Placement,
+        objective: Objective,
+        prepare: Callable[[PlannedTrial], Prepared],
         scratch: Path,
-        cache: Path,
         saves: bool,
     ) -> None:
-        self.plan, self._scratch, self._cache = plan, scratch, cache
-        self.gang_config = dataclasses.replace(
-            gang_config, waits_at_rungs=False, keeps_final=saves, store=FolderStore(scratch)
+        self._placement, self._objective, self._prepare, self._scratch = (
+            placement,
+            objective,
+            prepare,
+            scratch,
         )
         self._stop = Order.SUSPEND if saves else Order.CANCEL
         self._waiting = deque(probes)
+        self._reserved: dict[str, ProbeResult] = {}
         self._running: dict[str, tuple[ProbeResult, float, list[Report]]] = {}
 
     @property
     def is_done(self) -> bool:
-        return not (self._waiting or self._running)
+        return not (self._waiting or self._reserved or self._running)
+
+    def _shape(self, probe: ProbeResult) -> Shape:
+        return self._placement.shape(probe.choice.layout)
 
     def demand(self) -> Mapping[Shape, int]:
-        return Counter(self.plan.shape(one.fit.layout) for one in self._waiting)
+        return Counter(map(self._shape, self._waiting))
 
-    def expects(self, shape: Shape) -> bool:
-        return False
+    def state_of(self, trial_id: str) -> TrialState:
+        return TrialState.RUNNING if trial_id in self._running else TrialState.COMPLETED
+
+    def take_ended(self) -> list[str]:
+        return []
 
     def tick(self, held: Mapping[Shape, int]) -> None:
         pass
 
-    def claim(self, shape: Shape, gang: int) -> Assignment | None:
-        probe = next((one for one in self._waiting if self.plan.shape(one.fit.layout) == shape), None)
+    def reserve(self, shape: Shape) -> Reservation | None:
+        probe = next((one for one in self._waiting if self._shape(one) == shape), None)
         if probe is None:
             return None
         self._waiting.remove(probe)
-        trial, name = probe.trial, f"{probe.trial.id}-{len(self._waiting)}"
-        (self._scratch / name).mkdir()
-        self._running[name] = probe, time.time(), []
+        self._reserved[name := f"{probe.trial.id}-{len(self._waiting)}"] = probe
+        return Reservation(name, probe.trial.point)
+
+    def start(self, trial_id: str, gang: int) -> Assignment:
+        probe = self._reserved.pop(trial_id)
+        (self._scratch / trial_id).mkdir()
+        self._running[trial_id] = probe, time.time(), []
         return Assignment(
-            name,
-            trial.params | probe.fit.overrides,
-            dataclasses.asdict(probe.fit.layout),
-            str(self._scratch / name),
-            self.plan.prepare(trial, self._cache).inputs,
-            Curve(self.plan.objective),
+            trial_id,
+            probe.trial.params | probe.choice.overrides,
+            dataclasses.asdict(probe.choice.layout),
+            str(self._scratch / trial_id),
+            self._prepare(probe.trial).inputs,
+            Curve(self._objective),
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:

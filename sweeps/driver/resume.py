@@ -1,79 +1,54 @@
 """Works out what is missing: which stored trials still stand, and which must run."""
 
 import dataclasses
-import random
 from collections.abc import Callable
 from typing import Literal
 
 from ..core.errors import InputError, Problem, counted
 from ..core.state import Status, TrialState
-from ..planning.sampling import DefinedSpace
-from ..policies.registry import make_policy
+from ..store.folder import Manifest
 from .edits import differences
-from .registry import SweepTrial, TrialRegistry
+from .registry import TrialRegistry
+from .sweep_trial import SweepTrial
 
 OnChange = Literal["keep", "redo"]
 
 
 def reconcile(
-    registry: TrialRegistry, on_change: OnChange | None, retry_failed: bool, note: Callable[[str], None]
-) -> list[SweepTrial]:
-    """Enrols the sweep's trials, brings their records up to date, and returns those to run, in order."""
-    _enrol(registry)
-    stored = [member for member in registry.members.values() if member.stored]
+    registry: TrialRegistry,
+    earlier: Manifest | None,
+    prunes: bool,
+    on_change: OnChange | None,
+    retry_failed: bool,
+    note: Callable[[str], None],
+) -> None:
+    """Brings what the journal has of the sweep's trials up to date."""
+    stored = [trial for trial in registry.trials.values() if trial.stored]
     _refuse_silent_change(stored, on_change)
-    if registry.earlier and (
-        edits := list(differences(registry.earlier.settings, registry.plan.public_settings()))
-    ):
+    if earlier and (edits := list(differences(earlier.settings, registry.manifest.settings))):
         note("\n".join(["Changed since the last run:", *edits]))
-    prunes = make_policy(registry.plan.prune, registry.plan.objective, 0).prunes
-    reasons = [_update(registry, member, on_change, retry_failed, prunes) for member in stored]
+    reasons = [_update(registry, trial, on_change, retry_failed, prunes) for trial in stored]
     for reason in dict.fromkeys(filter(None, reasons)):
         note(f"{counted(reasons.count(reason), 'trial')}: {reason}.")
-    for trial in registry.record.trials.values():
-        if trial.status.state is TrialState.RUNNING:  # its driver was killed
-            trial.status.suspend()
-            registry.record.save(trial)
-    if removed := len(registry.record.trials.keys() - registry.members.keys()):
+    for one in registry.journal.trials.values():
+        if one.status.state is TrialState.RUNNING:  # its driver was killed
+            one.status.suspend()
+            registry.journal.save(one)
+    if removed := len(registry.journal.trials.keys() - registry.trials.keys()):
         note(
             f"{counted(removed, 'trial')} of earlier runs: no longer in the sweep, so stored but not ranked."
         )
 
-    missing = [member for member in registry.members.values() if not member.status.is_final]
-    for member in missing:
-        if member.status.checkpoint and not registry.has_checkpoint(member):
-            member.status.checkpoint = None
-            member.status.suspend()
-    if prunes:
-        # Where an axis runs from bad to good, each trial in file order would lead, and none be pruned.
-        order = list(registry.members)
-        random.Random(registry.plan.settings.search.seed).shuffle(order)
-        places = {trial_id: place for place, trial_id in enumerate(order)}
-        missing.sort(key=lambda member: places[member.trial.id])
-    return sorted(
-        missing, key=lambda member: dataclasses.astuple(dataclasses.replace(member.trial.layout, zero=0))
-    )
+    missing = [trial for trial in registry.trials.values() if not trial.status.is_final]
+    for trial in missing:
+        if trial.status.checkpoint and not registry.has_checkpoint(trial):
+            trial.status.checkpoint = None
+            trial.status.suspend()
 
 
-def _enrol(registry: TrialRegistry) -> None:
-    plan = registry.plan
-    for trial in plan.probes:
-        plan.prepare(trial, registry.folder.cache)
-    for trial in plan.trials:
-        registry.enrol(trial)
-    if plan.to_sample:  # a search goes on from every stored trial that it could have drawn itself
-        for stored in list(registry.record.trials.values()):
-            point = stored.definition.point
-            if isinstance(plan.space, DefinedSpace):
-                plan.space.recall(stored.params)
-            admitted = plan.admit(point) if point in plan.space else None
-            if admitted and admitted.id == stored.definition.id:
-                registry.enrol(admitted)
-
-
-def _changes(member: SweepTrial) -> set[str]:
-    assert member.stored
-    then, now = member.stored.definition.fingerprint, member.prepared.fingerprint
+def _changes(trial: SweepTrial) -> set[str]:
+    assert trial.stored
+    then, now = trial.stored.definition.fingerprint, trial.prepared.fingerprint
     return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
 
 
@@ -81,8 +56,8 @@ def _has_work(status: Status) -> bool:
     return status.state is not TrialState.FAILED and (status.is_final or status.checkpoint is not None)
 
 
-def _refuse_silent_change(members: list[SweepTrial], on_change: OnChange | None) -> None:
-    affected = [member for member in members if _changes(member) and _has_work(member.status)]
+def _refuse_silent_change(trials: list[SweepTrial], on_change: OnChange | None) -> None:
+    affected = [trial for trial in trials if _changes(trial) and _has_work(trial.status)]
     if affected and on_change is None:
         changes = sorted(set().union(*map(_changes, affected)))
         raise InputError(
@@ -95,26 +70,26 @@ def _refuse_silent_change(members: list[SweepTrial], on_change: OnChange | None)
 
 
 def _update(
-    registry: TrialRegistry, member: SweepTrial, on_change: OnChange | None, retry_failed: bool, prunes: bool
+    registry: TrialRegistry, trial: SweepTrial, on_change: OnChange | None, retry_failed: bool, prunes: bool
 ) -> str | None:
     """Restores a trial or sets its results aside, as the sweep's edits ask. Returns what was done and why."""
-    assert member.stored
-    status = dataclasses.replace(member.status)
-    is_changed = bool(_changes(member))
-    is_rejudged = member.stored.definition.objective != vars(registry.plan.objective)
+    assert trial.stored
+    status = dataclasses.replace(trial.status)
+    is_changed = bool(_changes(trial))
+    is_rejudged = trial.stored.definition.objective != vars(registry.objective)
 
     def redo(why: str) -> str:
-        registry.store_trial(member, Status(), anew=True)
+        registry.record(trial, Status(), anew=True)
         return f"to run again, since {why}"
 
     if is_changed and (on_change == "redo" or not _has_work(status)):
         return redo("the code or data changed")
     if is_rejudged and status.state is TrialState.COMPLETED:
-        curve = registry.read_curve(member)
+        curve = registry.read_curve(trial)
         if curve.score is None or curve.divergence:
             return redo("the new objective has no value there")
         status.score_again(curve)
-        registry.store_trial(member, status)
+        registry.record(trial, status)
         return "scored again under the new objective"
     if is_rejudged:
         return redo("the objective changed")
@@ -124,9 +99,9 @@ def _update(
         return redo("pruning is now off")
     if retry_failed and status.state in (TrialState.FAILED, TrialState.PRUNED) and status.error:
         status.retry()
-        registry.store_trial(member, status)
+        registry.record(trial, status)
         return "failed or stopped before, to be tried again"
     if is_changed:
-        registry.store_trial(member, status)
+        registry.record(trial, status)
         return "kept, though the code or data changed"
     return None

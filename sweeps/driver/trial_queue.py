@@ -1,169 +1,170 @@
-"""Which trial a free gang takes, and what becomes of one at a rung."""
+"""The trials that wait for a gang, and which of them a free gang takes."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from ..core.hardware import Shape
-from ..core.ranking import likely_winner
+from ..core.hardware import Placement, Shape
 from ..core.state import Pruned
-from ..policies.base import Action
+from ..planning.points import PlannedTrial
+from ..policies.base import Action, Policy, Rungs
 from .auto_layout import AutoLayout
-from .registry import SweepTrial, TrialRegistry
-from .sampler import Search
+from .registry import TrialRegistry
+from .sampler import TrialSampler
 from .shared_prefix import SharedPrefix
+from .sweep_trial import SweepTrial
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Where further trials come from, under an adaptive sampler."""
+
+    sampler: TrialSampler
+    like: PlannedTrial | None
+    """A trial with the layout that they will all have. None when the layout is part of the point."""
 
 
 class TrialQueue:
+    """Holds new trials by the shape of gang that they need, and those that have begun and are to go on."""
+
     def __init__(
         self,
         registry: TrialRegistry,
         missing: Sequence[SweepTrial],
+        policy: Policy,
+        sampling: Sampling | None,
         auto_layout: AutoLayout,
+        placement: Placement,
         note: Callable[[str], None],
     ) -> None:
-        self._registry, self._plan, self._auto_layout, self._note = registry, registry.plan, auto_layout, note
-        self._search = Search(
-            registry.plan, len(registry.record.trials), len(registry.members) + registry.to_sample
-        )
-        self.policy = self._search.policy
-        self.families = SharedPrefix(registry.plan.objective.at == "last")
-        self._waiting: dict[str, None] = {}
+        self._registry, self.policy, self._sampling = registry, policy, sampling
+        self._auto_layout, self._placement, self._note = auto_layout, placement, note
+        self.prefixes = SharedPrefix(registry.objective.at == "last")
+        self.begun: dict[str, SweepTrial] = {}
         self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
-        self._to_sample = registry.to_sample
-        self._finisher: str | None = None
-        for member in registry.members.values():
-            if member.status.too_big:
-                auto_layout.note_too_big(member.status.too_big)
-            if member.status.is_final:
-                self._enter(member)
-                self.end(member)
-        for member in missing:
-            self._add(member)
+        self.to_sample = registry.to_sample
+        self.urgent: SweepTrial | None = None
+        """It goes before all others, since the budget has only just enough left for it."""
+        for trial in registry.trials.values():
+            if trial.status.too_big:
+                auto_layout.note_too_big(trial.status.too_big)
+            if trial.status.is_final:
+                self._enter(trial)
+                self.end(trial)
+        for trial in missing:
+            self._add(trial)
 
-    def _add(self, member: SweepTrial) -> None:
-        self.families.add(member)
-        if member.status.checkpoint:
-            self.put_back(member)
+    def _add(self, trial: SweepTrial) -> None:
+        self.prefixes.add(trial)
+        if trial.status.checkpoint:
+            self.put_back(trial)
         else:
-            self._new[self._fitted(member)].append(member)
+            self._add_new(trial)
 
-    def _fitted(self, member: SweepTrial) -> Shape:
-        """When nothing fits by the estimate, the trial still gets its chance."""
-        member.fit = self._auto_layout.choose(member.trial) or member.fit
-        return self._shape(member)
+    def _add_new(self, trial: SweepTrial) -> None:
+        """When no layout fits by the estimate, the trial still gets its chance."""
+        trial.choice = self._auto_layout.choose(trial.planned) or trial.choice
+        self._new[self.shape(trial)].append(trial)
 
-    def refit(self) -> None:
-        """After something was learnt about layouts or memory."""
-        members = [member for queue in self._new.values() for member in queue]
+    def choose_layouts_again(self) -> None:
+        """For the new trials, after something was learnt about layouts or memory."""
+        trials = [trial for queue in self._new.values() for trial in queue]
         self._new.clear()
-        for member in members:
-            self._new[self._fitted(member)].append(member)
+        for trial in trials:
+            self._add_new(trial)
 
-    def _shape(self, member: SweepTrial) -> Shape:
-        return self._plan.shape(member.fit.layout)
+    def shape(self, trial: SweepTrial) -> Shape:
+        return self._placement.shape(trial.choice.layout)
 
-    def _enter(self, member: SweepTrial) -> None:
-        self._search.enter(member.trial, member.status.rungs)
+    def _enter(self, trial: SweepTrial) -> None:
+        """Makes a trial known to the policy, with the rungs that it has passed."""
+        if trial.id not in self.policy:
+            asked = self._sampling.sampler.optuna_trial(trial.planned) if self._sampling else None
+            self.policy.enter(trial.id, asked)
+        self.policy.observe(trial.id, trial.status.rungs)
 
-    def put_back(self, member: SweepTrial) -> None:
+    def put_back(self, trial: SweepTrial) -> None:
         """For a trial that has begun, and is to go on."""
-        if member.trial.id not in self.policy:
-            for queue in (queue for queue in self._new.values() if member in queue):
-                queue.remove(member)
-        self._enter(member)
-        self._waiting[member.trial.id] = None
+        if trial.id not in self.policy:
+            for queue in (queue for queue in self._new.values() if trial in queue):
+                queue.remove(trial)
+        self._enter(trial)
+        self.begun[trial.id] = trial
 
-    def end(self, member: SweepTrial) -> None:
-        if member.trial.id == self._finisher:
-            self._finisher = None
-        self._waiting.pop(member.trial.id, None)
-        self.policy.end(member.trial.id, member.status)
-
-    def beaten(self) -> dict[str, Pruned]:
-        return self.policy.beaten(self._waiting)
+    def end(self, trial: SweepTrial) -> None:
+        """For a trial that was put back, and has reached a final state."""
+        if trial is self.urgent:
+            self.urgent = None
+        self.begun.pop(trial.id, None)
+        self.policy.end(trial.id, trial.status)
 
     @property
     def has_work(self) -> bool:
-        return bool(self._waiting or self._to_sample or any(self._new.values()))
+        return bool(self.begun or self.to_sample or any(self._new.values()))
 
     def demand(self) -> Mapping[Shape, int]:
-        if self._plan.resolver.searches_layouts and not any(self._new.values()):
+        """How many trials wait for each shape of gang. Raises InputError, as `take` does."""
+        if self._sampling and self._sampled_shape is None and not any(self._new.values()):
             self._sample()  # the shape is part of the point, so the point cannot wait for the gang
-        wanted = Counter(self._shape(self._registry.members[trial]) for trial in self._waiting)
+        wanted = Counter(map(self.shape, self.begun.values()))
         wanted.update({shape: len(queue) for shape, queue in self._new.items() if queue})
-        if self._to_sample and not self._plan.resolver.searches_layouts:
-            wanted[self._sampled_shape] += self._to_sample
+        if self.to_sample and (shape := self._sampled_shape):
+            wanted[shape] += self.to_sample
         return wanted
 
     @property
-    def _sampled_shape(self) -> Shape:
-        fit = self._auto_layout.choose(self._plan.example)
-        return self._plan.shape(fit.layout if fit else self._plan.example.layout)
+    def _sampled_shape(self) -> Shape | None:
+        """That of the trials which are still to be sampled, if it is known."""
+        if not (self._sampling and (like := self._sampling.like)):
+            return None
+        return self._placement.shape((self._auto_layout.choose(like) or like).layout)
 
-    def _may_run(self, shape: Shape) -> Callable[[str], bool]:
-        def may_run(trial: str) -> bool:
-            member = self._registry.members[trial]
-            return self._shape(member) == shape and not self.families.must_wait(member)
+    def _may_run(self, trial: SweepTrial, shape: Shape) -> bool:
+        return self.shape(trial) == shape and not self.prefixes.must_wait(trial)
 
-        return may_run
+    def _runnable(self, shape: Shape) -> Iterator[str]:
+        return (trial.id for trial in self.begun.values() if self._may_run(trial, shape))
+
+    def _urgent_waits_for(self, shape: Shape) -> SweepTrial | None:
+        urgent = self.urgent
+        return urgent if urgent and urgent.id in self.begun and self._may_run(urgent, shape) else None
 
     def _next_new(self, shape: Shape) -> SweepTrial | None:
-        return next((member for member in self._new[shape] if not self.families.must_wait(member)), None)
+        return next((trial for trial in self._new[shape] if not self.prefixes.must_wait(trial)), None)
 
     def _has_new(self, shape: Shape) -> bool:
-        if self._finisher:
-            return False
-        can_sample = self._to_sample and (
-            self._plan.resolver.searches_layouts or shape == self._sampled_shape
-        )
-        return bool(
-            self._next_new(shape)
-            or (can_sample and len(self._new[shape]) == sum(map(len, self._new.values())))
-        )
+        can_sample = self.to_sample and self._sampled_shape in (shape, None)
+        others_wait = any(queue for other, queue in self._new.items() if other != shape)
+        return bool(self._next_new(shape) or (can_sample and not others_wait))
 
     def take(self, shape: Shape) -> SweepTrial | None:
-        may_run, has_new = self._may_run(shape), self._has_new(shape)
-        is_due = self._finisher in self._waiting and may_run(self._finisher or "")
-        if trial := self._finisher if is_due else self.policy.choose(filter(may_run, self._waiting), has_new):
-            del self._waiting[trial]
-            return self._registry.members[trial]
+        """The next trial for a free gang. Raises InputError when a sampled point's data or model is bad."""
+        if urgent := self._urgent_waits_for(shape):
+            return self.begun.pop(urgent.id)
+        has_new = self._has_new(shape)
+        if chosen := self.policy.choose(self._runnable(shape), has_new):
+            return self.begun.pop(chosen)
         if has_new and not self._next_new(shape):
             self._sample()
-        if member := self._next_new(shape) if has_new else None:
-            self._new[shape].remove(member)
-            self._enter(member)
-        return member
+        if trial := self._next_new(shape):
+            self._new[shape].remove(trial)
+            self._enter(trial)
+        return trial
 
-    def judge(self, member: SweepTrial, rungs: Mapping[int, float], can_pause: bool) -> Pruned | Action:
-        shape = self._shape(member)
-        may_run = self._may_run(shape)
-        verdict = self.policy.judge(
-            member.trial.id, rungs, can_pause, filter(may_run, self._waiting), self._has_new(shape)
-        )
-        is_in_the_way = can_pause and self._finisher in self._waiting and may_run(self._finisher or "")
+    def judge(self, trial: SweepTrial, rungs: Rungs, can_pause: bool) -> Pruned | Action:
+        """For a running trial that has reached a rung."""
+        shape = self.shape(trial)
+        verdict = self.policy.judge(trial.id, rungs, can_pause, self._runnable(shape), self._has_new(shape))
+        is_in_the_way = can_pause and self._urgent_waits_for(shape)
         return Action.PAUSE if verdict is Action.CONTINUE and is_in_the_way else verdict
 
-    def hurry(self, seconds_left: float) -> None:
-        """Only a completed trial can win. So the leader goes first when there is just the time for it."""
-        if self._finisher:
-            return
-        leader = likely_winner(
-            {one: trial.status.rungs for one, trial in self._registry.members.items() if one in self.policy},
-            self._plan.objective,
-        )
-        status = self._registry.members[leader].status if leader else None
-        if leader and status and status.pace and seconds_left < 1.5 * status.pace * (1 - status.progress) + 2:
-            self._finisher = leader
-            self.policy.spare(leader)
-
     def _sample(self) -> None:
-        """Raises InputError when the point's data or model turns out to be bad."""
-        if not self._to_sample:
+        if not (self._sampling and self.to_sample):
             return
-        if trial := self._search.sample(self._registry.members):
-            self._add(self._registry.enrol(trial))
-            self._to_sample -= 1
+        if planned := self._sampling.sampler.sample(self._registry.trials):
+            self._add(self._registry.add(planned))
+            self.to_sample -= 1
         else:
-            self._note(f"The space has no more points to try; {self._to_sample} trials are left out.")
-            self._to_sample = 0
+            self._note(f"The space has no more points to try; {self.to_sample} trials are left out.")
+            self.to_sample = 0
             self.policy.expect_no_more()

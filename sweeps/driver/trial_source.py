@@ -1,32 +1,44 @@
-"""What the scheduler needs of something that has trials for gangs: a sweep, or a probe."""
+"""What the scheduler needs of something that has trials for gangs: a sweep, or a probe of a few steps."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from ..core.hardware import Shape
 from ..core.messages import Assignment, Event, Order
-from ..gangs.config import GangConfig
-from ..planning.plan import Plan
+from ..core.state import TrialState
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """A trial that is to run on the next gang of some shape."""
+
+    id: str
+    point: dict[str, Any]
 
 
 class TrialSource(Protocol):
-    plan: Plan
-    gang_config: GangConfig
+    """A trial is reserved, started, and handled until its `Ended` event. If it is not final, that repeats."""
 
     @property
     def is_done(self) -> bool: ...
 
     def demand(self) -> Mapping[Shape, int]:
-        """How many trials could start now."""
+        """How many trials wait to be reserved, by the shape of gang that they need."""
 
-    def expects(self, shape: Shape) -> bool:
-        """Whether a gang that has nothing to do may yet get a trial."""
+    def reserve(self, shape: Shape) -> Reservation | None:
+        """Chooses the next trial for a free gang, by all the results that are in."""
 
-    def claim(self, shape: Shape, gang: int) -> Assignment | None:
-        """The next trial for a free gang."""
+    def start(self, trial_id: str, gang: int) -> Assignment | None:
+        """What its gang, which has this number, is to run. None if the trial is no longer wanted."""
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
         """Takes in a running trial's events, and returns the order for its gang, if there is one."""
 
+    def state_of(self, trial_id: str) -> TrialState: ...
+
+    def take_ended(self) -> list[str]:
+        """The trials that have reached a final state since the last call, also while they were paused."""
+
     def tick(self, held: Mapping[Shape, int]) -> None:
-        """Called often, with the gangs that it has."""
+        """Called often, with the gangs that are running its trials."""

@@ -113,11 +113,15 @@ class Coordinator:
 
     def _failed(self, error: Exception) -> Ended:
         if not isinstance(error, GangFailure):
-            error = GangFailure(f"the gang's coordinator raised {error!r}\n{traceback.format_exc()}")
+            cause = f"the gang's coordinator raised {error!r}\n{traceback.format_exc()}"
+            error = GangFailure(cause, exception=repr(error))
         text = error.cause
         if error.rank is not None:
             with contextlib.suppress(GangFailure):
                 text = f"{text}\n{self._nodes.of(error.rank).tail(error.rank)}".strip()
         # A function's exception is the whole truth; what it printed earlier may have been harmless.
-        fault = error.fault or fault_of(error.cause if " raised " in error.cause else text)
-        return Ended(error=self._redact(text), is_retryable=error.is_retryable, fault=fault)
+        fault = error.fault or fault_of(error.exception or text)
+        exception = error.exception and self._redact(error.exception)
+        return Ended(
+            error=self._redact(text), is_retryable=error.is_retryable, fault=fault, exception=exception
+        )

@@ -83,7 +83,8 @@ class RankConnections:
             for rank, sent in messages.items():
                 if isinstance(sent, Ended) and sent.error:
                     self._raise_if_a_peer_died(rank)
-                    raise GangFailure(f"rank {rank} raised {sent.error}", rank, sent.is_retryable)
+                    cause = f"rank {rank} raised {sent.error}"
+                    raise GangFailure(cause, rank, sent.is_retryable, exception=sent.error)
             if not ready:
                 self._raise_if_dead()
                 watch()

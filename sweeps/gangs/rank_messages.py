@@ -37,7 +37,13 @@ class GangFailure(Exception):
     """The gang cannot go on with its trial. The end of the log of `rank` says more."""
 
     def __init__(
-        self, cause: str, rank: int | None = None, is_retryable: bool = True, fault: Fault | None = None
+        self,
+        cause: str,
+        rank: int | None = None,
+        is_retryable: bool = True,
+        fault: Fault | None = None,
+        exception: str | None = None,
     ) -> None:
-        super().__init__(cause, rank, is_retryable, fault)
-        self.cause, self.rank, self.is_retryable, self.fault = cause, rank, is_retryable, fault
+        super().__init__(cause, rank, is_retryable, fault, exception)
+        self.cause, self.rank, self.is_retryable = cause, rank, is_retryable
+        self.fault, self.exception = fault, exception

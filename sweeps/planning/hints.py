@@ -10,18 +10,18 @@ from .points import PlannedTrial
 
 
 def sharing_hint(trainable: Trainable, trials: Sequence[PlannedTrial], objective: Objective) -> str | None:
-    families: defaultdict[object, list[SchedulePrefix]] = defaultdict(list)
+    groups: defaultdict[object, list[SchedulePrefix]] = defaultdict(list)
     is_shared = objective.at == "last"
     for trial in trials:
         if found := trainable.prefix(trial.params):
-            families[found[0].family, trial.layout].append(found[0])
+            groups[found[0].group, trial.layout].append(found[0])
             is_shared &= found[1]
-    separate = sum(prefix.total for family in families.values() for prefix in family)
+    separate = sum(prefix.total for group in groups.values() for prefix in group)
     trained = sum(
-        max(prefix.shared for prefix in family) + sum(prefix.total - prefix.shared for prefix in family)
-        for family in families.values()
+        max(prefix.shared for prefix in group) + sum(prefix.total - prefix.shared for prefix in group)
+        for group in groups.values()
     )
-    if len(families) in (0, len(trials)) or not separate:
+    if len(groups) in (0, len(trials)) or not separate:
         return None
     unit = "epochs" if trials[0].params.get("steps") is None else "steps"
     amounts = f"{trained:g} {unit} in place of {separate:g}, before pruning"

@@ -11,11 +11,11 @@ from typing import Any
 
 from search_spaces.expressions import ExpressionError
 from search_spaces.identity import show
-from search_spaces.layouts import Layout, shown_params
+from search_spaces.layouts import shown_params
 from search_spaces.space import Point, Space
 
 from ..core.errors import InputError, Problem, suggest
-from ..core.hardware import Hardware, Resources, Shape
+from ..core.hardware import Hardware, Placement
 from ..core.objective import Objective
 from ..core.ranking import has_replicates
 from ..core.redaction import anonymous, redacted
@@ -53,7 +53,7 @@ class Plan:
     resolver: Resolver
     trials: list[PlannedTrial] = field(default_factory=list)
     to_sample: int = 0
-    probes: list[PlannedTrial] = field(default_factory=list)
+    samples: list[PlannedTrial] = field(default_factory=list)
     """Trials that stand in for the ones still to be sampled, in checks and preparation."""
     excluded: list[Exclusion] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
@@ -73,7 +73,7 @@ class Plan:
 
     @property
     def example(self) -> PlannedTrial:
-        return (self.trials or self.probes)[0]
+        return (self.trials or self.samples)[0]
 
     @property
     def cwd(self) -> Path:
@@ -88,17 +88,13 @@ class Plan:
         """To prune single replicates would leave only the lucky seeds in a mean."""
         return "none" if self.has_replicates and self.settings.prune == "auto" else self.settings.prune
 
-    def shape(self, layout: Layout) -> Shape:
-        found = self.hardware.shape(self.resolver.device, layout, self.settings.resources.cpus_per_rank)
-        return found or Shape(layout.ranks)
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.hardware, self.resolver.device, self.settings.resources.cpus_per_rank)
 
-    def gang(self, shape: Shape) -> Resources:
-        """What a gang reserves on each of its nodes."""
-        cores = self.settings.resources.cpus_per_rank
-        return self.hardware.gang(self.resolver.device, shape.ranks // shape.nodes, cores)
-
-    def gangs_that_fit(self, shape: Shape) -> int:
-        return self.hardware.gangs_that_fit(self.gang(shape)) // shape.nodes
+    @property
+    def size(self) -> int:
+        return len(self.trials) or self.to_sample
 
     @property
     def checkpoint_storage(self) -> str | None:
@@ -118,7 +114,7 @@ class Plan:
             "is_function": self.trainable.is_in_memory,
             "checkpoints": self.checkpoint_storage and anonymous(self.checkpoint_storage),
             "device": self.resolver.device,
-            "devices": self.hardware.counts()[f"{self.resolver.device}s"],
+            "devices": self.placement.devices,
         }
 
     def prepare(self, trial: PlannedTrial, cache: Path) -> Prepared:
@@ -243,7 +239,7 @@ def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
         from .sampling import random_points
 
         # Every choice and the ends of every range are checked, whichever the sampler comes to draw.
-        plan.probes, problems = _resolve_all(plan, space.corners(), MAX_TRIALS)
+        plan.samples, problems = _resolve_all(plan, space.corners(), MAX_TRIALS)
         plan.excluded.clear()
         if any(problem.kind == "error" for problem in problems):
             return problems
@@ -252,14 +248,14 @@ def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
         drawn, found = _resolve_all(plan, random_points(space, search.seed), wanted if is_random else 1)
         problems += found
         if is_random:
-            plan.trials, plan.probes = drawn, []
+            plan.trials, plan.samples = drawn, []
             if 0 < len(drawn) < wanted:
                 cause = f"The space has only {len(drawn)} points to draw, of the {wanted} asked for"
                 problems.append(Problem(cause, kind="note"))
         else:
-            plan.to_sample, plan.probes = wanted, [*plan.probes, *drawn]
+            plan.to_sample, plan.samples = wanted, [*plan.samples, *drawn]
             plan.excluded.clear()
-    if not plan.trials and not plan.probes and all(problem.is_harmless for problem in problems):
+    if not plan.trials and not plan.samples and all(problem.is_harmless for problem in problems):
         reasons = sorted({left.reason for left in plan.excluded})
         cause = f"every point is excluded{': ' if reasons else ''}{'; '.join(reasons[:3])}"
         key = ("where",) if plan.settings.where else ("space",)

@@ -1,6 +1,7 @@
 """Works out what all the gangs of a run are told, and refuses storage that its nodes do not share."""
 
 import contextlib
+from pathlib import Path
 
 from ..core.errors import InputError, Problem
 from ..driver.limits import grace_within_budget
@@ -9,17 +10,14 @@ from ..gangs.environment import LOOPBACK, forwarded, node_environment
 from ..gangs.forkserver import forkserver
 from ..planning.plan import Plan
 from ..store.checkpoints import Store
-from ..store.folder import SweepFolder
 from ..store.shipping import pack_code
 from . import cluster, node_info
 
 
-def is_folder_shared(plan: Plan, folder: SweepFolder, store: Store) -> bool:
-    """Raises InputError when some node can reach neither the sweep folder nor the checkpoints."""
-    device, stored = plan.resolver.device, store.local("")
-    without = node_info.nodes_without(folder.path, device)
-    is_elsewhere = plan.settings.storage.checkpoints is not None
-    unshared = stored if is_elsewhere else folder.path
+def is_folder_shared(folder: Path, store: Store, is_elsewhere: bool, device: str) -> bool:
+    """Raises InputError when some node can reach neither the sweep folder nor a store that `is_elsewhere`."""
+    without = node_info.nodes_without(folder, device)
+    unshared = store.local("") if is_elsewhere else folder
     if unshared and (blind := node_info.nodes_without(unshared, device) if is_elsewhere else without):
         cause = f"{unshared} is not shared with the node{'s' * (len(blind) > 1)} {', '.join(blind)}"
         fix = "Put the sweep folder on shared storage with `--dir`, or set `storage.checkpoints` to a shared "

@@ -1,112 +1,62 @@
-"""One run of a planned sweep, from taking the folder's lock to closing its mirrors."""
+"""One run of a planned sweep on Ray, from locking its folder to closing its mirrors."""
 
 import contextlib
 import errno
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.optuna_logging import quiet_optuna
-from ..driver.auto_layout import AutoLayout
-from ..driver.controller import Controller
-from ..driver.file_sync import FileSync
 from ..driver.interrupts import Interrupts
 from ..driver.limits import full_disk
 from ..driver.observer import Observer
-from ..driver.probe import Probe, ProbeResult
-from ..driver.registry import TrialRegistry
-from ..driver.resume import OnChange, reconcile
+from ..driver.probe import ProbeResult
+from ..driver.run import ClusterFacts, Driver, RunOptions, make_driver, open_registry
 from ..gangs.setup_commands import run_setup
 from ..planning.plan import Plan
 from ..results import Results
+from ..store.checkpoints import Store
 from ..store.folder import SweepFolder
-from ..store.journal import StoredTrial
-from ..tracking.mirror import Mirror, mirrors_of
 from . import cluster, node_info
 from .driver_log import logging_to
 from .gang_config import Forkservers, is_folder_shared, make_gang_config
+from .probing import run_probes
+from .tune_job import TuneJob
 
 
-class Run:
+@dataclass(frozen=True)
+class OpenSweep:
     """A sweep whose folder is locked, and whose missing trials are known."""
 
-    def __init__(
-        self,
-        registry: TrialRegistry,
-        on_change: OnChange | None,
-        retry_failed: bool,
-        observer: Observer,
-        is_mirrored: bool,
-    ) -> None:
-        plan, folder = registry.plan, registry.folder
-        self._registry, self._observer = registry, observer
-        self._is_shared = is_folder_shared(plan, folder, registry.store)
-        self._missing = reconcile(registry, on_change, retry_failed, observer.note)
-        registry.update_manifest()
-        observer.begin(Results.load(folder.shown))
-        self.mirrors: list[Mirror] = mirrors_of(plan, folder, observer.note) if is_mirrored else []
-        for stored in registry.record.trials.values():  # mends what a crash or a lost server left out
-            self._mirror(stored)
-        memory = node_info.rank_memory(plan.resolver.device) if plan.settings.parallel == "auto" else None
-        self._auto_layout = AutoLayout(plan, memory)
-        file_sync = FileSync(registry.store, not self._is_shared)
-        self.controller = Controller(
-            registry, self._missing, self._auto_layout, file_sync, observer, self._mirror
-        )
+    plan: Plan
+    folder: SweepFolder
+    driver: Driver
+    store: Store
+    is_folder_shared: bool
 
-    def _mirror(self, stored: StoredTrial) -> None:
-        for mirror in self.mirrors:
-            mirror.update(stored)
-
-    def ready(self, forkserver: str | None, may_probe: bool = True) -> None:
-        """The cluster must be running. A probe needs Tune to itself."""
-        from .tickets import run_work
-
-        plan, folder, controller = self._registry.plan, self._registry.folder, self.controller
-        controller.gang_config = make_gang_config(
-            plan, self._registry.store, self._is_shared, controller.queue.policy.prunes, forkserver
-        )
-        trial = next((one.trial for one in self._missing if not one.status.checkpoint), plan.example)
-        contenders = (
-            self._auto_layout.contenders(trial)
-            if may_probe and self._auto_layout.is_auto and self._is_shared
-            else []
-        )
-        if len(contenders) < 2:
-            return
-        self._observer.note(f"Probing {len(contenders)} layouts.")
-        probes = [ProbeResult(trial, fit) for fit in contenders]
-        with tempfile.TemporaryDirectory(prefix="probe-", dir=folder.path) as scratch:
-            run_work(Probe(plan, controller.gang_config, probes, Path(scratch), folder.cache, saves=False))
-        for probe in probes:
-            if probe.pace:
-                self._auto_layout.note_pace(probe.fit.layout, probe.pace)
-            elif probe.ended and probe.ended.fault == "memory":
-                self._auto_layout.note_too_big(self._auto_layout.estimate(trial, probe.fit))
-        controller.queue.refit()
+    def tune_job(self, forkserver: str | None) -> TuneJob:
+        """The cluster must be running."""
+        controller = self.driver.controller
+        waits_at_rungs = controller.queue.policy.prunes
+        config = make_gang_config(self.plan, self.store, self.is_folder_shared, waits_at_rungs, forkserver)
+        return TuneJob(controller, config, self.plan.placement)
 
 
 @contextlib.contextmanager
-def opened(
-    plan: Plan,
-    folder: SweepFolder,
-    observer: Observer,
-    on_change: OnChange | None = None,
-    retry_failed: bool = False,
-    is_mirrored: bool = False,
-) -> Iterator[Run]:
-    with folder.locked(), quiet_optuna():
-        for note in plan.notes:
-            observer.note(str(note))
-        run = Run(TrialRegistry(plan, folder), on_change, retry_failed, observer, is_mirrored)
+def opened(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions) -> Iterator[OpenSweep]:
+    with open_registry(plan, folder) as registry:
+        device, is_elsewhere = plan.placement.device, plan.checkpoint_storage is not None
+        is_shared = is_folder_shared(folder.path, registry.store, is_elsewhere, device)
+        memory = node_info.rank_memory(device) if plan.settings.parallel == "auto" else None
+        driver = make_driver(plan, registry, observer, options, ClusterFacts(is_shared, memory))
         try:
-            yield run
+            yield OpenSweep(plan, folder, driver, registry.store, is_shared)
         finally:
-            run.controller.abandon()
+            driver.controller.abandon()
 
 
 def set_up(plan: Plan, log: Path) -> None:
-    """Raises InputError."""
+    """Runs the `setup` commands. Raises InputError."""
     settings = plan.settings
     for words in settings.setup:
         run_setup(
@@ -114,52 +64,62 @@ def set_up(plan: Plan, log: Path) -> None:
         )
 
 
-def run_plan(
-    plan: Plan,
-    folder: SweepFolder,
-    observer: Observer,
-    on_change: OnChange | None = None,
-    retry_failed: bool = False,
-    is_mirrored: bool = True,
-) -> Results:
+def run_plan(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions) -> Results:
     """Runs what is missing. An interrupt is raised again once the trials have been put away."""
     plan.trainable.entry()  # refuses a function that cannot be sent, before anything is written
     with (
         _naming_a_full_disk(folder),
         Interrupts() as interrupts,
-        opened(plan, folder, observer, on_change, retry_failed, is_mirrored) as run,
+        opened(plan, folder, observer, options) as sweep,
         logging_to(folder.driver_log),
         contextlib.ExitStack() as closing,
     ):
-        for mirror in run.mirrors:  # they finish while Ray shuts down
-            closing.callback(mirror.wait, run.controller.budget.deadline)
+        controller = sweep.driver.controller
+        for mirror in options.mirrors:  # they finish while Ray shuts down
+            closing.callback(mirror.wait, controller.budget.deadline)
         try:
-            if not run.controller.is_done:
+            if not controller.is_done:
+                from .tickets import run_job
+
                 set_up(plan, folder.setup_log)
                 forkserver = closing.enter_context(Forkservers()).of(plan)
                 closing.enter_context(cluster.running(plan.hardware))
-                _schedule(run, interrupts, forkserver)
+                interrupts.install(None)
+                for mirror in options.mirrors:
+                    mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
+                job = sweep.tune_job(forkserver)
+                _probe_layouts(sweep, job, observer)
+                interrupts.install(controller.interrupt)
+                run_job(job)
         finally:
-            run.controller.abandon()
+            controller.abandon()
             results = Results.load(folder.shown)
-            for mirror in run.mirrors:
+            for mirror in options.mirrors:
                 mirror.finish_soon(results, lambda: observer.page(results))
-    if interrupts.count or run.controller.is_interrupted:
+    if interrupts.count or controller.is_interrupted:
         raise KeyboardInterrupt
-    if run.controller.refusal:
-        raise run.controller.refusal
+    if controller.refusal:
+        raise controller.refusal
     return Results.load(folder.shown)
 
 
-def _schedule(run: Run, interrupts: Interrupts, forkserver: str | None) -> None:
-    from .tickets import run_work
-
-    interrupts.install(None)
-    for mirror in run.mirrors:
-        mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
-    run.ready(forkserver)
-    interrupts.install(run.controller.interrupt)
-    run_work(run.controller)
+def _probe_layouts(sweep: OpenSweep, job: TuneJob, observer: Observer) -> None:
+    """Under `parallel: auto`, times a few steps in each layout that the estimate cannot decide between."""
+    plan, auto_layout = sweep.plan, sweep.driver.auto_layout
+    trial = next((one.planned for one in sweep.driver.missing if not one.status.checkpoint), plan.example)
+    contenders = auto_layout.contenders(trial) if auto_layout.is_auto and sweep.is_folder_shared else []
+    if len(contenders) < 2:
+        return
+    observer.note(f"Probing {len(contenders)} layouts.")
+    probes = [ProbeResult(trial, choice) for choice in contenders]
+    with tempfile.TemporaryDirectory(prefix="probe-", dir=sweep.folder.path) as scratch:
+        run_probes(plan, job.gang_config, probes, Path(scratch), sweep.folder.cache, saves=False)
+    for probe in probes:
+        if probe.pace:
+            auto_layout.note_pace(probe.choice.layout, probe.pace)
+        elif probe.ended and probe.ended.fault == "memory":
+            auto_layout.note_too_big(auto_layout.estimate(trial, probe.choice))
+    sweep.driver.controller.queue.choose_layouts_again()
 
 
 @contextlib.contextmanager
@@ -167,6 +127,9 @@ def _naming_a_full_disk(folder: SweepFolder) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if any(f"[Errno {number}]" in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):  # Tune wraps it
-            raise full_disk(folder.path) from None
+        cause: BaseException | None = error
+        while cause:  # Tune wraps it
+            if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise full_disk(folder.path) from None
+            cause = cause.__cause__ or cause.__context__
         raise

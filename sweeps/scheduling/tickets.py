@@ -17,10 +17,10 @@ from ray.tune.search import Searcher
 
 from ..core.hardware import Shape
 from ..core.messages import Ended
-from ..driver.trial_source import TrialSource
 from .actor import GangActor
 from .cluster import environment
 from .ray_internals import actor_of
+from .tune_job import TuneJob
 
 _MAX_PENDING = 64
 _LINGER_SECONDS = 20
@@ -29,7 +29,7 @@ _LINGER_SECONDS = 20
 
 @dataclass
 class _Ticket:
-    work: TrialSource
+    work: TuneJob
     shape: Shape
     number: int = -1
     """Of its gang, once it has one."""
@@ -41,7 +41,7 @@ class _Ticket:
 class _Office:
     """Knows the tickets that are out, and decides what each is for."""
 
-    def __init__(self, open_work: Callable[[], Sequence[TrialSource]]) -> None:
+    def __init__(self, open_work: Callable[[], Sequence[TuneJob]]) -> None:
         self._open_work = open_work
         self._work = open_work()
         self.tickets: dict[str, _Ticket] = {}
@@ -51,17 +51,19 @@ class _Office:
         """Whether all is done."""
         self._work = self._open_work()
         for work in self._work:
-            work.tick(
+            work.source.tick(
                 Counter(one.shape for one in self.tickets.values() if one.work is work and one.number >= 0)
             )
         return not self._work
 
     def issue(self, key: str) -> _Ticket | None:
         for work in self._work:
-            for shape, wanted in work.demand().items():
+            for shape, wanted in work.source.demand().items():
                 own = [one for one in self.tickets.values() if one.work is work and one.shape == shape]
                 # One more than fits is asked for, so that a node which joins gets work.
-                is_room = len(own) < work.plan.gangs_that_fit(shape) or all(one.number >= 0 for one in own)
+                is_room = len(own) < work.placement.hardware.gangs_that_fit(
+                    work.placement.resources(shape)
+                ) // shape.nodes or all(one.number >= 0 for one in own)
                 if is_room and wanted > sum(one.trial is None for one in own):
                     self.tickets[key] = _Ticket(work, shape)
                     return self.tickets[key]
@@ -71,16 +73,20 @@ class _Office:
         """Gives a free gang its next trial. False when the gang is to be released."""
         if ticket.number < 0:
             ticket.number, self._gangs, ticket.idle_since = self._gangs, self._gangs + 1, time.monotonic()
-        if assignment := ticket.work.claim(ticket.shape, ticket.number):
+        reserved = ticket.work.source.reserve(ticket.shape)
+        if assignment := reserved and ticket.work.source.start(reserved.id, ticket.number):
             if actor:
                 actor.assign.remote(assignment, None if ticket.has_charter else ticket.work.gang_config)
             ticket.trial, ticket.has_charter = assignment.id, True
             return True
         is_in_the_way = any(
-            other.number < 0 and other.work.demand().get(other.shape) for other in self.tickets.values()
+            other.number < 0 and other.work.source.demand().get(other.shape)
+            for other in self.tickets.values()
         )
         is_recent = time.monotonic() - ticket.idle_since < _LINGER_SECONDS
-        return not (ticket.work.is_done or is_in_the_way) and (is_recent or ticket.work.expects(ticket.shape))
+        return not (ticket.work.source.is_done or is_in_the_way) and (
+            is_recent or ticket.shape in ticket.work.source.demand()
+        )
 
 
 class _TicketSearcher(Searcher):
@@ -90,7 +96,10 @@ class _TicketSearcher(Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         ticket = self._office.issue(trial_id)
-        return ticket and {**ticket.shape._asdict(), "resources": ticket.work.plan.gang(ticket.shape)}
+        return ticket and {
+            **ticket.shape._asdict(),
+            "resources": ticket.work.placement.resources(ticket.shape),
+        }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has seen to it."""
@@ -108,7 +117,7 @@ class _TicketScheduler(FIFOScheduler):
         ticket, events = self._office.tickets[trial.trial_id], result.pop("events")
         is_broken = False
         if ticket.trial:
-            order = ticket.work.handle(ticket.trial, events)
+            order = ticket.work.source.handle(ticket.trial, events)
             if not (events and isinstance(events[-1], Ended)):
                 if order:
                     actor_of(trial).order.remote(order)
@@ -132,7 +141,9 @@ class _TicketScheduler(FIFOScheduler):
         del self._office.tickets[trial.trial_id]
         if ticket.trial:
             error = f"the gang was lost\n{trial.get_error() or ''}".strip()
-            ticket.work.handle(ticket.trial, [Ended(error=error, fault="node" if had_started else None)])
+            ticket.work.source.handle(
+                ticket.trial, [Ended(error=error, fault="node" if had_started else None)]
+            )
 
 
 class _WhenDone(tune.Stopper):
@@ -151,7 +162,7 @@ class _WhenDone(tune.Stopper):
         return {}  # Tune pickles its stopper with the rest of its state
 
 
-def run_tickets(open_work: Callable[[], Sequence[TrialSource]]) -> None:
+def run_tickets(open_work: Callable[[], Sequence[TuneJob]]) -> None:
     """Runs work on the connected cluster, as much at once as fits, until `open_work` gives none."""
     office = _Office(open_work)
     settings = {
@@ -178,5 +189,5 @@ def run_tickets(open_work: Callable[[], Sequence[TrialSource]]) -> None:
         )
 
 
-def run_work(work: TrialSource) -> None:
-    run_tickets(lambda: [] if work.is_done else [work])
+def run_job(work: TuneJob) -> None:
+    run_tickets(lambda: [] if work.source.is_done else [work])

@@ -1,4 +1,4 @@
-"""Copies the record to MLflow or a database from a thread of its own, so that training never waits for it."""
+"""Copies the journal to MLflow or a database from a thread of its own, so that training never waits."""
 
 import copy
 import dataclasses
@@ -6,12 +6,12 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from ..core.redaction import Redactor
 from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
-from ..planning.plan import Plan
+from ..file.settings import Storage
 from ..results import Results
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
@@ -114,16 +114,16 @@ class Mirror:
         return writer
 
 
-def mirrors_of(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) -> list[Mirror]:
-    storage = plan.settings.storage
-
+def mirrors_of(
+    storage: Storage, env: Mapping[str, str], folder: SweepFolder, note: Callable[[str], None]
+) -> list[Mirror]:
     def mlflow() -> Writer:
         os.environ.update(
             {name: os.environ.get(name, value) for name, value in IMPATIENT_MLFLOW.items()} | QUIET_MLFLOW
         )
         from .writer import MlflowWriter
 
-        return MlflowWriter(folder, storage.tracking, Redactor(plan.settings.env))
+        return MlflowWriter(folder, storage.tracking, Redactor(env))
 
     def database() -> Writer:
         from .database import DatabaseWriter

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
-from sweeps.driver.auto_layout import AutoLayout
+from sweeps.driver.run import auto_layout_of
 from sweeps.policies.cuts import CUTS, planned_share
 from sweeps.policies.promotion import PromotionPruner
 from sweeps.policies.replay import replay
@@ -229,14 +229,14 @@ def test_auto_takes_the_narrowest_layout_that_fits_and_lets_a_probe_decide_betwe
         Hardware(({"CPU": 8, "GPU": 8},)), None, True
     )
     assert [
-        AutoLayout(plan, memory).choose(plan.example).layout.ranks for memory in (400e9, 120e9, 80e9)
+        auto_layout_of(plan, memory).choose(plan.example).layout.ranks for memory in (400e9, 120e9, 80e9)
     ] == [
         1,
         2,
         4,
     ]
-    assert AutoLayout(plan, 1e9).choose(plan.example) is None
-    auto_layout = AutoLayout(plan, 120e9)
+    assert auto_layout_of(plan, 1e9).choose(plan.example) is None
+    auto_layout = auto_layout_of(plan, 120e9)
     first, second, *_ = (fit.layout for fit in auto_layout.contenders(plan.example))
     auto_layout.note_pace(first, 100)
     auto_layout.note_pace(second, 90)

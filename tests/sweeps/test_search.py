@@ -1,6 +1,7 @@
 """Sampling and pruning, without Ray."""
 
 import statistics
+from types import SimpleNamespace
 
 import optuna
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.state import Pruned, Status, TrialState
-from sweeps.driver.sampler import Search
+from sweeps.driver.run import policy_of
 from tests.support import LOSS
 
 
@@ -18,7 +19,13 @@ def train(trial): ...
 def search_of(**keys):
     sweep = Sweep(**{"trainable": train, "objective": LOSS, "space": {"x": range(8)}, **keys})
     plan = sweep._plan(Hardware(({"CPU": 1},)), None, to_run=True)
-    return Search(plan, 0, 100), plan.trials
+    policy, sampling = policy_of(plan, 0, 100)
+    return SimpleNamespace(policy=policy, sampler=sampling and sampling.sampler), plan.trials
+
+
+def enter(search, trial, rungs):
+    search.policy.enter(trial.id, search.sampler and search.sampler.optuna_trial(trial))
+    search.policy.observe(trial.id, rungs)
 
 
 def is_pruned(search, trial, rungs):
@@ -29,7 +36,7 @@ def is_pruned(search, trial, rungs):
 def verdicts(values, rung=20, **keys):
     search, trials = search_of(**keys)
     for trial in trials:
-        search.enter(trial, {})
+        enter(search, trial, {})
     return [is_pruned(search, trial, {rung: value}) for trial, value in zip(trials, values, strict=False)]
 
 
@@ -58,17 +65,17 @@ def test_optunas_pruners_work_by_name_and_as_objects(prune):
 def test_stored_trials_set_the_bar_after_a_restart(prune):
     search, trials = search_of(prune=prune)
     for trial in trials[:4]:
-        search.enter(trial, {10: 1.0, 20: 1.0})
+        enter(search, trial, {10: 1.0, 20: 1.0})
         search.policy.end(trial.id, Status(TrialState.COMPLETED, 1.0))
-    search.enter(trials[4], {})
+    enter(search, trials[4], {})
     assert is_pruned(search, trials[4], {10: 5.0})
 
 
 def sample_all(search, count, loss):
     taken = {}
-    while len(taken) < count and (trial := search.sample(taken)):
+    while len(taken) < count and (trial := search.sampler.sample(taken)):
         taken[trial.id] = trial.point
-        search.enter(trial, {})
+        enter(search, trial, {})
         search.policy.end(trial.id, Status(TrialState.COMPLETED, loss(trial.point)))
     return list(taken.values())
 

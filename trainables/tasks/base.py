@@ -85,7 +85,7 @@ class TrainingTask(Task[P]):
         if not is_shared:
             return None
         schedule = Schedule.of(params, self.count_examples(params, inputs))
-        return SchedulePrefix(prefix.family, schedule.total - max(1, schedule.decay), schedule.total)
+        return SchedulePrefix(prefix.group, schedule.total - max(1, schedule.decay), schedule.total)
 
     def is_path(self, name: str, value: str, folder: Path) -> bool:
         if name in ("model", "tokenizer"):

@@ -1,5 +1,6 @@
-"""`sweep plan --probe`: the time, the device-hours and the disk that a sweep will take."""
+"""Runs trials for a few steps on Ray, and estimates from that the time, device-hours and disk of a sweep."""
 
+import dataclasses
 import math
 import tempfile
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
-from ..driver.auto_layout import AutoLayout, LayoutChoice
 from ..driver.probe import Probe, ProbeResult
+from ..driver.run import auto_layout_of
+from ..driver.sweep_trial import LayoutChoice
+from ..gangs.config import GangConfig
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..policies.cuts import CUTS, planned_share
@@ -18,20 +21,32 @@ from ..store.checkpoints import FolderStore
 from . import cluster, node_info
 from .driver_log import logging_to
 from .gang_config import make_gang_config
+from .tune_job import TuneJob
 
 _MAX_PROBES = 8
 _STOPPING_SHARE = 0.55
 """Of trials that cannot pause, about half stop at each of 20%, 40% and 60%."""
 
 
+def run_probes(
+    plan: Plan, config: GangConfig, probes: list[ProbeResult], scratch: Path, cache: Path, saves: bool
+) -> None:
+    """Fills in the results. With `saves`, each trial also writes a checkpoint, into `scratch`."""
+    from .tickets import run_job
+
+    config = dataclasses.replace(config, waits_at_rungs=False, keeps_final=saves, store=FolderStore(scratch))
+    source = Probe(
+        probes, plan.placement, plan.objective, lambda one: plan.prepare(one, cache), scratch, saves
+    )
+    run_job(TuneJob(source, config, plan.placement))
+
+
 def estimate(plan: Plan) -> dict[str, Any]:
     """Probes the first trial, and one more for each value of an axis. Their effects are multiplied."""
-    from .tickets import run_work
-
-    trials = plan.trials or plan.probes
+    trials = plan.trials or plan.samples
     near = [trial for trial in trials if len(_changes(trial, trials[0])) <= 1] if plan.trials else trials
     near = near if len(near) > 1 else trials
-    auto_layout = AutoLayout(plan, node_info.rank_memory(plan.resolver.device))
+    auto_layout = auto_layout_of(plan, node_info.rank_memory(plan.resolver.device))
     with tempfile.TemporaryDirectory(prefix="sweep-probe-") as name, logging_to(Path(name, "driver.log")):
         scratch = Path(name)
         plan.prepare(trials[0], scratch / "cache")
@@ -41,7 +56,7 @@ def estimate(plan: Plan) -> dict[str, Any]:
         ]
         with cluster.running(plan.hardware):
             gang_config = make_gang_config(plan, FolderStore(scratch), True, False)
-            run_work(Probe(plan, gang_config, probes, scratch, scratch / "cache", saves=True))
+            run_probes(plan, gang_config, probes, scratch, scratch / "cache", saves=True)
     if not (measured := [one for one in probes if one.pace]):
         error = next(
             (one.ended.error for one in probes if one.ended and one.ended.error),
@@ -56,8 +71,8 @@ def _changes(trial: PlannedTrial, base: PlannedTrial) -> set[str]:
 
 
 def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:
-    base, count = probes[0], len(plan.trials) or plan.to_sample
-    costs = [(one.pace or 0) * one.fit.layout.ranks for one in probes]
+    base, count = probes[0], plan.size
+    costs = [(one.pace or 0) * one.choice.layout.ranks for one in probes]
     changes = [_changes(one.trial, base.trial) for one in probes]
     effects = {min(own): cost / costs[0] for own, cost in zip(changes, costs, strict=True) if len(own) == 1}
     each = [
@@ -65,8 +80,8 @@ def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:
         for trial in plan.trials
     ]
     whole = sum(each) if effects and each else fmean(costs) * count
-    size, ranks = max(one.checkpoint_bytes for one in probes), base.fit.layout.ranks
-    gangs = max(1, min(count, plan.gangs_that_fit(plan.shape(base.fit.layout))))
+    size, ranks = max(one.checkpoint_bytes for one in probes), base.choice.layout.ranks
+    gangs = max(1, min(count, plan.placement.gangs_that_fit(base.choice.layout)))
     cuts = CUTS.get(plan.prune) if isinstance(plan.prune, str) else None
     share = 1 if not cuts or count < 3 else planned_share(cuts, count) if size else _STOPPING_SHARE
     starts = max(one.start_seconds for one in probes) * (gangs if plan.trainable.keeps_ranks_warm else count)

@@ -1,0 +1,185 @@
+"""Builds the driver of one run from a plan. Each of its parts gets only the values that it needs."""
+
+import contextlib
+import dataclasses
+import random
+import secrets
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import optuna
+
+from ..core.optuna_logging import quiet_optuna
+from ..planning.plan import Plan
+from ..planning.sampling import DefinedSpace
+from ..policies.base import Policy
+from ..policies.registry import GRID_COHORT, make_policy
+from ..results import Results
+from ..store.checkpoints import open_store
+from ..store.folder import Manifest, SweepFolder
+from .activity import Activity
+from .auto_layout import AutoLayout
+from .checkpoints import Checkpoints
+from .controller import Controller, ScoreAdvice
+from .failures import Failures
+from .file_sync import FileSync
+from .limits import Budget
+from .observer import Announcer, Mirror, Observer
+from .registry import TrialRegistry
+from .resume import OnChange, reconcile
+from .sampler import TrialSampler
+from .sweep_trial import SweepTrial
+from .trial_files import TrialFiles
+from .trial_queue import Sampling, TrialQueue
+
+_SAMPLED_COHORT = 12
+"""Small, so that the sampler soon has finished trials to learn from."""
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    on_change: OnChange | None = None
+    retry_failed: bool = False
+    mirrors: Sequence[Mirror] = ()
+
+
+@dataclass(frozen=True)
+class ClusterFacts:
+    """What only the nodes can tell."""
+
+    is_folder_shared: bool = True
+    rank_memory: float | None = None
+
+
+@dataclass(frozen=True)
+class Driver:
+    controller: Controller
+    auto_layout: AutoLayout
+    missing: list[SweepTrial]
+    """The trials that were unfinished when the run began, in the order in which they were queued."""
+
+
+@contextlib.contextmanager
+def open_registry(plan: Plan, folder: SweepFolder) -> Iterator[TrialRegistry]:
+    """Locks the folder. The registry has no trials yet."""
+    with folder.locked(), quiet_optuna():
+        earlier = folder.read_manifest()
+        manifest = Manifest(
+            name=plan.settings.name,
+            profile=plan.profile,
+            objective=vars(plan.objective),
+            trials=[],
+            to_sample=plan.to_sample,
+            notes=[str(note) for note in plan.notes if note.kind == "note"],
+            settings=plan.public_settings(),
+            uid=(earlier and earlier.uid) or secrets.token_hex(4),
+            source=plan.source(),
+        )
+        folder.trials.mkdir(exist_ok=True)
+        store = open_store(plan.checkpoint_storage, folder.trials, manifest.uid)
+        yield TrialRegistry(folder, manifest, store, plan.space, lambda one: plan.prepare(one, folder.cache))
+
+
+def make_driver(
+    plan: Plan, registry: TrialRegistry, observer: Observer, options: RunOptions, cluster: ClusterFacts
+) -> Driver:
+    """Works out what is missing. Raises InputError, and then has written nothing to the journal."""
+    settings, folder = plan.settings, registry.folder
+    announcer = Announcer(registry, observer, options.mirrors)
+    for note in plan.notes:
+        observer.note(str(note))
+    _add_trials(plan, registry)
+    prunes = make_policy(plan.prune, plan.objective, 0).prunes
+    reconcile(
+        registry, folder.read_manifest(), prunes, options.on_change, options.retry_failed, observer.note
+    )
+    registry.update_manifest()
+    observer.begin(Results.load(folder.shown))
+    for stored in registry.journal.trials.values():  # mends what a crash or a lost server left out
+        announcer.mirror(stored)
+
+    policy, sampling = policy_of(
+        plan, len(registry.journal.trials), len(registry.trials) + registry.to_sample
+    )
+    auto_layout = auto_layout_of(plan, cluster.rank_memory)
+    missing = _missing(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
+
+    def checkpoint_bytes(trial: SweepTrial) -> int:
+        memory = auto_layout.memory(trial.planned, trial.choice)
+        return (memory.get("weights", 0) + memory.get("optimizer", 0)) * trial.ranks
+
+    spent = sum(trial.status.seconds * trial.ranks for trial in registry.trials.values())
+    controller = Controller(
+        registry,
+        TrialQueue(registry, missing, policy, sampling, auto_layout, plan.placement, announcer.note_once),
+        TrialFiles(registry, plan.trainable, FileSync(registry.store, not cluster.is_folder_shared)),
+        Checkpoints(
+            registry, settings.checkpoint, settings.limits.free_disk, checkpoint_bytes, announcer.note_once
+        ),
+        auto_layout,
+        Budget(settings, plan.made_at, spent),
+        Failures(settings.limits.retries),
+        Activity(plan.placement, folder, announcer.note_once),
+        announcer,
+        _advice(plan) if plan.needs_score else None,
+    )
+    return Driver(controller, auto_layout, missing)
+
+
+def _advice(plan: Plan) -> ScoreAdvice:
+    place = str(plan.document.origin(("objective", "metric")))
+    return ScoreAdvice(place, plan.trainable.objective_fix, plan.trainable.progress_fix)
+
+
+def _add_trials(plan: Plan, registry: TrialRegistry) -> None:
+    """A search goes on from every stored trial that it could have drawn itself."""
+    for planned in plan.samples:
+        plan.prepare(planned, registry.folder.cache)
+    for planned in plan.trials:
+        registry.add(planned)
+    for stored in registry.journal.trials.values() if plan.to_sample else ():
+        point = stored.definition.point
+        if isinstance(plan.space, DefinedSpace):
+            plan.space.recall(stored.params)
+        admitted = plan.admit(point) if point in plan.space else None
+        if admitted and admitted.id == stored.definition.id:
+            registry.add(admitted)
+
+
+def _missing(trials: list[SweepTrial], shuffle_seed: int | None) -> list[SweepTrial]:
+    """Those of one layout are kept together, since another layout needs new ranks."""
+    if shuffle_seed is not None:
+        # Where an axis runs from bad to good, each trial in file order would lead, and none be pruned.
+        random.Random(shuffle_seed).shuffle(trials)
+    return sorted(
+        (trial for trial in trials if not trial.status.is_final),
+        key=lambda trial: dataclasses.astuple(dataclasses.replace(trial.planned.layout, zero=0)),
+    )
+
+
+def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sampling | None]:
+    """The pruning policy, and an adaptive sampler if there is one. The two share an Optuna study."""
+    seed = (
+        plan.settings.search.seed + trials_so_far
+    ) % 2**32  # or a resumed search would draw the same again
+    sampler = plan.settings.search.sampler
+    if sampler == "tpe":
+        with warnings.catch_warnings(action="ignore"):
+            sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
+    gangs = plan.placement.gangs_that_fit(plan.example.layout)
+    cohort = max(_SAMPLED_COHORT if plan.to_sample else GRID_COHORT, 2 * gangs)
+    sampler = None if isinstance(sampler, str) else sampler
+    policy = make_policy(plan.prune, plan.objective, expected, cohort, sampler, plan.settings.name)
+    if not plan.to_sample:
+        return policy, None
+    like = None if plan.resolver.searches_layouts else plan.example
+    return policy, Sampling(TrialSampler(policy.study, plan.space, plan.admit, seed), like)
+
+
+def auto_layout_of(plan: Plan, rank_memory: float | None) -> AutoLayout:
+    settings = plan.settings
+    memory = settings.resources.memory or rank_memory
+    return AutoLayout(
+        plan.trainable, settings.backend, plan.placement, plan.size, settings.parallel == "auto", memory
+    )

@@ -1,0 +1,77 @@
+"""A trial of the sweep as the driver holds it: what was planned, and what the journal has of it."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+from search_spaces.layouts import Layout
+
+from ..core.redaction import redacted
+from ..core.state import Status, TrialState
+from ..core.task import Prepared
+from ..planning.points import PlannedTrial
+from ..store.folder import TrialFolder
+from ..store.journal import StoredTrial
+
+
+@dataclass(frozen=True)
+class LayoutChoice:
+    """The layout that a trial runs in, and the parameters that were changed to make it fit there."""
+
+    layout: Layout
+    overrides: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class SweepTrial:
+    planned: PlannedTrial
+    prepared: Prepared
+    folder: TrialFolder
+    stored: StoredTrial | None
+    """Set once it has been started, in this run or an earlier one."""
+    choice: LayoutChoice
+    position: int
+    """In the sweep's list of trials, which breaks ties."""
+    is_reserved: bool = False
+    """It is the next on some gang, which is not ready yet."""
+
+    @property
+    def id(self) -> str:
+        return self.planned.id
+
+    @property
+    def point(self) -> dict[str, Any]:
+        return self.planned.point
+
+    @property
+    def status(self) -> Status:
+        return self.stored.status if self.stored else Status()
+
+    @property
+    def state(self) -> TrialState:
+        return self.status.state
+
+    @property
+    def score(self) -> float | None:
+        return self.status.score
+
+    @property
+    def progress(self) -> float:
+        return self.status.progress
+
+    @property
+    def has_gang(self) -> bool:
+        return self.is_reserved or self.state is TrialState.RUNNING
+
+    @property
+    def ranks(self) -> int:
+        return self.choice.layout.ranks
+
+    @property
+    def saved_step(self) -> int:
+        return self.status.checkpoint.step if self.status.checkpoint else 0
+
+    def listing(self) -> dict[str, Any]:
+        """As the manifest lists it."""
+        layout = dataclasses.asdict(self.choice.layout)
+        return redacted({"id": self.id, "point": self.point, "params": self.planned.params, "layout": layout})

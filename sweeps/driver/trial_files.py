@@ -1,0 +1,90 @@
+"""Brings a trial's folder back to its last checkpoint before each attempt, or fills it from another's."""
+
+import dataclasses
+import itertools
+import shutil
+from pathlib import Path
+
+from ..core.curve import Curve
+from ..core.redaction import redacted
+from ..core.state import Status
+from ..kinds.base import Trainable
+from ..store.checkpoints import checkpoint_key
+from ..store.folder import write_json
+from .file_sync import FileSync
+from .registry import TrialRegistry
+from .sweep_trial import SweepTrial
+
+_IN_CONFIG = ("trainable", "command", "backend", "objective", "env")
+"""The sweep's settings that each trial's `config.json` repeats."""
+
+
+class TrialFiles:
+    def __init__(self, registry: TrialRegistry, trainable: Trainable, file_sync: FileSync) -> None:
+        self._registry, self._store = registry, registry.store
+        self._trainable, self._file_sync = trainable, file_sync
+        self._distrusted: set[str] = set()
+
+    def distrust(self, checkpoint: str) -> None:
+        """This checkpoint, which a script wrote itself, is not resumed from again."""
+        self._distrusted.add(checkpoint)
+
+    def begin_attempt(self, trial: SweepTrial) -> tuple[Curve, str | None]:
+        """Records the trial as running. Returns its curve so far, and a script's own checkpoint."""
+        folder, status = trial.folder, self._tidy(trial)
+        restore = self._trainable.resume_point(folder.output, self._distrusted)
+        status.start()
+        self._registry.save(trial)
+        folder.keep_reports(None if restore else _saved_reports(status))
+        if not restore and any(folder.output.glob("*")):
+            folder.output.rename(_unused(folder.output))
+        shared = {key: self._registry.manifest.settings[key] for key in _IN_CONFIG}
+        params = redacted(self._trainable.defaults() | trial.planned.params | trial.choice.overrides)
+        write_json(folder.config, trial.listing() | {"params": params} | shared)
+        self._file_sync.send(trial)
+        return self._registry.read_curve(trial), restore
+
+    def end_attempt(self, trial: SweepTrial) -> None:
+        self._file_sync.fetch(trial)
+
+    def inherit(self, child: SweepTrial, parent: SweepTrial) -> None:
+        """Gives a trial another's checkpoint, with the reports that led up to it."""
+        assert parent.status.checkpoint and child.prepared.prefix
+        checkpoint, status, total = (
+            parent.status.checkpoint,
+            self._tidy(child),
+            int(child.prepared.prefix.total),
+        )
+        self._store.duplicate(*(checkpoint_key(one.id, checkpoint.step) for one in (parent, child)))
+        child.folder.keep_reports(_saved_reports(status))
+        reports = parent.folder.read_reports()[0][: checkpoint.reports]
+        child.folder.append_reports(
+            dataclasses.replace(one, total=total) for one in reports if one.step > child.saved_step
+        )
+        status.follow(curve := self._registry.read_curve(child))
+        status.start_from(dataclasses.replace(checkpoint, reports=curve.reports))
+        child.choice = parent.choice
+        self._registry.save(child)
+        self._store.keep_only(child.id, checkpoint.step)
+
+    def _tidy(self, trial: SweepTrial) -> Status:
+        """Puts away the files of results that were set aside, and removes what a crash left."""
+        folder, status = trial.folder, self._registry.stored_status(trial)
+        if not status.attempts and folder.reports.exists():
+            superseded = self._registry.folder.superseded
+            superseded.mkdir(exist_ok=True)
+            shutil.move(folder.path, _unused(superseded / trial.id))
+        if status.checkpoint and not self._registry.has_checkpoint(trial):
+            status.checkpoint = None
+        self._store.keep_only(trial.id, trial.saved_step if status.checkpoint else None)
+        folder.path.mkdir(parents=True, exist_ok=True)
+        return status
+
+
+def _saved_reports(status: Status) -> int:
+    return status.checkpoint.reports if status.checkpoint else 0
+
+
+def _unused(path: Path) -> Path:
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
+    return next(candidate for candidate in numbered if not candidate.exists())
