@@ -1,18 +1,16 @@
 """The Python API."""
 
-import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from .checking.selection import Case, read_cases
+from .checking.selection import cases_of
 from .core.errors import InputError, Problem
 from .core.hardware import Hardware
-from .file import layers, reading
-from .file.document import Document
-from .file.settings import profile_problems
-from .planning.plan import Plan, make_plan
+from .file import reading
+from .planning.plan import Plan
+from .planning.source import SweepSource
 from .results import Results
 from .scheduling import cluster
 from .store.folder import SweepFolder
@@ -36,11 +34,7 @@ class Sweep:
     """
 
     def __init__(self, **keys: Any) -> None:
-        self._document = reading.read_keywords(keys)
-        self._profile: str | None = None
-        self._options: list[str] = []
-        self._cwd = Path.cwd()
-        self._notes: list[str] = []
+        self._source = SweepSource(reading.read_keywords(keys))
         self._dir: Path | None = None
 
     @classmethod
@@ -49,13 +43,11 @@ class Sweep:
     ) -> "Sweep":
         """Loads a sweep file or a bundled recipe. `set` holds `KEY=VALUE` texts, as `--set` takes them."""
         file, is_recipe = reading.find_file(path)
+        document = reading.read_file(file, file.name if is_recipe else os.fspath(path), is_recipe)
+        document.tree.setdefault("name", file.stem.lstrip(".") or "sweep")
+        notes = (f"There is no file {path} here, so this is the bundled recipe {file}.",) if is_recipe else ()
         sweep = cls()
-        sweep._document = reading.read_file(file, file.name if is_recipe else os.fspath(path), is_recipe)
-        sweep._document.tree.setdefault("name", file.stem.lstrip(".") or "sweep")
-        sweep._profile = profile
-        sweep._options = [set] if isinstance(set, str) else list(set)
-        if is_recipe:
-            sweep._notes.append(f"There is no file {path} here, so this is the bundled recipe {file}.")
+        sweep._source = SweepSource(document, profile, (set,) if isinstance(set, str) else tuple(set), notes)
         return sweep
 
     def plan(self, *, probe: bool = False) -> dict[str, Any]:
@@ -64,7 +56,7 @@ class Sweep:
         It starts nothing, unless `probe` has it run a few steps of a few trials for an `estimate`.
         """
         hardware = cluster.find_hardware()
-        cases = self._case_plans(hardware, self._cases(hardware), to_run=False)
+        cases = self._source.case_plans(hardware, cases_of(self._source, hardware), to_run=False)
         listed = {name: case.to_json() for name, case in cases.items()}
         try:
             plan = self._plan(hardware, remembered=None, to_run=False).to_json()
@@ -77,7 +69,7 @@ class Sweep:
             from .scheduling.probing import estimate
 
             plan["estimate"] = estimate(self._plan(hardware, remembered=None, to_run=True))
-        return {"estimate": None} | plan | {"notes": [*self._notes, *plan["notes"]], "cases": listed}
+        return {"estimate": None} | plan | {"notes": [*self._source.notes, *plan["notes"]], "cases": listed}
 
     def run(
         self,
@@ -115,7 +107,7 @@ class Sweep:
         from .decision.confirm import confirm
         from .driver.observer import PlainObserver
 
-        trainable = self._document.tree.get("trainable")
+        trainable = self._source.document.tree.get("trainable")
         with cluster.connected(address):
             folder = dir or self._dir or self._plan(cluster.find_hardware(), None, to_run=False).default_dir
             function = trainable if callable(trainable) else None
@@ -131,7 +123,7 @@ class Sweep:
     ) -> Results:
         if on_change not in ("keep", "redo", None):
             raise InputError(Problem(f"on_change is {on_change!r}", "Use `keep` or `redo`."))
-        for note in self._notes:
+        for note in self._source.notes:
             observer.note(note)
         manifest = None if dir is None else SweepFolder(dir).read_manifest()
         with cluster.connected(address):
@@ -146,48 +138,5 @@ class Sweep:
             mirrors = mirrors_of(plan.settings.storage, plan.settings.env, folder, observer.note)
             return run_plan(plan, folder, observer, RunOptions(on_change, retry_failed, mirrors))
 
-    def _profiled(self, hardware: Hardware, remembered: str | None) -> tuple[Document, str | None]:
-        profile = self._profile
-        if profile is None and (profile := layers.automatic_profile(self._document, hardware.counts())):
-            profile = remembered if remembered in layers.named(self._document, "profiles") else profile
-        if profile is None:
-            return self._document, None
-        return layers.with_named(self._document, "profiles", profile), profile
-
     def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
-        document, profile = self._profiled(hardware, remembered)
-        return make_plan(
-            self._with_options(document), profile, hardware, profile_problems(self._document), to_run
-        )
-
-    def _cases(self, hardware: Hardware) -> dict[str, Case]:
-        """Raises InputError with the problems of them all."""
-        document = self._with_options(self._profiled(hardware, None)[0])
-        cases, problems = read_cases(layers.named(document, "cases"))
-        if problems:
-            self._case_plans(hardware, cases, to_run=False, known=problems)
-        return cases
-
-    def _case_plans(
-        self, hardware: Hardware, names: Iterable[str], to_run: bool, known: Iterable[Problem] = ()
-    ) -> dict[str, Plan]:
-        """A case needs no objective, since its expectations name the metrics that count."""
-        profiled, profile = self._profiled(hardware, None)
-        document, plans, problems = self._with_options(profiled), {}, list(known)
-        for name in names:
-            case = self._with_options(layers.with_named(document, "cases", name))
-            case.tree.setdefault("objective", {"metric": "loss", "mode": "min"})
-            try:
-                plans[name] = dataclasses.replace(
-                    make_plan(case, profile, hardware, [], to_run), needs_score=False
-                )
-            except InputError as error:
-                problems += error.problems
-        if problems := problems + (profile_problems(self._document) if plans or problems else []):
-            raise InputError(*document.placed(problems))
-        return plans
-
-    def _with_options(self, document: Document) -> Document:
-        for option in self._options:
-            document = layers.with_option(document, option, self._cwd)
-        return document
+        return self._source.plan(hardware, remembered, to_run)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ..core.errors import InputError, Problem
 from ..driver.observer import Observer
+from ..planning.source import SweepSource
 from ..scheduling import cluster
-from ..sweep import Sweep
 from .baselines import Baselines, default_environment
 from .cases import CaseResult, judge, run_cases
-from .selection import select
+from .selection import cases_of, select
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,20 @@ class CheckOptions:
     updates_baselines: bool
 
 
-def check(sweep: Sweep, options: CheckOptions, observer: Observer) -> list[CaseResult]:
+def check(source: SweepSource, options: CheckOptions, observer: Observer) -> list[CaseResult]:
     hardware = cluster.find_hardware()
-    cases = sweep._cases(hardware)
+    cases = cases_of(source, hardware)
     if not cases:
         fix = "Name them under `cases`, each with its overrides and what it `expect`s."
-        raise InputError(*sweep._document.placed([Problem("there are no cases to check", fix, ("cases",))]))
+        raise InputError(*source.document.placed([Problem("there are no cases to check", fix, ("cases",))]))
     chosen, skipped = select(cases, options.only, options.skip)
     results = {name: CaseResult(name, skipped=reason) for name, reason in skipped.items()}
-    if plans := sweep._case_plans(hardware, chosen, to_run=True):
+    if plans := source.case_plans(hardware, chosen, to_run=True):
         first = plans[chosen[0]]
         baselines = Baselines(
             options.baselines, options.environment or default_environment(first.resolver.device)
         )
-        for note in sweep._notes:
+        for note in source.notes:
             observer.note(note)
         ran = run_cases(plans, cases, options.dir or Path(f"{first.default_dir}-check"), observer)
         judge(ran, cases, baselines, options.updates_baselines)

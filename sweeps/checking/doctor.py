@@ -26,10 +26,10 @@ from ..gangs.config import GangConfig
 from ..gangs.coordinator import Coordinator
 from ..gangs.node import GangNode, NodeShare
 from ..planning.plan import Plan
+from ..planning.source import SweepSource
 from ..scheduling import cluster
 from ..store.checkpoints import FolderStore, open_store
 from ..store.folder import SweepFolder
-from ..sweep import Sweep
 
 _LOW_DISK = 10e9
 _SECONDS = 120
@@ -43,7 +43,7 @@ class Finding:
     fix: str = ""
 
 
-def diagnose(sweep: Sweep | None) -> Iterator[Finding]:
+def diagnose(source: SweepSource | None) -> Iterator[Finding]:
     yield from _versions()
     hardware = cluster.find_hardware()
     yield _devices(hardware)
@@ -52,9 +52,9 @@ def diagnose(sweep: Sweep | None) -> Iterator[Finding]:
     yield _tried(
         "file locks", "Put the sweep folder on a file system that has them, with `--dir`.", _lock_here
     )
-    if sweep:
+    if source:
         try:
-            yield from _stores(sweep._plan(hardware, None, to_run=True))
+            yield from _stores(source.plan(hardware, None, to_run=True))
         except InputError as error:
             yield Finding("FAILED", "sweep file", "it cannot run here", str(error))
     yield _all_reduce(hardware)
@@ -154,7 +154,7 @@ def _stores(plan: Plan) -> Iterator[Finding]:
             store.put(Path(scratch), "probe")
         store.delete("probe")
 
-    yield Finding("ok", "sweep file", counted(len(plan.trials) or plan.to_sample, "trial"))
+    yield Finding("ok", "sweep file", counted(plan.size, "trial"))
     if storage.tracking:
         yield _tried(
             "storage.tracking", "Check the URI, that the server runs, and MLFLOW_TRACKING_*.", mlflow

@@ -9,6 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, Problem, suggest
+from ..core.hardware import Hardware
+from ..file import layers
+from ..planning.source import SweepSource
 from .expectations import Expectation, read_expectations
 
 
@@ -38,6 +41,14 @@ def read_cases(written: Mapping[str, Any]) -> tuple[dict[str, Case], list[Proble
         cause = f"the cases {' -> '.join(cycle)} need each other"
         problems.append(Problem(cause, "Remove one of the `needs`.", ("cases", cycle[0], "needs")))
     return cases, problems
+
+
+def cases_of(source: SweepSource, hardware: Hardware) -> dict[str, Case]:
+    """Raises InputError with the problems of them all."""
+    cases, problems = read_cases(layers.named(source.layered(hardware)[0], "cases"))
+    if problems:
+        source.case_plans(hardware, cases, to_run=False, known=problems)
+    return cases
 
 
 def read_patterns(files: Iterable[Path]) -> list[str]:

@@ -125,7 +125,7 @@ def doctor(
     from ..sweep import Sweep
 
     is_sound = True
-    for finding in diagnose(Sweep.from_file(file, profile, options or ()) if file else None):
+    for finding in diagnose(Sweep.from_file(file, profile, options or ())._source if file else None):
         is_sound &= finding.state != "FAILED"
         print(
             f"{finding.state:7}{finding.topic}: {finding.text}",

@@ -85,9 +85,9 @@ def check(
     chosen = [*(only or ()), *read_patterns(only_from or ())] if only or only_from else None
     skipped = [*(skip or ()), *read_patterns(skip_from or ())]
     with progress() as observer, cluster.connected(address):
-        sweep = Sweep.from_file(file, profile, options or ())
-        baselines = sweep._document.folder / f"{Path(file).stem}.baselines.json"
-        cases = check(sweep, CheckOptions(dir, chosen, skipped, baselines, environment, update), observer)
+        source = Sweep.from_file(file, profile, options or ())._source
+        baselines = source.document.folder / f"{Path(file).stem}.baselines.json"
+        cases = check(source, CheckOptions(dir, chosen, skipped, baselines, environment, update), observer)
     _print_verdicts(cases)
     if junit:
         write_junit(junit, Path(file).stem, cases)
