@@ -1,7 +1,7 @@
 """The Python API."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -78,6 +78,7 @@ class Sweep:
         address: str | None = None,
         on_change: Literal["keep", "redo"] | None = None,
         retry_failed: bool = False,
+        callbacks: Iterable[Any] | None = None,
     ) -> Results:
         """Runs the trials that the sweep folder does not have yet.
 
@@ -87,10 +88,12 @@ class Sweep:
                 else an embedded one.
             on_change: What to do with finished trials whose code or data has changed since.
             retry_failed: Runs failed trials again.
+            callbacks: Ray Tune callbacks, such as its loggers. Their files go to `tune/` in the sweep folder.
         """
         from .driver.observer import PlainObserver
+        from .scheduling.run import checked_callbacks
 
-        return self._run(dir, address, on_change, retry_failed, PlainObserver())
+        return self._run(dir, address, on_change, retry_failed, PlainObserver(), checked_callbacks(callbacks))
 
     def confirm(
         self,
@@ -120,6 +123,7 @@ class Sweep:
         on_change: Literal["keep", "redo"] | None,
         retry_failed: bool,
         observer: "Observer",
+        callbacks: Sequence[Any] = (),
     ) -> Results:
         if on_change not in ("keep", "redo", None):
             raise InputError(Problem(f"on_change is {on_change!r}", "Use `keep` or `redo`."))
@@ -136,7 +140,7 @@ class Sweep:
 
             self._dir = folder.path
             mirrors = mirrors_of(plan.settings.storage, plan.settings.env, folder, observer.note)
-            return run_plan(plan, folder, observer, RunOptions(on_change, retry_failed, mirrors))
+            return run_plan(plan, folder, observer, RunOptions(on_change, retry_failed, mirrors), callbacks)
 
     def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
         return self._source.plan(hardware, remembered, to_run)

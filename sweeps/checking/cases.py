@@ -143,7 +143,7 @@ def run_cases(
     plans: Mapping[str, Plan], cases: Mapping[str, Case], parent: Path, observer: Observer
 ) -> dict[str, CaseResult]:
     """A check is about how things stand now, so it gets a new folder under `parent` and reuses nothing."""
-    from ..scheduling.tickets import run_tickets
+    from ..scheduling.tuning import run_jobs
 
     folder = next(path for number in itertools.count(1) if not (path := parent / str(number)).exists())
     folder.mkdir(parents=True)
@@ -153,7 +153,7 @@ def run_cases(
         with cluster.running(next(iter(plans.values())).hardware), contextlib.closing(matrix):
             interrupts.install(None)
             if matrix.open_jobs():
-                run_tickets(matrix.open_jobs)
+                run_jobs(matrix.open_jobs)
     return matrix.results
 
 

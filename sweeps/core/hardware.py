@@ -1,6 +1,7 @@
 """The resources that a sweep may use, and what a gang takes of them."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,6 +62,21 @@ class Hardware:
             min(int(node.get(name, 0) / amount) for name, amount in gang.items() if amount)
             for node in self.nodes
         )
+
+    def holds(self, gangs: Iterable[Sequence[Resources]]) -> bool:
+        """Whether these gangs fit together. Each is given as what it reserves on each of its nodes."""
+        free = [dict(node) for node in self.nodes]
+        for gang in sorted(gangs, key=lambda one: -sum(one[0].values())):
+            able = [
+                node for node in free if all(node.get(name, 0) >= n - 1e-9 for name, n in gang[0].items())
+            ]
+            if len(able) < len(gang):
+                return False
+            # One that spans nodes takes the emptiest, so that the next still finds several with room.
+            able.sort(key=lambda node: sum(node.get(name, 0) for name in gang[0]), reverse=len(gang) > 1)
+            for node in able[: len(gang)]:
+                node.update({name: node.get(name, 0) - amount for name, amount in gang[0].items()})
+        return True
 
 
 def _reservable(cores: float) -> float:

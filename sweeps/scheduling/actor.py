@@ -1,86 +1,111 @@
-"""The Ray actors of a gang: Tune's, which holds its coordinator, and a deputy on each further node."""
+"""The Ray actors of a gang: Tune's, which holds the gang's coordinator, and one on each further node."""
 
-import time
+from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray import tune
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from ..core.curve import Report
+from ..core.hardware import Resources, Shape
 from ..core.messages import Assignment, Ended, Order
-from ..gangs.config import GangConfig
 from ..gangs.coordinator import Coordinator
 from ..gangs.environment import LOOPBACK
 from ..gangs.node import GangNode, NodeShare
 from ..gangs.rank_messages import GangFailure
+from .tune_results import EVENTS, as_result
 
 _BATCH_SECONDS = 0.5
-_IDLE_SECONDS = 0.1
 
 
-def _host(gang_config: GangConfig, config: dict[str, Any], node: int) -> GangNode:
-    nodes = config["nodes"]
+@dataclass(frozen=True)
+class GangSpec:
+    """What a gang is started with. Trials with equal specs can follow each other on the same ranks."""
+
+    config: Any
+    """A reference to the GangConfig in Ray's object store. Tune would write a trial's config to disk."""
+    shape: Shape
+    resources: Resources
+    """On each node."""
+
+
+def _gang_node(spec: GangSpec, node: int) -> GangNode:
+    ranks, nodes = spec.shape
     address = LOOPBACK if nodes == 1 else ray.util.get_node_ip_address()
     return GangNode(
-        gang_config, NodeShare(config["ranks"] // nodes, config["resources"]["CPU"], node, nodes, address)
+        ray.get(spec.config), NodeShare(ranks // nodes, spec.resources["CPU"], node, nodes, address)
     )
 
 
 class GangActor(tune.Trainable):
-    """Lives as long as its gang, and takes one trial after another."""
-
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> Any:
-        return tune.PlacementGroupFactory([config["resources"]] * config["nodes"], strategy="STRICT_SPREAD")
+    """Tune reuses it from one trial to the next, and its rank processes stay up in between."""
 
     def setup(self, config: dict[str, Any]) -> None:
-        self._config = config
+        self._spec: GangSpec | None = None
         self._coordinator: Coordinator | None = None
-        self._is_busy = self._has_stepped = False
+        self._remote_nodes: list[Any] = []
+        self._is_busy = False
+        self._metrics: dict[str, float] = {}
+        self._fatal: str | None = None
 
-    def assign(self, assignment: Assignment, gang_config: GangConfig | None) -> None:
-        """The GangConfig comes with the first trial. Tune would write its secrets to disk."""
-        self._is_busy = True
-        if gang_config:
-            deputies: list[Any] = [
-                _Remote(gang_config, self._config, n) for n in range(1, self._config["nodes"])
-            ]
-            self._coordinator = Coordinator(gang_config, [_host(gang_config, self._config, 0), *deputies])
-        assert self._coordinator
-        self._coordinator.start(assignment)
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+    def assign(self, assignment: Assignment, spec: GangSpec) -> None:
+        """Starts an attempt. Nobody waits for this call, so an error is left for the next `step` to raise."""
+        try:
+            if not (self._coordinator and spec == self._spec):
+                self.cleanup()
+                self._remote_nodes = [_RemoteNode(spec, node) for node in range(1, spec.shape.nodes)]
+                nodes = [_gang_node(spec, 0), *self._remote_nodes]
+                self._spec, self._coordinator = spec, Coordinator(ray.get(spec.config), nodes)
+            self._is_busy, self._metrics = True, as_result(assignment.curve.latest)
+            self._coordinator.start(assignment)
+        except Exception as error:
+            self._fatal = f"the gang could not be set up: {error!r}"
 
     def order(self, order: Order) -> None:
         if self._coordinator:
             self._coordinator.order(order)
 
     def step(self) -> dict[str, Any]:
-        if not self._is_busy:
-            time.sleep(_IDLE_SECONDS * self._has_stepped)
-            self._has_stepped = True
-            return {"events": []}
-        assert self._coordinator, "the gang could not be set up"
+        """The latest value of each metric, and what has happened since the last step."""
+        if self._fatal:
+            raise RuntimeError(self._fatal)
+        if not (self._coordinator and self._is_busy):
+            return {EVENTS: []}
         events = self._coordinator.events(_BATCH_SECONDS)
-        self._is_busy = not (events and isinstance(events[-1], Ended))
-        return {"events": events}
+        for event in events:
+            if isinstance(event, Report):
+                self._metrics |= as_result(event.metrics)
+        if events and isinstance(ended := events[-1], Ended):
+            self._is_busy = False
+            if ended.fault == "node":  # Tune gives up an actor and its placement group only on an error
+                self._fatal, events = ended.error, events[:-1]
+        return {**self._metrics, EVENTS: events}
 
     def cleanup(self) -> None:
         if self._coordinator:
             self._coordinator.close()
+        for node in self._remote_nodes:  # they hold the resources that their successors need
+            node.kill()
+        self._coordinator, self._remote_nodes = None, []
 
 
 class _NodeActor:
-    def __init__(self, gang_config: GangConfig, config: dict[str, Any], node: int) -> None:
-        self._host = _host(gang_config, config, node)
+    def __init__(self, spec: GangSpec, node: int) -> None:
+        self._node = _gang_node(spec, node)
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._host, method)(*arguments)
+        return getattr(self._node, method)(*arguments)
 
 
-class _Remote:
-    """Stands in for the GangNode of another node."""
+class _RemoteNode:
+    """Has the methods of a GangNode, and runs them on another node."""
 
-    def __init__(self, gang_config: GangConfig, config: dict[str, Any], node: int) -> None:
-        resources = dict(config["resources"])
+    def __init__(self, spec: GangSpec, node: int) -> None:
+        resources = dict(spec.resources)
         strategy = PlacementGroupSchedulingStrategy(ray.util.get_current_placement_group(), node)
         options = {
             "num_cpus": resources.pop("CPU"),
@@ -88,11 +113,12 @@ class _Remote:
             "resources": resources,
         }
         self._actor = (
-            ray.remote(_NodeActor)
-            .options(scheduling_strategy=strategy, **options)
-            .remote(gang_config, config, node)
+            ray.remote(_NodeActor).options(scheduling_strategy=strategy, **options).remote(spec, node)
         )
         self._node = node
+
+    def kill(self) -> None:
+        ray.kill(self._actor)
 
     def __getattr__(self, method: str) -> Any:
         def call(*arguments: Any) -> Any:

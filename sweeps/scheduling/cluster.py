@@ -106,6 +106,7 @@ def running(hardware: Hardware) -> Iterator[None]:
             "HOME": home,
             MARK: home,
             "SPT_NOENV": "1",  # or Ray's processes write their titles over the mark
+            "NETRC": os.environ.get("NETRC", str(Path.home() / ".netrc")),  # W&B's logger is a Ray actor
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

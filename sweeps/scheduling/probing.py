@@ -32,7 +32,7 @@ def run_probes(
     plan: Plan, config: GangConfig, probes: list[ProbeResult], scratch: Path, cache: Path, saves: bool
 ) -> None:
     """Fills in the results. With `saves`, each trial also writes a checkpoint, into `scratch`."""
-    from .tickets import run_job
+    from .tuning import run_job
 
     config = dataclasses.replace(config, waits_at_rungs=False, keeps_final=saves, store=FolderStore(scratch))
     source = Probe(

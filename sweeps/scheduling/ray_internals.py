@@ -5,6 +5,8 @@ import functools
 import gc
 import logging
 import os
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -71,3 +73,32 @@ def shut_down() -> None:
 def actor_of(tune_trial: Any) -> Any:
     """The actor of a running Tune trial. A scheduler's decisions alone cannot carry a message to it."""
     return tune_trial.temporary_state.ray_actor
+
+
+class ActorCache:
+    """The actors that Tune keeps between trials.
+
+    By itself Tune keeps one, and only while no trial waits for other resources. With two shapes of gang it
+    would so end a warm gang of one shape whenever a gang of the other is starting or changing trials.
+    """
+
+    def __init__(self, tune_controller: Any) -> None:
+        self._controller = getattr(tune_controller, "_tune_controller", tune_controller)
+        self._cache = self._controller._actor_cache
+        self._kept: set[Any] = set()
+
+    def keep(self, resources: Any) -> None:
+        """From now on, an actor with this placement group factory stays until it is released."""
+        if resources not in self._kept:
+            self._kept.add(resources)
+            self._cache.increase_max(resources, sys.maxsize)
+
+    def idle(self) -> Counter[Any]:
+        """How many there are, by placement group factory."""
+        return +Counter({resources: len(actors) for resources, actors in self._cache._cached_objects.items()})
+
+    def release(self, resources: Any) -> None:
+        actor = self._cache.pop_cached_object(resources)
+        actor.set_on_stop(None)
+        actor.set_on_error(None)
+        self._controller._remove_actor(actor)

@@ -3,10 +3,12 @@
 import contextlib
 import errno
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from ..core.errors import InputError, Problem
 from ..driver.interrupts import Interrupts
 from ..driver.limits import full_disk
 from ..driver.observer import Observer
@@ -64,7 +66,22 @@ def set_up(plan: Plan, log: Path) -> None:
         )
 
 
-def run_plan(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions) -> Results:
+def checked_callbacks(given: Any) -> list[Any]:
+    """Raises InputError unless they are Ray Tune's."""
+    if given is None:
+        return []
+    from ray.tune import Callback
+
+    callbacks = list(given) if isinstance(given, Iterable) else [given]
+    for wrong in (one for one in callbacks if not isinstance(one, Callback)):
+        fix = "Give instances of `ray.tune.Callback`, such as `callbacks=[TBXLoggerCallback()]`."
+        raise InputError(Problem(f"callbacks has {wrong!r}, which is no Ray Tune callback", fix))
+    return callbacks
+
+
+def run_plan(
+    plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions, callbacks: Sequence[Any] = ()
+) -> Results:
     """Runs what is missing. An interrupt is raised again once the trials have been put away."""
     plan.trainable.entry()  # refuses a function that cannot be sent, before anything is written
     with (
@@ -79,7 +96,7 @@ def run_plan(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOp
             closing.callback(mirror.wait, controller.budget.deadline)
         try:
             if not controller.is_done:
-                from .tickets import run_job
+                from .tuning import run_job
 
                 set_up(plan, folder.setup_log)
                 forkserver = closing.enter_context(Forkservers()).of(plan)
@@ -90,7 +107,7 @@ def run_plan(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOp
                 job = sweep.tune_job(forkserver)
                 _probe_layouts(sweep, job, observer)
                 interrupts.install(controller.interrupt)
-                run_job(job)
+                run_job(job, callbacks, folder.tune, plan.settings.name)
         finally:
             controller.abandon()
             results = Results.load(folder.shown)

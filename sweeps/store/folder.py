@@ -105,6 +105,7 @@ class SweepFolder:
         self.cache = self.path / "cache"
         self.mlflow = self.path / "mlflow"
         self.mlflow_runs = self.mlflow / "runs.json"
+        self.tune = self.path / "tune"
         self.driver_log = self.path / "driver.log"
         self.setup_log = self.path / "setup.log"
         self.activity = self.path / "activity.json"

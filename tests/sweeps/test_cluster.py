@@ -20,6 +20,10 @@ pytestmark = pytest.mark.heavy
 
 BIN = Path(sys.executable).parent
 HEAD = "192.0.2.1"
+CONNECT = f"import ray; ray.init('{HEAD}:6379'); "
+PENDING_GROUPS = (
+    CONNECT + "print(*{one['state'] for one in ray.util.placement_group_table().values()} & {'PENDING'})"
+)
 TRAIN = """
 import os, time
 from helper import OFFSET
@@ -226,6 +230,34 @@ def test_a_tensor_group_stays_on_one_node_while_a_launcher_spans_two(cluster):
         1: (2, 2),
         2: (2, 1),
     }
+
+
+def test_a_node_that_joins_gets_a_gang_and_the_others_stay_warm(cluster):
+    script = """
+        import os, time
+        from pathlib import Path
+
+        def train(trial):
+            Path(f"gang-{os.environ['NODE']}-{os.getpid()}").touch()
+            while trial.params["x"] > 4 and not list(Path().glob("gang-5-*")):
+                time.sleep(0.1)
+            time.sleep(0.3)
+            trial.report({"loss": trial.params["x"]})
+    """
+    write("train.py", script)
+    keys = "space: {x: {int: [1, 24]}}\nprune: none\nobjective: {metric: loss, mode: min}"
+    write("s.yaml", f"trainable: train.py:train\n{keys}")
+    driver = cluster.start(*cluster.sweep(), stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: driver.poll() is not None or len(list(Path().glob("runs/s/trials/*"))) >= 6)
+    assert "PENDING" in wait_until(lambda: cluster.python(PENDING_GROUPS).strip())  # for an autoscaler
+    cluster.add_node(5)
+    try:
+        said = driver.communicate(timeout=300)[1]
+    finally:
+        cluster.nodes.pop(5).close()
+    assert driver.returncode == 0, said
+    assert sorted(file.name[:6] for file in Path().glob("gang-*")) == ["gang-2", "gang-3", "gang-5"]
+    wait_until(lambda: cluster.python(f"{CONNECT}print(ray.cluster_resources()['CPU'])").strip() == "2.0")
 
 
 def test_nodes_that_share_nothing_with_servers_for_all_stores_and_a_node_that_is_replaced(

@@ -1,4 +1,5 @@
 import gc
+from unittest import mock
 
 from sweeps.scheduling import ray_internals
 
@@ -28,3 +29,17 @@ def test_no_thread_collects_garbage_while_ray_shuts_down(monkeypatch):
     monkeypatch.setattr("ray.shutdown", lambda: seen.append(gc.isenabled()))
     ray_internals.shut_down()
     assert (seen, gc.isenabled()) == ([False], True)
+
+
+def test_tunes_actor_cache_keeps_an_actor_only_when_told_to_while_another_shape_is_staged():
+    from ray.tune.utils.object_cache import _ObjectCache
+
+    controller = mock.Mock(spec=["_actor_cache", "_remove_actor"], _actor_cache=_ObjectCache())
+    cache, actor = ray_internals.ActorCache(controller), mock.Mock()
+    controller._actor_cache.increase_max("wide")
+    assert not controller._actor_cache.cache_object("narrow", actor)
+    cache.keep("narrow")
+    assert controller._actor_cache.cache_object("narrow", actor)
+    assert (list(controller._actor_cache.flush_cached_objects()), cache.idle()) == ([], {"narrow": 1})
+    cache.release("narrow")
+    assert (cache.idle(), controller._remove_actor.call_args.args) == ({}, (actor,))
