@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from ..core.errors import InputError
 from ..core.messages import Saved
+from ..core.ranking import may_end_in_top, rank
 from ..core.state import Checkpoint, TrialState
 from ..file.settings import Checkpoint as CheckpointSettings
 from .limits import disk_shortage
@@ -48,7 +49,10 @@ class Checkpoints:
 
     def hold(self, trial: SweepTrial) -> None:
         self._holders[trial.id] = trial
-        for dispensable in [*reversed(self._completed()[1:]), trial]:
+        if self._room() >= 0:
+            return
+        ranked = [one for one in rank(self._rivals(), self._registry.objective) if self._is_spare(one)]
+        for dispensable in [*reversed(ranked[1:]), trial]:
             if self._room() >= 0:
                 return
             self._note("Checkpoints are being dropped to stay within checkpoint.max_disk.")
@@ -80,17 +84,31 @@ class Checkpoints:
         """Called when a trial has reached its final state. A failed one keeps its checkpoint, for a retry."""
         if trial.status.state in (TrialState.PRUNED, TrialState.DIVERGED):
             self._drop(trial)
-        for beaten in self._completed()[self._settings.keep :]:
-            self._drop(beaten)
+        self._drop_beaten()
+
+    def _drop_beaten(self) -> None:
+        """Keeps the final checkpoints of the best trials, and of those that could still be among them."""
+        registry, rivals = self._registry, self._rivals()
+        kept = set(
+            may_end_in_top(rivals, registry.objective, self._settings.keep, registry.may_draw_more_seeds)
+        )
+        for trial in rivals:
+            if self._is_spare(trial) and trial not in kept:
+                self._drop(trial)
 
     def _room(self) -> float:
         limit = self._settings.max_disk
         return math.inf if limit is None else limit - sum(map(_bytes, self._holders.values()))
 
-    def _completed(self) -> list[SweepTrial]:
-        cost = self._registry.objective.cost
-        completed = [trial for trial in self._holders.values() if trial.status.state is TrialState.COMPLETED]
-        return sorted(completed, key=lambda trial: cost(trial.status.score or 0.0))
+    def _is_spare(self, trial: SweepTrial) -> bool:
+        """Whether it holds a checkpoint that no resume needs."""
+        return trial.id in self._holders and trial.state is TrialState.COMPLETED
+
+    def _rivals(self) -> list[SweepTrial]:
+        """The completed trials that hold a checkpoint, with the replicates that their ranking depends on."""
+        holders = filter(self._is_spare, self._holders.values())
+        trials = {one for trial in holders for one in self._registry.replicates(trial)}
+        return sorted(trials, key=lambda one: one.position)
 
     def _drop(self, trial: SweepTrial) -> None:
         """The journal may go on naming it: a checkpoint counts only while the store has it."""

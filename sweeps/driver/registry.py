@@ -2,13 +2,16 @@
 
 import dataclasses
 import time
+from collections import defaultdict
 from collections.abc import Callable
 
+from search_spaces.axes import Interval
 from search_spaces.layouts import Layout
 from search_spaces.space import Space
 
 from ..core.curve import Curve
 from ..core.objective import Objective
+from ..core.ranking import setting_of
 from ..core.state import Status
 from ..core.task import Prepared
 from ..planning.points import PlannedTrial
@@ -39,11 +42,22 @@ class TrialRegistry:
         self.objective = Objective(**manifest.objective)
         self.journal = Journal(folder.journal, self.objective.mode)
         self.trials: dict[str, SweepTrial] = {}
+        self._by_setting: defaultdict[str, list[SweepTrial]] = defaultdict(list)
         self._listed, self._next_listing = -1, 0.0
 
     @property
     def to_sample(self) -> int:
         return max(0, self.manifest.to_sample - len(self.trials))
+
+    @property
+    def may_draw_more_seeds(self) -> bool:
+        """Whether the sampler may yet draw a setting again. On a continuous axis it never does."""
+        axes = (axis for axis in self._space.axes if axis.when is None)
+        return self.to_sample > 0 and not any(isinstance(axis.domain, Interval) for axis in axes)
+
+    def replicates(self, trial: SweepTrial) -> list[SweepTrial]:
+        """The trial, and those that differ from it only in their seed."""
+        return self._by_setting[setting_of(trial)]
 
     def add(self, planned: PlannedTrial) -> SweepTrial:
         """Raises InputError when its data or model is bad. Writes nothing to the journal."""
@@ -53,6 +67,7 @@ class TrialRegistry:
         folder = self.folder.trial(planned.id)
         trial = SweepTrial(planned, self._prepare(planned), folder, stored, choice, len(self.trials))
         self.trials[planned.id] = trial
+        self._by_setting[setting_of(trial)].append(trial)
         return trial
 
     def update_manifest(self, at_once: bool = False) -> None:

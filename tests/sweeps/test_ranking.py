@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -54,3 +55,22 @@ def test_a_setting_that_still_has_seeds_to_run_may_yet_win():
 def test_unfinished_trials_are_compared_at_a_rung_that_both_have_reached():
     rungs = {"far": {5: 9, 10: 8, 20: 1}, "good": {5: 7}, "new": {}, "same": {5: 7}}
     assert (likely_winner(rungs, LOW), likely_winner({"new": {}}, LOW)) == ("good", None)
+
+
+@pytest.mark.parametrize("search", [{}, {"sampler": "tpe", "trials": 4}])
+@pytest.mark.parametrize("gangs", [1, 3])
+def test_the_checkpoint_that_is_kept_is_that_of_the_best_setting_and_not_of_the_luckiest_seed(search, gangs):
+    table = {(1, 0): 0.30, (1, 1): 0.31, (2, 0): 0.29, (2, 1): 0.50}
+    sweep = Sweep(trainable=print, objective=LOSS, space={"lr": [1, 2], "seed": [0, 1]}, search=search)
+    results = Simulation(sweep, gangs=gangs, loss=lambda p, step: table[p["lr"], p["seed"]]).run()
+    assert results.best.params == {"lr": 1, "seed": 0}
+    assert list(Path("sim").absolute().glob("trials/*/checkpoints/*")) == [
+        results.best.dir / "checkpoints/step-20"
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_in_a_tie_the_winner_has_the_checkpoint_whichever_ended_first(seed):
+    sweep = Sweep(trainable=print, objective=LOSS, space={"x": range(4)}, search={"seed": seed})
+    best = Simulation(sweep, gangs=4, loss=lambda params, step: 1, seed=seed).run().best
+    assert (best.params, (best.dir / "checkpoints/step-20").exists()) == ({"x": 0}, True)
