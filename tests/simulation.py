@@ -6,7 +6,7 @@ import time
 from sweeps import Results
 from sweeps.core.curve import Report
 from sweeps.core.hardware import Hardware
-from sweeps.core.messages import AtRung, Ended, Order, Saved
+from sweeps.core.messages import AtRung, Ended, Order, Placed, Saved
 from sweeps.driver.observer import PlainObserver
 from sweeps.driver.run import RunOptions
 from sweeps.scheduling.run import opened
@@ -40,10 +40,13 @@ class Simulation:
             save,
             random.Random(seed),
         )
-        self.assignments, self.steps, self.idled = [], 0, False
+        self.assignments, self.steps, self.rounds, self.idled = [], 0, 0, False
 
-    def run(self, turns=None, **options):
-        """With `turns`, the driver is cut off after that many, and records nothing more."""
+    def run(self, turns=None, in_step=False, **options):
+        """With `turns`, the driver is cut off after that many, and records nothing more.
+
+        In a turn one gang takes a step, or with `in_step` all do.
+        """
         with opened(self.plan, self.folder, self.watcher, RunOptions(**options)) as sweep:
             self.controller, self.store, busy = sweep.driver.controller, sweep.store, {}
             while not self.controller.is_done:
@@ -53,12 +56,15 @@ class Simulation:
                         assignment = self.controller.start(chosen.id, gang)
                         self.assignments.append(assignment)
                         busy[gang] = self._train(assignment)
+                        self.controller.handle(chosen.id, [Placed([], 0, "", is_warm=True)])
                 self.idled |= len(busy) < self.gangs and bool(self.controller.demand())
                 if turns is not None and (turns := turns - 1) < 0:
                     self.controller.abandon = lambda: None
                     break
-                if busy and not next(busy[gang := self.random.choice(sorted(busy))], False):
-                    del busy[gang]
+                self.rounds += 1
+                for gang in sorted(busy) if in_step or not busy else [self.random.choice(sorted(busy))]:
+                    if not next(busy[gang], False):
+                        del busy[gang]
                 self.controller.tick({})
         return Results.load(self.folder.path)
 

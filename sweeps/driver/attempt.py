@@ -16,9 +16,16 @@ class Attempt:
     first_step: int
     pruned: Pruned | None = None
     is_cancelled: bool = False
+    is_suspended: bool = False
+    """It was told to save and stop."""
+    can_save: bool = False
+    """As far as is known."""
+    report_gap: float = 0.0
+    """The longest time between two of its reports."""
 
     def __post_init__(self) -> None:
         self.counted_at = self.recorded_at = time.monotonic()
+        self._reported_at: float | None = None
         self._origin: tuple[float, float] | None = None
 
     def count_time(self) -> float:
@@ -31,9 +38,13 @@ class Attempt:
     def start_clock(self) -> None:
         """On warm ranks the pace can be measured from here. On new ones, the imports would be in it."""
         self._origin = time.time(), self.curve.progress
+        self._reported_at = time.time()
 
     def add(self, report: Report) -> None:
         self.curve.add(report)
+        if self._reported_at is not None:
+            self.report_gap = max(self.report_gap, report.time - self._reported_at)
+        self._reported_at = report.time
         status, progress = self.trial.status, self.curve.progress
         status.follow(self.curve)
         if self._origin is None:

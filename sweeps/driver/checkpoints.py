@@ -9,7 +9,7 @@ from ..core.messages import Saved
 from ..core.ranking import may_end_in_top, rank
 from ..core.state import Checkpoint, TrialState
 from ..file.settings import Checkpoint as CheckpointSettings
-from .limits import disk_shortage
+from .disk import disk_shortage
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
 
@@ -35,7 +35,7 @@ class Checkpoints:
         self._estimate, self._note = estimate, note
         self._holders = {one.id: one for one in registry.trials.values() if registry.has_checkpoint(one)}
         self.largest = max(map(_bytes, self._holders.values()), default=0)
-        self._seconds: float | None = None
+        self.save_seconds: float | None = None
 
     def commit(self, trial: SweepTrial, saved: Saved, reports: int) -> None:
         """Records a checkpoint that all ranks have written. Only then is the one before it removed."""
@@ -44,7 +44,7 @@ class Checkpoints:
         self._registry.save(trial)
         if earlier not in (0, saved.step):
             self._registry.store.remove(trial.id, earlier)
-        self.largest, self._seconds = max(self.largest, saved.bytes), saved.seconds
+        self.largest, self.save_seconds = max(self.largest, saved.bytes), saved.seconds
         self.hold(trial)
 
     def hold(self, trial: SweepTrial) -> None:
@@ -61,7 +61,7 @@ class Checkpoints:
     def allows_pause(self, trial: SweepTrial, others: int) -> bool:
         """Whether a pause pays and fits, though `others` running trials may pause at the same time."""
         size = self.largest or self._estimate(trial)
-        seconds = 2 * (size / _ASSUMED_BYTES_PER_SECOND if self._seconds is None else self._seconds)
+        seconds = 2 * (size / _ASSUMED_BYTES_PER_SECOND if self.save_seconds is None else self.save_seconds)
         pace = trial.status.pace or trial.status.seconds / trial.status.progress
         folder = self._registry.store.local("")
         free = shutil.disk_usage(folder).free - self._free_disk if folder else math.inf

@@ -10,15 +10,16 @@ from ..core.curve import Curve, Report
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Shape
 from ..core.messages import Assignment, AtRung, Ended, Event, Order, Placed, Saved
-from ..core.ranking import likely_winner
+from ..core.ranking import winner
 from ..core.state import Pruned, Status, TrialState
 from ..policies.base import Action
 from .activity import Activity
 from .attempt import Attempt
 from .auto_layout import AutoLayout
+from .budget import Budget
 from .checkpoints import Checkpoints
+from .disk import full_disk
 from .failures import Failures
-from .limits import Budget, full_disk
 from .observer import Announcer
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
@@ -65,6 +66,7 @@ class Controller:
         self._running: dict[str, Attempt] = {}
         self._ended: list[str] = []
         self._has_score = any(trial.score is not None for trial in registry.trials.values())
+        self._has_completed = winner(list(registry.trials.values()), registry.objective) is not None
         self._ticked_at = 0.0
         self._is_stopping = self.is_interrupted = False
         self.refusal: InputError | None = None
@@ -114,15 +116,16 @@ class Controller:
         self._mind_budget()
 
     def _mind_budget(self) -> None:
-        left = self.budget.seconds_left(sum(one.trial.ranks for one in self._running.values()))
-        unfinished = self.queue.begun | {name: one.trial for name, one in self._running.items()}
-        rungs = {name: trial.status.rungs for name, trial in unfinished.items()}
-        if not self.queue.urgent and (leader := likely_winner(rungs, self._registry.objective)):
-            status = unfinished[leader].status
-            if status.pace and left < 1.5 * status.pace * (1 - status.progress) + 2:
-                self.queue.urgent = unfinished[leader]
-                self.queue.policy.spare(leader)
-        if left <= 0:
+        if not self.budget.is_limited:
+            return
+        queue, running = self.queue, list(self._running.values())
+        urgent = self.budget.urgent(
+            self._registry.trials.values(), running, self._registry.objective, queue.urgent
+        )
+        if urgent:
+            queue.hurry(urgent, is_spared=not self._has_completed)
+            queue.runs_only_urgent |= self.budget.needs_devices(urgent, running)
+        if self.budget.is_used_up(running):
             self._announcer.note_once("The budget is used up. Run again with a larger one to go on.")
             self._is_stopping = True
 
@@ -161,7 +164,7 @@ class Controller:
         curve, restore = self._files.begin_attempt(trial)
         trial.status.follow(curve)
         trial.status.spans = [*trial.status.spans, [gang, began, began]]
-        self._running[trial.id] = Attempt(trial, curve, restore, curve.step)
+        self._running[trial.id] = Attempt(trial, curve, restore, curve.step, can_save=bool(trial.saved_step))
         self._announcer.publish(trial)
         return Assignment(
             trial.id,
@@ -177,7 +180,7 @@ class Controller:
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
         attempt = self._running[trial_id]
         trial, order = attempt.trial, None
-        self.budget.spend(attempt.count_time() * trial.ranks)
+        self.budget.spend(attempt, self._checkpoints.save_seconds or 0)
         if self.is_interrupted:
             self._announcer.note_once(
                 "Stopping the running trials. Those that can save do so; Ctrl-C again ends them now."
@@ -192,6 +195,7 @@ class Controller:
                 case Report():
                     attempt.add(event)
                 case AtRung():
+                    attempt.can_save = event.can_save
                     order = self._judge(attempt, event.can_save)
                 case Saved():
                     self._commit_checkpoint(attempt, event)
@@ -205,7 +209,11 @@ class Controller:
             self._announcer.publish(trial)
         if order is Order.STOP:
             return order
-        return Order.CANCEL if attempt.is_cancelled else Order.SUSPEND if self._is_stopping else order
+        if attempt.is_cancelled:
+            return Order.CANCEL
+        must_wait = self.queue.runs_only_urgent and trial is not self.queue.urgent and attempt.can_save
+        attempt.is_suspended |= self._is_stopping or must_wait
+        return Order.SUSPEND if attempt.is_suspended else order
 
     def _judge(self, attempt: Attempt, can_save: bool) -> Order:
         can_pause = can_save and self.queue.policy.pauses
@@ -218,7 +226,7 @@ class Controller:
         return Order.PAUSE if verdict is Action.PAUSE else Order.CONTINUE
 
     def _commit_checkpoint(self, attempt: Attempt, saved: Saved) -> None:
-        parent = attempt.trial
+        parent, attempt.can_save = attempt.trial, True
         self._checkpoints.commit(parent, saved, attempt.curve.reports)
         children = self.queue.prefixes.children(parent, saved.step)
         for child in children if children and self._registry.has_checkpoint(parent) else ():
@@ -239,7 +247,7 @@ class Controller:
             status.prune(attempt.pruned)
         elif attempt.is_cancelled and (ended.stopped or ended.error):
             status.stop_by_user()
-        elif ended.stopped or (ended.error and self._is_stopping):
+        elif ended.stopped or (ended.error and (self._is_stopping or attempt.is_suspended)):
             status.suspend()
         elif ended.error:
             self._fail(attempt, ended)
@@ -256,6 +264,7 @@ class Controller:
             self.queue.end(trial)
             self._checkpoints.release(trial)
             self._ended.append(trial.id)
+            self._has_completed |= trial.state is TrialState.COMPLETED
         self._announcer.publish(trial)
 
     def _prune_waiting(self) -> None:

@@ -20,11 +20,11 @@ from ..store.checkpoints import open_store
 from ..store.folder import Manifest, SweepFolder
 from .activity import Activity
 from .auto_layout import AutoLayout
+from .budget import Budget
 from .checkpoints import Checkpoints
 from .controller import Controller, ScoreAdvice
 from .failures import Failures
 from .file_sync import FileSync
-from .limits import Budget
 from .observer import Announcer, Mirror, Observer
 from .registry import TrialRegistry
 from .resume import OnChange, reconcile
@@ -118,7 +118,7 @@ def make_driver(
             registry, settings.checkpoint, settings.limits.free_disk, checkpoint_bytes, announcer.note_once
         ),
         auto_layout,
-        Budget(settings, plan.made_at, spent),
+        Budget(settings.budget, settings.limits.grace, plan.made_at, spent),
         Failures(settings.limits.retries),
         Activity(plan.placement, folder, announcer.note_once),
         announcer,

@@ -45,6 +45,8 @@ class TrialQueue:
         self.to_sample = registry.to_sample
         self.urgent: SweepTrial | None = None
         """It goes before all others, since the budget has only just enough left for it."""
+        self.runs_only_urgent = False
+        """The others wait until it has ended, even while gangs are free."""
         for trial in registry.trials.values():
             if trial.status.too_big:
                 auto_layout.note_too_big(trial.status.too_big)
@@ -94,9 +96,16 @@ class TrialQueue:
     def end(self, trial: SweepTrial) -> None:
         """For a trial that was put back, and has reached a final state."""
         if trial is self.urgent:
-            self.urgent = None
+            self.urgent, self.runs_only_urgent = None, False
         self.begun.pop(trial.id, None)
         self.policy.end(trial.id, trial.status)
+
+    def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
+        """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""
+        if self.urgent:
+            self.policy.spare(self.urgent.id, False)
+        self.urgent = trial
+        self.policy.spare(trial.id, is_spared)
 
     @property
     def has_work(self) -> bool:
@@ -141,6 +150,8 @@ class TrialQueue:
         """The next trial for a free gang. Raises InputError when a sampled point's data or model is bad."""
         if urgent := self._urgent_waits_for(shape):
             return self.begun.pop(urgent.id)
+        if self.runs_only_urgent:
+            return None
         has_new = self._has_new(shape)
         if chosen := self.policy.choose(self._runnable(shape), has_new):
             return self.begun.pop(chosen)

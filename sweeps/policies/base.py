@@ -80,9 +80,9 @@ class Policy:
         """Those of the waiting trials that other trials' scores have pruned."""
         return {}
 
-    def spare(self, trial: str) -> None:
-        """Lets it run to its end."""
-        self._spared.add(trial)
+    def spare(self, trial: str, is_spared: bool = True) -> None:
+        """A spared trial goes on whatever the pruner says."""
+        (self._spared.add if is_spared else self._spared.discard)(trial)
 
     def expect_no_more(self) -> None:
         """No further trial will enter, though more were planned."""

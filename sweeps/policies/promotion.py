@@ -69,8 +69,8 @@ class PromotionPolicy(Policy):
 
     def _verdict(self, trial: str) -> Pruned | None:
         asked = self._unfinished[trial]
-        is_pruned = trial not in self._spared and asked.should_prune()
-        return self._pruner.reasons.pop(asked.number) if is_pruned else None
+        pruned = self._pruner.reasons.pop(asked.number) if asked.should_prune() else None
+        return None if trial in self._spared else pruned
 
     def _priority(self, trial: str) -> tuple[bool, int, float]:
         return self._standings.priority(self._unfinished[trial].number)

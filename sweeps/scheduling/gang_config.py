@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from ..core.errors import InputError, Problem
-from ..driver.limits import grace_within_budget
+from ..driver.budget import grace_within_budget
 from ..gangs.config import GangConfig
 from ..gangs.environment import LOOPBACK, forwarded, node_environment
 from ..gangs.forkserver import forkserver
@@ -58,7 +58,7 @@ def make_gang_config(
         cwd=str(plan.cwd),
         env=_environment(plan),
         silence=settings.limits.silence,
-        grace=grace_within_budget(settings),
+        grace=grace_within_budget(settings.budget, settings.limits.grace),
         checkpoint_every=settings.checkpoint.every,
         keeps_final=settings.checkpoint.keep > 0,
         waits_at_rungs=waits_at_rungs,

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, Problem
+from ..driver.disk import full_disk
 from ..driver.interrupts import Interrupts
-from ..driver.limits import full_disk
 from ..driver.observer import Observer
 from ..driver.probe import ProbeResult
 from ..driver.run import ClusterFacts, Driver, RunOptions, make_driver, open_registry

@@ -1,0 +1,87 @@
+"""The time and the device-hours that a run may spend, and when it must make sure of a winner.
+
+Only a completed trial can win. So when there is just enough left to complete the likely winner, that trial
+becomes urgent, and goes before all others. Until then a budget changes nothing.
+"""
+
+import math
+import time
+from collections.abc import Iterable
+
+from ..core.objective import Objective
+from ..core.ranking import likely_winner, winner
+from ..core.state import TrialState
+from ..file.settings import Budget as BudgetSettings
+from .attempt import Attempt
+from .sweep_trial import SweepTrial
+
+_CLOSING_SECONDS = 8
+"""For ending the gangs and Ray, and the last writes."""
+_MARGIN, _MARGIN_SECONDS = 1.5, 2
+"""On the time that the urgent trial is expected to take."""
+
+
+def grace_within_budget(budget: BudgetSettings, grace: float) -> float:
+    return min(grace, (budget.time or math.inf) / 20, (budget.device_hours or math.inf) * 3600 / 20)
+
+
+def _seconds_to_complete(trial: SweepTrial) -> float:
+    return (trial.status.pace or 0) * (1 - trial.progress)
+
+
+class Budget:
+    """`began` is on the monotonic clock, and `rank_seconds` is what earlier runs have spent."""
+
+    def __init__(self, settings: BudgetSettings, grace: float, began: float, rank_seconds: float) -> None:
+        self.is_limited = bool(settings.time or settings.device_hours)
+        self.deadline = began + settings.time if settings.time else math.inf
+        self._grace = grace_within_budget(settings, grace) + 1
+        self._seconds_to_stop = min(self._grace, _MARGIN_SECONDS)
+        self._closing = min(_CLOSING_SECONDS, (settings.time or math.inf) / 4)
+        self._rank_seconds = (settings.device_hours or math.inf) * 3600 - rank_seconds
+
+    def spend(self, attempt: Attempt, save_seconds: float) -> None:
+        """Counts the attempt's time since the last call, and learns how long a trial takes to stop."""
+        seconds = attempt.count_time()
+        self._rank_seconds -= seconds * attempt.trial.ranks
+        to_stop = seconds + max(seconds, attempt.report_gap) + save_seconds
+        self._seconds_to_stop = min(self._grace, max(self._seconds_to_stop, to_stop))
+
+    def _seconds_left(self) -> float:
+        return self.deadline - self._closing - self._grace - time.monotonic()
+
+    def _rank_seconds_left(self, running: Iterable[Attempt]) -> float:
+        """Less what it takes to stop: each running trial must hear of it, reach its next report, and save."""
+        return self._rank_seconds - self._seconds_to_stop * max(1, sum(one.trial.ranks for one in running))
+
+    def is_used_up(self, running: Iterable[Attempt]) -> bool:
+        return min(self._seconds_left(), self._rank_seconds_left(running)) <= 0
+
+    def needs_devices(self, trial: SweepTrial, running: Iterable[Attempt]) -> bool:
+        """Whether other trials would spend the device-hours that this one needs to complete."""
+        needed = (_MARGIN * _seconds_to_complete(trial) + _MARGIN_SECONDS) * trial.ranks
+        return self._rank_seconds_left(running) < needed
+
+    def urgent(
+        self,
+        trials: Iterable[SweepTrial],
+        running: list[Attempt],
+        objective: Objective,
+        so_far: SweepTrial | None,
+    ) -> SweepTrial | None:
+        """The trial that must go first from now on, if any. The one `so_far` gives way only to a better."""
+        begun = [trial for trial in trials if trial.stored]
+        best = winner(begun, objective)
+        seconds, rank_seconds = self._seconds_left(), self._rank_seconds_left(running)
+        candidates = {
+            trial.id: trial
+            for trial in begun
+            if trial.state in (TrialState.RUNNING, TrialState.PAUSED)
+            and _seconds_to_complete(trial) <= min(seconds, rank_seconds / trial.ranks)
+        }
+        rivals = [best, *candidates.values()] if best else candidates.values()
+        leader = candidates.get(likely_winner({one.id: one.status.rungs for one in rivals}, objective) or "")
+        if so_far or not (leader and leader.status.pace):
+            return so_far and (leader or so_far)
+        is_late = seconds < _MARGIN * _seconds_to_complete(leader) + _MARGIN_SECONDS
+        return leader if is_late or self.needs_devices(leader, running) else None

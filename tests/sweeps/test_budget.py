@@ -1,0 +1,40 @@
+"""Budgets, on simulated gangs that step together, each step taking a second."""
+
+import time
+
+import pytest
+
+from sweeps import Sweep
+from tests.simulation import Simulation
+from tests.support import LOSS
+
+
+def run(monkeypatch, folder, gangs, **budget):
+    sweep = Sweep(trainable=print, objective=LOSS, space={"x": range(32)}, budget=budget)
+    simulation = Simulation(sweep, folder, gangs, loss=lambda p, step: abs(p["x"] - 16.1) + 1 / step)
+    with monkeypatch.context() as patch:
+        began = time.monotonic()
+        patch.setattr(time, "monotonic", lambda: began + simulation.rounds)
+        patch.setattr(time, "time", lambda: simulation.rounds)
+        return simulation, simulation.run(in_step=True)
+
+
+@pytest.mark.parametrize("gangs", [1, 2, 8, 32])
+def test_a_budget_that_is_large_enough_changes_nothing(gangs, monkeypatch):
+    free, expected = run(monkeypatch, "free", gangs)
+    hours = sum(trial.seconds for trial in expected.trials) / 3600
+    for name, budget in {"device_hours": 1.15 * hours, "time": 1.15 * free.rounds + 12}.items():
+        _, results = run(monkeypatch, name, gangs, **{name: budget})
+        assert (results.best.params, results.best.score) == ({"x": 16}, pytest.approx(0.15))
+        assert all(trial.is_finished for trial in results.trials)
+        completed = (
+            {one.id for one in each.trials if one.state == "completed"} for each in (results, expected)
+        )
+        assert next(completed) == next(completed)
+
+
+@pytest.mark.parametrize("gangs", [1, 2, 8])
+def test_too_few_device_hours_still_complete_the_likely_winner_and_are_kept_to(gangs, monkeypatch):
+    _, results = run(monkeypatch, "tight", gangs, device_hours=90 / 3600)
+    assert results.best.params == {"x": 16}
+    assert sum(trial.seconds for trial in results.trials) <= 90
