@@ -27,7 +27,7 @@ class Watcher(PlainObserver):
 
 
 class Simulation:
-    """`fault(assignment, step)` may give an Ended in place of that step."""
+    """`loss(params, step)` may give all metrics as a dict, and `fault(assignment, step)` an Ended."""
 
     def __init__(
         self, sweep, folder="sim", gangs=1, loss=None, fault=None, save=(10, 0.0), hardware=None, seed=0
@@ -42,8 +42,8 @@ class Simulation:
         )
         self.assignments, self.steps, self.rounds, self.idled = [], 0, 0, False
 
-    def run(self, turns=None, in_step=False, **options):
-        """With `turns`, the driver is cut off after that many, and records nothing more.
+    def run(self, turns=None, in_step=False, is_killed=True, **options):
+        """After `turns`, the driver `is_killed` and records nothing more, or else gets Ctrl-C.
 
         In a turn one gang takes a step, or with `in_step` all do.
         """
@@ -59,8 +59,10 @@ class Simulation:
                         self.controller.handle(chosen.id, [Placed([], 0, "", is_warm=True)])
                 self.idled |= len(busy) < self.gangs and bool(self.controller.demand())
                 if turns is not None and (turns := turns - 1) < 0:
-                    self.controller.abandon = lambda: None
-                    break
+                    if is_killed:
+                        self.controller.abandon = lambda: None
+                        break
+                    self.controller.interrupt()
                 self.rounds += 1
                 for gang in sorted(busy) if in_step or not busy else [self.random.choice(sorted(busy))]:
                     if not next(busy[gang], False):
@@ -79,7 +81,10 @@ class Simulation:
                 ended = failure
                 break
             self.steps += 1
-            report = Report(step, total, {"loss": self.loss(assignment.params, step)}, time=time.time())
+            value = self.loss(assignment.params, step)
+            report = Report(
+                step, total, value if isinstance(value, dict) else {"loss": value}, time=time.time()
+            )
             is_rung = curve.add(report) and step < total and self.controller.queue.policy.prunes
             order = send(report, *[AtRung(bool(self.save))] * bool(is_rung))
             if self.save and (order in (Order.PAUSE, Order.SUSPEND) or step in (total, *assignment.save_at)):

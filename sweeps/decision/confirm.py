@@ -9,8 +9,8 @@ from search_spaces.identity import canonical
 from ..core.errors import InputError, Problem
 from ..core.ranking import unseeded
 from ..core.state import TrialState
+from ..driver.changes import OnChange
 from ..driver.observer import Observer
-from ..driver.resume import OnChange
 from ..driver.run import RunOptions
 from ..results import Results
 from ..results.comparison import compare

@@ -274,9 +274,7 @@ class Controller:
             trials[trial_id].status.prune(why)
             self._record(trials[trial_id])
         if not (self._is_stopping or self.queue.has_work) and (rescued := policy.rescue()):
-            self._announcer.note(
-                f"No trial has completed, so the best pruned one, {rescued}, runs to its end."
-            )
+            self._announcer.note(f"The trials that beat {rescued} have not completed, so it runs to its end.")
             self._registry.record(trials[rescued], Status(), anew=True)
             self.queue.put_back(trials[rescued])
 

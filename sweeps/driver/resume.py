@@ -1,107 +1,191 @@
-"""Works out what is missing: which stored trials still stand, and which must run."""
+"""Brings a sweep folder in line with the sweep as it is now: which results stand, and which trials run again.
 
-import dataclasses
+All is decided before anything is written, so a refusal leaves the folder as it was.
+"""
+
+import copy
+from collections import Counter
 from collections.abc import Callable
-from typing import Literal
+from dataclasses import dataclass
 
-from ..core.errors import InputError, Problem, counted
+from ..core.curve import Curve
+from ..core.errors import InputError, Problem, counted, suggest
 from ..core.state import Status, TrialState
+from ..policies.base import Policy
 from ..store.folder import Manifest
+from .changes import OnChange, change_refusal, changes
 from .edits import differences
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
 
-OnChange = Literal["keep", "redo"]
+
+@dataclass
+class _Revision:
+    """What is to become of a stored trial."""
+
+    trial: SweepTrial
+    status: Status
+    is_changed: bool = False
+    is_anew: bool = False
+    told: str | None = None
+    """What the user is told of it."""
+
+    def revise(self, told: str | None) -> None:
+        self.is_changed, self.told = True, told
+
+    def set_aside(self, why: str) -> None:
+        self.status, self.is_anew = Status(), True
+        self.revise(f"to run again, since {why}")
 
 
-def reconcile(
-    registry: TrialRegistry,
-    earlier: Manifest | None,
-    prunes: bool,
-    on_change: OnChange | None,
-    retry_failed: bool,
-    note: Callable[[str], None],
-) -> None:
-    """Brings what the journal has of the sweep's trials up to date."""
-    stored = [trial for trial in registry.trials.values() if trial.stored]
-    _refuse_silent_change(stored, on_change)
-    if earlier and (edits := list(differences(earlier.settings, registry.manifest.settings))):
-        note("\n".join(["Changed since the last run:", *edits]))
-    reasons = [_update(registry, trial, on_change, retry_failed, prunes) for trial in stored]
-    for reason in dict.fromkeys(filter(None, reasons)):
-        note(f"{counted(reasons.count(reason), 'trial')}: {reason}.")
-    for one in registry.journal.trials.values():
-        if one.status.state is TrialState.RUNNING:  # its driver was killed
-            one.status.suspend()
-            registry.journal.save(one)
-    if removed := len(registry.journal.trials.keys() - registry.trials.keys()):
-        note(
-            f"{counted(removed, 'trial')} of earlier runs: no longer in the sweep, so stored but not ranked."
+@dataclass(frozen=True)
+class Resume:
+    """`earlier` is the manifest of the last run, and `policy` a new one that no trial has entered."""
+
+    registry: TrialRegistry
+    earlier: Manifest | None
+    policy: Policy
+    on_change: OnChange | None
+    retry_failed: bool
+    objective_place: str
+
+    def reconcile(self, note: Callable[[str], None]) -> None:
+        """Raises InputError when the user has something to decide or to mend."""
+        registry = self.registry
+        revisions = [
+            _Revision(one, copy.deepcopy(one.status)) for one in registry.trials.values() if one.stored
+        ]
+        for revision in revisions:
+            if revision.status.state is TrialState.RUNNING:  # its driver was killed
+                revision.status.suspend()
+        self._apply_changes(revisions)
+        is_scored_again = self._apply_objective([one for one in revisions if not one.is_anew])
+        for revision in revisions if self.retry_failed else ():
+            _retry(revision)
+        self._review_pruning(revisions, is_scored_again)
+
+        if self.earlier and (edits := list(differences(self.earlier.settings, registry.manifest.settings))):
+            note("\n".join(["Changed since the last run:", *edits]))
+        self._write(revisions)
+        for told, count in Counter(one.told for one in revisions if one.told).items():
+            note(f"{counted(count, 'trial')}: {told}.")
+        if removed := len(registry.journal.trials.keys() - registry.trials.keys()):
+            gone = "no longer in the sweep, so stored but not ranked"
+            note(f"{counted(removed, 'trial')} of earlier runs: {gone}.")
+
+    def _apply_changes(self, revisions: list[_Revision]) -> None:
+        """For trials whose code or data has changed. One that has no work to lose just runs again."""
+        affected = [(one, names) for one in revisions if (names := self._changes(one.trial))]
+        at_stake = [names for revision, names in affected if _has_work(revision.status)]
+        if at_stake and self.on_change is None:
+            raise change_refusal(set().union(*at_stake), len(at_stake))
+        for revision, _ in affected:
+            if self.on_change == "keep" and _has_work(revision.status):
+                revision.revise("kept, though the code or data changed")
+            else:
+                revision.set_aside("the code or data changed")
+
+    def _changes(self, trial: SweepTrial) -> set[str]:
+        assert trial.stored
+        return changes(trial.stored.definition, trial.prepared)
+
+    def _apply_objective(self, revisions: list[_Revision]) -> bool:
+        """Scores trials again that ran under another objective. Returns whether there are any."""
+        objective = self.registry.objective
+        curves = []
+        for revision in revisions:
+            assert revision.trial.stored
+            if revision.trial.stored.definition.objective != vars(objective):
+                revision.revise(revision.told)
+                if revision.status.attempts:  # or else the files there are of results that were set aside
+                    curves.append((revision, self.registry.read_curve(revision.trial)))
+        reported = dict.fromkeys(name for _, curve in curves for name in curve.latest)
+        is_unknown = bool(reported) and objective.metric not in reported
+        if is_unknown and self.on_change != "redo":
+            cause = f"no stored trial has reported `{objective.metric}`; they reported {', '.join(reported)}"
+            fix = f"{suggest(objective.metric, reported)} If it is new, `--on-change redo` runs them again."
+            raise InputError(Problem(cause, fix, place=self.objective_place))
+        for revision, curve in curves:
+            if is_unknown:
+                revision.set_aside("the new objective has no value there")
+            else:
+                _score_again(revision, curve)
+        return bool(curves)
+
+    def _review_pruning(self, revisions: list[_Revision], is_scored_again: bool) -> None:
+        """A trial stays pruned only if the policy would prune it among the trials that there are now."""
+        pruned = [one for one in revisions if one.status.pruned]
+        if not pruned or not (is_scored_again or self._have_rivals_or_policy_changed(revisions)):
+            return
+        verdicts = self.policy.review({one.trial.id: one.status for one in revisions})
+        for revision in pruned:
+            if (verdict := verdicts.get(revision.trial.id)) is None:
+                revision.set_aside(
+                    "it would not be pruned now" if self.policy.prunes else "pruning is now off"
+                )
+            elif verdict != revision.status.pruned:
+                revision.status.pruned = verdict
+                revision.revise(revision.told)
+
+    def _have_rivals_or_policy_changed(self, revisions: list[_Revision]) -> bool:
+        """Since the last run. More rivals change no verdict, but a trial that comes back may lack its own."""
+        earlier, now = self.earlier, self.registry.manifest
+        if earlier is None or not self.policy.prunes:
+            return True
+        if earlier.policy is None:  # format 1
+            is_same_policy = earlier.settings["prune"] == now.settings["prune"]
+        else:
+            is_same_policy = earlier.policy == now.policy
+        listed = {one["id"] for one in earlier.trials}
+        return (
+            not is_same_policy
+            or bool(listed - self.registry.trials.keys())
+            or any(one.status.pruned and one.trial.id not in listed for one in revisions)
+            or any(one.is_anew and _has_work(one.trial.status) for one in revisions)
         )
 
-    missing = [trial for trial in registry.trials.values() if not trial.status.is_final]
-    for trial in missing:
-        if trial.status.checkpoint and not registry.has_checkpoint(trial):
-            trial.status.checkpoint = None
-            trial.status.suspend()
-
-
-def _changes(trial: SweepTrial) -> set[str]:
-    assert trial.stored
-    then, now = trial.stored.definition.fingerprint, trial.prepared.fingerprint
-    return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
+    def _write(self, revisions: list[_Revision]) -> None:
+        """Pruned trials go first: after a crash in between, nothing else might show that they must run."""
+        registry = self.registry
+        for revision in sorted(revisions, key=lambda one: not (one.trial.status.pruned and one.is_anew)):
+            if revision.is_changed:
+                registry.record(revision.trial, revision.status, revision.is_anew)
+        for stored in registry.journal.trials.values():
+            if stored.status.state is TrialState.RUNNING:
+                stored.status.suspend()
+                registry.journal.save(stored)
+        for trial in registry.trials.values():
+            if trial.state is TrialState.PAUSED and not registry.has_checkpoint(trial):
+                trial.status.checkpoint = None
+                trial.status.suspend()
 
 
 def _has_work(status: Status) -> bool:
     return status.state is not TrialState.FAILED and (status.is_final or status.checkpoint is not None)
 
 
-def _refuse_silent_change(trials: list[SweepTrial], on_change: OnChange | None) -> None:
-    affected = [trial for trial in trials if _changes(trial) and _has_work(trial.status)]
-    if affected and on_change is None:
-        changes = sorted(set().union(*map(_changes, affected)))
-        raise InputError(
-            Problem(
-                f"{' and '.join(changes)} changed since {counted(len(affected), 'trial')} of this sweep ran",
-                "Add `--on-change keep` to keep their results, or `--on-change redo` to run them again "
-                "(from Python, `run(on_change=...)`).",
-            )
-        )
-
-
-def _update(
-    registry: TrialRegistry, trial: SweepTrial, on_change: OnChange | None, retry_failed: bool, prunes: bool
-) -> str | None:
-    """Restores a trial or sets its results aside, as the sweep's edits ask. Returns what was done and why."""
-    assert trial.stored
-    status = dataclasses.replace(trial.status)
-    is_changed = bool(_changes(trial))
-    is_rejudged = trial.stored.definition.objective != vars(registry.objective)
-
-    def redo(why: str) -> str:
-        registry.record(trial, Status(), anew=True)
-        return f"to run again, since {why}"
-
-    if is_changed and (on_change == "redo" or not _has_work(status)):
-        return redo("the code or data changed")
-    if is_rejudged and status.state is TrialState.COMPLETED:
-        curve = registry.read_curve(trial)
-        if curve.score is None or curve.divergence:
-            return redo("the new objective has no value there")
+def _score_again(revision: _Revision, curve: Curve) -> None:
+    assert revision.trial.stored
+    status = revision.status
+    # Under `at: best`, a checkpoint also holds what the trial took for its best so far.
+    holds_best = "best" in (curve.objective.at, revision.trial.stored.definition.objective["at"])
+    can_stand = status.state is TrialState.PRUNED or (status.state is TrialState.PAUSED and not holds_best)
+    if status.ran_to_end:
         status.score_again(curve)
-        registry.record(trial, status)
-        return "scored again under the new objective"
-    if is_rejudged:
-        return redo("the objective changed")
-    if (
-        status.state is TrialState.PRUNED and not prunes and not status.error
-    ):  # not one that was stopped by hand
-        return redo("pruning is now off")
-    if retry_failed and status.state in (TrialState.FAILED, TrialState.PRUNED) and status.error:
+        has_failed = status.state is TrialState.FAILED
+        lacks = "failed, since the new objective was not reported there; `--retry-failed` runs them again"
+        revision.revise(lacks if has_failed else "scored again under the new objective")
+    elif can_stand and not curve.divergence:
+        status.follow(curve)
+        revision.revise("scored again under the new objective")
+    else:
+        revision.set_aside("the objective changed")
+
+
+def _retry(revision: _Revision) -> None:
+    status = revision.status
+    if status.state is TrialState.FAILED and status.ran_to_end:
+        revision.set_aside("it ended without the objective")
+    elif status.state is TrialState.FAILED or status.is_stopped_by_user:
         status.retry()
-        registry.record(trial, status)
-        return "failed or stopped before, to be tried again"
-    if is_changed:
-        registry.record(trial, status)
-        return "kept, though the code or data changed"
-    return None
+        revision.revise("failed or stopped before, to be tried again")

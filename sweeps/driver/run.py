@@ -14,20 +14,21 @@ from ..core.optuna_logging import quiet_optuna
 from ..planning.plan import Plan
 from ..planning.sampling import DefinedSpace
 from ..policies.base import Policy
-from ..policies.registry import GRID_COHORT, make_policy
+from ..policies.registry import GRID_COHORT, describe, make_policy
 from ..results import Results
 from ..store.checkpoints import open_store
 from ..store.folder import Manifest, SweepFolder
 from .activity import Activity
 from .auto_layout import AutoLayout
 from .budget import Budget
+from .changes import OnChange
 from .checkpoints import Checkpoints
 from .controller import Controller, ScoreAdvice
 from .failures import Failures
 from .file_sync import FileSync
 from .observer import Announcer, Mirror, Observer
 from .registry import TrialRegistry
-from .resume import OnChange, reconcile
+from .resume import Resume
 from .sampler import TrialSampler
 from .sweep_trial import SweepTrial
 from .trial_files import TrialFiles
@@ -75,6 +76,7 @@ def open_registry(plan: Plan, folder: SweepFolder) -> Iterator[TrialRegistry]:
             settings=plan.public_settings(),
             uid=(earlier and earlier.uid) or secrets.token_hex(4),
             source=plan.source(),
+            policy=describe(plan.prune),
         )
         folder.trials.mkdir(exist_ok=True)
         store = open_store(plan.checkpoint_storage, folder.trials, manifest.uid)
@@ -90,18 +92,21 @@ def make_driver(
     for note in plan.notes:
         observer.note(str(note))
     _add_trials(plan, registry)
-    prunes = make_policy(plan.prune, plan.objective, 0).prunes
-    reconcile(
-        registry, folder.read_manifest(), prunes, options.on_change, options.retry_failed, observer.note
+    count = len(registry.trials) + registry.to_sample
+    reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
+    place = str(plan.document.origin(("objective", "metric")))
+    resume = Resume(
+        registry, folder.read_manifest(), reviewer, options.on_change, options.retry_failed, place
     )
+    resume.reconcile(observer.note)
     registry.update_manifest()
     observer.begin(Results.load(folder.shown))
     for stored in registry.journal.trials.values():  # mends what a crash or a lost server left out
         announcer.mirror(stored)
 
-    policy, sampling = policy_of(
-        plan, len(registry.journal.trials), len(registry.trials) + registry.to_sample
-    )
+    policy, sampling = policy_of(plan, len(registry.journal.trials), count)
+    if registry.journal.trials.keys() - registry.trials.keys():
+        policy.note_lost_rivals()
     auto_layout = auto_layout_of(plan, cluster.rank_memory)
     missing = _missing(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
 
@@ -122,14 +127,11 @@ def make_driver(
         Failures(settings.limits.retries),
         Activity(plan.placement, folder, announcer.note_once),
         announcer,
-        _advice(plan) if plan.needs_score else None,
+        ScoreAdvice(place, plan.trainable.objective_fix, plan.trainable.progress_fix)
+        if plan.needs_score
+        else None,
     )
     return Driver(controller, auto_layout, missing)
-
-
-def _advice(plan: Plan) -> ScoreAdvice:
-    place = str(plan.document.origin(("objective", "metric")))
-    return ScoreAdvice(place, plan.trainable.objective_fix, plan.trainable.progress_fix)
 
 
 def _add_trials(plan: Plan, registry: TrialRegistry) -> None:

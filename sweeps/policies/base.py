@@ -97,6 +97,22 @@ class Policy:
         else:
             self.study.tell(asked, state=OptunaState.FAIL)
 
+    def review(self, trials: Mapping[str, Status]) -> dict[str, Pruned]:
+        """On a new policy: which of these stored trials it would prune, given the scores of them all."""
+        verdicts = {}
+        for trial, status in sorted(
+            trials.items(), key=lambda item: item[1].state is not TrialState.COMPLETED
+        ):
+            if status.pruned or status.state in (TrialState.COMPLETED, TrialState.PAUSED):
+                self.enter(trial)
+                verdicts[trial] = self.observe(trial, status.rungs)
+                if status.state is TrialState.COMPLETED:
+                    self.end(trial, status)
+        return {trial: verdict for trial, verdict in verdicts.items() if verdict}
+
+    def note_lost_rivals(self) -> None:
+        """Some trials that may have pruned others no longer count."""
+
     def rescue(self) -> str | None:
         """Once all trials have ended: a pruned one that is to run again, to its end."""
         return None

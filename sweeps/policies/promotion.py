@@ -1,6 +1,6 @@
 """Pause and promote: all trials run a short way and pause, and at each cut the best go on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import optuna
 from optuna.pruners import BasePruner
@@ -8,7 +8,7 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
 from ..core.objective import Objective
-from ..core.ranking import likely_winner
+from ..core.ranking import is_ahead, likely_winner
 from ..core.state import Pruned, Status, TrialState
 from .base import Action, Policy, Rungs
 from .cuts import CUTS
@@ -62,6 +62,7 @@ class PromotionPolicy(Policy):
         super().__init__(self._pruner, objective, sampler, name)
         self._completed: list[Rungs] = []
         self._pruned: dict[str, Rungs] = {}
+        self._has_lost_rivals = False
 
     def enter(self, trial: str, asked: optuna.Trial | None = None) -> None:
         super().enter(trial, asked)
@@ -116,13 +117,27 @@ class PromotionPolicy(Policy):
             self._completed.append(rungs)
         elif status.pruned:
             self._pruned[trial] = rungs
+        elif rungs:
+            self.note_lost_rivals()
         super().end(trial, status)
 
+    def review(self, trials: Mapping[str, Status]) -> dict[str, Pruned]:
+        super().review(trials)
+        return self.beaten(self._unfinished)
+
+    def note_lost_rivals(self) -> None:
+        self._has_lost_rivals = True
+
     def rescue(self) -> str | None:
-        """The best pruned trial, if none of those that went on in its place has completed."""
-        if self._unfinished or self._completed:
+        """The best pruned trial that was ahead of all that completed, if those that beat it are gone."""
+        if self._unfinished or (self._completed and not self._has_lost_rivals):
             return None
-        if trial := likely_winner(self._pruned, self._objective):
+        ahead = {
+            trial: rungs
+            for trial, rungs in self._pruned.items()
+            if all(is_ahead(rungs, other, self._objective) for other in self._completed)
+        }
+        if trial := likely_winner(ahead, self._objective):
             del self._pruned[trial]
             self.spare(trial)
         return trial

@@ -1,6 +1,7 @@
 """Makes the policy that the `prune` setting describes. A new policy is named here."""
 
 import inspect
+import json
 from typing import Any
 
 import optuna
@@ -66,3 +67,11 @@ def optuna_pruner(written: Any) -> BasePruner | None:
         raise InputError(
             Problem(f"the pruner `{name}` refuses this: {error}".rstrip("."), fix, ("prune",))
         ) from None
+
+
+def describe(prune: Any) -> str:
+    """The same for equal policies. A pruner object is known by its class and its plain attributes."""
+    if isinstance(prune, BasePruner):
+        plain = {name: one for name, one in vars(prune).items() if isinstance(one, str | int | float | None)}
+        prune = [type(prune).__qualname__, plain]
+    return json.dumps(prune, sort_keys=True, default=repr)

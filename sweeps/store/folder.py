@@ -42,6 +42,8 @@ class Manifest:
     """The sweep `file`, if there is one, and the `folder` that trials run in."""
     baselines: dict[str, float] = field(default_factory=dict)
     """By metric, what always answering with the majority class would score."""
+    policy: str | None = None
+    """Describes how trials are pruned, so that a change is noticed. Format 1 has none."""
 
 
 class TrialFolder:

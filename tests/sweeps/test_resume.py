@@ -1,0 +1,203 @@
+"""A verdict holds only while its grounds do: edits between the runs of one folder, on simulated gangs."""
+
+import math
+import os
+import tempfile
+
+import optuna
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sweeps import InputError, Sweep
+from sweeps.core.messages import Ended
+from tests.simulation import Simulation
+from tests.support import LOSS, refusal
+
+
+def simulate(loss=None, save=(10, 0), gangs=1, **keys):
+    keys = {"trainable": print, "objective": LOSS, "space": {"x": range(8)}, **keys}
+    return Simulation(Sweep(**keys), gangs=gangs, loss=loss, save=save)
+
+
+def two_metrics(params, step):
+    return {"loss": params["x"] + 1 / step, "accuracy": params["x"] + step / 20}
+
+
+def trained(simulation):
+    return {one.params["x"] for one in simulation.assignments}
+
+
+@pytest.mark.parametrize("prune", ["none", "auto"])
+@pytest.mark.parametrize("turns", [None, 5])
+def test_an_objective_that_no_stored_curve_has_is_refused_and_nothing_is_set_aside(prune, turns):
+    simulate(two_metrics, prune=prune).run(turns)
+    typo = simulate(two_metrics, prune=prune, objective={"metric": "acuracy", "mode": "max"})
+    stored = [file.read_bytes() for file in (typo.folder.journal, typo.folder.manifest)]
+    message = refusal(typo.run)
+    assert "they reported loss, accuracy.\nDid you mean `accuracy`?" in message
+    assert [file.read_bytes() for file in (typo.folder.journal, typo.folder.manifest)] == stored
+
+
+def test_a_metric_that_is_new_is_run_for_when_that_is_asked():
+    simulate(prune="none").run()
+    again = simulate(two_metrics, prune="none", objective={"metric": "accuracy", "mode": "max"})
+    assert (again.run(on_change="redo").best.score, len(trained(again))) == (8, 8)
+
+
+def test_the_trial_that_showed_a_typo_in_the_first_run_is_not_trained_again():
+    first = simulate(prune="none", objective={"metric": "los", "mode": "min"})
+    assert first.run().trials[-1].state == "failed"
+    second = simulate(prune="none")
+    assert (second.run().best.score, trained(first), 0 in trained(second)) == (0.05, {0}, False)
+
+
+def test_a_completed_trial_without_the_new_objective_keeps_its_curve():
+    def loss(params, step):
+        return {"loss": params["x"]} | ({"extra": 1} if params["x"] else {})
+
+    simulate(loss, prune="none").run()
+    for metric, state in (("extra", "failed"), ("loss", "completed")):
+        again = simulate(loss, prune="none", objective={"metric": metric, "mode": "min"})
+        (first,) = [trial for trial in again.run().trials if trial.params["x"] == 0]
+        assert (first.state, again.steps) == (state, 0)
+
+
+@pytest.mark.parametrize("save", [(10, 0), None])
+@pytest.mark.parametrize("prune", ["auto", {"pruner": "median", "n_startup_trials": 1}])
+def test_a_trial_that_was_pruned_by_trials_which_were_removed_is_judged_again(save, prune):
+    def loss(params, step):
+        curves = {"leaky": 0.01 * params["x"], "quick": 0.7 + 0.5 / step, "slow": 0.1 + 0.5 / step}
+        return curves[params["model"]] + 0.001 * params["x"]
+
+    wide = {"model": ["leaky", "quick", "slow"], "x": range(4)}
+    before = simulate(loss, save, space=wide, prune=prune, search={"seed": 3}).run()
+    assert before.best.params == {"model": "leaky", "x": 0}
+    after = simulate(loss, save, space={"model": ["quick", "slow"], "x": [0]}, prune=prune).run()
+    assert (after.best.params["model"], after.best.score) == ("slow", pytest.approx(0.125))
+
+
+def test_a_slow_starter_gets_its_turn_once_the_sweep_is_narrowed():
+    def loss(params, step):
+        return {"leaky": 0, "quick": 0.7 + 0.5 / step, "slow": 0.1 + 5 / step}[params["model"]] + params[
+            "x"
+        ] / 1000
+
+    simulate(loss, space={"model": ["leaky", "quick", "slow"], "x": [0, 1, 2]}).run()
+    best = simulate(loss, space={"model": ["quick", "slow"], "x": [0]}).run().best
+    assert (best.params["model"], best.score) == ("slow", pytest.approx(0.35))
+
+
+def test_removing_a_trial_that_pruned_nobody_runs_nothing():
+    simulate(space={"x": range(18)}).run()
+    narrowed = simulate(space={"x": range(17)})
+    assert (narrowed.run().best.params, narrowed.steps) == ({"x": 0}, 0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "best", "again"),
+    [
+        ({"objective": {"metric": "loss", "mode": "max"}}, 7, {7, 6}),
+        ({"objective": LOSS | {"at": "best"}}, 0, set()),
+        ({"prune": "cautious"}, 0, {2}),
+        ({"prune": "none"}, 0, {2, 3, 4, 5, 6, 7}),
+    ],
+)
+def test_another_mode_at_or_policy_runs_only_the_pruned_trials_that_it_would_not_prune(keys, best, again):
+    simulate().run()
+    edited = simulate(**keys)
+    assert edited.run().best.params == {"x": best}
+    assert trained(edited) >= again and (again or not edited.steps)
+    assert not trained(edited) & {0, 1}
+
+
+def test_a_pruner_object_with_other_options_is_another_policy():
+    assert simulate(prune=optuna.pruners.ThresholdPruner(upper=0)).run().best is None
+    assert simulate(prune=optuna.pruners.ThresholdPruner(upper=3)).run().best.params == {"x": 0}
+
+
+def test_a_trial_that_was_pruned_by_trials_which_then_diverged_beats_a_worse_one_that_completed():
+    def loss(params, step):
+        return math.nan if params["x"] < 4 and step == 20 else params["x"]
+
+    for seed in range(6):
+        sweep = Sweep(trainable=print, objective=LOSS, space={"x": range(8)}, search={"seed": seed})
+        assert Simulation(sweep, f"s{seed}", loss=loss, save=None).run().best.params == {"x": 4}
+
+
+EDITS = st.fixed_dictionaries(
+    {},
+    optional={
+        "x": st.sets(st.integers(0, 9), min_size=1).map(sorted),
+        "seeds": st.sampled_from([[], [], [0, 1], [1, 2]]),
+        "metric": st.sampled_from(["loss", "gain", "typo"]),
+        "mode": st.sampled_from(["min", "max"]),
+        "at": st.sampled_from(["last", "best"]),
+        "prune": st.sampled_from(["auto", "cautious", "aggressive", "none", {"pruner": "median"}]),
+        "sampler": st.sampled_from([{}, {}, {"sampler": "random", "trials": 5}]),
+        "code": st.integers(0, 1),
+    },
+)
+RUNS = st.tuples(EDITS, st.none() | st.integers(0, 60), st.booleans(), st.sampled_from([None, None, "redo"]))
+
+
+def edited_sweep(keys):
+    def train(trial, code=keys["code"]): ...
+
+    return Sweep(
+        trainable=train,
+        space={"x": keys["x"]} | ({"seed": keys["seeds"]} if keys["seeds"] else {}),
+        objective={name: keys[name] for name in ("metric", "mode", "at")},
+        prune="auto" if keys["seeds"] else keys["prune"],
+        search=keys["sampler"],
+    )
+
+
+@settings(max_examples=int(os.environ.get("SWEEP_EXAMPLES", 25)))
+@given(st.lists(RUNS, min_size=1, max_size=5), st.integers(1, 3), st.booleans(), st.integers(0, 99))
+def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(runs, gangs, saves, seed):
+    """The curves never cross. One point diverges late, and ranks are sometimes lost."""
+    keys = {"x": list(range(10)), "seeds": [], "metric": "loss", "mode": "min", "at": "last", "code": 0}
+    keys |= {"prune": "auto", "sampler": {}}
+
+    def metrics(params, step):
+        place = (params["x"] * (7 if keys["code"] else 3) + seed) % 10
+        luck = (params["x"] + 1) * (params.get("seed", 0) + 1) % 3 / 2 if "seed" in params else 0
+        loss = math.nan if (params["x"], step) == (seed % 12, 19) else place + luck + params["x"] / 100
+        return {"loss": loss + 1 / step, "gain": (place * 3) % 10 + luck + params["x"] / 100 + step / 20}
+
+    def simulation(folder):
+        def fault(assignment, step):
+            return Ended(error="lost", fault="node") if made.random.random() < 0.005 else None
+
+        made = Simulation(
+            edited_sweep(keys), folder, gangs, metrics, fault, (10, 0) if saves else None, seed=seed
+        )
+        return made
+
+    completed = {}  # the version of the code that each ran under
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (edit, turns, is_killed, on_change) in enumerate([({}, None, False, None), *runs]):
+            keys |= edit
+            current = simulation(f"{folder}/kept")
+            try:
+                results = current.run(turns, is_killed=is_killed, on_change=on_change)
+            except InputError as error:
+                assert keys["metric"] == "typo" or "the code of" in str(error)
+                assert not current.assignments
+                continue
+            for one in results.trials if on_change else ():
+                if keys["metric"] == "typo" or completed.get(one.id) != keys["code"]:
+                    completed.pop(one.id, None)
+            assert not completed.keys() & {one.id for one in current.assignments}
+            completed |= {one.id: keys["code"] for one in results.trials if one.state == "completed"}
+            if keys["metric"] == "typo":
+                assert results.best is None
+                continue
+            last = current if turns is None else simulation(f"{folder}/kept")
+            if last is not current and number < len(runs):
+                continue
+            best = (results if last is current else last.run()).best
+            assert not completed.keys() & {one.id for one in last.assignments} or last is current
+            fresh = simulation(f"{folder}/fresh-{number}").run().best
+            assert (best and (best.id, best.score)) == (fresh and (fresh.id, fresh.score))
