@@ -40,6 +40,8 @@ class Curve:
     step: int = 0
     progress: float = 0.0
     score: float | None = None
+    evaluated_at: int | None = None
+    """The last step with a value of the objective."""
     latest: dict[str, float] = field(default_factory=dict)
     """The last value of every metric."""
     scored: dict[str, float] = field(default_factory=dict)
@@ -70,7 +72,7 @@ class Curve:
         value = metrics.get(self.objective.metric)
         if value is None or self.divergence:
             return []
-        cost = self.objective.cost
+        cost, self.evaluated_at = self.objective.cost, report.step
         if self.score is None or self.objective.at == "last" or cost(value) < cost(self.score):
             self.score, self.scored = value, dict(self.latest)
         reached = rungs_reached(report.step, report.total) if report.total else ()

@@ -51,3 +51,10 @@ class Attempt:
             self._origin = report.time, progress
         elif progress > self._origin[1]:
             status.pace = max(0.0, report.time - self._origin[0]) / (progress - self._origin[1])
+
+    @property
+    def may_have_missed_evaluation(self) -> bool:
+        """For one that returned: it was resumed with nothing left to train, and its end has no score."""
+        curve = self.curve
+        is_end_scored = curve.evaluated_at == curve.step and curve.progress in (0, 1)
+        return 0 < self.first_step == curve.step and not is_end_scored

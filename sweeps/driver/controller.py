@@ -251,6 +251,14 @@ class Controller:
             status.suspend()
         elif ended.error:
             self._fail(attempt, ended)
+        elif self._advice and attempt.may_have_missed_evaluation and self._failures.may_go_back(trial.id):
+            self._announcer.note(
+                f"Trial {trial.id} was resumed past its last evaluation, and goes further back."
+            )
+            if attempt.restore:
+                self._files.distrust(attempt.restore)
+            status.checkpoint = None
+            status.suspend()
         else:
             status.finish(curve, needs_score=self._advice is not None)
             self._advise(trial, curve)

@@ -12,6 +12,7 @@ class Failures:
     def __init__(self, retries: int) -> None:
         self._retries = retries
         self._attempts: Counter[tuple[str, bool]] = Counter()
+        self._gone_back: set[str] = set()
         self._errors: Counter[str] = Counter()
 
     def is_retried(self, trial_id: str, ended: Ended) -> bool:
@@ -24,6 +25,12 @@ class Failures:
             and ended.fault != "memory"
             and self._attempts[trial_id, is_blameless] <= allowed
         )
+
+    def may_go_back(self, trial_id: str) -> bool:
+        """Whether a trial may drop a checkpoint to redo an evaluation. Once: its last step may have none."""
+        is_first = trial_id not in self._gone_back
+        self._gone_back.add(trial_id)
+        return is_first
 
     def is_one_of_many(self, ended: Ended) -> bool:
         """Counts a trial that failed for good. After out of memory, the others may well be smaller."""

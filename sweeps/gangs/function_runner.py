@@ -1,4 +1,8 @@
-"""Runs a function on a gang's ranks: merges their reports, has them save, and tells them when to stop."""
+"""Runs a function on a gang's ranks: merges their reports, has them save, and tells them when to stop.
+
+A function may report a step's loss and then, in a second call, its evaluation. Resumed from a checkpoint, it
+goes on with the next step. So a checkpoint counts only once its step's reports are known to be in.
+"""
 
 import dataclasses
 import time
@@ -13,24 +17,53 @@ from .runner import Runner
 
 class FunctionRunner(Runner):
     _has_saver = False
+    _saved: Saved | None = None
+    """The last checkpoint of this attempt."""
+    _is_confirmed = True
+    """Whether the driver has been told of it."""
 
-    def run(self, ranks: RankConnections) -> Ended:
+    def run(self, ranks: RankConnections, reports_once_a_step: bool) -> Ended:
         self._saved_at = time.monotonic()
         self._saved_step = self._curve.step if self._curve.reports else None
+        try:
+            return self._relay_reports(ranks, reports_once_a_step)
+        finally:
+            if self._saved and not self._is_confirmed:
+                self._config.store.remove(self.assignment.id, self._saved.step)
+
+    def _relay_reports(self, ranks: RankConnections, reports_once_a_step: bool) -> Ended:
+        stops_after_step = False
         while True:
             messages = self._gather(ranks)
             if all(isinstance(message, Ended) for message in messages):
-                return Ended(stopped=any(message.stopped for message in messages))
+                if not (stopped := any(message.stopped for message in messages)):
+                    self._confirm()
+                return Ended(stopped=stopped)
             report = _merged(messages)
+            if report.step != self._saved_step:
+                self._confirm()
+                if stops_after_step:
+                    ranks.send([Reply(stop=True)])
+                    continue
             self._has_saver = all(message.can_save for message in messages)
             order = self._pass_on(report, self._has_saver)
-            if order is Order.SUSPEND and report.is_final:
-                order = Order.CONTINUE
             if self._wants_checkpoint(report, order):
                 self._save(ranks, report.step)
+            elif self._saved and self._is_confirmed and report.step == self._saved.step:
+                self._emit(self._saved)  # again, so that it counts this report too
+            has_score = self._curve.objective.metric in report.metrics and not report.is_final
+            if (has_score or reports_once_a_step) and order not in (Order.STOP, Order.CANCEL):
+                self._confirm()
+            if order is Order.SUSPEND and (report.is_final or not self._is_confirmed):
+                order, stops_after_step = Order.CONTINUE, not report.is_final
             if order is not Order.CONTINUE:
                 self._allow(self._config.grace)
             ranks.send([Reply(stop=order is not Order.CONTINUE)])
+
+    def _confirm(self) -> None:
+        if self._saved and not self._is_confirmed:
+            self._is_confirmed = True
+            self._emit(self._saved)
 
     def _wants_checkpoint(self, report: Report, order: Order) -> bool:
         if not self._has_saver or report.step == self._saved_step or order in (Order.STOP, Order.CANCEL):
@@ -54,7 +87,7 @@ class FunctionRunner(Runner):
             store.remove(trial, step)  # it may have filled the disk
             raise
         self._saved_at, self._saved_step = time.monotonic(), step
-        self._emit(Saved(step, store.size(trial, step), self._saved_at - began))
+        self._saved, self._is_confirmed = Saved(step, store.size(trial, step), self._saved_at - began), False
 
     def _gather(self, ranks: RankConnections) -> list[Any]:
         self._heard_at = time.monotonic()

@@ -23,7 +23,7 @@ class BuiltIn(Trainable):
         self._task = task
 
     def entry(self) -> Entry:
-        return Entry(task=self.preloaded_task)
+        return Entry(task=self.preloaded_task, reports_once_a_step=True)
 
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return self._task.prepare(self._task.params.model_validate(params), target, cache)

@@ -107,3 +107,23 @@ def meet(trial):
         assert time.monotonic() < deadline, "the trials did not run at the same time"
         time.sleep(0.02)
     trial.report({"loss": trial.params["x"]})
+
+
+def evaluate_apart(trial):
+    """Reports a step's loss and then its evaluation. At the step `dies_at` the rank dies in between, once."""
+    done = int((trial.restore_dir / "step").read_text()) if trial.restore_dir else 0
+    for step in range(done + 1, 11):
+
+        def save(folder, step=step):
+            (folder / "step").write_text(str(step))
+
+        if step == trial.params.get("waits_at"):
+            while not (trial.dir / "go").exists():
+                (trial.dir / "waiting").touch()
+                time.sleep(0.01)
+        trial.report({"train_loss": 1}, step, 10, save)
+        if step == trial.params.get("dies_at") and not (trial.dir / "died").exists():
+            (trial.dir / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        if step % 2 == 0:
+            trial.report({"loss": 0.1 if step == 4 else 1 - step / 20}, step, 10, save)

@@ -173,3 +173,21 @@ class TestRuns:
         }  # the script printed it
         assert not holders_of("hunter22", results.dir / "mlflow")
         assert "hunter22" not in render_report(results)
+
+    def test_a_script_that_died_in_its_last_evaluation_goes_back_to_before_it(self):
+        script = """
+            import os, sys
+            from pathlib import Path
+
+            out = Path(sys.argv[1])
+            for step in range(int(sys.argv[2][-1]) + 1 if sys.argv[2:] else 1, 5):
+                print(f"step {step}/4 | loss 1")
+                (out / f"checkpoint-{step}").touch()
+                if step == 4 and not Path("died").exists():
+                    Path("died").touch()
+                    sys.exit(3)
+                print(f"step {step}/4 | eval_loss {1 / step}")
+        """
+        write("evaluate.py", script)
+        keys = {"resume": "${checkpoint}", "objective": {"metric": "eval_loss", "mode": "min"}}
+        assert Sweep(command="evaluate.py ${trial_dir}", **keys).run().best.score == 0.25

@@ -1,5 +1,8 @@
 """The contract of `Trial`, on real rank processes."""
 
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import pytest
 
 from sweeps.core.curve import Report
@@ -94,3 +97,16 @@ def test_process_groups_work_as_under_torchrun_after_a_whole_trial_and_after_a_p
     for outcome in warm:
         assert (outcome.ended, outcome.placed.is_warm) == (Ended(), True)
         assert [report.metrics for report in outcome.of(Report)] == [r.metrics for r in fresh.of(Report)]
+
+
+@pytest.mark.parametrize(("step", "evaluations"), [(4, [0.9, 0.1]), (3, [0.9])])
+def test_an_interrupt_between_a_steps_loss_and_its_evaluation_waits_for_that(step, evaluations):
+    def interrupt():
+        wait_until(Path("trial-1/waiting").exists)
+        gang.coordinator.order(Order.SUSPEND)
+        Path("trial-1/go").touch()
+
+    with Gang(functions.evaluate_apart, 1, ".") as gang, ThreadPoolExecutor() as pool:
+        pool.submit(interrupt)
+        outcome = gang.run({"waits_at": step})
+    assert (outcome.events[-2:], outcome.series("loss")) == ([Saved(step), Ended(stopped=True)], evaluations)

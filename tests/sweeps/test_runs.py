@@ -109,6 +109,14 @@ def test_faults_are_recorded_and_never_win():
     assert starts(by_point(sweep.run(retry_failed=True), "fault")["raise"]) == 4
 
 
+@pytest.mark.parametrize(("at", "dies_at", "score"), [("last", 10, 0.5), ("best", 4, 0.1)])
+def test_a_fault_between_a_steps_loss_and_its_evaluation_does_not_lose_the_score(at, dies_at, score):
+    keys = {"params": {"dies_at": dies_at}, "checkpoint": {"every": 0}, "objective": LOSS | {"at": at}}
+    best = descending(trainable=functions.evaluate_apart, ranks=1, **keys).run().best
+    assert (best.score, (best.dir / "died").exists()) == (score, True)
+    assert [folder.name for folder in best.dir.glob("checkpoints/*")] == ["step-10"]
+
+
 def test_a_sweep_stops_when_its_trials_all_fail_alike():
     results = descending(
         space={"x": range(9)},
