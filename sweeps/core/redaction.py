@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 HIDDEN = "***"
 
 SECRET_NAME = re.compile(
-    r"(?i)token(?!i[sz]er|s)|secret|passw|credential|(?:^|[_-])(?:key|pass|auth)(?:$|[_-])|apikey"
+    r"(?i)token(?!i[sz]er|s)|secret|passw|credential|(?:^|[_-])(?:key|pass|pat|auth)(?:$|[_-])|apikey"
 )
 
 _PASSWORD = re.compile(r"(://[^\s/:@]*):(?!\d+(?:[/?\s]|$))[^\s\"']*@")

@@ -14,6 +14,9 @@ from .validation import Section
 
 P = TypeVar("P", bound=Section)
 
+ABSENT = "absent"
+"""In place of the hash of a watched file that is not there."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -47,6 +50,8 @@ class Prepared:
     """In steps."""
     baselines: dict[str, float] = field(default_factory=dict)
     """By metric, what always answering with the majority class would score."""
+    watched: dict[str, str] = field(default_factory=dict)
+    """As `fingerprint`, for what the sweep file sets around the trainable. The planner fills it in."""
 
 
 def misfit_problem(misfit: Misfit) -> Problem:

@@ -20,6 +20,7 @@ from ..results import TrialResult
 from ..store.checkpoints import Store
 from ..store.folder import Manifest, SweepFolder
 from ..store.journal import Definition, Journal, StoredTrial
+from .changes import outputs, without_outputs
 from .sweep_trial import LayoutChoice, SweepTrial
 
 _MANIFEST_SHARE = 50
@@ -41,6 +42,7 @@ class TrialRegistry:
         self._space, self._prepare = space, prepare
         self.objective = Objective(**manifest.objective)
         self.journal = Journal(folder.journal, self.objective.mode)
+        self._outputs = outputs(self.journal.trials.values())
         self.trials: dict[str, SweepTrial] = {}
         self._by_setting: defaultdict[str, list[SweepTrial]] = defaultdict(list)
         self._listed, self._next_listing = -1, 0.0
@@ -65,7 +67,8 @@ class TrialRegistry:
         status = stored.status if stored else Status()
         choice = LayoutChoice(Layout(**status.layout) if status.layout else planned.layout, status.overrides)
         folder = self.folder.trial(planned.id)
-        trial = SweepTrial(planned, self._prepare(planned), folder, stored, choice, len(self.trials))
+        prepared = without_outputs(self._prepare(planned), self._outputs)
+        trial = SweepTrial(planned, prepared, folder, stored, choice, len(self.trials))
         self.trials[planned.id] = trial
         self._by_setting[setting_of(trial)].append(trial)
         return trial
@@ -95,6 +98,7 @@ class TrialRegistry:
             **trial.listing(),
             objective=vars(self.objective),
             fingerprint=trial.prepared.fingerprint,
+            watched=trial.prepared.watched,
             edition=trial.stored.definition.edition + anew if trial.stored else 1,
         )
         trial.stored = self.journal.add(definition, status, *optuna_params(self._space, trial.point))

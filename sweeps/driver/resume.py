@@ -5,15 +5,16 @@ All is decided before anything is written, so a refusal leaves the folder as it 
 
 import copy
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ..core.curve import Curve
 from ..core.errors import InputError, Problem, counted, suggest
 from ..core.state import Status, TrialState
 from ..policies.base import Policy
 from ..store.folder import Manifest
-from .changes import OnChange, change_refusal, changes
+from .changes import OnChange, change_refusal, changes, differing
 from .edits import differences
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
@@ -48,6 +49,8 @@ class Resume:
     on_change: OnChange | None
     retry_failed: bool
     objective_place: str
+    watched_settings: Callable[[Mapping[str, Any]], dict[str, str]]
+    """Hashes the keys of the stored settings that decide a score."""
 
     def reconcile(self, note: Callable[[str], None]) -> None:
         """Raises InputError when the user has something to decide or to mend."""
@@ -58,6 +61,10 @@ class Resume:
         for revision in revisions:
             if revision.status.state is TrialState.RUNNING:  # its driver was killed
                 revision.status.suspend()
+            assert revision.trial.stored
+            revision.is_changed = (
+                revision.trial.stored.definition.watched is None
+            )  # to be watched from now on
         self._apply_changes(revisions)
         is_scored_again = self._apply_objective([one for one in revisions if not one.is_anew])
         for revision in revisions if self.retry_failed else ():
@@ -87,7 +94,13 @@ class Resume:
 
     def _changes(self, trial: SweepTrial) -> set[str]:
         assert trial.stored
-        return changes(trial.stored.definition, trial.prepared)
+        names = changes(trial.stored.definition, trial.prepared)
+        if trial.stored.definition.watched is None and self.earlier:  # format 1 has these in its manifest
+            then, now = (
+                self.watched_settings(one.settings) for one in (self.earlier, self.registry.manifest)
+            )
+            names |= differing(then, now)
+        return names
 
     def _apply_objective(self, revisions: list[_Revision]) -> bool:
         """Scores trials again that ran under another objective. Returns whether there are any."""

@@ -96,7 +96,13 @@ def make_driver(
     reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
     place = str(plan.document.origin(("objective", "metric")))
     resume = Resume(
-        registry, folder.read_manifest(), reviewer, options.on_change, options.retry_failed, place
+        registry,
+        folder.read_manifest(),
+        reviewer,
+        options.on_change,
+        options.retry_failed,
+        place,
+        plan.trainable.watched_settings,
     )
     resume.reconcile(observer.note)
     registry.update_manifest()

@@ -5,10 +5,13 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from search_spaces.identity import stable_hash
+
 from ..core.errors import Problem
 from ..core.messages import Entry
 from ..core.task import Prepared, SchedulePrefix, Target
 from ..scripts.job import Job
+from .watched import SettingsFiles, texts
 from .weights import copy_own_weights
 
 
@@ -61,6 +64,10 @@ class Trainable(ABC):
         """The variables that its ranks start with, given the sweep file's `env`."""
         return dict(env)
 
+    def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
+        """Hashes of what else a trial with these parameters reads, as far as that can be seen."""
+        return files.named_by(texts(params))
+
     def code_folders(self, cwd: Path) -> list[Path]:
         """Where the code is that other nodes need."""
         return [cwd]
@@ -77,6 +84,11 @@ class Trainable(ABC):
     def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
         """Where a trainable that keeps checkpoints of its own would go on from."""
         return None
+
+    @classmethod
+    def watched_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
+        """Hashes of the keys that decide a score, and are no part of a trial's id."""
+        return {"`setup`": stable_hash(settings["setup"])} if settings.get("setup") else {}
 
     @classmethod
     def seed_problem(cls, settings: Mapping[str, Any]) -> Problem | None:

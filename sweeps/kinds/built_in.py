@@ -10,6 +10,7 @@ from ..core.messages import Entry
 from ..core.task import Prepared, SchedulePrefix, Target, Task
 from ..core.validation import Section, validate
 from .base import Trainable
+from .watched import SettingsFiles
 
 
 class BuiltIn(Trainable):
@@ -46,6 +47,10 @@ class BuiltIn(Trainable):
 
     def environment(self, target: Target, env: Mapping[str, str]) -> dict[str, str]:
         return {**self._task.environment(target), **env}
+
+    def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
+        """The task's fingerprint has its files."""
+        return {}
 
     def code_folders(self, cwd: Path) -> list[Path]:
         return []

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.expressions import ExpressionError
-from search_spaces.identity import canonical
+from search_spaces.identity import canonical, stable_hash
 
 from ..core.errors import InputError, Key, Problem, dotted, suggest
 from ..core.task import Prepared, Target
@@ -29,8 +29,10 @@ from ..scripts.logs.formats import NAMES as FORMATS
 from ..scripts.recognition import Launch, recognise, split_flags
 from . import fingerprints
 from .base import Trainable
+from .watched import SettingsFiles, of_variables, texts
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
+_OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
 
 
 class Command(Trainable):
@@ -128,7 +130,7 @@ class Command(Trainable):
         yield from ((("resume",), word) for word in job.resume)
         yield from ((("metrics",), text) for text in (*job.files, job.total, job.epochs) if text)
         yield ("python",), job.python or ""
-        yield ("config",), job.config if isinstance(job.config, str) else " ".join(_texts(job.config))
+        yield ("config",), job.config if isinstance(job.config, str) else " ".join(texts(job.config))
 
     def _template_problems(self) -> Iterator[Problem]:
         settings, used = self._settings, set[str]()
@@ -259,6 +261,28 @@ class Command(Trainable):
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return Prepared({}, self._fingerprint)
 
+    def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
+        values = self._values(params, 1)
+        words = [word for launch in self._job.launches for word in (*launch.options, *launch.words)]
+        words += texts(self._job.config) if isinstance(self._job.config, dict) else ()
+        named = list(texts(params))
+        for word in words:
+            with contextlib.suppress(ExpressionError, KeyError):  # `check` has reported any that matter
+                named += Template(word).words(values)
+        return files.named_by(named) | self._caller_variables
+
+    @cached_property
+    def _caller_variables(self) -> dict[str, str]:
+        """Those that the templates take from the shell, less the ones that differ with each job."""
+        names = set(self._job.variables) - self._settings.env.keys()
+        return of_variables({name: os.environ.get(name, "") for name in names if not _OF_THE_JOB.match(name)})
+
+    @classmethod
+    def watched_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
+        own = {f"metrics.{name}": value for name, value in settings.get("metrics", {}).items() if value}
+        own["workdir"] = os.path.normpath(settings.get("workdir") or ".")
+        return super().watched_settings(settings) | {f"`{key}`": stable_hash(own[key]) for key in own}
+
     def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
         if self._resume is None:
             return None
@@ -290,8 +314,3 @@ def _is_path(key: str, value: Any) -> bool:
 def _age(path: Path) -> tuple[list[int], int]:
     """A copy from another node has lost its time, so the number in its name comes first."""
     return [int(number) for number in re.findall(r"\d+", path.name)], path.stat().st_mtime_ns
-
-
-def _texts(value: Any) -> list[str]:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [value] if isinstance(value, str) else [text for item in items for text in _texts(item)]

@@ -3,9 +3,11 @@
 import dataclasses
 import itertools
 import json
+import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,7 @@ from ..file.document import Document
 from ..file.settings import MAX_TRIALS, Settings, defined_space, read_settings
 from ..kinds.base import Trainable
 from ..kinds.registry import find_trainable
+from ..kinds.watched import SettingsFiles, of_variables
 from .checks import setting_problems
 from .hints import sharing_hint
 from .points import PlannedTrial, Resolver
@@ -117,11 +120,22 @@ class Plan:
             "devices": self.placement.devices,
         }
 
+    @cached_property
+    def _settings_files(self) -> SettingsFiles:
+        return SettingsFiles(Path(os.path.normpath(self.cwd)))
+
+    @cached_property
+    def _watched_by_all(self) -> dict[str, str]:
+        env, keys = self.settings.env, self.trainable.watched_settings(self.public_settings())
+        return of_variables(env) | self._settings_files.named_in(env) | keys
+
     def prepare(self, trial: PlannedTrial, cache: Path) -> Prepared:
         try:
-            return self.trainable.prepare(trial.params, self.resolver.target(trial.layout), cache)
+            prepared = self.trainable.prepare(trial.params, self.resolver.target(trial.layout), cache)
         except InputError as error:
             raise InputError(*self.document.placed(error.problems)) from None
+        own = self.trainable.watched(trial.params, self._settings_files)
+        return dataclasses.replace(prepared, watched=self._watched_by_all | own)
 
     def admit(self, point: Point) -> PlannedTrial | None:
         """The trial at a sampled point, or None when a constraint or a problem rules the point out."""

@@ -37,6 +37,8 @@ class Definition:
     fingerprint: dict[str, str]
     edition: int = 1
     """Goes up each time the trial's results are set aside and it is run anew."""
+    watched: dict[str, str] | None = None
+    """Hashes of variables, settings files and keys. Format 1 has none."""
 
 
 @dataclass

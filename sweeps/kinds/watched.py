@@ -1,0 +1,116 @@
+"""Hashes of what decides a score besides the code: variables, and the settings files that a trial names.
+
+Each is a mapping from a name that the user will understand to a hash. No value itself is stored.
+"""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from ..core.redaction import SECRET_NAME, redacted
+from ..core.task import ABSENT
+
+MAX_SETTINGS_BYTES = 2**20
+
+_SETTINGS_FILE = re.compile(r"(?i).\.(?:ya?ml|json[5c]?|jsonnet|toml|ini|cfg|conf|gin|args)$")
+_SWITCH = re.compile(r"(?i)[-\d.e]{0,5}|true|false|yes|no|on|off")
+"""What a variable such as MAX_TOKEN_COUNT or USE_AUTH holds, which is no secret."""
+
+
+def slow_hash(name: str, text: str) -> str:
+    """For text that might be secret after all: guesses are slow to check against it."""
+    return hashlib.pbkdf2_hmac("sha256", os.fsencode(text), os.fsencode(name), 50_000).hex()[:12]
+
+
+def of_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Secrets are left out, also those inside URLs, since renewing one changes no score."""
+    return {
+        f"env.{name}": slow_hash(name, redacted(value))
+        for name, value in env.items()
+        if not SECRET_NAME.search(name) or _SWITCH.fullmatch(value)
+    }
+
+
+def texts(value: Any) -> Iterator[str]:
+    """All the strings in a JSON value."""
+    if isinstance(value, str):
+        yield value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from texts(item)
+
+
+class SettingsFiles:
+    """Each file is read once. Paths start from `cwd`."""
+
+    def __init__(self, cwd: Path) -> None:
+        self._cwd = cwd
+        self._hash = functools.cache(_hash_of_file)
+
+    def named_by(self, words: Iterable[str]) -> dict[str, str]:
+        """A word may be a path, `--flag=path` or `@path`."""
+        hashes = {}
+        for word in words:
+            if _SETTINGS_FILE.search(word) and "://" not in word and "${" not in word:
+                written = os.path.expanduser(re.sub(r"^(?:[-+\w.]+=|@)", "", word))  # noqa: PTH111 - never raises
+                path = Path(os.path.normpath(self._cwd / written))
+                if found := self._hash(path):
+                    hashes[str(path.relative_to(self._cwd) if path.is_relative_to(self._cwd) else path)] = (
+                        found
+                    )
+        return hashes
+
+    def named_in(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Under the variable's name, since its value is not stored."""
+        return {
+            f"the file in env.{name}": found
+            for name, value in env.items()
+            if not SECRET_NAME.search(name)
+            for found in self.named_by([value]).values()
+        }
+
+
+def _hash_of_file(path: Path) -> str | None:
+    """None for one that is too large to be settings."""
+    try:
+        if not path.is_file():
+            return ABSENT
+        if path.stat().st_size > MAX_SETTINGS_BYTES:
+            return None
+        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    except (OSError, ValueError):
+        return ABSENT
+    with contextlib.suppress(ValueError, YAMLError, RecursionError):  # then any edit counts
+        text = _without_formatting(text, path.suffix.lower())
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+def _without_formatting(text: str, suffix: str) -> str:
+    """As with code, comments and layout do not count."""
+    if suffix in (".yaml", ".yml"):  # as events, so that no tag is run and no alias expanded
+        return repr([_meaning(event) for event in YAML(typ="safe", pure=True).parse(text)])
+    if suffix in (".json", ".toml"):
+        return json.dumps((json if suffix == ".json" else tomllib).loads(text), sort_keys=True, default=str)
+    return text
+
+
+def _meaning(event: Any) -> list[Any]:
+    """Quotes count only where they may make text of a number or a switch."""
+    value = getattr(event, "value", "")
+    is_quoted = bool(getattr(event, "style", None)) and bool(re.fullmatch(r"[-+.\d].*|\w{0,5}|~", value))
+    return [
+        type(event).__name__,
+        value,
+        is_quoted,
+        getattr(event, "anchor", None),
+        getattr(event, "tag", None),
+    ]
