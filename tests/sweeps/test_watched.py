@@ -112,3 +112,12 @@ def test_format_1_has_no_record_of_them_which_is_no_change_and_is_watched_from_t
     assert resume("env.NEW=1").best.id == "174ff55eff3a"
     write("project/base.yaml", "offset: 2")
     assert "base.yaml and env.NEW changed since 3 trials" in refusal(resume)
+
+
+@pytest.mark.parametrize("name", ["c.yaml", "c.json"])
+def test_a_secret_that_is_renewed_inside_a_settings_file_is_no_change(name):
+    for secret, steps in (("hf_first", 40), ("hf_second", 0)):
+        write(name, f'{{"hub": {{"hf_token": "{secret}"}}, "pad_token": "<pad>"}}')
+        assert run(params={"config": name}) == steps
+    write(name, '{"hub": {"hf_token": "hf_second"}, "pad_token": "</s>"}')
+    assert f"{name} changed" in refusal(run, params={"config": name})
