@@ -88,7 +88,8 @@ class Simulation:
             is_rung = curve.add(report) and step < total and self.controller.queue.policy.prunes
             order = send(report, *[AtRung(bool(self.save))] * bool(is_rung))
             if self.save and (order in (Order.PAUSE, Order.SUSPEND) or step in (total, *assignment.save_at)):
-                self.store.local(checkpoint_key(assignment.id, step)).mkdir(parents=True)
+                (folder := self.store.local(checkpoint_key(assignment.id, step))).mkdir(parents=True)
+                (folder / "weights").write_text(str(assignment.params))
                 send(Saved(step, *self.save))
             if curve.divergence or (order not in (None, Order.CONTINUE) and step < total):
                 ended = Ended(stopped=True)

@@ -43,7 +43,7 @@ def confirm(
     )
     finalists: dict[str, dict[str, Any]] = {}
     for trial in itertools.takewhile(lambda _: len(finalists) < top, candidates):
-        finalists.setdefault(canonical(unseeded(trial.point)), unseeded(resolved_point(trial)))
+        finalists.setdefault(canonical(unseeded(trial.point)), unseeded(resolved_point(results, trial)))
     used = [trial.params.get("seed") for trial in results.trials]
     fresh = list(itertools.islice((seed for seed in itertools.count(_FIRST_SEED) if seed not in used), seeds))
     points = [point | {"seed": seed} for seed in fresh for point in finalists.values()]

@@ -22,7 +22,16 @@ from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder, TrialFolder
 from ..store.journal import Journal
-from .rerun import kind_of, manifest_of, plan_again, resolved_point, share_cache, stored_keys, written_env
+from .rerun import (
+    in_this_project,
+    kind_of,
+    manifest_of,
+    plan_again,
+    resolved_point,
+    share_cache,
+    stored_keys,
+    written_env,
+)
 
 
 def export(results: Results, trial: TrialResult, target: Path, observer: Observer) -> list[str]:
@@ -71,7 +80,11 @@ def _run_again(
     keys = stored_keys(results)
     status = _status(results, trial)
     params = keys.get("params", {}) | status.overrides | export_params
-    point = {name: value for name, value in resolved_point(trial).items() if not name.startswith("parallel.")}
+    point = {
+        name: value
+        for name, value in resolved_point(results, trial).items()
+        if not name.startswith("parallel.")
+    }
     plan = plan_again(
         results, [point], {"params": params, "parallel": trial.layout, "checkpoint": {"keep": 0}}
     )
@@ -131,7 +144,11 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
     """The exported folder may be moved, so its paths are absolute."""
     manifest, keys = manifest_of(results), stored_keys(results)
     home = Path(manifest.source["folder"])
-    params = {name: value for name, value in trial.params.items() if not name.startswith("parallel.")}
+    params = {
+        name: value
+        for name, value in in_this_project(results, trial.params).items()
+        if not name.startswith("parallel.")
+    }
     keys |= {
         "name": f"{manifest.name}-best",
         "params": params | _status(results, trial).overrides,

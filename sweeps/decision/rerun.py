@@ -2,10 +2,11 @@
 
 import contextlib
 import copy
+import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from search_spaces.dotted import flatten
 from search_spaces.identity import canonical
@@ -22,13 +23,26 @@ from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scripts.job import values_of
 from ..store.folder import Manifest, SweepFolder
+from ..store.project import find_project, moved
 
 _OF_THE_SEARCH = ("space", "where", "search", "prune", "budget", "storage", "env")
 
+T = TypeVar("T")
+
+
+def in_this_project(results: Results, value: T) -> T:
+    """A stored JSON value, with its paths in the project as it is now."""
+    assert results._manifest
+    project = find_project(SweepFolder(results.dir), results._manifest)
+    return moved(value, Path(results._manifest.source["folder"]), project)
+
 
 def manifest_of(results: Results) -> Manifest:
-    assert results._manifest
-    return results._manifest
+    """With the paths of its settings in the project as it is now."""
+    manifest = results._manifest
+    assert manifest
+    settings, source = in_this_project(results, [manifest.settings, manifest.source])
+    return dataclasses.replace(manifest, settings=settings, source=source)
 
 
 def kind_of(results: Results) -> type[Trainable]:
@@ -62,9 +76,9 @@ def _changed(value: Any, default: Any) -> Any:
     return None if value == default else value
 
 
-def resolved_point(trial: TrialResult) -> dict[str, Any]:
+def resolved_point(results: Results, trial: TrialResult) -> dict[str, Any]:
     """With its paths as the trial had them."""
-    values = values_of(trial.params, {})
+    values = values_of(in_this_project(results, trial.params), {})
     return {name: values[name] for name in trial.point}
 
 

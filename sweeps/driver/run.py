@@ -7,6 +7,7 @@ import secrets
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import optuna
 
@@ -18,6 +19,7 @@ from ..policies.registry import GRID_COHORT, describe, make_policy
 from ..results import Results
 from ..store.checkpoints import open_store
 from ..store.folder import Manifest, SweepFolder
+from ..store.project import refuse_another_project
 from .activity import Activity
 from .auto_layout import AutoLayout
 from .budget import Budget
@@ -75,7 +77,7 @@ def open_registry(plan: Plan, folder: SweepFolder) -> Iterator[TrialRegistry]:
             notes=[str(note) for note in plan.notes if note.kind == "note"],
             settings=plan.public_settings(),
             uid=(earlier and earlier.uid) or secrets.token_hex(4),
-            source=plan.source(),
+            source=plan.source() | {"dir": str(folder.path)},
             policy=describe(plan.prune),
         )
         folder.trials.mkdir(exist_ok=True)
@@ -89,6 +91,9 @@ def make_driver(
     """Works out what is missing. Raises InputError, and then has written nothing to the journal."""
     settings, folder = plan.settings, registry.folder
     announcer = Announcer(registry, observer, options.mirrors)
+    earlier, file = folder.read_manifest(), registry.manifest.source["file"]
+    if earlier and file and options.on_change != "keep":
+        refuse_another_project(folder, earlier, Path(file))
     for note in plan.notes:
         observer.note(str(note))
     _add_trials(plan, registry)
@@ -97,7 +102,7 @@ def make_driver(
     place = str(plan.document.origin(("objective", "metric")))
     resume = Resume(
         registry,
-        folder.read_manifest(),
+        earlier,
         reviewer,
         options.on_change,
         options.retry_failed,

@@ -39,7 +39,7 @@ class Manifest:
     uid: str = ""
     """Tells its runs from those of other sweeps on a shared MLflow server or database."""
     source: dict[str, Any] = field(default_factory=dict)
-    """The sweep `file`, if there is one, and the `folder` that trials run in."""
+    """The sweep `file`, if there is one, the project's `folder`, and the sweep folder's `dir`."""
     baselines: dict[str, float] = field(default_factory=dict)
     """By metric, what always answering with the majority class would score."""
     policy: str | None = None
