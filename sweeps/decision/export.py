@@ -66,10 +66,17 @@ def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Ob
 
     kind = kind_of(results)
     if (notes := kind.copy_weights(trial.dir, fetch_checkpoint, into)) is not None:
+        if results.objective.at == "best" and kind.export_params is None:
+            notes.append("Its score is that of its best step, and these may be the weights of another.")
         return notes
     if kind.export_params is not None:
         return _run_again(results, trial, kind.export_params, into, observer)
-    return [f"The trial wrote no Hugging Face folder, so none is exported. Its files are in {trial.dir}."]
+    cause = f"trial {trial.id} has no weights to export: no file of them in {trial.dir}, no final checkpoint"
+    fix = (
+        "Have it write its model into its trial folder, or pass `total` and `save` to `report`. A sweep "
+        "keeps the final checkpoints of its best `checkpoint.keep` trials, as they ranked when they ended."
+    )
+    raise InputError(Problem(cause, fix))
 
 
 def _run_again(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.messages import Assignment
 from ..scripts.job import Job
-from ..store.checkpoints import checkpoint_key
+from ..store.checkpoints import SAVED_MARK, checkpoint_key
 from ..store.folder import TrialFolder
 from ..store.shipping import files_key, input_key, shipped_folders, unpack_code
 from .config import GangConfig
@@ -67,7 +67,7 @@ class Workspace:
 
     def finish_save(self, step: int) -> None:
         if (folder := self._staged / "save").exists():
-            (folder / ".saved").touch()  # an object store has no empty folders
+            (folder / SAVED_MARK).touch()
             self._store.put(folder, checkpoint_key(self._trial, step))
             shutil.rmtree(folder)
         self._send_files()

@@ -114,7 +114,7 @@ def _meaning(event: Any) -> list[Any]:
     is_quoted = bool(getattr(event, "style", None)) and bool(re.fullmatch(r"[-+.\d].*|\w{0,5}|~", value))
     return [
         type(event).__name__,
-        value,
+        redacted(value),
         is_quoted,
         getattr(event, "anchor", None),
         getattr(event, "tag", None),

@@ -13,6 +13,8 @@ from ..core.errors import InputError, Problem
 from ..core.redaction import redacted
 
 CHECKPOINTS = "checkpoints"
+SAVED_MARK = ".saved"
+"""In each checkpoint that goes to an object store, which has no empty folders."""
 
 
 def checkpoint_key(trial: str, step: int) -> str:

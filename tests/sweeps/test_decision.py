@@ -156,3 +156,15 @@ def test_a_command_that_takes_no_seed_cannot_be_confirmed():
     write("train.py", "")
     Simulation(Sweep(command="train.py ${x}", objective=LOSS, space={"x": [1, 2]}), "s").run()
     assert "takes no seed" in refusal(Sweep().confirm, "s")
+
+
+def test_an_export_with_no_weights_is_an_error_and_other_files_of_weights_will_do():
+    results = Simulation(Sweep(trainable=print, objective=LOSS, space={"x": [1, 2]})).run()
+    second = results.trials[1]
+    write(second.dir / "checkpoints/step-3/model.pt", "from before the end")
+    write(second.dir / "output-1/model.pt", "from an attempt that failed")
+    assert "has no weights to export" in refusal(export, results, second, Path("model"), Watcher())
+    assert [path.name for path in Path().iterdir()] == ["sim"]
+    write(second.dir / "output/model.pt", "weights")
+    export(results, second, Path("model"), Watcher())
+    assert [file.read_text() for file in Path("model").rglob("*.pt")] == ["weights"]
