@@ -158,6 +158,8 @@ class Controller:
         if (trial := self._reserved.pop(trial_id, None)) is None:
             return None
         trial.is_reserved, began = False, round(time.time(), 2)
+        if shortage := self._checkpoints.disk_shortage(len(self._running) + 1):
+            self._refuse(shortage)
         if self._is_stopping:
             self.queue.put_back(trial)
             return None
