@@ -102,10 +102,11 @@ class Sweep:
         top: int = 3,
         seeds: int = 5,
         address: str | None = None,
+        on_change: Literal["keep", "redo"] | None = None,
     ) -> dict[str, Any]:
         """Runs the best trials again on fresh seeds, and returns what `sweep confirm --json` prints.
 
-        `dir` is by default the folder of the last `run`.
+        `dir` is by default the folder of the last `run`. `on_change` allows code or data that has changed.
         """
         from .decision.confirm import confirm
         from .driver.observer import PlainObserver
@@ -114,7 +115,7 @@ class Sweep:
         with cluster.connected(address):
             folder = dir or self._dir or self._plan(cluster.find_hardware(), None, to_run=False).default_dir
             function = trainable if callable(trainable) else None
-            return confirm(Results.load(folder), top, seeds, PlainObserver(), function=function)
+            return confirm(Results.load(folder), top, seeds, PlainObserver(), _checked(on_change), function)
 
     def _run(
         self,
@@ -125,8 +126,7 @@ class Sweep:
         observer: "Observer",
         callbacks: Sequence[Any] = (),
     ) -> Results:
-        if on_change not in ("keep", "redo", None):
-            raise InputError(Problem(f"on_change is {on_change!r}", "Use `keep` or `redo`."))
+        on_change = _checked(on_change)
         for note in self._source.notes:
             observer.note(note)
         manifest = None if dir is None else SweepFolder(dir).read_manifest()
@@ -144,3 +144,9 @@ class Sweep:
 
     def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
         return self._source.plan(hardware, remembered, to_run)
+
+
+def _checked(on_change: Literal["keep", "redo"] | None) -> Literal["keep", "redo"] | None:
+    if on_change not in ("keep", "redo", None):
+        raise InputError(Problem(f"on_change is {on_change!r}", "Use `keep` or `redo`."))
+    return on_change

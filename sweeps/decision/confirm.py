@@ -4,20 +4,18 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from search_spaces.identity import canonical
-
 from ..core.errors import InputError, Problem
-from ..core.ranking import unseeded
-from ..core.state import TrialState
+from ..core.ranking import SEED, unseeded
 from ..driver.changes import OnChange
 from ..driver.observer import Observer
 from ..driver.run import RunOptions
 from ..results import Results
 from ..results.comparison import compare
+from ..results.confirmation import finalists, store_verdict
 from ..scheduling.run import run_plan
-from ..store.folder import SweepFolder, write_json
+from ..store.folder import SweepFolder
 from ..tracking.mirror import mirrors_of
-from .rerun import kind_of, manifest_of, plan_again, require_best, resolved_point, share_cache
+from .rerun import kind_of, manifest_of, plan_again, refuse_changes, require_best, resolved_point, share_cache
 
 _FIRST_SEED = 10_001
 
@@ -36,17 +34,12 @@ def confirm(
         raise InputError(Problem(f"top is {top} and seeds is {seeds}", "An interval needs 2 seeds or more."))
     if problem := kind_of(results).seed_problem(manifest_of(results).settings):
         raise InputError(problem)
-    candidates = (
-        trial
-        for trial in results.trials
-        if trial.state in (TrialState.COMPLETED, TrialState.PRUNED) and not trial.error
-    )
-    finalists: dict[str, dict[str, Any]] = {}
-    for trial in itertools.takewhile(lambda _: len(finalists) < top, candidates):
-        finalists.setdefault(canonical(unseeded(trial.point)), unseeded(resolved_point(results, trial)))
-    used = [trial.params.get("seed") for trial in results.trials]
+    chosen = finalists(results, top)
+    if on_change is None:
+        refuse_changes(results, chosen, function)
+    used = [trial.params.get(SEED) for trial in results.trials]
     fresh = list(itertools.islice((seed for seed in itertools.count(_FIRST_SEED) if seed not in used), seeds))
-    points = [point | {"seed": seed} for seed in fresh for point in finalists.values()]
+    points = [unseeded(resolved_point(results, one)) | {SEED: seed} for seed in fresh for one in chosen]
     plan = plan_again(results, points, {"checkpoint": {"keep": 0}}, function)
     parent = SweepFolder(results.dir)
     folder = SweepFolder(parent.shown / parent.confirmation.name)
@@ -55,5 +48,5 @@ def confirm(
     verdict = compare(run_plan(plan, folder, observer, RunOptions(on_change, mirrors=mirrors))) | {
         "selected": best.id
     }
-    write_json(parent.verdict, verdict)
+    store_verdict(results, verdict)
     return verdict

@@ -27,6 +27,7 @@ from .rerun import (
     kind_of,
     manifest_of,
     plan_again,
+    refuse_changes,
     resolved_point,
     share_cache,
     stored_keys,
@@ -83,6 +84,9 @@ def _run_again(
     results: Results, trial: TrialResult, export_params: dict[str, Any], into: Path, observer: Observer
 ) -> list[str]:
     """Has the trial write its model: from its final checkpoint if that will do, and else from the start."""
+    refuse_changes(
+        results, [trial], fix="Put it back, or first `sweep run` with `--on-change keep` or `redo`."
+    )
     parent, notes = SweepFolder(results.dir), []
     keys = stored_keys(results)
     status = _status(results, trial)

@@ -13,6 +13,7 @@ from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
 from ..core.redaction import HIDDEN
+from ..driver.changes import CHOOSE, change_refusal, changes, outputs, without_outputs
 from ..file import layers, reading
 from ..file.document import Document, Origin
 from ..file.settings import Settings
@@ -23,6 +24,7 @@ from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scripts.job import values_of
 from ..store.folder import Manifest, SweepFolder
+from ..store.journal import Journal
 from ..store.project import find_project, moved
 
 _OF_THE_SEARCH = ("space", "where", "search", "prune", "budget", "storage", "env")
@@ -99,11 +101,11 @@ def written_env(results: Results) -> dict[str, Any]:
 def plan_again(
     results: Results,
     points: list[dict[str, Any]],
-    changes: dict[str, Any],
+    overrides: dict[str, Any],
     function: Callable[..., Any] | None = None,
 ) -> Plan:
     """The stored settings at these points, with pruning off. Raises InputError."""
-    manifest, keys = manifest_of(results), stored_keys(results) | changes
+    manifest, keys = manifest_of(results), stored_keys(results) | overrides
     if manifest.source["is_function"] and function is None:
         cause = f"{results.dir} ran a function object, which only its own script has"
         raise InputError(Problem(cause, "Call `confirm()` on the Sweep there."))
@@ -127,6 +129,22 @@ def plan_again(
     origin = Origin(str(SweepFolder(results.dir).manifest), Path(manifest.source["folder"]))
     document = Document(keys, {(): origin}, is_bundled=manifest.source["is_bundled"])
     return make_plan(document, manifest.profile, cluster.find_hardware(), [], True, points)
+
+
+def refuse_changes(
+    results: Results, trials: list[TrialResult], function: Callable[..., Any] | None = None, fix: str = CHOOSE
+) -> None:
+    """Raises the InputError that a run would, if these trials' code or data has changed since they ran."""
+    folder = SweepFolder(results.dir)
+    stored = Journal(folder.journal).trials
+    written, changed = outputs(stored.values()), []
+    for trial in trials:
+        plan = plan_again(results, [resolved_point(results, trial)], {}, function)
+        prepared = without_outputs(plan.prepare(plan.example, folder.cache), written)
+        if names := changes(stored[trial.id].definition, prepared):
+            changed.append(names)
+    if changed:
+        raise change_refusal(set().union(*changed), len(changed), fix)
 
 
 def share_cache(folder: SweepFolder, parent: SweepFolder) -> None:

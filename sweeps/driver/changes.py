@@ -11,6 +11,11 @@ from ..store.journal import Definition, StoredTrial
 
 OnChange = Literal["keep", "redo"]
 
+CHOOSE = (
+    "Add `--on-change keep` to keep their results, or `--on-change redo` to run them again "
+    "(from Python, `on_change=...`)."
+)
+
 
 def differing(then: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
     return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
@@ -38,11 +43,6 @@ def changes(stored: Definition, now: Prepared) -> set[str]:
     return differing(stored.fingerprint, now.fingerprint) | watched
 
 
-def change_refusal(names: set[str], trials: int) -> InputError:
-    return InputError(
-        Problem(
-            f"{' and '.join(sorted(names))} changed since {counted(trials, 'trial')} of this sweep ran",
-            "Add `--on-change keep` to keep their results, or `--on-change redo` to run them again "
-            "(from Python, `on_change=...`).",
-        )
-    )
+def change_refusal(names: set[str], trials: int, fix: str = CHOOSE) -> InputError:
+    cause = f"{' and '.join(sorted(names))} changed since {counted(trials, 'trial')} of this sweep ran"
+    return InputError(Problem(cause, fix))

@@ -52,6 +52,7 @@ class TrialResult:
     _rungs: dict[int, float] = field(default_factory=dict, repr=False)
     _pace: float | None = field(default=None, repr=False)
     _spans: list[list[float]] = field(default_factory=list, repr=False)
+    _edition: int = field(default=1, repr=False)
 
     @classmethod
     def _of(
@@ -61,6 +62,7 @@ class TrialResult:
         status: Status,
         run_id: str | None = None,
         waiting_for: str | None = None,
+        edition: int = 1,
     ) -> "TrialResult":
         return cls(
             listed["id"],
@@ -80,6 +82,7 @@ class TrialResult:
             status.rungs,
             status.pace,
             status.spans,
+            edition,
         )
 
     @property
@@ -143,12 +146,14 @@ class Results:
         waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
         trials = []
         for listed in manifest.trials:
-            status = stored[listed["id"]].status if listed["id"] in stored else Status()
+            own = stored.get(listed["id"])
+            status = own.status if own else Status()
             if status.state is TrialState.RUNNING and not is_live:
                 status.suspend()
             ranks = str(Layout(**status.layout or listed["layout"]).ranks)
             reason = waiting.get(ranks) if status.state in (TrialState.PENDING, TrialState.PAUSED) else None
-            trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"]), reason))
+            edition = own.definition.edition if own else 1
+            trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"]), reason, edition))
         objective = Objective(**manifest.objective)
         tracking = manifest.settings.get("storage", {}).get("tracking")
         return cls(

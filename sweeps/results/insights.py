@@ -14,15 +14,15 @@ from ..core.state import TrialState
 from ..store.folder import SweepFolder, TrialFolder, read_json
 from . import Results, TrialResult, show
 from .comparison import compare
+from .confirmation import stored_verdict
 
 _EDGE_SHARE = 0.05
 _MIN_FOR_IMPORTANCE = 6
 
 
 def evidence(results: Results) -> dict[str, Any] | None:
-    """What `sweep confirm` found, if that was about today's winner; or else what the replicates say."""
-    verdict: dict[str, Any] = read_json(SweepFolder(results.dir).verdict)
-    if results.best and verdict.get("selected") == results.best.id:
+    """What `sweep confirm` found, if that still holds; or else what the replicates say."""
+    if verdict := stored_verdict(results):
         return verdict
     has_seeds = all(SEED in trial.point for trial in results.trials)
     is_replicated = has_seeds and any(has_replicates(trial.point) for trial in results.trials)

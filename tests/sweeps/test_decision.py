@@ -9,6 +9,7 @@ from sweeps import Sweep
 from sweeps.core.objective import Objective
 from sweeps.decision.export import export, register
 from sweeps.results.comparison import compare_scores
+from sweeps.results.insights import evidence
 from tests.simulation import Simulation, Watcher
 from tests.support import LOSS, read_rows, refusal, write
 
@@ -73,6 +74,30 @@ class TestRuns:
             ("x=2", 4),
             ("x=3", 4),
         ]
+
+    def test_a_verdict_is_about_the_code_the_objective_and_the_finalists_that_it_was_made_for(self):
+        def project(offset, *options):
+            write(
+                "train.py",
+                f"def train(t): t.report(dict(loss=t.params['x'] + {offset}, gain=-t.params['x']))",
+            )
+            keys = "space: {x: [1, 2]}\nobjective: {metric: loss, mode: min}"
+            return Sweep.from_file(write("s.yaml", f"trainable: train.py:train\n{keys}"), set=options)
+
+        def verdict_after(sweep, **options):
+            results = Simulation(sweep, "runs/s", loss=lambda p, _: {"loss": p["x"], "gain": -p["x"]}).run(
+                **options
+            )
+            return (evidence(results) or {}).get("winner")
+
+        assert verdict_after(project(0)) is None
+        assert "train.py changed since 2 trials" in refusal(project(10).confirm)
+        assert not Path("runs/s/confirm").exists()
+        assert project(0).confirm(seeds=2)["winner"] == verdict_after(project(0)) == "x=1"
+        assert verdict_after(project(0, "objective={metric: gain, mode: max}")) is None
+        assert verdict_after(project(0, "space.x=[1, 2, 1.5]")) is None
+        assert verdict_after(project(0)) == "x=1"
+        assert verdict_after(project(10), on_change="redo") is None
 
     @pytest.mark.parametrize(
         ("backend", "parallel", "at"),
