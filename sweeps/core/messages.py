@@ -19,6 +19,8 @@ class Entry:
     pickled: bytes | None = None
     path: tuple[str, ...] = ()
     """Goes in front of `sys.path`."""
+    argv: tuple[str, ...] = ()
+    """Becomes `sys.argv`, for the modules that a pickled function imports."""
     reports_once_a_step: bool = False
     """Whether it is known to give all metrics of a step in one report."""
 

@@ -157,6 +157,7 @@ def _load(entry: Entry) -> _Function:
         return function
     sys.path[:0] = entry.path
     if entry.pickled:
+        sys.argv[:] = entry.argv or sys.argv
         train = pickle.loads(entry.pickled)
     elif entry.module:
         train = getattr(importlib.import_module(entry.module), entry.function)

@@ -46,6 +46,10 @@ class Trainable(ABC):
     @abstractmethod
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared: ...
 
+    def notes(self) -> list[Problem]:
+        """What the user should know of it, whatever the trial."""
+        return []
+
     def defaults(self) -> dict[str, Any]:
         return {}
 

@@ -60,16 +60,32 @@ def _local_imports(tree: ast.AST, file: Path, roots: tuple[Path, ...]) -> Iterat
 def of_function(function: Any) -> str:
     """The hash of a function, with the constants, functions and classes of its own module that it names."""
     home = getattr(getattr(function, "func", function), "__module__", None)
-    return _digest("\n".join(_describe(function, home, set())))
+    return _digest("\n".join(_describe(function, home, {})))
 
 
-def _describe(value: Any, home: str | None, seen: set[int]) -> Iterator[str]:
+def reached_by(function: Any) -> tuple[list[Any], list[CodeType]]:
+    """The objects that a function names, through its own module, and the code there that names them."""
+    home = getattr(getattr(function, "func", function), "__module__", None)
+    seen: dict[int, Any] = {}
+    list(_describe(function, home, seen))
+    own = [one.__code__ for one in seen.values() if inspect.isfunction(one) and one.__module__ == home]
+    return list(seen.values()), [code for one in own for code in _nested(one)]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _describe(value: Any, home: str | None, seen: dict[int, Any]) -> Iterator[str]:
     if isinstance(value, str | int | float | None):
         yield repr(value)
         return
     if id(value) in seen:
         return
-    seen.add(id(value))
+    seen[id(value)] = value
     parts: list[Any] = []
     if isinstance(value, functools.partial):
         parts = [value.func, *value.args, value.keywords]
@@ -94,10 +110,7 @@ def _describe(value: Any, home: str | None, seen: set[int]) -> Iterator[str]:
 
 
 def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+    return (name for one in _nested(code) for name in one.co_names)
 
 
 def _source(function: Any) -> str:

@@ -12,8 +12,9 @@ from typing import Any
 from ..core.errors import InputError, Problem, suggest
 from ..core.messages import Entry
 from ..core.task import Prepared, Target
-from . import fingerprints
+from . import fingerprints, helper_modules
 from .base import Trainable
+from .watched import SettingsFiles
 
 _KEY = ("trainable",)
 FORMS = "A function of your own is written `train.py:function` or `package.module:function`."
@@ -78,6 +79,17 @@ class NamedFunction(Trainable):
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return Prepared({}, self._fingerprint)
 
+    def notes(self) -> list[Problem]:
+        """The `sweep` command has no arguments that are meant for it, but a script that runs it may."""
+        is_script = bool(sys.argv[1:]) and Path(sys.argv[0]).name != "sweep"
+        files = (self._folder / name for name in self._fingerprint)
+        if not (is_script and (reader := helper_modules.reads_command_line(files))):
+            return []
+        cause = f"{reader.name} seems to read the command line, but the ranks of `{self.name}` cannot"
+        return [
+            Problem(cause, "Pass values under `params`, or give the function as an object.", kind="notice")
+        ]
+
     def code_folders(self, cwd: Path) -> list[Path]:
         return [cwd, self._file.parent] if self._file and not self._module else [cwd]
 
@@ -113,7 +125,8 @@ class GivenFunction(Trainable):
         finally:
             if by_value:
                 cloudpickle.unregister_pickle_by_value(module)
-        return Entry(pickled=pickled, path=tuple(str(Path(folder).absolute()) for folder in sys.path))
+        path = tuple(str(Path(folder).absolute()) for folder in sys.path)
+        return Entry(pickled=pickled, path=path, argv=tuple(sys.argv))
 
     @cached_property
     def _fingerprint(self) -> dict[str, str]:
@@ -121,3 +134,10 @@ class GivenFunction(Trainable):
 
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return Prepared({}, self._fingerprint)
+
+    @cached_property
+    def _surroundings(self) -> dict[str, str]:
+        return helper_modules.watched_of(self._function)
+
+    def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
+        return super().watched(params, files) | self._surroundings

@@ -213,6 +213,7 @@ def make_plan(
     if trainable is None:
         raise InputError(*document.placed(problems))
 
+    problems += trainable.notes()
     if settings.parallel == "auto" and not trainable.estimates_memory:
         cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
         problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))

@@ -150,3 +150,36 @@ def test_the_shell_completes_commands_and_options():
 
     assert completions("sweep re") == ["results", "report", "replay"]
     assert completions("sweep run x --re") == ["--retry-failed"]
+
+
+def test_the_ranks_of_a_function_see_the_scripts_command_line_and_a_change_of_it_is_put_to_the_user():
+    script = """
+        import helper
+        from sweeps import Sweep
+
+        def train(trial):
+            trial.report({"loss": helper.args.scale})
+
+        keys = {"objective": {"metric": "loss", "mode": "min"}}
+        print(Sweep(trainable="named.py:train", **keys).plan()["notes"])
+        print(Sweep(trainable=train, **keys).run().best.score)
+    """
+    helper = """
+        import argparse
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--scale", type=float, default=1)
+        parser.add_argument("--hub-token")
+        args = parser.parse_args()
+    """
+    (
+        write("go.py", script),
+        write("helper.py", helper),
+        write("named.py", "import helper\ndef train(trial): ..."),
+    )
+    for token in ("first", "second"):
+        done = sweep("go.py", "--hub-token", token, "--scale", 10, program=[sys.executable])
+        assert done.stdout.endswith("\n10.0\n"), done.stderr
+    assert "helper.py seems to read the command line, but the ranks of `named.py:train` cannot" in done.stdout
+    again = sweep("go.py", "--hub-token", token, "--scale", 20, program=[sys.executable])
+    assert "the command line changed since 1 trial" in again.stderr

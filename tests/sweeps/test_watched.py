@@ -1,5 +1,6 @@
 """What decides a score besides the parameters is watched, and a change is put to the user."""
 
+import argparse
 import shutil
 from pathlib import Path
 
@@ -121,3 +122,20 @@ def test_a_secret_that_is_renewed_inside_a_settings_file_is_no_change(name):
         assert run(params={"config": name}) == steps
     write(name, '{"hub": {"hf_token": "hf_second"}, "pad_token": "</s>"}')
     assert f"{name} changed" in refusal(run, params={"config": name})
+
+
+def test_a_function_is_watched_for_the_parsed_arguments_that_it_reads_and_for_its_helper_modules():
+    def run_with(**arguments):
+        args = argparse.Namespace(**arguments)
+
+        def train(trial):
+            import scoring
+
+            trial.report({"loss": scoring.OFFSET * args.scale})
+
+        return run(trainable=train)
+
+    write("scoring.py", "OFFSET = 1")
+    assert (run_with(scale=1, trials=2), run_with(scale=1, trials=3)) == (40, 0)
+    write("scoring.py", "OFFSET = 2")
+    assert "the argument scale and the module scoring changed" in refusal(run_with, scale=2)
