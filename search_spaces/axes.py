@@ -1,8 +1,9 @@
 """One dimension of a search space, and how it is written in a sweep file."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .expressions import Expression
@@ -27,6 +28,8 @@ class Choice:
     """One of the listed values."""
 
     values: tuple[Any, ...]
+    merged: tuple[tuple[Any, Any], ...] = field(default=(), compare=False)
+    """Pairs such as 1.0 and 1, which were both listed and are one value. The second is used."""
 
     def __contains__(self, value: Any) -> bool:
         return canonical(value) in map(canonical, self.values)
@@ -111,7 +114,12 @@ def _choice(values: Any) -> Choice:
         raise AxisError("is empty", "List at least one value, or remove the axis.")
     if not isinstance(values, list):
         raise AxisError("needs a list of choices", _FORMS)
-    return Choice(tuple({canonical(value): value for value in values}.values()))
+    kept = {canonical(value): value for value in values}
+    pairs = ((value, kept[canonical(value)]) for value in values)
+    merged = [
+        pair for pair in pairs if len({json.dumps(one, sort_keys=True, default=str) for one in pair}) > 1
+    ]
+    return Choice(tuple(kept.values()), tuple(merged))
 
 
 def _ends(kind: str, ends: Any) -> tuple[float, float]:

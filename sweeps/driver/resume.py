@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from search_spaces.dotted import flatten
+
 from ..core.curve import Curve
 from ..core.errors import InputError, Problem, counted, suggest
 from ..core.state import Status, TrialState
@@ -91,6 +93,10 @@ class Resume:
                 revision.revise("kept, though the code or data changed")
             else:
                 revision.set_aside("the code or data changed")
+        for revision in (one for one in revisions if _has_work(one.status) and _is_respelt(one.trial)):
+            revision.revise(
+                revision.told or "kept, though a number such as 1 is now written 1.0, or the reverse"
+            )
 
     def _changes(self, trial: SweepTrial) -> set[str]:
         assert trial.stored
@@ -175,6 +181,13 @@ class Resume:
 
 def _has_work(status: Status) -> bool:
     return status.state is not TrialState.FAILED and (status.is_final or status.checkpoint is not None)
+
+
+def _is_respelt(trial: SweepTrial) -> bool:
+    """Its id is the same, but the trainable would now get an int for a float, or a float for an int."""
+    assert trial.stored
+    then, now = flatten(trial.stored.definition.params), flatten(trial.planned.params)
+    return any({type(then.get(name)), type(value)} == {int, float} for name, value in now.items())
 
 
 def _score_again(revision: _Revision, curve: Curve) -> None:

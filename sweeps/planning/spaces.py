@@ -1,10 +1,11 @@
 """Builds the search space that the settings describe."""
 
 import graphlib
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from search_spaces.axes import KEYS, Axis, AxisError, Interval, parse_axis
+from search_spaces.axes import KEYS, Axis, AxisError, Choice, Interval, parse_axis
 from search_spaces.dotted import flatten
 from search_spaces.expressions import Expression, ExpressionError
 from search_spaces.space import Space
@@ -44,6 +45,7 @@ def read_space(
         axis = _read_axis(name, written, settings, problems)
         if axis and (axis.when is None or names_are_known(axis.when, ("space", name, "when"))):
             axes.append(axis)
+            problems += _merged_values(axis)
     rules = []
     for index, text in enumerate(settings.where):
         try:
@@ -60,6 +62,14 @@ def read_space(
         cause = f"the conditions of {' -> '.join(cycle)} depend on each other"
         problems.append(Problem(cause, "Remove one `when`.", ("space", cycle[0], "when")))
         return Space([axis for axis in axes if axis.when is None], rules, fixed), problems
+
+
+def _merged_values(axis: Axis) -> Iterator[Problem]:
+    """A library may take 1.0 for a share and 1 for a count, but stored trial ids do not tell them apart."""
+    for dropped, kept in axis.domain.merged if isinstance(axis.domain, Choice) else ():
+        both = " and ".join(json.dumps(value, ensure_ascii=False) for value in (dropped, kept))
+        cause = f"space.{axis.name} has {both}, which count as one value, so only the second is run"
+        yield Problem(cause, "To run both, give them as text and convert that in your code.", kind="note")
 
 
 def _read_axis(name: str, written: Any, settings: Settings, problems: list[Problem]) -> Axis | None:

@@ -201,3 +201,17 @@ def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(
             assert not completed.keys() & {one.id for one in last.assignments} or last is current
             fresh = simulation(f"{folder}/fresh-{number}").run().best
             assert (best and (best.id, best.score)) == (fresh and (fresh.id, fresh.score))
+
+
+def test_1_and_1_point_0_keep_their_one_id_and_the_user_is_told():
+    both = simulate(space={"x": [1.0, 1, 2, 2]})
+    results = both.run()
+    assert [trial.params["x"] for trial in results.trials] == [1, 2]
+    (note,) = results.notes
+    assert note.startswith("space.x has 1.0 and 1, which count as one value, so only the second is run")
+    respelt = simulate(space={"x": [1.0, 2]})
+    assert (respelt.run().best.id, respelt.steps) == (results.best.id, 0)
+    assert (
+        "1 trial: kept, though a number such as 1 is now written 1.0, or the reverse."
+        in respelt.watcher.notes
+    )
