@@ -54,8 +54,18 @@ def test_from_a_shell_loop_to_a_sweep():
 
 @pytest.mark.heavy
 def test_the_python_examples():
-    assert run(sys.executable, write("api.py", blocks("docs/python.md", "python")[0])) == "{'lr': 0.01}\n"
+    first, *logged = run(
+        sys.executable, write("api.py", "".join(blocks("docs/python.md", "python")))
+    ).splitlines()
+    assert (first, "{'lr': 0.01} 100 0.01" in logged) == ("{'lr': 0.01}", True)
     assert run(sys.executable, ROOT / "examples/own_deepspeed_loop.py") == "{'lr': 0.03}\n"
     run(sys.executable, ROOT / "examples/custom_search.py")
     custom = Results.load("runs/custom")
     assert (len(custom.trials), custom.best.score < 1e-6) == (20, True)
+
+
+def test_the_files_that_the_architecture_names_exist():
+    steps = (ROOT / "docs/architecture.md").read_text().partition("| word |")[0]
+    files = re.findall(r"`(\w+/\w+\.py)`", steps)
+    assert len(files) > 20
+    assert [file for file in files if not (ROOT / "sweeps" / file).exists()] == []
