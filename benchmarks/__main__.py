@@ -6,7 +6,19 @@ from pathlib import Path
 
 from . import measurements
 
-NAMES = ("startup", "race", "levers", "afqmc", "overhead", "scale", "throughput", "replay", "report")
+NAMES = (
+    "startup",
+    "race",
+    "release",
+    "levers",
+    "gangs",
+    "afqmc",
+    "overhead",
+    "scale",
+    "throughput",
+    "replay",
+    "report",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

@@ -68,9 +68,9 @@ def run_baseline(name: str, seed: int, options: Sequence[str] = ()) -> dict[str,
 
 
 def run_ours(
-    seed: int, options: Sequence[str], profile: str = "demo", is_cold: bool = False
+    seed: int, options: Sequence[str], profile: str = "demo", is_cold: bool = False, root: Path = ROOT
 ) -> dict[str, Any]:
-    """The whole command is timed, from the start of Python to the last write to MLflow."""
+    """Times the whole command, from Python's start to the last write to MLflow. `root` has the code."""
     settings = [word for option in (*_seeded(seed), *options) for word in ("--set", option)]
     program = ["-m", "benchmarks.cold_gangs"] if is_cold else ["-c", "from sweeps.cli import main; main()"]
     with tempfile.TemporaryDirectory() as scratch:
@@ -85,7 +85,7 @@ def run_ours(
             "out",
             *settings,
         ]
-        seconds = timed(command, Path(scratch))
+        seconds = timed(command, Path(scratch), {"PYTHONPATH": str(root)})
         results = Results.load(Path(scratch, "out"))
         starts = (results.dir / "driver.log").read_text().count("is_warm=False")
     return {
