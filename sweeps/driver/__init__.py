@@ -1,1 +1,1 @@
-"""The driver: decides what runs next, and is the only writer of the record."""
+"""The driver: decides what runs next, and is the only writer of the journal."""

@@ -80,8 +80,8 @@ class Budget:
             and _seconds_to_complete(trial) <= min(seconds, rank_seconds / trial.ranks)
         }
         rivals = [best, *candidates.values()] if best else candidates.values()
-        leader = candidates.get(likely_winner({one.id: one.status.rungs for one in rivals}, objective) or "")
-        if so_far or not (leader and leader.status.pace):
-            return so_far and (leader or so_far)
-        is_late = seconds < _MARGIN * _seconds_to_complete(leader) + _MARGIN_SECONDS
-        return leader if is_late or self.needs_devices(leader, running) else None
+        likely = candidates.get(likely_winner({one.id: one.status.rungs for one in rivals}, objective) or "")
+        if so_far or not (likely and likely.status.pace):
+            return so_far and (likely or so_far)
+        is_late = seconds < _MARGIN * _seconds_to_complete(likely) + _MARGIN_SECONDS
+        return likely if is_late or self.needs_devices(likely, running) else None

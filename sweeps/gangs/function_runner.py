@@ -26,12 +26,12 @@ class FunctionRunner(Runner):
         self._saved_at = time.monotonic()
         self._saved_step = self._curve.step if self._curve.reports else None
         try:
-            return self._relay_reports(ranks, reports_once_a_step)
+            return self._answer_reports(ranks, reports_once_a_step)
         finally:
             if self._saved and not self._is_confirmed:
                 self._config.store.remove(self.assignment.id, self._saved.step)
 
-    def _relay_reports(self, ranks: RankConnections, reports_once_a_step: bool) -> Ended:
+    def _answer_reports(self, ranks: RankConnections, reports_once_a_step: bool) -> Ended:
         stops_after_step = False
         while True:
             messages = self._gather(ranks)

@@ -1,4 +1,4 @@
-"""The code that touches Ray: the cluster, and Ray Tune placing trials on gangs."""
+"""The code that touches Ray: the cluster, and Ray Tune running trials on gangs."""
 
 from ..core.own_packages import import_own
 

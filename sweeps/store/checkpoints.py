@@ -22,7 +22,7 @@ def checkpoint_key(trial: str, step: int) -> str:
 
 
 class Store(ABC):
-    """Holds folders under keys. A checkpoint counts only once the record names it, so each is atomic."""
+    """Holds folders under keys. A checkpoint counts only once the journal names it, so each is atomic."""
 
     @abstractmethod
     def local(self, key: str) -> Path | None:

@@ -1,4 +1,4 @@
-"""The record of a sweep's trials: an Optuna study in a journal file."""
+"""What a sweep knows of its trials, kept as an Optuna study in a journal file."""
 
 import dataclasses
 from dataclasses import dataclass, field

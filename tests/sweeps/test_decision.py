@@ -68,6 +68,16 @@ class TestRuns:
         sweep = Sweep(trainable=train, objective=LOSS, params={"seed": 0}, space={"x": [1, 2, 3, 4]})
         assert sweep.run().best.params["x"] == 2
         verdict = sweep.confirm(top=3, seeds=4)
+        assert verdict.keys() >= {"winner", "metric", "seeds", "selected", "finalists"}
+        assert verdict["finalists"][1].keys() >= {
+            "name",
+            "scores",
+            "mean",
+            "interval",
+            "behind",
+            "behind_interval",
+            "is_beaten",
+        }
         assert (verdict["winner"], 0 in verdict["seeds"]) == ("x=1", False)
         assert [(one["name"], len(one["scores"])) for one in verdict["finalists"]] == [
             ("x=1", 4),

@@ -198,6 +198,14 @@ def test_a_probe_estimates_time_and_disk():
         "ranks": 1,
     }
     estimate = descending(**keys).plan(probe=True)["estimate"]
+    assert estimate.keys() >= {
+        "seconds",
+        "device_hours",
+        "unpruned_device_hours",
+        "disk_bytes",
+        "gangs",
+        "probed",
+    }
     assert estimate["device_hours"] * 3600 >= 400 * 0.02
     assert (estimate["disk_bytes"], estimate["gangs"]) == (3000, 2)
 

@@ -20,7 +20,7 @@ from tests.support import LOSS, holders_of, isolated, refusal, write
 from . import functions
 from .functions import facts
 
-RESOURCES = '{"CPU": 3, "GPU": 0, "NPU": 0}'
+RESOURCES = '{"CPU": 3, "GPU": 5, "NPU": 0}'
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -43,13 +43,19 @@ class Recorder(tune.Callback):
         self.ends.append((str(trial), "error"))
 
 
+def on_cpu(**keys):
+    return Sweep(
+        **{"trainable": functions.descend, "objective": LOSS, "resources": {"device": "cpu"}, **keys}
+    )
+
+
 def gang_starts(results):
     return len({facts(trial.dir)["pid"] for trial in results.trials})
 
 
 def test_a_callback_sees_each_point_as_one_trial_with_its_settings_and_its_metrics():
     seen = Recorder()
-    sweep = Sweep(trainable=functions.descend, objective=LOSS, space={"x": range(9), "total": [20, 40]})
+    sweep = on_cpu(space={"x": range(9), "total": [20, 40]})
     results = sweep.run(callbacks=[seen, TBXLoggerCallback(), JsonLoggerCallback()])
     assert len(seen.states) == len(seen.results) == 18
     assert sorted(seen.ends) == sorted((trial.name, "complete") for trial in results.trials)
@@ -77,24 +83,22 @@ def test_a_metric_with_one_of_tunes_names_stops_nothing_and_a_failure_is_an_erro
 
     seen, url = Recorder(), "https://ann:sesame@a.example"
     keys = {"space": {"x": [0, 1], "url": [url]}, "limits": {"retries": 1}, "prune": "none"}
-    results = Sweep(trainable=train, objective=LOSS, **keys).run(callbacks=[seen, JsonLoggerCallback()])
+    results = on_cpu(trainable=train, **keys).run(callbacks=[seen, JsonLoggerCallback()])
     assert [[one["metrics/done"] for one in own] for own in seen.results.values()] == [[1, 1, 1]]
     assert sorted((name[:3], how) for name, how in seen.ends) == [("x=0", "error"), ("x=1", "complete")]
     assert not holders_of("sesame", results.dir)
     assert "no Ray Tune callback" in refusal(Sweep().run, callbacks=[TBXLoggerCallback])
 
 
-def two_shapes():
-    """On three cores, one gang of each shape fits once the trials of one rank are few."""
-    space = {"parallel.data": [2, 1], "x": range(8)}
-    return Sweep(trainable=functions.descend, objective=LOSS, space=space, params={"pause": 0.01})
-
-
-def test_gangs_of_two_shapes_stay_warm():
-    results = two_shapes().run()
-    assert results.best.params["x"] == 0
-    starts = (results.dir / "driver.log").read_text().count("is_warm=False")
-    assert starts == gang_starts(results) <= 3 + 1
+def test_gangs_of_two_shapes_run_beside_each_other_and_each_starts_once():
+    space = {"parallel.tensor": [1, 2], "parallel.data": [3, 1], "x": range(8)}
+    keys = {"where": ["1 < parallel.tensor * parallel.data < 4"], "resources": {"device": "gpu"}}
+    results = Sweep(
+        trainable=functions.descend, objective=LOSS, space=space, params={"pause": 0.01}, **keys
+    ).run()
+    log = (results.dir / "driver.log").read_text()
+    assert (results.best.params["x"], log.count("is_warm=False"), gang_starts(results)) == (0, 2, 2)
+    assert log.count("is_warm=True") > 16
 
 
 def test_on_a_cluster_that_others_use_the_trials_take_turns_on_the_gang_that_is_left(monkeypatch):
@@ -104,7 +108,7 @@ def test_on_a_cluster_that_others_use_the_trials_take_turns_on_the_gang_that_is_
     taken = ray.util.placement_group([{"CPU": 2}])
     try:
         ray.get(taken.ready())
-        results = Sweep(trainable=functions.descend, objective=LOSS, space={"x": range(6)}).run()
+        results = on_cpu(space={"x": range(6)}).run()
     finally:
         ray.util.remove_placement_group(taken)
     assert (results.best.params, gang_starts(results)) == ({"x": 0}, 1)
@@ -120,7 +124,7 @@ def test_a_trial_goes_on_when_its_actor_dies_and_uses_none_of_its_retries():
                 ray.kill(ray_internals.actor_of(trial))
 
     keys = {"params": {"pause": 0.1}, "limits": {"retries": 0}, "checkpoint": {"every": 0}, "prune": "none"}
-    results = Sweep(trainable=functions.descend, objective=LOSS, **keys).run(callbacks=[seen := Killer()])
+    results = on_cpu(**keys).run(callbacks=[seen := Killer()])
     assert (results.best.score, seen.ends) == (0.05, [("default", "error"), ("default", "complete")])
     assert results.best.log().read_text().count("starts at step 1\n") == 1
 
