@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from sweeps.policies.curve_files import read_curves
 from sweeps.policies.replay import replay
 
 from . import measurements
@@ -16,14 +17,18 @@ def main() -> None:
         print(f"There are no curve files in {measurements.data / 'curves'}.")
         return
     names, rows = [file.name.partition(".")[0] for file in files], []
+    most = {file: max(map(len, read_curves(file).values())) for file in files}
     for configs in (18, 64):
         for prune in ("auto", "cautious", "aggressive", "median"):
-            found = [
-                measured(f"replay-{name}-{configs}-{prune}", replay, file, configs, _DRAWS, prune)
+            found = {
+                name: measured(f"replay-{name}-{configs}-{prune}", replay, file, configs, _DRAWS, prune)
                 for name, file in zip(names, files, strict=True)
-            ]
-            cells = [
-                f"{one['cost']:.2f} / {one['winner_kept']:.2f} / {one['top3_kept']:.3f}" for one in found
-            ]
-            rows.append([configs, f"`{prune}`", *cells, f"{fmean(one['cost'] for one in found):.3f}"])
+                if most[file] >= configs
+            }
+            cells = {
+                name: f"{one['cost']:.2f} / {one['winner_kept']:.2f} / {one['top3_kept']:.3f}"
+                for name, one in found.items()
+            }
+            mean = f"{fmean(one['cost'] for one in found.values()):.3f}" if found else ""
+            rows.append([configs, f"`{prune}`", *(cells.get(name, "too few runs") for name in names), mean])
     print_table(("runs", "policy", *names, "mean cost"), rows)
