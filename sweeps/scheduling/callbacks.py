@@ -1,5 +1,6 @@
 """Stands between Ray Tune and the user's callbacks, so that they get one result for each report."""
 
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -53,3 +54,12 @@ class SweepCallbacks(CallbackList):
     def on_trial_error(self, trial: Trial, **info: Any) -> None:
         if self._reports.pop(trial, None) is not None:  # a logger cannot end what it has not begun
             super().on_trial_error(trial=trial, **info)
+
+    def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
+        """Tune copies the loggers' files out of Ray's folder before this, while some are still writing."""
+        super().on_experiment_end(trials=trials, **info)
+        for trial in trials if self._callbacks else ():
+            if trial.local_path:
+                shutil.copytree(
+                    trial.local_path, trial.path, ignore_dangling_symlinks=True, dirs_exist_ok=True
+                )
