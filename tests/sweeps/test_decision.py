@@ -158,6 +158,7 @@ class TestRuns:
         version = MlflowClient(results.tracking_uri, results.tracking_uri).get_model_version("pairs", "1")
         assert version.run_id == results.best.mlflow_run_id
 
+    @pytest.mark.heavy
     def test_trials_that_branch_from_a_common_start_equal_separate_runs(self):
         params = {"model": {"layers": 1, "hidden": 32, "heads": 2}, "data": "generated", "lr": 3e-3}
         keys = {

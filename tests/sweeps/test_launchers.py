@@ -21,7 +21,7 @@ def run(text):
     ("launcher", "venv"),
     [
         ("torchrun", None),
-        ("deepspeed", None),
+        pytest.param("deepspeed", None, marks=pytest.mark.heavy),
         pytest.param("paddle", "paddle", marks=pytest.mark.heavy),
         pytest.param("msrun", "mindspore", marks=pytest.mark.heavy),
     ],

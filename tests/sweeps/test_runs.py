@@ -157,7 +157,9 @@ def test_a_search_with_a_closure_goes_on_when_it_gets_more_trials():
     )
 
 
-@pytest.mark.parametrize("search", [{}, {"sampler": "tpe", "trials": 6}])
+@pytest.mark.parametrize(
+    "search", [{}, pytest.param({"sampler": "tpe", "trials": 6}, marks=pytest.mark.heavy)]
+)
 def test_gangs_of_several_sizes_take_turns(search):
     space = {"parallel.data": [1, 2, 3], "x": [1, 2]}
     results = descending(ranks=None, space=space, search=search, prune="none").run()

@@ -70,6 +70,7 @@ def write_old_checkpoint(weights, version):
     return write("old/latest_checkpointed_iteration.txt", "500\n").parent.absolute()
 
 
+@pytest.mark.heavy
 def test_megatron_checkpoints_load_under_another_layout(runner):
     constant = PAIRS | {"lr": 0.1, "schedule": "constant"}
     weights = weights_of(runner.run("pair_classification", constant | {"steps": 1}, "megatron", TP2))
