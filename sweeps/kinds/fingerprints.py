@@ -57,15 +57,20 @@ def _local_imports(tree: ast.AST, file: Path, roots: tuple[Path, ...]) -> Iterat
                     yield from filter(Path.is_file, (path.with_suffix(".py"), path / "__init__.py"))
 
 
+def module_of(function: Any) -> str | None:
+    """The name of the module that defines it. It looks through `functools.partial`."""
+    return getattr(getattr(function, "func", function), "__module__", None)
+
+
 def of_function(function: Any) -> str:
     """The hash of a function, with the constants, functions and classes of its own module that it names."""
-    home = getattr(getattr(function, "func", function), "__module__", None)
+    home = module_of(function)
     return _digest("\n".join(_describe(function, home, {})))
 
 
 def reached_by(function: Any) -> tuple[list[Any], list[CodeType]]:
     """The objects that a function names, through its own module, and the code there that names them."""
-    home = getattr(getattr(function, "func", function), "__module__", None)
+    home = module_of(function)
     seen: dict[int, Any] = {}
     list(_describe(function, home, seen))
     own = [one.__code__ for one in seen.values() if inspect.isfunction(one) and one.__module__ == home]

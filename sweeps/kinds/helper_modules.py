@@ -33,7 +33,7 @@ def reads_command_line(files: Iterable[Path]) -> Path | None:
 
 def watched_of(function: Any) -> dict[str, str]:
     objects, codes = fingerprints.reached_by(function)
-    home = getattr(getattr(function, "func", function), "__module__", None)
+    home = fingerprints.module_of(function)
     modules = {one.__name__ if inspect.ismodule(one) else getattr(one, "__module__", None) for one in objects}
     modules |= {
         one.argval for code in codes for one in dis.get_instructions(code) if one.opname == "IMPORT_NAME"
