@@ -167,6 +167,7 @@ class Controller:
         trial.status.follow(curve)
         trial.status.spans = [*trial.status.spans, [gang, began, began]]
         self._running[trial.id] = Attempt(trial, curve, restore, curve.step, can_save=bool(trial.saved_step))
+        self._mind_budget()  # one more trial would now have to be stopped
         self._announcer.publish(trial)
         return Assignment(
             trial.id,

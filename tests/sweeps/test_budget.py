@@ -1,4 +1,4 @@
-"""Budgets, on simulated gangs that step together, each step taking a second."""
+"""Budgets, on simulated gangs that step together, each step taking about a second."""
 
 import time
 
@@ -9,13 +9,13 @@ from tests.simulation import Simulation
 from tests.support import LOSS
 
 
-def run(monkeypatch, folder, gangs, **budget):
+def run(monkeypatch, folder, gangs, pace=1, **budget):
     sweep = Sweep(trainable=print, objective=LOSS, space={"x": range(32)}, budget=budget)
     simulation = Simulation(sweep, folder, gangs, loss=lambda p, step: abs(p["x"] - 16.1) + 1 / step)
     with monkeypatch.context() as patch:
-        began = time.monotonic()
-        patch.setattr(time, "monotonic", lambda: began + simulation.rounds)
-        patch.setattr(time, "time", lambda: simulation.rounds)
+        simulation.plan.made_at = 0
+        patch.setattr(time, "monotonic", lambda: pace * simulation.rounds)
+        patch.setattr(time, "time", lambda: pace * simulation.rounds)
         return simulation, simulation.run(in_step=True)
 
 
@@ -34,7 +34,8 @@ def test_a_budget_that_is_large_enough_changes_nothing(gangs, monkeypatch):
 
 
 @pytest.mark.parametrize("gangs", [1, 2, 8])
-def test_too_few_device_hours_still_complete_the_likely_winner_and_are_kept_to(gangs, monkeypatch):
-    _, results = run(monkeypatch, "tight", gangs, device_hours=90 / 3600)
+@pytest.mark.parametrize("pace", [0.97, 0.99, 0.999, 1, 1.01])
+def test_too_few_device_hours_still_complete_the_likely_winner_and_are_kept_to(gangs, pace, monkeypatch):
+    _, results = run(monkeypatch, "tight", gangs, pace, device_hours=90 / 3600)
     assert results.best.params == {"x": 16}
     assert sum(trial.seconds for trial in results.trials) <= 90
