@@ -84,7 +84,9 @@ def browser_page():
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=flags) as browser,
     ):
-        yield browser.new_page(viewport={"width": 1300, "height": 1000})
+        page = browser.new_page(viewport={"width": 1300, "height": 1000})
+        page.set_default_timeout(180_000)  # MLflow's server is slow to answer on a busy machine
+        yield page
 
 
 @pytest.mark.heavy
@@ -125,10 +127,10 @@ def test_mlflows_comparison_shows_the_swept_params_and_the_metric():
         everything, compared = [server.stdout.readline().strip() for _ in range(4)][1::2]
         page.goto(compared)
         row = page.locator("tr", has=page.locator("th", has_text=re.compile("^x$"))).first
-        assert row.inner_text(timeout=90_000).split() == ["x", "1.25", "2.5", "3.75"]
+        assert row.inner_text().split() == ["x", "1.25", "2.5", "3.75"]
         page.get_by_text("sweep/score", exact=True).wait_for()
         metrics = page.locator("body").inner_text().rpartition("Show diff only\ngain\n")[2].split()
         assert (metrics[0], metrics[6:8]) == ("loss", ["1.3", "2.55"])
         page.goto(everything)
-        page.get_by_text("3 matching runs").wait_for(timeout=90_000)
+        page.get_by_text("3 matching runs").wait_for()
         assert re.findall(r"x=[\d.]+", page.locator("body").inner_text())[:2] == ["x=1.25", "x=2.5"]
