@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from .objective import Objective
-
-RUNGS = (5, *range(10, 100, 10))
-"""Where trials are compared, in percent of each trial's own schedule."""
+from .rungs import rung_near
 
 MAX_SKIPPED = 50
 """Halving a loss scale of 2**32 down to 1 skips about 33 steps. More than this in a row is no warm-up."""
@@ -27,10 +25,6 @@ class Report:
         return self.total is not None and self.step >= self.total
 
 
-def rungs_reached(step: int, total: int) -> tuple[int, ...]:
-    return tuple(rung for rung in RUNGS if step * 100 >= rung * total)
-
-
 @dataclass
 class Curve:
     """What the reports so far add up to."""
@@ -47,7 +41,7 @@ class Curve:
     scored: dict[str, float] = field(default_factory=dict)
     """`latest` as it stood when the score was set."""
     rungs: dict[int, float] = field(default_factory=dict)
-    """The score at each rung that has been passed."""
+    """The score at each rung that an evaluation fell near."""
     skipped_in_a_row: int = 0
     divergence: str | None = None
 
@@ -56,8 +50,8 @@ class Curve:
         """All that was reported, for a message."""
         return ", ".join(self.latest) or "nothing"
 
-    def add(self, report: Report) -> list[int]:
-        """Takes in the next report, and returns the rungs that it gives a score to."""
+    def add(self, report: Report) -> int | None:
+        """Takes in the next report, and returns the rung that it gives a score to, if any."""
         if report.step != self.step or not self.reports:
             self.skipped_in_a_row = self.skipped_in_a_row + 1 if report.skipped else 0
         self.reports += 1
@@ -71,14 +65,15 @@ class Curve:
         self.divergence = self.divergence or self._divergence(metrics)
         value = metrics.get(self.objective.metric)
         if value is None or self.divergence:
-            return []
-        cost, self.evaluated_at = self.objective.cost, report.step
+            return None
+        cost, before, self.evaluated_at = self.objective.cost, self.evaluated_at or 0, report.step
         if self.score is None or self.objective.at == "last" or cost(value) < cost(self.score):
             self.score, self.scored = value, dict(self.latest)
-        reached = rungs_reached(report.step, report.total) if report.total else ()
-        new = [rung for rung in reached if rung not in self.rungs]
-        self.rungs |= dict.fromkeys(new, self.score)
-        return new
+        rung = rung_near(report.step, before, report.total) if report.total else None
+        if rung is None or rung in self.rungs:
+            return None
+        self.rungs[rung] = self.score
+        return rung
 
     def _divergence(self, metrics: dict[str, float]) -> str | None:
         for name in (self.objective.metric, "loss"):

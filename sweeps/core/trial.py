@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, SupportsFloat
 
-from .curve import Report, rungs_reached
+from .curve import Report
 from .objective import Objective as Objective
+from .rungs import rungs_reached
 
 Save = Callable[[Path], object]
 

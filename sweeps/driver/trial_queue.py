@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.hardware import Placement, Shape
+from ..core.rungs import Rungs
 from ..core.state import Pruned
 from ..planning.points import PlannedTrial
-from ..policies.base import Action, Policy, Rungs
+from ..policies.base import Action, Policy
 from .auto_layout import AutoLayout
 from .registry import TrialRegistry
 from .sampler import TrialSampler

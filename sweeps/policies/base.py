@@ -13,10 +13,8 @@ from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import TrialState as OptunaState
 
 from ..core.objective import Objective
+from ..core.rungs import Rungs
 from ..core.state import Pruned, Status, TrialState
-
-Rungs = Mapping[int, float]
-"""A trial's scores by rung."""
 
 
 class Action(enum.Enum):

@@ -9,8 +9,9 @@ from optuna.trial import FrozenTrial
 
 from ..core.objective import Objective
 from ..core.ranking import is_ahead, likely_winner
+from ..core.rungs import Rungs
 from ..core.state import Pruned, Status, TrialState
-from .base import Action, Policy, Rungs
+from .base import Action, Policy
 from .cuts import CUTS
 from .halving import Halving
 from .standings import Beaten, Standing, Standings
@@ -129,13 +130,16 @@ class PromotionPolicy(Policy):
         self._has_lost_rivals = True
 
     def rescue(self) -> str | None:
-        """The best pruned trial that was ahead of all that completed, if those that beat it are gone."""
+        """The best pruned trial that no completed one was ahead of, if those that beat it are gone."""
         if self._unfinished or (self._completed and not self._has_lost_rivals):
             return None
         ahead = {
             trial: rungs
             for trial, rungs in self._pruned.items()
-            if all(is_ahead(rungs, other, self._objective) for other in self._completed)
+            if all(
+                is_ahead(rungs, other, self._objective) or rungs.keys().isdisjoint(other)
+                for other in self._completed
+            )
         }
         if trial := likely_winner(ahead, self._objective):
             del self._pruned[trial]

@@ -33,6 +33,8 @@ class _Entry:
     cohort_end: int
     """How many trials its own and the earlier cohorts have."""
     costs: dict[int, float] = field(default_factory=dict)
+    """At the cuts that it has a score at."""
+    last_rung: int = 0
 
 
 class Standings:
@@ -64,12 +66,15 @@ class Standings:
         self._to_come.clear()
 
     def score(self, trial: int, costs: Mapping[int, float]) -> None:
-        known = self._unfinished[trial].costs
+        entry = self._unfinished[trial]
+        known, last_rung = entry.costs, max(costs, default=0)
+        if last_rung > entry.last_rung:
+            entry.last_rung = last_rung
+            self._to_come.clear()
         for rung, at_rung in self._costs_at_rung.items():
             if rung in costs and rung not in known:
                 known[rung] = costs[rung]
                 bisect.insort(at_rung, costs[rung])
-                self._to_come.clear()
 
     def end(self, trial: int, still_counts: bool) -> None:
         """A trial that no longer counts gives up its places."""
@@ -95,7 +100,7 @@ class Standings:
         if (rung, cohort_end) not in self._to_come:
             unstarted = max(0, min(cohort_end, self._cohort_end) - self._entered)
             behind = sum(
-                one.cohort_end <= cohort_end and rung not in one.costs for one in self._unfinished.values()
+                one.cohort_end <= cohort_end and one.last_rung < rung for one in self._unfinished.values()
             )
             self._to_come[rung, cohort_end] = unstarted + behind
         return self._to_come[rung, cohort_end]

@@ -23,14 +23,30 @@ def test_the_score(at, mode, score):
 
 def test_rungs_are_shares_of_the_trials_own_schedule():
     short, long = curve_of(Report(6, 30, {"accuracy": 1})), curve_of(Report(16, 80, {"accuracy": 1}))
-    assert short.rungs == long.rungs == {5: 1, 10: 1, 20: 1}
+    assert short.rungs == long.rungs == {20: 1}
 
 
 def test_a_rung_waits_for_the_objective():
     curve = curve_of()
-    assert curve.add(Report(10, 100, {"loss": 1})) == []
-    assert curve.add(Report(12, 100, {"accuracy": 0.5})) == [5, 10]
-    assert curve.add(Report(13, 100, {"accuracy": 0.6})) == []
+    assert curve.add(Report(10, 100, {"loss": 1})) is None
+    assert curve.add(Report(12, 100, {"accuracy": 0.5})) == 10
+    assert curve.add(Report(13, 100, {"accuracy": 0.6})) is None
+
+
+@pytest.mark.parametrize(
+    ("epochs", "rungs"),
+    [
+        (1, {}),
+        (2, {50: 1}),
+        (3, {30: 1, 70: 2}),
+        (5, {20: 1, 40: 2, 60: 3, 80: 4}),
+        (7, {30: 2, 40: 3, 60: 4, 70: 5, 90: 6}),
+        (100, {5: 5, **{rung: rung for rung in range(10, 100, 10)}}),
+    ],
+)
+def test_a_value_stands_only_at_a_rung_that_it_was_measured_near(epochs, rungs):
+    reports = [Report(78 * epoch, 78 * epochs, {"accuracy": epoch}) for epoch in range(1, epochs + 1)]
+    assert curve_of(*reports).rungs == rungs
 
 
 @pytest.mark.parametrize("metrics", [{"loss": math.nan}, {"loss": math.inf}, {"accuracy": math.nan}])

@@ -1,0 +1,31 @@
+"""Rungs: the shares of a trial's own schedule, in percent, at which trials are compared."""
+
+from collections.abc import Mapping
+
+RUNGS = (5, *range(10, 100, 10))
+
+Rungs = Mapping[int, float]
+"""A trial's scores by rung. A rung that no evaluation fell near is missing."""
+
+_MAX_DISTANCE = 5
+_MAX_RELATIVE_DISTANCE = 0.25
+
+
+def rungs_reached(step: int, total: int) -> tuple[int, ...]:
+    return tuple(rung for rung in RUNGS if step * 100 >= rung * total)
+
+
+def rung_near(step: int, previous: int, total: int) -> int | None:
+    """The rung that an evaluation at `step` stands for, given the step of the `previous` one.
+
+    It may fall short of the rung only if the next evaluation would miss the rung by more.
+
+    >>> [rung_near(epoch, epoch - 1, total=8) for epoch in range(1, 9)]
+    [10, 20, 40, 50, 60, 70, 90, None]
+    >>> [rung_near(step, step - 1, total=100) for step in (14, 19, 20)]
+    [None, None, 20]
+    """
+    at, spacing = 100 * step / total, 100 * (step - previous) / total
+    rung = min(RUNGS, key=lambda rung: abs(rung - at))
+    is_near = abs(rung - at) <= min(_MAX_DISTANCE, _MAX_RELATIVE_DISTANCE * rung)
+    return rung if is_near and (at >= rung or rung - at < spacing / 2) else None
