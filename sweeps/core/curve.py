@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from .objective import Objective
+from .protection import Protection
 from .rungs import rung_near
 
 MAX_SKIPPED = 50
@@ -30,6 +31,7 @@ class Curve:
     """What the reports so far add up to."""
 
     objective: Objective
+    protection: Protection = field(default_factory=Protection)
     reports: int = 0
     step: int = 0
     progress: float = 0.0
@@ -42,6 +44,8 @@ class Curve:
     """`latest` as it stood when the score was set."""
     rungs: dict[int, float] = field(default_factory=dict)
     """The score at each rung that an evaluation fell near."""
+    protected: list[int] = field(default_factory=list)
+    """The rungs at which it must not be pruned, since its score said nothing yet."""
     skipped_in_a_row: int = 0
     divergence: str | None = None
 
@@ -62,6 +66,7 @@ class Curve:
         if report.skipped and not math.isfinite(metrics.get("loss", 0.0)):
             del metrics["loss"]
         self.latest |= metrics
+        self.protection.add(report.step, metrics)
         self.divergence = self.divergence or self._divergence(metrics)
         value = metrics.get(self.objective.metric)
         if value is None or self.divergence:
@@ -69,10 +74,14 @@ class Curve:
         cost, before, self.evaluated_at = self.objective.cost, self.evaluated_at or 0, report.step
         if self.score is None or self.objective.at == "last" or cost(value) < cost(self.score):
             self.score, self.scored = value, dict(self.latest)
-        rung = rung_near(report.step, before, report.total) if report.total else None
+        if not report.total:
+            return None
+        rung = rung_near(report.step, before, report.total)
         if rung is None or rung in self.rungs:
             return None
         self.rungs[rung] = self.score
+        if self.protection.holds(rung, report.step, report.total):
+            self.protected.append(rung)
         return rung
 
     def _divergence(self, metrics: dict[str, float]) -> str | None:

@@ -1,6 +1,7 @@
 """Rungs: the shares of a trial's own schedule, in percent, at which trials are compared."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import Protocol
 
 RUNGS = (5, *range(10, 100, 10))
 
@@ -9,6 +10,16 @@ Rungs = Mapping[int, float]
 
 _MAX_DISTANCE = 5
 _MAX_RELATIVE_DISTANCE = 0.25
+
+
+class RungScores(Protocol):
+    """What pruning sees of a trial's curve."""
+
+    @property
+    def rungs(self) -> Rungs: ...
+    @property
+    def protected(self) -> Collection[int]:
+        """The rungs at which it must not be pruned."""
 
 
 def rungs_reached(step: int, total: int) -> tuple[int, ...]:

@@ -79,6 +79,8 @@ class Status:
     step: int = 0
     metrics: dict[str, float] = field(default_factory=dict)
     rungs: dict[int, float] = field(default_factory=dict)
+    protected: list[int] = field(default_factory=list)
+    """The rungs at which it was in its warm-up, or predicted one class."""
     error: str | None = None
     seconds: float = 0.0
     attempts: int = 0
@@ -135,7 +137,8 @@ class Status:
     def _wait(self, legal: dict[TrialState, set[TrialState]]) -> None:
         self._move(TrialState.PAUSED if self.checkpoint else TrialState.PENDING, legal=legal)
         if not self.checkpoint:
-            self.score, self.progress, self.step, self.metrics, self.rungs = None, 0.0, 0, {}, {}
+            self.score, self.progress, self.step, self.metrics = None, 0.0, 0, {}
+            self.rungs, self.protected = {}, []
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """The trial takes over a checkpoint that another wrote, which counts as an attempt."""
@@ -181,7 +184,7 @@ class Status:
         self.progress, self.step = curve.progress, curve.step
         metrics = curve.scored if curve.objective.at == "best" and curve.scored else curve.latest
         self.metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        self.rungs = dict(curve.rungs)
+        self.rungs, self.protected = dict(curve.rungs), list(curve.protected)
 
     def to_json(self) -> dict[str, Any]:
         stored = dict(vars(self))

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from search_spaces.layouts import Layout, Misfit
 
 from .errors import Problem
+from .rate_settings import RateSettings
 from .trial import Trial
 from .validation import Section
 
@@ -52,6 +53,8 @@ class Prepared:
     """By metric, what always answering with the majority class would score."""
     watched: dict[str, str] = field(default_factory=dict)
     """As `fingerprint`, for what the sweep file sets around the trainable. The planner fills it in."""
+    rate: RateSettings = field(default_factory=RateSettings)
+    """The planner fills this in too."""
 
 
 def misfit_problem(misfit: Misfit) -> Problem:

@@ -221,7 +221,7 @@ class Controller:
     def _judge(self, attempt: Attempt, can_save: bool) -> Order:
         can_pause = can_save and self.queue.policy.pauses
         can_pause = can_pause and self._checkpoints.allows_pause(attempt.trial, len(self._running) - 1)
-        verdict = self.queue.judge(attempt.trial, attempt.curve.rungs, can_pause)
+        verdict = self.queue.judge(attempt.trial, attempt.curve, can_pause)
         self._prune_waiting()
         if isinstance(verdict, Pruned):
             attempt.pruned = verdict

@@ -11,6 +11,7 @@ from search_spaces.space import Space
 
 from ..core.curve import Curve
 from ..core.objective import Objective
+from ..core.protection import Protection
 from ..core.ranking import setting_of
 from ..core.state import Status
 from ..core.task import Prepared
@@ -118,7 +119,7 @@ class TrialRegistry:
         return bool(trial.status.checkpoint) and self.store.has(trial.id, trial.saved_step)
 
     def read_curve(self, trial: SweepTrial) -> Curve:
-        curve = Curve(self.objective)
+        curve = Curve(self.objective, Protection(trial.prepared.rate))
         for report in trial.folder.read_reports()[0]:
             curve.add(report)
         return curve

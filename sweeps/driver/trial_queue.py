@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.hardware import Placement, Shape
-from ..core.rungs import Rungs
+from ..core.rungs import RungScores
 from ..core.state import Pruned
 from ..planning.points import PlannedTrial
 from ..policies.base import Action, Policy
@@ -84,7 +84,7 @@ class TrialQueue:
         if trial.id not in self.policy:
             asked = self._sampling.sampler.optuna_trial(trial.planned) if self._sampling else None
             self.policy.enter(trial.id, asked)
-        self.policy.observe(trial.id, trial.status.rungs)
+        self.policy.observe(trial.id, trial.status)
 
     def put_back(self, trial: SweepTrial) -> None:
         """For a trial that has begun, and is to go on."""
@@ -163,10 +163,10 @@ class TrialQueue:
             self._enter(trial)
         return trial
 
-    def judge(self, trial: SweepTrial, rungs: Rungs, can_pause: bool) -> Pruned | Action:
+    def judge(self, trial: SweepTrial, scores: RungScores, can_pause: bool) -> Pruned | Action:
         """For a running trial that has reached a rung."""
         shape = self.shape(trial)
-        verdict = self.policy.judge(trial.id, rungs, can_pause, self._runnable(shape), self._has_new(shape))
+        verdict = self.policy.judge(trial.id, scores, can_pause, self._runnable(shape), self._has_new(shape))
         is_in_the_way = can_pause and self._urgent_waits_for(shape)
         return Action.PAUSE if verdict is Action.CONTINUE and is_in_the_way else verdict
 

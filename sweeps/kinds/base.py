@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from search_spaces.dotted import flatten
 from search_spaces.identity import stable_hash
 
 from ..core.errors import Problem
@@ -52,6 +53,10 @@ class Trainable(ABC):
 
     def defaults(self) -> dict[str, Any]:
         return {}
+
+    def named_settings(self, params: dict[str, Any]) -> dict[str, Any]:
+        """All that a trial is given by name, flat."""
+        return flatten(params)
 
     def is_path(self, name: str, value: str, folder: Path, is_option: bool) -> bool:
         """A function runs in the sweep file's folder, so only what `--set` gives from elsewhere may move."""

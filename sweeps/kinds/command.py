@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import importlib.util
+import itertools
 import os
 import re
 import shutil
@@ -193,6 +194,12 @@ class Command(Trainable):
     def command_line(self, params: dict[str, Any], ranks: int) -> list[str]:
         """The trial's script and arguments."""
         return filled_words(self._launches[("command",)].words, self._values(params, ranks))
+
+    def named_settings(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Also the `--name value` and `name=value` of its command line."""
+        words = [part for word in self.command_line(params, 1) for part in word.split("=", 1)]
+        flags = {name.lstrip("-+"): value for name, value in itertools.pairwise(words)}
+        return super().named_settings(params) | flags
 
     def _programs(self) -> Iterator[tuple[Key, Launch, str, list[str]]]:
         for key, launch in self._launches.items():

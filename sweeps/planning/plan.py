@@ -20,6 +20,7 @@ from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Hardware, Placement
 from ..core.objective import Objective
 from ..core.ranking import has_replicates
+from ..core.rate_settings import RateSettings
 from ..core.redaction import anonymous, redacted
 from ..core.task import Prepared
 from ..file.document import Document
@@ -135,7 +136,8 @@ class Plan:
         except InputError as error:
             raise InputError(*self.document.placed(error.problems)) from None
         own = self.trainable.watched(trial.params, self._settings_files)
-        return dataclasses.replace(prepared, watched=self._watched_by_all | own)
+        rate = RateSettings.named_in(self.trainable.named_settings(trial.params))
+        return dataclasses.replace(prepared, watched=self._watched_by_all | own, rate=rate)
 
     def admit(self, point: Point) -> PlannedTrial | None:
         """The trial at a sampled point, or None when a constraint or a problem rules the point out."""

@@ -13,7 +13,7 @@ from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import TrialState as OptunaState
 
 from ..core.objective import Objective
-from ..core.rungs import Rungs
+from ..core.rungs import Rungs, RungScores
 from ..core.state import Pruned, Status, TrialState
 
 
@@ -57,18 +57,19 @@ class Policy:
             self._unfinished[trial].report(rungs[rung], rung)
             yield rung
 
-    def observe(self, trial: str, rungs: Rungs) -> Pruned | None:
+    def observe(self, trial: str, scores: RungScores) -> Pruned | None:
         """Takes in a trial's scores, and returns the pruner's verdict on them."""
+        rungs = scores.rungs
         pruned_at = [rung for rung in self._report(trial, rungs) if self._unfinished[trial].should_prune()]
         if not pruned_at or trial in self._spared:
             return None
         return Pruned(pruned_at[-1], rungs[pruned_at[-1]], None)
 
     def judge(
-        self, trial: str, rungs: Rungs, can_pause: bool, waiting: Iterable[str], has_new: bool
+        self, trial: str, scores: RungScores, can_pause: bool, waiting: Iterable[str], has_new: bool
     ) -> Pruned | Action:
         """For a trial at a rung. Its gang could also run one that is `waiting`, or a new one if `has_new`."""
-        return self.observe(trial, rungs) or Action.CONTINUE
+        return self.observe(trial, scores) or Action.CONTINUE
 
     def choose(self, waiting: Iterable[str], has_new: bool) -> str | None:
         """The waiting trial that a free gang should take. None means a new one, if there is one."""
@@ -103,7 +104,7 @@ class Policy:
         ):
             if status.pruned or status.state in (TrialState.COMPLETED, TrialState.PAUSED):
                 self.enter(trial)
-                verdicts[trial] = self.observe(trial, status.rungs)
+                verdicts[trial] = self.observe(trial, status)
                 if status.state is TrialState.COMPLETED:
                     self.end(trial, status)
         return {trial: verdict for trial, verdict in verdicts.items() if verdict}

@@ -9,15 +9,15 @@ from optuna.trial import FrozenTrial
 
 from ..core.objective import Objective
 from ..core.ranking import is_ahead, likely_winner
-from ..core.rungs import Rungs
+from ..core.rungs import Rungs, RungScores
 from ..core.state import Pruned, Status, TrialState
 from .base import Action, Policy
 from .cuts import CUTS
 from .halving import Halving
 from .standings import Beaten, Standing, Standings
 
-_CAN_PAUSE = "can_pause"
-"""The user attribute of an Optuna trial."""
+_CAN_PAUSE, _PROTECTED = "can_pause", "protected"
+"""The user attributes of an Optuna trial."""
 
 
 class PromotionPruner(BasePruner):
@@ -29,8 +29,9 @@ class PromotionPruner(BasePruner):
         """By trial number. Optuna's interface has room only for yes or no."""
 
     def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
-        costs = {rung: self._cost(value) for rung, value in trial.intermediate_values.items()}
-        self._standings.score(trial.number, costs)
+        values, protected = trial.intermediate_values, trial.user_attrs.get(_PROTECTED, ())
+        costs = {rung: self._cost(value) for rung, value in values.items() if rung not in protected}
+        self._standings.score(trial.number, costs, max(values, default=0))
         in_worse_half = self._halving.judge(trial.number, costs)
         standing = self._standings.standing(trial.number)
         if standing is Standing.UNDECIDED and not trial.user_attrs.get(_CAN_PAUSE, True):
@@ -80,17 +81,18 @@ class PromotionPolicy(Policy):
     def _is_promoted(self, trial: str) -> bool:
         return self._standings.standing(self._unfinished[trial].number) is Standing.PROMOTED
 
-    def observe(self, trial: str, rungs: Rungs) -> Pruned | None:
+    def observe(self, trial: str, scores: RungScores) -> Pruned | None:
         """The pruner is asked once for all new rungs, since a later cut overrules an earlier one."""
-        list(self._report(trial, rungs))
+        self._unfinished[trial].set_user_attr(_PROTECTED, list(scores.protected))
+        list(self._report(trial, scores.rungs))
         return self._verdict(trial)
 
     def judge(
-        self, trial: str, rungs: Rungs, can_pause: bool, waiting: Iterable[str], has_new: bool
+        self, trial: str, scores: RungScores, can_pause: bool, waiting: Iterable[str], has_new: bool
     ) -> Pruned | Action:
-        is_at_cut = bool(self._cuts & (rungs.keys() - self._rungs[trial].keys()))
+        is_at_cut = bool(self._cuts & (scores.rungs.keys() - self._rungs[trial].keys() - {*scores.protected}))
         self._unfinished[trial].set_user_attr(_CAN_PAUSE, can_pause)
-        if pruned := self.observe(trial, rungs):
+        if pruned := self.observe(trial, scores):
             return pruned
         if not (can_pause and is_at_cut) or trial in self._spared or self._is_promoted(trial):
             return Action.CONTINUE

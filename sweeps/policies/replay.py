@@ -79,14 +79,12 @@ class _Draw:
             is_rung = curve.add(report) and not report.is_final
             if curve.divergence:
                 return Status(TrialState.DIVERGED)
-            verdict = (
-                policy.judge(trial, curve.rungs, True, self._paused, bool(self._new)) if is_rung else None
-            )
+            verdict = policy.judge(trial, curve, True, self._paused, bool(self._new)) if is_rung else None
             if isinstance(verdict, Pruned):
                 return Status(TrialState.PRUNED, pruned=verdict)
             if verdict is Action.PAUSE:
                 return None
-        policy.observe(trial, curve.rungs)
+        policy.observe(trial, curve)
         self._completed.append(trial)
         return Status(TrialState.COMPLETED, curve.score)
 

@@ -65,9 +65,10 @@ class Standings:
         self._unfinished[trial] = _Entry(self._cohort_end)
         self._to_come.clear()
 
-    def score(self, trial: int, costs: Mapping[int, float]) -> None:
+    def score(self, trial: int, costs: Mapping[int, float], last_rung: int) -> None:
+        """The trial is past each cut up to `last_rung`, also where it has no cost."""
         entry = self._unfinished[trial]
-        known, last_rung = entry.costs, max(costs, default=0)
+        known = entry.costs
         if last_rung > entry.last_rung:
             entry.last_rung = last_rung
             self._to_come.clear()

@@ -25,12 +25,12 @@ def search_of(**keys):
 
 def enter(search, trial, rungs):
     search.policy.enter(trial.id, search.sampler and search.sampler.optuna_trial(trial))
-    search.policy.observe(trial.id, rungs)
+    search.policy.observe(trial.id, Status(rungs=rungs))
 
 
 def is_pruned(search, trial, rungs):
     """For a trial that cannot pause."""
-    return isinstance(search.policy.judge(trial.id, rungs, False, (), True), Pruned)
+    return isinstance(search.policy.judge(trial.id, Status(rungs=rungs), False, (), True), Pruned)
 
 
 def verdicts(values, rung=20, **keys):

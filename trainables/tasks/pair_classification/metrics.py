@@ -20,6 +20,7 @@ def classification_metrics(logits: Array, labels: Array, positive: int) -> dict[
     metrics = {
         "accuracy": np.mean(predicted == labels),
         "f1": f1_score(labels, predicted, labels=scored, average="macro", zero_division=0.0),
+        "predicted_classes": len(np.unique(predicted)),
         "eval_loss": -log_probabilities[np.arange(len(labels)), labels].mean(),
     }
     if len(present) > 1:

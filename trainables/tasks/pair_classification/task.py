@@ -27,7 +27,7 @@ _GENERATED = Problem(
 class PairClassification(TrainingTask[PairParams]):
     name = "pair_classification"
     params = PairParams
-    metrics = ("accuracy", "f1", "auc", "eval_loss", *TRAINING_METRICS)
+    metrics = ("accuracy", "f1", "auc", "eval_loss", "predicted_classes", *TRAINING_METRICS)
     is_classifier = True
     paths = ("data", "data.train", "data.dev", "data.test")
 
