@@ -4,7 +4,7 @@ import bisect
 import math
 from collections.abc import Mapping
 
-from .standings import Beaten
+from .pausing import Beaten
 
 _RUNGS = {"auto": (20, 40, 60), "cautious": (40, 70), "aggressive": (10, 20, 30, 50)}
 _MIN_TRIALS = 3

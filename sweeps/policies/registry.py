@@ -11,6 +11,7 @@ from optuna.samplers import BaseSampler
 from ..core.errors import InputError, Problem, suggest
 from ..core.objective import Objective
 from .base import Policy
+from .cohorts import Cohorts
 from .cuts import CUTS
 from .promotion import PromotionPolicy
 
@@ -37,7 +38,7 @@ def make_policy(
     """For `expected` trials, of which `cohort` are compared at a time. Raises InputError."""
     level = "auto" if prune is True else prune
     if level in tuple(CUTS):
-        return PromotionPolicy(level, objective, sampler, name, expected, cohort)
+        return PromotionPolicy(level, objective, sampler, name, Cohorts(expected, cohort))
     return Policy(optuna_pruner(prune), objective, sampler, name)
 
 

@@ -10,22 +10,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .cohorts import Cohorts
 from .cuts import Cut
+from .pausing import Beaten
 
 
 class Standing(enum.Enum):
     PROMOTED = enum.auto()
     UNDECIDED = enum.auto()
-
-
-@dataclass(frozen=True)
-class Beaten:
-    """Costs are scores on a scale where lower is better."""
-
-    rung: int
-    cost: float
-    threshold: float
-    """The cost of the last trial that goes on."""
 
 
 @dataclass
@@ -38,32 +30,18 @@ class _Entry:
 
 
 class Standings:
-    """Trials, known by their Optuna numbers, enter in cohorts of `cohort`, up to `expected` in all.
+    """Trials are known by their Optuna numbers. Each is held against its own cohort and the earlier ones."""
 
-    A trial waits only for its own cohort, which bounds the paused checkpoints. Earlier cohorts count too.
-    """
-
-    def __init__(self, cuts: Sequence[Cut], expected: int, cohort: int) -> None:
-        self._cuts, self._expected, self._cohort = cuts, expected, cohort
+    def __init__(self, cuts: Sequence[Cut], cohorts: Cohorts) -> None:
+        self._cuts, self._cohorts = cuts, cohorts
         self._costs_at_rung: dict[int, list[float]] = {cut.rung: [] for cut in cuts}
         self._unfinished: dict[int, _Entry] = {}
-        self._entered = self._cohort_end = 0
-        self._to_come: dict[tuple[int, int], int] = {}
-
-    @property
-    def is_cohort_full(self) -> bool:
-        return self._entered >= self._cohort_end
-
-    def expect_no_more(self) -> None:
-        self._expected = self._cohort_end = self._entered
-        self._to_come.clear()
+        self._behind: dict[tuple[int, int], int] = {}
 
     def enter(self, trial: int) -> None:
-        self._entered += 1
-        if self._entered > self._cohort_end:
-            self._cohort_end = max(self._entered, min(self._expected, self._cohort_end + self._cohort))
-        self._unfinished[trial] = _Entry(self._cohort_end)
-        self._to_come.clear()
+        """For the trial that the cohorts have just counted."""
+        self._unfinished[trial] = _Entry(self._cohorts.end)
+        self._behind.clear()
 
     def score(self, trial: int, costs: Mapping[int, float], last_rung: int) -> None:
         """The trial is past each cut up to `last_rung`, also where it has no cost."""
@@ -71,7 +49,7 @@ class Standings:
         known = entry.costs
         if last_rung > entry.last_rung:
             entry.last_rung = last_rung
-            self._to_come.clear()
+            self._behind.clear()
         for rung, at_rung in self._costs_at_rung.items():
             if rung in costs and rung not in known:
                 known[rung] = costs[rung]
@@ -80,7 +58,7 @@ class Standings:
     def end(self, trial: int, still_counts: bool) -> None:
         """A trial that no longer counts gives up its places."""
         costs = self._unfinished.pop(trial).costs
-        self._to_come.clear()
+        self._behind.clear()
         for rung, cost in () if still_counts else costs.items():
             self._costs_at_rung[rung].remove(cost)
 
@@ -90,7 +68,7 @@ class Standings:
         reached = [cut for cut in self._cuts if cut.rung in entry.costs]
         for cut in reversed(reached):
             at_rung, cost = self._costs_at_rung[cut.rung], entry.costs[cut.rung]
-            better, quota = bisect.bisect_left(at_rung, cost), cut.quota(self._cohort_end)
+            better, quota = bisect.bisect_left(at_rung, cost), cut.quota(self._cohorts.end)
             if better >= quota:
                 return Beaten(cut.rung, cost, at_rung[quota - 1])
             if better + self._still_to_come(cut.rung, entry.cohort_end) < quota:
@@ -98,13 +76,12 @@ class Standings:
         return Standing.UNDECIDED if reached else Standing.PROMOTED
 
     def _still_to_come(self, rung: int, cohort_end: int) -> int:
-        if (rung, cohort_end) not in self._to_come:
-            unstarted = max(0, min(cohort_end, self._cohort_end) - self._entered)
-            behind = sum(
+        if (rung, cohort_end) not in self._behind:
+            self._behind[rung, cohort_end] = sum(
                 one.cohort_end <= cohort_end and one.last_rung < rung for one in self._unfinished.values()
             )
-            self._to_come[rung, cohort_end] = unstarted + behind
-        return self._to_come[rung, cohort_end]
+        unstarted = max(0, min(cohort_end, self._cohorts.end) - self._cohorts.entered)
+        return unstarted + self._behind[rung, cohort_end]
 
     def priority(self, trial: int) -> tuple[bool, int, float]:
         """Lower runs sooner: promoted trials, then those at the earliest cut, then the best there."""
