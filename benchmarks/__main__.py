@@ -17,6 +17,7 @@ NAMES = (
     "scale",
     "throughput",
     "replay",
+    "gap_rule",
     "report",
 )
 

@@ -92,25 +92,32 @@ def stop(
 
 
 def replay(
-    curves: Annotated[Path, typer.Argument(help="A CSV file of learning curves, plain or gzipped.")],
-    configs: Annotated[int, typer.Option(min=1, help="Runs in each draw.")] = 18,
+    curves: Annotated[
+        Path,
+        typer.Argument(help="A CSV file of learning curves, or a sweep folder that ran with pruning off."),
+    ],
+    configs: Annotated[int, typer.Option(min=1, help="Runs in each draw; at most all of a folder's.")] = 18,
     draws: Annotated[int, typer.Option(min=1, help="How many sweeps to draw.")] = 200,
     prune: Annotated[str, typer.Option(help="As `prune` in a sweep file.")] = "auto",
     seed: Annotated[int, typer.Option(help="Seeds the draws.")] = 0,
+    no_pause: Annotated[
+        bool, typer.Option("--no-pause", help="Trials can only be stopped, as a command's are.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Try a pruning policy on recorded curves."""
+    from dashboards.replay import print_replay
+
     from ..file.document import Origin
     from ..file.reading import YamlReader
     from ..policies.replay import replay
 
-    outcome = replay(curves, configs, draws, YamlReader(Origin("--prune", Path())).read(prune), seed)
+    policy = YamlReader(Origin("--prune", Path())).read(prune)
+    outcome = replay(curves, configs, draws, policy, seed, can_pause=not no_pause)
     if as_json:
         print_json(outcome)
     else:
-        print(f"Over {draws} draws of {configs} runs, the cost was {outcome['cost']:.1%} of the whole.")
-        best, three = outcome["winner_kept"], outcome["top3_kept"]
-        print(f"The pick was the best in {best:.1%}, and among the best three in {three:.1%}.")
+        print_replay(outcome, draws)
 
 
 def doctor(

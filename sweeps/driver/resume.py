@@ -136,7 +136,8 @@ class Resume:
         pruned = [one for one in revisions if one.status.pruned]
         if not pruned or not (is_scored_again or self._have_rivals_or_policy_changed(revisions)):
             return
-        verdicts = self.policy.review({one.trial.id: one.status for one in revisions})
+        rates = {one.trial.id: one.trial.prepared.rate.peak for one in revisions}
+        verdicts = self.policy.review({one.trial.id: one.status for one in revisions}, rates)
         for revision in pruned:
             if (verdict := verdicts.get(revision.trial.id)) is None:
                 revision.set_aside(

@@ -15,7 +15,8 @@ from ..core.optuna_logging import quiet_optuna
 from ..planning.plan import Plan
 from ..planning.sampling import DefinedSpace
 from ..policies.base import Policy
-from ..policies.registry import GRID_COHORT, describe, make_policy
+from ..policies.cohorts import GRID_COHORT, SAMPLED_COHORT
+from ..policies.registry import describe, make_policy
 from ..results import Results
 from ..store.checkpoints import open_store
 from ..store.folder import Manifest, SweepFolder
@@ -35,9 +36,6 @@ from .sampler import TrialSampler
 from .sweep_trial import SweepTrial
 from .trial_files import TrialFiles
 from .trial_queue import Sampling, TrialQueue
-
-_SAMPLED_COHORT = 12
-"""Small, so that the sampler soon has finished trials to learn from."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +179,7 @@ def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sa
         with warnings.catch_warnings(action="ignore"):
             sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
     gangs = plan.placement.gangs_that_fit(plan.example.layout)
-    cohort = max(_SAMPLED_COHORT if plan.to_sample else GRID_COHORT, 2 * gangs)
+    cohort = max(SAMPLED_COHORT if plan.to_sample else GRID_COHORT, 2 * gangs)
     sampler = None if isinstance(sampler, str) else sampler
     policy = make_policy(plan.prune, plan.objective, expected, cohort, sampler, plan.settings.name)
     if not plan.to_sample:

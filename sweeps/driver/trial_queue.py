@@ -83,7 +83,7 @@ class TrialQueue:
         """Makes a trial known to the policy, with the rungs that it has passed."""
         if trial.id not in self.policy:
             asked = self._sampling.sampler.optuna_trial(trial.planned) if self._sampling else None
-            self.policy.enter(trial.id, asked)
+            self.policy.enter(trial.id, asked, trial.prepared.rate.peak)
         self.policy.observe(trial.id, trial.status)
 
     def put_back(self, trial: SweepTrial) -> None:

@@ -178,7 +178,7 @@ class Settings(CommandSettings):
     search: Search = Search()
     """How points are chosen."""
     prune: Annotated[Any, pydantic.WithJsonSchema({"type": ["string", "object", "boolean", "null"]})] = "auto"
-    """`auto`, `cautious`, `aggressive`, `none`, or an Optuna pruner such as `{pruner: median}`."""
+    """`auto`, `cautious`, `moderate`, `aggressive`, `none`, or an Optuna pruner: `{pruner: median}`."""
     limits: Limits = Limits()
     """Retries and time limits."""
     budget: Budget = Budget()

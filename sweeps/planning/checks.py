@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ..core.errors import InputError, Problem, suggest
 from ..core.variables import RESERVED, reserved_problem
 from ..file.settings import SAMPLERS, Settings
-from ..policies.cuts import CUTS
+from ..policies.names import NAMES
 
 
 def setting_problems(settings: Settings) -> Iterator[Problem]:
@@ -44,7 +44,7 @@ def _search_problems(settings: Settings) -> Iterator[Problem]:
 
 
 def _pruner_problems(settings: Settings) -> Iterable[Problem]:
-    if settings.prune in (*CUTS, "none"):  # spares the import of Optuna
+    if settings.prune in NAMES:
         return ()
     from ..policies.registry import optuna_pruner
 

@@ -28,6 +28,7 @@ from ..file.settings import MAX_TRIALS, Settings, defined_space, read_settings
 from ..kinds.base import Trainable
 from ..kinds.registry import find_trainable
 from ..kinds.watched import SettingsFiles, of_variables
+from ..policies.names import is_auto
 from .checks import setting_problems
 from .hints import sharing_hint
 from .points import PlannedTrial, Resolver
@@ -90,7 +91,7 @@ class Plan:
     @property
     def prune(self) -> Any:
         """To prune single replicates would leave only the lucky seeds in a mean."""
-        return "none" if self.has_replicates and self.settings.prune == "auto" else self.settings.prune
+        return "none" if self.has_replicates and is_auto(self.settings.prune) else self.settings.prune
 
     @property
     def placement(self) -> Placement:

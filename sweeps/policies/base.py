@@ -46,8 +46,8 @@ class Policy:
     def __contains__(self, trial: object) -> bool:
         return trial in self._unfinished
 
-    def enter(self, trial: str, asked: optuna.Trial | None = None) -> None:
-        """`asked` is the study's trial, if the sampler has drawn this one."""
+    def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
+        """`asked` is the study's trial, if the sampler has drawn this one, and `rate` its learning rate."""
         self._unfinished[trial], self._rungs[trial] = asked or self.study.ask(), {}
 
     def _report(self, trial: str, rungs: Rungs) -> Iterator[int]:
@@ -96,14 +96,14 @@ class Policy:
         else:
             self.study.tell(asked, state=OptunaState.FAIL)
 
-    def review(self, trials: Mapping[str, Status]) -> dict[str, Pruned]:
+    def review(self, trials: Mapping[str, Status], rates: Mapping[str, float | None]) -> dict[str, Pruned]:
         """On a new policy: which of these stored trials it would prune, given the scores of them all."""
         verdicts = {}
         for trial, status in sorted(
             trials.items(), key=lambda item: item[1].state is not TrialState.COMPLETED
         ):
             if status.pruned or status.state in (TrialState.COMPLETED, TrialState.PAUSED):
-                self.enter(trial)
+                self.enter(trial, rate=rates[trial])
                 verdicts[trial] = self.observe(trial, status)
                 if status.state is TrialState.COMPLETED:
                     self.end(trial, status)

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+GRID_COHORT = 64
+SAMPLED_COHORT = 12
+"""Small, so that the sampler soon has finished trials to learn from."""
+
 
 @dataclass
 class Cohorts:

@@ -12,25 +12,33 @@ from pathlib import Path
 
 from ..core.curve import Report
 from ..core.errors import InputError, Problem
+from ..core.objective import Objective
+from .recorded_run import RecordedRun
 
 _COLUMNS = ("task", "config_id", "step", "max_step", "mode", "value", "cost")
 _FORM = f"A curve file is CSV, plain or gzipped, with the columns {', '.join(_COLUMNS)}."
-METRIC = "value"
+_METRIC, _SETTING = "value", "hp_"
 
 
 @dataclass
-class Run:
-    mode: str
+class _Rows:
+    """Of one run."""
+
+    objective: Objective
+    settings: dict[str, str]
     points: list[tuple[Report, float]] = field(default_factory=list)
     """Each evaluation, with the cost up to it."""
 
+    def run(self) -> RecordedRun:
+        return RecordedRun.of(sorted(self.points, key=lambda one: one[0].step), self.objective, self.settings)
 
-def read_curves(path: Path) -> dict[str, list[Run]]:
+
+def read_curves(path: Path) -> dict[str, list[RecordedRun]]:
     """The runs of each task. Raises InputError."""
     text = _text(path)
     header = text.partition("\n")[0]
     rows = csv.reader(io.StringIO(text, newline=None), delimiter=max(",;\t", key=header.count))
-    tasks: defaultdict[str, dict[str, Run]] = defaultdict(dict)
+    tasks: defaultdict[str, dict[str, _Rows]] = defaultdict(dict)
     try:
         names = [name.strip().lower() for name in next(rows, [])]
         if missing := [name for name in _COLUMNS if name not in names]:
@@ -42,19 +50,25 @@ def read_curves(path: Path) -> dict[str, list[Run]]:
             task, config, step, last, mode, value, cost = (row[place].strip() for place in places)
             if (mode := mode.lower()) not in ("min", "max"):
                 raise ValueError(f"mode is `{mode}`, and should be min or max")
-            if mode != next(iter(tasks[task].values()), Run(mode)).mode:
+            objective, runs = Objective(_METRIC, "max" if mode == "max" else "min"), tasks[task]
+            if config not in runs:
+                runs[config] = _Rows(objective, _settings(names, row))
+            if objective != next(iter(runs.values())).objective:
                 raise ValueError(f"the task {task} has both modes")
             report = Report(
-                int(_amount("step", step)), int(_amount("max_step", last)), {METRIC: _number(value)}
+                int(_amount("step", step)), int(_amount("max_step", last)), {_METRIC: _number(value)}
             )
-            tasks[task].setdefault(config, Run(mode)).points.append((report, _amount("cost", cost)))
+            runs[config].points.append((report, _amount("cost", cost)))
     except (ValueError, csv.Error) as error:
         raise InputError(Problem(str(error), _FORM, place=f"{path}:{max(1, rows.line_num)}")) from None
     if not tasks:
         raise InputError(Problem(f"{path} has no rows", _FORM))
-    for run in (run for runs in tasks.values() for run in runs.values()):
-        run.points.sort(key=lambda point: point[0].step)
-    return {task: list(runs.values()) for task, runs in tasks.items()}
+    return {task: [rows.run() for rows in runs.values()] for task, runs in tasks.items()}
+
+
+def _settings(names: list[str], row: list[str]) -> dict[str, str]:
+    cells = zip(names, row, strict=True)
+    return {name.removeprefix(_SETTING): cell for name, cell in cells if name.startswith(_SETTING)}
 
 
 def _text(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""The cuts of each `prune` level. A cut is a rung past which only a quota of the trials goes on."""
+"""The cuts of the fixed `prune` levels. A cut is a rung past which only a quota of the trials goes on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ class Cut:
 
 
 CUTS: dict[str, tuple[Cut, ...]] = {
-    "auto": (Cut(5, 1.2, 0.7), Cut(10, 1.0, 0.6), Cut(20, 1.0, 0.47), Cut(40, 0.5, 0.5)),
     "cautious": (Cut(20, 1.0, 0.8), Cut(50, 1.0, 0.55)),
+    "moderate": (Cut(5, 1.2, 0.7), Cut(10, 1.0, 0.6), Cut(20, 1.0, 0.47), Cut(40, 0.5, 0.5)),
     "aggressive": (Cut(5, 1.0, 0.6), Cut(10, 0.9, 0.45), Cut(30, 0.6, 0.35)),
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from .pausing import Beaten
 
-_RUNGS = {"auto": (20, 40, 60), "cautious": (40, 70), "aggressive": (10, 20, 30, 50)}
+_RUNGS = {"cautious": (40, 70), "moderate": (20, 40, 60), "aggressive": (10, 20, 30, 50)}
 _MIN_TRIALS = 3
 
 

@@ -73,7 +73,7 @@ class PausingPolicy(Policy):
         self._pruned: dict[str, Rungs] = {}
         self._has_lost_rivals = False
 
-    def enter(self, trial: str, asked: optuna.Trial | None = None) -> None:
+    def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
         super().enter(trial, asked)
         self._cohorts.enter()
 
@@ -109,8 +109,8 @@ class PausingPolicy(Policy):
             self.note_lost_rivals()
         super().end(trial, status)
 
-    def review(self, trials: Mapping[str, Status]) -> dict[str, Pruned]:
-        super().review(trials)
+    def review(self, trials: Mapping[str, Status], rates: Mapping[str, float | None]) -> dict[str, Pruned]:
+        super().review(trials, rates)
         return self.beaten(self._unfinished)
 
     def note_lost_rivals(self) -> None:

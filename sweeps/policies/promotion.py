@@ -52,7 +52,7 @@ class PromotionPolicy(PausingPolicy):
         pruner = PromotionPruner(self._standings, Halving(level), objective)
         super().__init__(pruner, objective, sampler, name, cohorts)
 
-    def enter(self, trial: str, asked: optuna.Trial | None = None) -> None:
+    def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
         super().enter(trial, asked)
         self._standings.enter(self._number(trial))
 

@@ -11,8 +11,11 @@ from optuna.samplers import BaseSampler
 from ..core.errors import InputError, Problem, suggest
 from ..core.objective import Objective
 from .base import Policy
-from .cohorts import Cohorts
+from .best_first import BestFirstPolicy
+from .cohorts import GRID_COHORT, Cohorts
 from .cuts import CUTS
+from .gap_pruner import GapRule
+from .names import NAMES, is_auto
 from .promotion import PromotionPolicy
 
 _PRUNERS: dict[str, type[BasePruner]] = {
@@ -24,9 +27,6 @@ _PRUNERS: dict[str, type[BasePruner]] = {
 }
 
 
-GRID_COHORT = 64
-
-
 def make_policy(
     prune: Any,
     objective: Objective,
@@ -36,9 +36,13 @@ def make_policy(
     name: str = "sweep",
 ) -> Policy:
     """For `expected` trials, of which `cohort` are compared at a time. Raises InputError."""
-    level = "auto" if prune is True else prune
-    if level in tuple(CUTS):
-        return PromotionPolicy(level, objective, sampler, name, Cohorts(expected, cohort))
+    cohorts = Cohorts(expected, cohort)
+    if is_auto(prune):
+        prune = GapRule()
+    if isinstance(prune, GapRule):
+        return BestFirstPolicy(prune, objective, sampler, name, cohorts)
+    if prune in tuple(CUTS):
+        return PromotionPolicy(prune, objective, sampler, name, cohorts)
     return Policy(optuna_pruner(prune), objective, sampler, name)
 
 
@@ -46,7 +50,7 @@ def optuna_pruner(written: Any) -> BasePruner | None:
     """The pruner of Optuna's, or of the user's, that `prune` names, if any. Raises InputError."""
     if isinstance(written, BasePruner):
         return written
-    if written is None or isinstance(written, bool) or written in (*CUTS, "none"):
+    if written is None or isinstance(written, bool) or written in NAMES:
         return None
     options = dict(written) if isinstance(written, dict) else {"pruner": written}
     if "pruner" not in options:
@@ -54,7 +58,7 @@ def optuna_pruner(written: Any) -> BasePruner | None:
         raise InputError(Problem("`prune.pruner` is missing", fix, ("prune",)))
     name = str(options.pop("pruner"))
     if name not in _PRUNERS:
-        fix = suggest(name, [*CUTS, "none", *_PRUNERS])
+        fix = suggest(name, [*NAMES, *_PRUNERS])
         raise InputError(Problem(f"unknown pruner `{name}`", fix, ("prune", "pruner")))
     known = inspect.signature(_PRUNERS[name]).parameters
     if unknown := [option for option in options if option not in known]:

@@ -16,7 +16,9 @@ from ..driver.sweep_trial import LayoutChoice
 from ..gangs.config import GangConfig
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
+from ..policies.cohorts import GRID_COHORT
 from ..policies.cuts import CUTS, planned_share
+from ..policies.names import is_auto
 from ..store.checkpoints import FolderStore
 from . import cluster, node_info
 from .driver_log import logging_to
@@ -24,8 +26,8 @@ from .gang_config import make_gang_config
 from .tune_job import TuneJob
 
 _MAX_PROBES = 8
-_STOPPING_SHARE = 0.55
-"""Of trials that cannot pause, about half stop at each of 20%, 40% and 60%."""
+_AUTO_SHARE, _STOPPING_SHARE = 0.5, 0.55
+"""The share of the training that is usually done under `prune: auto`, and where trials cannot pause."""
 
 
 def run_probes(
@@ -70,6 +72,18 @@ def _changes(trial: PlannedTrial, base: PlannedTrial) -> set[str]:
     return {canonical([name, value]) for name, value in trial.point.items() if base.point.get(name) != value}
 
 
+def _expected_pruning(prune: Any, trials: int, can_pause: bool) -> tuple[float, int]:
+    """The share of the training that is done, and the most trials that are paused at a time."""
+    cohort = min(trials, GRID_COHORT)
+    if is_auto(prune):
+        share, paused = _AUTO_SHARE, cohort
+    elif prune in tuple(CUTS):
+        share, paused = planned_share(CUTS[prune], trials), CUTS[prune][0].quota(cohort)
+    else:
+        return 1, 0
+    return 1 if trials < 3 else share if can_pause else _STOPPING_SHARE, paused
+
+
 def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:
     base, count = probes[0], plan.size
     costs = [(one.pace or 0) * one.choice.layout.ranks for one in probes]
@@ -82,10 +96,8 @@ def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:
     whole = sum(each) if effects and each else fmean(costs) * count
     size, ranks = max(one.checkpoint_bytes for one in probes), base.choice.layout.ranks
     gangs = max(1, min(count, plan.placement.gangs_that_fit(base.choice.layout)))
-    cuts = CUTS.get(plan.prune) if isinstance(plan.prune, str) else None
-    share = 1 if not cuts or count < 3 else planned_share(cuts, count) if size else _STOPPING_SHARE
+    share, paused = _expected_pruning(plan.prune, count, can_pause=size > 0)
     starts = max(one.start_seconds for one in probes) * (gangs if plan.trainable.keeps_ranks_warm else count)
-    paused = cuts[0].quota(min(count, 64)) if cuts else 0
     held = size * (min(count, paused + gangs) + plan.settings.checkpoint.keep)
     return {
         "seconds": (whole * share / ranks + starts) / gangs,

@@ -1,13 +1,11 @@
 """Pause and promote, budgets, shared prefixes and `parallel: auto`, with simulated gangs."""
 
-import gzip
 import itertools
 import json
 import math
 import random
 import tempfile
 import time
-from pathlib import Path
 
 import optuna
 import pytest
@@ -19,11 +17,11 @@ from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
 from sweeps.driver.run import auto_layout_of
 from sweeps.policies.cuts import CUTS, planned_share
+from sweeps.policies.gap_pruner import GapPruner
 from sweeps.policies.promotion import PromotionPruner
-from sweeps.policies.replay import replay
 from sweeps.store.checkpoints import checkpoint_key
 from tests.simulation import Simulation
-from tests.support import LOSS, refusal, shared, sweep, write
+from tests.support import LOSS
 
 
 def train(trial): ...
@@ -63,9 +61,12 @@ def test_one_gang_continues_just_the_quota_at_each_cut(level):
 
 
 @pytest.mark.parametrize("gangs", [2, 5, 18])
-def test_many_gangs_never_idle_and_still_prune_with_unequal_budgets(gangs):
+@pytest.mark.parametrize("prune", ["auto", "moderate"])
+def test_many_gangs_never_idle_and_still_prune_with_unequal_budgets(gangs, prune):
     space = {"x": range(9), "total": [20, 100]}
-    simulation = Simulation(grid(space=space), gangs=gangs, loss=lambda p, step: p["x"] + p["total"] / step)
+    simulation = Simulation(
+        grid(space=space, prune=prune), gangs=gangs, loss=lambda p, step: p["x"] + p["total"] / step
+    )
     assert simulation.run().best.params["x"] == 0
     assert (simulation.idled, simulation.steps < 0.55 * 9 * 120) == (False, True)
 
@@ -105,8 +106,11 @@ def test_dropping_a_checkpoint_spares_the_one_that_the_ranks_are_writing():
     assert simulation.store.names(f"{best.id}/checkpoints") == ["step-99"]
 
 
-def test_a_pruned_trial_is_run_to_its_end_when_all_the_leaders_diverge():
-    results = Simulation(grid(), loss=lambda p, step: math.nan if p["x"] < 3 and step > 15 else p["x"]).run()
+@pytest.mark.parametrize("prune", ["auto", "moderate"])
+def test_a_pruned_trial_is_run_to_its_end_when_all_the_leaders_diverge(prune):
+    results = Simulation(
+        grid(prune=prune), loss=lambda p, step: math.nan if p["x"] < 3 and step > 15 else p["x"]
+    ).run()
     assert results.best.params == {"x": 3}
 
 
@@ -243,53 +247,15 @@ def test_auto_takes_the_narrowest_layout_that_fits_and_lets_a_probe_decide_betwe
     assert auto_layout.choose(plan.example).layout == second
 
 
-def curves(late):
-    """The run that ends best is the worst until `late`."""
-    rows = (
-        f"t,{run},{step},20,max,{99 if run == 0 and step >= late else run},{step}"
-        for run in range(18)
-        for step in range(1, 21)
-    )
-    return "\n".join(["task,config_id,step,max_step,mode,value,cost", *rows])
-
-
-def test_replay_sees_only_the_past_of_a_curve():
-    Path("early.csv.gz").write_bytes(gzip.compress(curves(1).encode()))
-    assert replay(Path("early.csv.gz"), 18, 2, "auto") == {
-        "cost": pytest.approx(planned_share(CUTS["auto"], 18)),
-        "winner_kept": 1,
-        "top3_kept": 1,
-    }
-    late = write("late.csv", curves(20))
-    assert json.loads(sweep("replay", late, "--draws", 2, "--json").stdout)["winner_kept"] == 0
-    assert replay(late, 18, 1, "none") == {"cost": 1, "winner_kept": 1, "top3_kept": 1}
-    assert "Use --configs 18 or fewer" in refusal(replay, late, 19, 1, "auto")
-    assert "bad.csv:2: `x` is not a number" in refusal(
-        replay, write("bad.csv", curves(1).replace(",99,", ",x,")), 2, 1, "auto"
-    )
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize(("configs", "kept", "cost"), [(18, 0.95, 0.30), (64, 0.90, 0.20)])
-def test_the_default_policy_on_recorded_curves_of_wide_searches(configs, kept, cost):
-    wide = ("alexnet_imagenet", "deberta_mnli", "imdb_rnn")
-    found = [replay(shared(f"data/curves/{name}.csv.gz"), configs, 200, "auto") for name in wide]
-    assert min(one["top3_kept"] for one in found) >= kept
-    assert sum(one["cost"] for one in found) / len(found) <= cost
-
-
 @pytest.mark.parametrize("save", [(10, 0), None])
-def test_only_the_optuna_pruners_answer_prunes_a_trial_whether_or_not_it_can_pause(save, monkeypatch):
-    assert issubclass(PromotionPruner, optuna.pruners.BasePruner)
-    assert "pruned" in {trial.state for trial in Simulation(grid(6), "asked", save=save).run().trials}
-    monkeypatch.setattr(PromotionPruner, "prune", lambda pruner, study, trial: False)
-    assert {trial.state for trial in Simulation(grid(6), "overruled", save=save).run().trials} == {
-        "completed"
-    }
+@pytest.mark.parametrize(("prune", "pruner"), [("auto", GapPruner), ("moderate", PromotionPruner)])
+def test_only_the_optuna_pruners_answer_prunes_a_trial_whether_or_not_it_can_pause(
+    prune, pruner, save, monkeypatch
+):
+    def states(folder):
+        return {trial.state for trial in Simulation(grid(6, prune=prune), folder, save=save).run().trials}
 
-
-@pytest.mark.heavy
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="early scores say little on narrow grids")
-@pytest.mark.parametrize("name", ["llama124m_schedules", "nmt_lora_bleu", "nmt_lora_ppl"])
-def test_the_default_policy_on_recorded_curves_of_narrow_grids(name):
-    assert replay(shared(f"data/curves/{name}.csv.gz"), 18, 200, "auto")["top3_kept"] >= 0.95
+    assert issubclass(pruner, optuna.pruners.BasePruner)
+    assert "pruned" in states("asked")
+    monkeypatch.setattr(pruner, "prune", lambda pruner, study, trial: False)
+    assert states("overruled") == {"completed"}

@@ -10,7 +10,7 @@ from sweeps.core.rate_settings import RateSettings
 from tests.simulation import Simulation
 from tests.support import LOSS, write
 
-LEVELS = ["auto", "cautious", "aggressive"]
+LEVELS = ["auto", "cautious", "moderate", "aggressive"]
 
 
 def train(trial): ...

@@ -103,12 +103,16 @@ def test_removing_a_trial_that_pruned_nobody_runs_nothing():
         ({"prune": "none"}, 0, {2, 3, 4, 5, 6, 7}),
     ],
 )
-def test_another_mode_at_or_policy_runs_only_the_pruned_trials_that_it_would_not_prune(keys, best, again):
-    simulate().run()
-    edited = simulate(**keys)
+@pytest.mark.parametrize(("prune", "completed"), [("moderate", {0, 1}), ("auto", {0})])
+def test_another_mode_at_or_policy_runs_only_the_pruned_trials_that_it_would_not_prune(
+    keys, best, again, prune, completed
+):
+    first = simulate(prune=prune).run()
+    assert {trial.params["x"] for trial in first.trials if trial.state == "completed"} == completed
+    edited = simulate(**{"prune": prune} | keys)
     assert edited.run().best.params == {"x": best}
     assert trained(edited) >= again and (again or not edited.steps)
-    assert not trained(edited) & {0, 1}
+    assert not trained(edited) & completed
 
 
 def test_a_pruner_object_with_other_options_is_another_policy():
@@ -133,7 +137,9 @@ EDITS = st.fixed_dictionaries(
         "metric": st.sampled_from(["loss", "gain", "typo"]),
         "mode": st.sampled_from(["min", "max"]),
         "at": st.sampled_from(["last", "best"]),
-        "prune": st.sampled_from(["auto", "cautious", "aggressive", "none", {"pruner": "median"}]),
+        "prune": st.sampled_from(
+            ["auto", "auto", "cautious", "moderate", "aggressive", "none", {"pruner": "median"}]
+        ),
         "sampler": st.sampled_from([{}, {}, {"sampler": "random", "trials": 5}]),
         "code": st.integers(0, 1),
     },

@@ -34,13 +34,13 @@ def is_pruned(search, trial, rungs):
 
 
 def verdicts(values, rung=20, **keys):
-    search, trials = search_of(**keys)
+    search, trials = search_of(**{"prune": "moderate"} | keys)
     for trial in trials:
         enter(search, trial, {})
     return [is_pruned(search, trial, {rung: value}) for trial, value in zip(trials, values, strict=False)]
 
 
-def test_the_default_prunes_among_trials_that_are_all_still_running():
+def test_fixed_cuts_prune_among_trials_that_are_all_still_running():
     assert verdicts([1, 2, 3, 0, 9, 1]) == [False, False, True, False, True, False]
     assert verdicts([1, 2, 3, 0], objective={"metric": "a", "mode": "max"}) == [False, False, False, True]
 

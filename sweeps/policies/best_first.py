@@ -1,0 +1,79 @@
+"""The policy of `prune: auto`: all trials run a fifth of the way and pause, and then the best go first.
+
+Each goes on until it completes or `GapPruner` stops it, so it pauses once at most. That order gives the
+pruner a good curve to hold the others against.
+"""
+
+import math
+from collections.abc import Iterable
+
+import optuna
+from optuna.samplers import BaseSampler
+
+from ..core.objective import Objective
+from ..core.rungs import Rungs, RungScores
+from ..core.state import Pruned, Status, TrialState
+from .base import Action
+from .cohorts import Cohorts
+from .gap_pruner import GapPruner, GapRule
+from .pausing import PausingPolicy
+
+_FIRST_PAUSE, _LAST_PAUSE = 20, 50
+"""A trial pauses at the first rung that it has between these."""
+
+
+class BestFirstPolicy(PausingPolicy):
+    def __init__(
+        self, rule: GapRule, objective: Objective, sampler: BaseSampler | None, name: str, cohorts: Cohorts
+    ) -> None:
+        self._gaps = GapPruner(objective, rule)
+        super().__init__(self._gaps, objective, sampler, name, cohorts)
+        self._judged: set[str] = set()
+        """The trials that ran or waited under this policy, unlike those that had ended before."""
+
+    def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
+        super().enter(trial, asked)
+        self._gaps.enter(self._number(trial), rate)
+
+    def _priority(self, trial: str) -> tuple[bool, float]:
+        """Lower runs sooner. A trial that was interrupted before its pause goes first."""
+        return max(self._rungs[trial], default=0) >= _FIRST_PAUSE, self._gaps.share_ahead(self._number(trial))
+
+    def judge(
+        self, trial: str, scores: RungScores, can_pause: bool, waiting: Iterable[str], has_new: bool
+    ) -> Pruned | Action:
+        self._judged.add(trial)
+        is_at_pause = max(self._rungs[trial], default=0) < _FIRST_PAUSE <= max(scores.rungs) <= _LAST_PAUSE
+        if pruned := self.observe(trial, scores):
+            return pruned
+        if not (can_pause and is_at_pause) or trial in self._spared:
+            return Action.CONTINUE
+        if has_new and not self._cohorts.is_full:
+            return Action.PAUSE
+        other = self.choose(waiting, has_new)
+        return Action.PAUSE if other and self._priority(other) < self._priority(trial) else Action.CONTINUE
+
+    def choose(self, waiting: Iterable[str], has_new: bool) -> str | None:
+        if has_new and not self._cohorts.is_full:
+            return None
+        return min(waiting, key=self._priority, default=None)
+
+    def beaten(self, waiting: Iterable[str]) -> dict[str, Pruned]:
+        """Optuna copies a trial to ask its pruner, so it is asked only where the answer will be yes."""
+        beaten = super().beaten(trial for trial in waiting if self._gaps.verdict(self._number(trial)))
+        self._judged |= beaten.keys()
+        return beaten
+
+    def end(self, trial: str, status: Status) -> None:
+        if status.state is TrialState.COMPLETED and status.score is not None:
+            self._gaps.best_final = min(self._gaps.best_final, self._objective.cost(status.score))
+        super().end(trial, status)
+
+    def _wrongly_pruned(self) -> dict[str, Rungs]:
+        """Also those that were pruned with a better score than any trial has completed with."""
+        cost, best = self._objective.cost, self._gaps.best_final
+        return super()._wrongly_pruned() | {
+            trial: rungs
+            for trial, rungs in self._pruned.items()
+            if trial in self._judged and cost(rungs[max(rungs)]) < best < math.inf
+        }

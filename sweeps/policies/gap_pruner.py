@@ -1,0 +1,118 @@
+"""The pruner of `prune: auto`: a trial stops when it is further behind than it can be expected to make up.
+
+Its gap is to the best value that any trial had at the same rung. What it may make up is taken from how fast
+it is still improving, and from how noisy the two curves are. So a curve that has levelled off behind the
+others stops early, and one that is still moving is kept for as long as the order may change. One that would
+win at its present pace always goes on.
+"""
+
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from optuna.trial import FrozenTrial
+
+from ..core.objective import Objective
+from ..core.protection import LAST_PLATEAU_RUNG
+from ..core.trend import gain_at_pace, noise
+from .pausing import PROTECTED, Beaten, ExplainingPruner
+
+_LAST_RUNG = 80
+
+
+@dataclass(frozen=True)
+class GapRule:
+    """What a trial may make up, in multiples of two measures. `benchmarks/gap_rule.py` chooses the values."""
+
+    pace: float = 1
+    """Of what it would gain at its present pace."""
+    noise: float = 2
+    """Of the largest setback in its own curve or in the best one."""
+    first_rung: int = 10
+    """No trial is pruned earlier."""
+
+
+@dataclass
+class _Curve:
+    """Costs are scores on a scale where lower is better."""
+
+    rate: float | None
+    costs: dict[int, float] = field(default_factory=dict)
+    compared: list[int] = field(default_factory=list)
+    """The rungs at which it was not protected."""
+
+
+class GapPruner(ExplainingPruner):
+    """Trials are known by their Optuna numbers. Running and pruned ones count as rivals too."""
+
+    def __init__(self, objective: Objective, rule: GapRule) -> None:
+        super().__init__(objective)
+        self._rule = rule
+        self._curves: dict[int, _Curve] = {}
+        self._at_rung: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
+        """Costs with their trials, in order."""
+        self.best_final = math.inf
+        """The lowest cost that a trial has completed with."""
+
+    def enter(self, trial: int, rate: float | None) -> None:
+        self._curves[trial] = _Curve(rate)
+
+    def judge(self, trial: FrozenTrial, costs: Mapping[int, float]) -> Beaten | None:
+        self._add(trial.number, costs, trial.user_attrs.get(PROTECTED, ()))
+        return self.verdict(trial.number)
+
+    def _add(self, trial: int, costs: Mapping[int, float], protected: Collection[int]) -> None:
+        curve = self._curves[trial]
+        for rung in sorted(costs.keys() - curve.costs.keys()):
+            curve.costs[rung] = costs[rung]
+            if rung not in protected:
+                curve.compared.append(rung)
+                bisect.insort(self._at_rung[rung], (costs[rung], trial))
+
+    def end(self, trial: int, still_counts: bool) -> None:
+        curve = self._curves[trial]
+        for rung in () if still_counts else curve.compared:
+            self._at_rung[rung].remove((curve.costs[rung], trial))
+
+    def share_ahead(self, trial: int) -> float:
+        """Of the trials that have reached its latest rung, those that did better there.
+
+        Two more are counted than there are, so that a last place among few says less than among many.
+        """
+        curve = self._curves[trial]
+        if not curve.compared:
+            return 0.0
+        at_rung = self._at_rung[curve.compared[-1]]
+        return bisect.bisect_left(at_rung, (curve.costs[curve.compared[-1]], -1)) / (len(at_rung) + 2)
+
+    def verdict(self, trial: int) -> Beaten | None:
+        """On the scores that the trial had when it was last judged."""
+        curve = self._curves[trial]
+        rung = max(curve.costs, default=0)
+        rule = self._rule
+        if not (rule.first_rung <= rung <= _LAST_RUNG and len(curve.costs) > 1 and rung in curve.compared):
+            return None
+        cost, (best, leader) = curve.costs[rung], self._at_rung[rung][0]
+        gain, setback = gain_at_pace(curve.costs), max(noise(curve.costs), noise(self._curves[leader].costs))
+        to_catch_up = best + (rule.pace * gain + rule.noise * setback) * (1 - self.share_ahead(trial))
+        to_win = (best if self.best_final == math.inf else self.best_final) + gain
+        threshold = max(to_catch_up, to_win)
+        if cost <= threshold or self._is_yet_to_learn(trial, rung):
+            return None
+        return Beaten(rung, cost, threshold)
+
+    def _is_yet_to_learn(self, trial: int, rung: int) -> bool:
+        """Whether it stands still at the very score of another trial, as models that give one answer do.
+
+        If a lower learning rate has done better, it is not slow: it has collapsed.
+        """
+        curve, at_rung = self._curves[trial], self._at_rung[rung]
+        cost = curve.costs[rung]
+        if rung > LAST_PLATEAU_RUNG or cost != curve.costs[sorted(curve.costs)[-2]]:
+            return False
+        ahead = bisect.bisect_left(at_rung, (cost, -1))
+        is_tied = bisect.bisect_right(at_rung, (cost, math.inf)) - ahead > 1
+        rates = (self._curves[other].rate for _, other in at_rung[:ahead])
+        return is_tied and not (curve.rate and any(rate and rate < curve.rate for rate in rates))

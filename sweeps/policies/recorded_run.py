@@ -1,0 +1,61 @@
+"""A training run whose whole curve is known, reduced to what `sweep replay` needs of it."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ..core.curve import Curve, Report
+from ..core.objective import Objective
+from ..core.protection import Protection
+from ..core.rate_settings import RateSettings
+from ..core.rungs import Rungs
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The run as a policy sees it at one rung."""
+
+    rungs: Rungs
+    protected: Collection[int]
+    spent: float
+    """The compute that it has taken so far."""
+
+
+@dataclass(frozen=True)
+class RecordedRun:
+    objective: Objective
+    rate: float | None
+    """Its learning rate."""
+    stages: list[Stage]
+    """Where it can be paused or pruned."""
+    end: Stage
+    """Where it completes or diverges."""
+    score: float | None
+    """None if it diverges."""
+    final_cost: float
+    """Its true result, on a scale where lower is better. It is infinite if there is none."""
+    whole: float
+    """The compute of all that was recorded."""
+
+    @classmethod
+    def of(
+        cls,
+        points: Sequence[tuple[Report, float]],
+        objective: Objective,
+        settings: Mapping[str, Any],
+        protected: Collection[int] = (),
+    ) -> Self:
+        """Takes each report with the compute up to it, and flat settings. `protected` adds to their rungs."""
+        rate = RateSettings.named_in(settings)
+        curve, stages, spent = Curve(objective, Protection(rate)), [], 0.0
+        for report, spent in points:
+            if curve.add(report) and not report.is_final:
+                stages.append(Stage(dict(curve.rungs), {*curve.protected, *protected}, spent))
+            if curve.divergence:
+                break
+        score = None if curve.divergence else curve.score
+        final = points[-1][0].metrics.get(objective.metric) if score is None else score
+        final_cost = objective.cost(final) if final is not None and math.isfinite(final) else math.inf
+        end = Stage(curve.rungs, {*curve.protected, *protected}, spent)
+        return cls(objective, rate.peak, stages, end, score, final_cost, points[-1][1])

@@ -1,0 +1,128 @@
+"""`prune: auto` on simulated gangs: what it stops, and what it holds on to."""
+
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sweeps import Sweep
+from sweeps.core.objective import Objective
+from sweeps.core.state import Pruned, Status
+from sweeps.policies.base import Action
+from sweeps.policies.registry import make_policy
+from tests.simulation import Simulation
+from tests.support import LOSS
+
+SAVES = pytest.mark.parametrize("save", [(10, 0), None])
+
+
+def simulate(loss, save=(10, 0), gangs=1, folder="sim", **keys):
+    keys = {"trainable": print, "objective": LOSS, "space": {"x": range(12)}, **keys}
+    return Simulation(Sweep(**keys), folder, gangs, loss, save=save)
+
+
+def last_verdict(*curves, rates=(), mode="min"):
+    """The curves are of trials that are all still running."""
+    policy = make_policy("auto", Objective("loss", mode), len(curves))
+    for place, rungs in enumerate(curves):
+        policy.enter(str(place), rate=rates[place] if rates else None)
+        verdict = policy.judge(str(place), Status(rungs=rungs), False, (), False)
+    return None if verdict is Action.CONTINUE else verdict
+
+
+def test_a_gap_counts_against_what_the_trial_would_gain_at_its_pace():
+    leader = {40: 2.0, 50: 1.0}
+    assert last_verdict(leader, {40: 7.0, 50: 6.0}) is None
+    assert last_verdict(leader, {40: 7.5, 50: 6.5}) == Pruned(50, 6.5, 6.0)
+    assert last_verdict({40: -2.0, 50: -1.0}, {40: -7.5, 50: -6.5}, mode="max") == Pruned(50, -6.5, -6.0)
+
+
+def test_a_gap_within_the_noise_of_either_curve_is_no_gap():
+    assert last_verdict({10: 1.0, 20: 1.0}, {10: 1.5, 20: 1.5}).rung == 20
+    assert last_verdict({10: 0.5, 20: 1.0}, {10: 1.5, 20: 1.5}) is None
+    assert last_verdict({10: 1.0, 20: 1.0}, {10: 1.0, 20: 1.5}) is None
+
+
+def test_a_tie_a_single_value_and_another_rung_prune_nothing():
+    assert last_verdict({10: 1.0, 20: 1.0}, {10: 1.0, 20: 1.0}) is None
+    assert last_verdict({10: 1.0, 20: 1.0}, {20: 9.0}) is None
+    assert last_verdict({10: 1.0, 20: 1.0}, {10: 9.0, 30: 9.0}) is None
+
+
+def test_trials_that_stand_at_one_score_are_held_to_the_half_unless_a_lower_rate_has_learnt():
+    curves = [{10: 0.5, 20: 0.4}, {10: 0.7, 20: 0.7}, {10: 0.7, 20: 0.7}]
+    assert last_verdict(*curves) is None
+    assert last_verdict(*curves, rates=[1e-3, 1e-4, 1e-5]) is None
+    assert last_verdict(*curves, rates=[1e-3, 1e-2, 1e-1]).rung == 20
+    assert last_verdict(*({50: curve[10], 60: curve[20]} for curve in curves)).rung == 60
+
+
+@SAVES
+def test_clear_losers_stop_early_and_no_trial_pauses_twice(save):
+    simulation = simulate(lambda p, step: p["x"] + 0.01 / step, save)
+    results = simulation.run()
+    assert results.best.params == {"x": 0}
+    assert simulation.steps <= (55 if save else 110)  # of 240
+    starts = [one.id for one in simulation.assignments]
+    assert max(map(starts.count, starts)) == (2 if save else 1)
+
+
+@SAVES
+@pytest.mark.parametrize("gangs", [1, 3])
+def test_a_slow_starter_that_is_last_for_half_of_the_way_wins(save, gangs):
+    def loss(params, step):
+        return 1 - 0.045 * step if params["x"] == 5 else 0.3 + params["x"] / 100 + 0.1 / step
+
+    simulation = simulate(loss, save, gangs)
+    assert simulation.run().best.params == {"x": 5}
+    assert simulation.steps < 160
+
+
+@SAVES
+def test_low_rates_that_end_best_win_though_the_early_order_is_the_reverse(save):
+    def loss(params, step):
+        rate = 0.2 * (1 + params["x"])
+        return 0.1 * rate + math.exp(-rate * step)
+
+    assert simulate(loss, save).run().best.params == {"x": 0}
+
+
+@SAVES
+def test_a_trial_comes_back_when_those_that_beat_it_end_worse_than_it_stood(save):
+    def loss(params, step):
+        return 1.0 if params["x"] == 7 else params["x"] / 100 + 5 * (step == 20)
+
+    assert simulate(loss, save).run().best.params == {"x": 7}
+    again = simulate(loss, save)
+    assert (again.run().best.params, again.steps) == ({"x": 7}, 0)
+
+
+def test_trials_that_fixed_cuts_pruned_under_the_name_auto_are_not_run_again(monkeypatch):
+    def loss(params, step):
+        return params["x"] + 20 * (step == 20)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "sweeps.driver.run.make_policy",
+            lambda prune, *rest, **keys: make_policy("moderate", *rest, **keys),
+        )
+        assert sum(trial.state == "pruned" for trial in simulate(loss).run().trials) == 10
+    again = simulate(loss)
+    assert (again.run().best.params, again.steps) == ({"x": 0}, 0)
+
+
+@settings(max_examples=20)
+@given(
+    st.lists(st.tuples(st.integers(0, 50), st.integers(0, 50)), min_size=2, max_size=8),
+    st.integers(1, 3),
+    st.booleans(),
+)
+def test_the_best_of_any_straight_lines_wins(tmp_path_factory, lines, gangs, saves):
+    def loss(params, step):
+        end, slope = lines[params["x"]]
+        return end + slope * (20 - step)
+
+    folder, space = tmp_path_factory.mktemp("lines"), {"x": range(len(lines))}
+    simulation = simulate(loss, (10, 0) if saves else None, gangs, folder, space=space)
+    assert simulation.run().best.score == min(lines)[0]

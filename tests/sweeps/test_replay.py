@@ -1,0 +1,149 @@
+"""`sweep replay`, on curve files and on sweep folders."""
+
+import gzip
+import itertools
+import json
+import math
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+
+from sweeps import Sweep
+from sweeps.policies.cuts import CUTS, planned_share
+from sweeps.policies.pick_quality import quality, random_quality
+from sweeps.policies.replay import replay
+from tests.simulation import Simulation
+from tests.support import LOSS, refusal, shared, sweep, write
+
+WIDE = ("alexnet_imagenet", "deberta_mnli", "imdb_rnn")
+PERFECT = {"winner_kept": 1, "top3_kept": 1, "regret": 0}
+
+
+def curves(late, setting="hp_other"):
+    """The run that ends best is the worst until `late`."""
+    rows = (
+        f"t,{run},12,{step},20,max,{99 if run == 0 and step >= late else run},{step}"
+        for run in range(18)
+        for step in range(1, 21)
+    )
+    return "\n".join([f"task,config_id,{setting},step,max_step,mode,value,cost", *rows])
+
+
+def test_replay_sees_only_the_past_of_a_curve():
+    Path("early.csv.gz").write_bytes(gzip.compress(curves(1).encode()))
+    early = replay(Path("early.csv.gz"), 18, 2, "moderate")
+    assert early["cost"] == pytest.approx(planned_share(CUTS["moderate"], 18))
+    assert early.items() >= PERFECT.items()
+    late = write("late.csv", curves(20))
+    printed = json.loads(sweep("replay", late, "--draws", 2, "--json").stdout)
+    assert (printed["winner_kept"], printed["regret"]) == (0, pytest.approx((99 - 17) / (99 - 9.5)))
+    assert replay(late, 18, 1, "none") == {"configs": 18, "cost": 1, **PERFECT, "random": PERFECT}
+    assert "Use --configs 18 or fewer" in refusal(replay, late, 19, 1, "auto")
+    assert "bad.csv:2: `x` is not a number" in refusal(
+        replay, write("bad.csv", curves(1).replace(",99,", ",x,")), 2, 1, "auto"
+    )
+
+
+@pytest.mark.parametrize("can_pause", [True, False])
+def test_the_policy_gets_the_settings_of_the_hp_columns(can_pause):
+    kept = [
+        replay(write("c.csv", curves(12, setting)), 18, 5, "auto", can_pause=can_pause)["winner_kept"]
+        for setting in ("hp_other", "hp_warmup_steps")
+    ]
+    assert kept == [0, 1]
+
+
+def test_without_pauses_the_trials_that_come_first_run_further():
+    file = write("c.csv", curves(1))
+    printed = [sweep("replay", file, "--draws", 5, *flags).stdout for flags in ([], ["--no-pause"])]
+    paused, stopped = (float(text.partition("the cost was ")[2].partition("%")[0]) for text in printed)
+    assert paused < 20 < stopped
+    assert "a random subset" in printed[0]
+
+
+@pytest.mark.parametrize(
+    ("pick", "ordered", "regret"),
+    [
+        (1, [1, 2, 3], 0),
+        (1.5, [1, 1.5, 3, 5, 9], 0.25),
+        (9, [1, 2, 9], 1),
+        (1, [1, 1, 1], 0),
+        (2, [1, 1, 2], 1),
+        (2, [1, 2, 5, *[math.inf] * 4], 0.25),
+        (math.inf, [1, math.inf], 1),
+    ],
+)
+def test_regret(pick, ordered, regret):
+    assert quality(pick, ordered)["regret"] == regret
+
+
+def test_the_random_subset_is_the_mean_over_all_subsets_of_that_share():
+    ordered = [1, 2, 2, 4, 7, 8, 9, math.inf]
+
+    def over_all(size):
+        each = [quality(min(subset), ordered) for subset in itertools.combinations(ordered, size)]
+        return {name: fmean(one[name] for one in each) for name in PERFECT}
+
+    assert random_quality(0.25, ordered) == pytest.approx(over_all(2))
+    assert random_quality(0.01, ordered) == pytest.approx(over_all(1))
+    between = (over_all(2)["regret"] + over_all(3)["regret"]) / 2
+    assert random_quality(2.5 / 8, ordered)["regret"] == pytest.approx(between)
+
+
+def folder_of(loss, **keys):
+    keys = {"trainable": print, "objective": LOSS, "space": {"x": range(6)}, "prune": "none", **keys}
+    return Simulation(Sweep(**keys), loss=loss).run().dir
+
+
+def test_a_sweep_folder_gives_what_a_file_of_its_curves_gives():
+    def loss(params, step):
+        return math.nan if params["x"] == 5 and step == 20 else params["x"] + (9 - params["x"]) / step
+
+    rows = (f"t,{x},{step},20,min,{loss({'x': x}, step)},{step}" for x in range(6) for step in range(1, 21))
+    file = write("c.csv", "\n".join(["task,config_id,step,max_step,mode,value,cost", *rows]))
+    outcome = json.loads(sweep("replay", folder_of(loss), "--draws", 9, "--json").stdout)
+    assert outcome == replay(file, 6, 9, "auto")
+    assert outcome["cost"] < 0.9
+
+
+def test_a_folder_is_replayed_under_its_own_objective():
+    def loss(params, step):
+        return -9 if (params["x"], step) == (4, 1) else params["x"]
+
+    folder = folder_of(loss, objective=LOSS | {"at": "best"})
+    assert replay(folder, 18, 3, "auto").items() >= (PERFECT | {"configs": 6}).items()
+
+
+def test_a_folder_whose_curves_are_not_whole_is_refused():
+    assert "`--set prune=none`" in refusal(replay, folder_of(None, prune="auto"), 18, 1, "auto")
+    Path("empty").mkdir()
+    assert "empty is not a sweep folder" in refusal(replay, Path("empty"), 18, 1, "auto")
+    assert "evaluate before their end" in refusal(replay, folder_of(None, params={"total": 1}), 18, 1, "auto")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("configs", "kept", "cost"), [(18, 0.95, 0.31), (64, 0.90, 0.21)])
+def test_fixed_cuts_on_recorded_curves_of_wide_searches(configs, kept, cost):
+    found = [replay(shared(f"data/curves/{name}.csv.gz"), configs, 200, "moderate") for name in WIDE]
+    assert min(one["top3_kept"] for one in found) >= kept
+    assert fmean(one["cost"] for one in found) <= cost
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("can_pause", [True, False])
+def test_the_default_policy_on_recorded_curves(can_pause):
+    targets = dict.fromkeys(WIDE, 0.95) | {
+        "nmt_lora_bleu": 0.9,
+        "nmt_lora_ppl": 0.9,
+        "llama124m_schedules": 0.6,
+    }
+    found = {
+        name: replay(shared(f"data/curves/{name}.csv.gz"), 18, 600, "auto", can_pause=can_pause)
+        for name in targets
+    }
+    assert [name for name, kept in targets.items() if found[name]["top3_kept"] < kept] == []
+    assert fmean(one["regret"] for one in found.values()) <= 0.07
+    if can_pause:
+        assert fmean(one["cost"] for one in found.values()) <= 0.5
+        assert fmean(found[name]["cost"] for name in WIDE) <= 0.4
