@@ -23,3 +23,8 @@ _FAULTS: dict[Fault, re.Pattern[str]] = {
 
 def fault_of(error: str) -> Fault | None:
     return next((fault for fault, pattern in _FAULTS.items() if pattern.search(error)), None)
+
+
+def is_blameless(fault: Fault | None) -> bool:
+    """Whether it is the machine's doing, whatever the trial's settings."""
+    return fault in ("node", "port", "disk")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from .curve import Curve
+from .faults import Fault, is_blameless
 
 
 class TrialState(enum.StrEnum):
@@ -82,6 +83,8 @@ class Status:
     protected: list[int] = field(default_factory=list)
     """The rungs at which it was in its warm-up, or predicted one class."""
     error: str | None = None
+    fault: Fault | None = None
+    """What it failed of, if that is a known kind."""
     seconds: float = 0.0
     attempts: int = 0
     checkpoint: Checkpoint | None = None
@@ -111,6 +114,12 @@ class Status:
     def is_stopped_by_user(self) -> bool:
         return self._state is TrialState.PRUNED and self.pruned is None
 
+    @property
+    def has_unusable_settings(self) -> bool:
+        """It diverged, or it failed and the machine is not to blame."""
+        has_failed = self._state is TrialState.FAILED and not is_blameless(self.fault)
+        return has_failed or self._state is TrialState.DIVERGED
+
     def _move(
         self,
         to: TrialState,
@@ -119,7 +128,7 @@ class Status:
     ) -> None:
         if to not in legal.get(self._state, ()):
             raise IllegalTransition(f"a trial that is {self._state} cannot become {to}")
-        self._state, self.error = to, error
+        self._state, self.error, self.fault = to, error, None
 
     def start(self) -> None:
         self._move(TrialState.RUNNING)
@@ -156,8 +165,9 @@ class Status:
     def diverge(self, how: str) -> None:
         self._move(TrialState.DIVERGED, how)
 
-    def fail(self, error: str) -> None:
+    def fail(self, error: str, fault: Fault | None = None) -> None:
         self._move(TrialState.FAILED, error)
+        self.fault = fault
 
     def finish(self, curve: Curve, needs_score: bool = True) -> None:
         """The trainable has returned. Without a score, the trial has failed."""

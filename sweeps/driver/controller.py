@@ -300,7 +300,7 @@ class Controller:
             self._announcer.note(f"Trial {trial.id} is tried again: {summary}")
             status.suspend()
         else:
-            status.fail("out of memory: " * (ended.fault == "memory") + ended.error)
+            status.fail("out of memory: " * (ended.fault == "memory") + ended.error, ended.fault)
             if self._failures.is_one_of_many(ended) and not self._has_score and self.queue.has_work:
                 self._announcer.note_once("Stopping: several trials failed alike, and none has a score.")
                 self._is_stopping = True

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ..core.faults import is_blameless
 from ..core.messages import Ended
 
 MAX_ALIKE = 3
@@ -17,13 +18,11 @@ class Failures:
 
     def is_retried(self, trial_id: str, ended: Ended) -> bool:
         """A lost node or a port that was taken is not the trial's doing, and does not use up its retries."""
-        is_blameless = ended.fault in ("node", "port")
-        self._attempts[trial_id, is_blameless] += 1
-        allowed = _MAX_BLAMELESS if is_blameless else self._retries
+        blameless = is_blameless(ended.fault)
+        self._attempts[trial_id, blameless] += 1
+        allowed = _MAX_BLAMELESS if blameless else self._retries
         return (
-            ended.is_retryable
-            and ended.fault != "memory"
-            and self._attempts[trial_id, is_blameless] <= allowed
+            ended.is_retryable and ended.fault != "memory" and self._attempts[trial_id, blameless] <= allowed
         )
 
     def may_go_back(self, trial_id: str) -> bool:

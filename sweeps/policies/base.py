@@ -5,11 +5,12 @@ edit has removed, and those must neither guide the sampler nor prune others.
 """
 
 import enum
+import math
 from collections.abc import Iterable, Iterator, Mapping
 
 import optuna
 from optuna.pruners import BasePruner, NopPruner
-from optuna.samplers import BaseSampler, RandomSampler
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState as OptunaState
 
 from ..core.objective import Objective
@@ -87,14 +88,30 @@ class Policy:
         """No further trial will enter, though more were planned."""
 
     def end(self, trial: str, status: Status) -> None:
-        """A diverged trial counts as pruned for the sampler, which so learns to avoid its region."""
         asked = self._unfinished.pop(trial)
         if status.state is TrialState.COMPLETED and status.score is not None:
             self.study.tell(asked, status.score)
-        elif status.pruned or status.state is TrialState.DIVERGED:
+        elif status.pruned:
             self.study.tell(asked, state=OptunaState.PRUNED)
         else:
             self.study.tell(asked, state=OptunaState.FAIL)
+            if status.has_unusable_settings and asked.params:
+                self._add_as_worst(asked)
+
+    def _add_as_worst(self, asked: optuna.Trial) -> None:
+        """Samplers ignore a failed trial and take its settings for untried, so its point is added anew.
+
+        TPE ranks pruned trials after completed ones and by how far they came, so the worst is one that was
+        pruned with no value. Other samplers mostly learn from completed trials alone.
+        """
+        is_tpe = isinstance(self.study.sampler, TPESampler)
+        worst = optuna.trial.create_trial(
+            state=OptunaState.PRUNED if is_tpe else OptunaState.COMPLETE,
+            value=None if is_tpe else self._objective.cost(math.inf),
+            params=asked.params,
+            distributions=asked.distributions,
+        )
+        self.study.add_trial(worst)
 
     def review(self, trials: Mapping[str, Status], rates: Mapping[str, float | None]) -> dict[str, Pruned]:
         """On a new policy: which of these stored trials it would prune, given the scores of them all."""
