@@ -4,16 +4,17 @@ import copy
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from ..core.curve import Curve, Report
-from ..core.errors import InputError, Problem, suggest
+from ..core.errors import InputError
 from ..core.hardware import Shape
 from ..core.messages import Assignment, AtRung, Ended, Event, Order, Placed, Saved
 from ..core.ranking import winner
 from ..core.state import Pruned, Status, TrialState
 from ..policies.base import Action
 from .activity import Activity
+from .advice import ScoreAdvice
 from .attempt import Attempt
 from .auto_layout import AutoLayout
 from .budget import Budget
@@ -31,16 +32,6 @@ _RECORD_SECONDS = 5
 _TICK_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ScoreAdvice:
-    """What to tell the user when trials do not report what the ranking needs."""
-
-    objective_place: str
-    """Where the objective was written."""
-    objective_fix: str
-    progress_fix: str
 
 
 class Controller:
@@ -325,14 +316,10 @@ class Controller:
         """After a trial's last step: stops the sweep if none has a score, or says why none is pruned."""
         if not (advice := self._advice):
             return
-        metric = curve.objective.metric
         if not self._has_score:
-            cause = f"the objective is `{metric}`, but trial {trial.id} ended without it"
-            fix = f"{suggest(metric, curve.latest) if curve.latest else ''} {advice.objective_fix}".strip()
-            cause += f"; it reported {curve.metric_names}"
-            self._refuse(InputError(Problem(cause, fix, place=advice.objective_place)))
-        elif self.queue.policy.prunes and curve.score is not None and not curve.progress:
-            self._announcer.note_once(f"Pruning is off: {advice.progress_fix}, so progress is unknown.")
+            self._refuse(advice.missing_objective(trial.id, curve))
+        elif self.queue.policy.prunes and (note := advice.why_not_prunable(curve)):
+            self._announcer.note_once(note)
 
     def _refuse(self, error: InputError) -> None:
         self.refusal = self.refusal or error

@@ -22,11 +22,12 @@ from ..store.checkpoints import open_store
 from ..store.folder import Manifest, SweepFolder
 from ..store.project import refuse_another_project
 from .activity import Activity
+from .advice import ScoreAdvice
 from .auto_layout import AutoLayout
 from .budget import Budget
 from .changes import OnChange
 from .checkpoints import Checkpoints
-from .controller import Controller, ScoreAdvice
+from .controller import Controller
 from .failures import Failures
 from .file_sync import FileSync
 from .observer import Announcer, Mirror, Observer
@@ -124,6 +125,8 @@ def make_driver(
         return (memory.get("weights", 0) + memory.get("optimizer", 0)) * trial.ranks
 
     spent = sum(trial.status.seconds * trial.ranks for trial in registry.trials.values())
+    trainable = plan.trainable
+    advice = ScoreAdvice(place, trainable.objective_fix, trainable.progress_fix, trainable.evaluation_fix)
     controller = Controller(
         registry,
         TrialQueue(registry, missing, policy, sampling, auto_layout, plan.placement, announcer.note_once),
@@ -136,9 +139,7 @@ def make_driver(
         Failures(settings.limits.retries),
         Activity(plan.placement, folder, announcer.note_once),
         announcer,
-        ScoreAdvice(place, plan.trainable.objective_fix, plan.trainable.progress_fix)
-        if plan.needs_score
-        else None,
+        advice if plan.needs_score else None,
     )
     return Driver(controller, auto_layout, missing)
 

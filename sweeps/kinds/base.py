@@ -39,6 +39,7 @@ class Trainable(ABC):
     """With these parameters, a trial that is run again writes the model that `copy_weights` looks for."""
     objective_fix = "The objective must be a name that is passed to `trial.report`."
     progress_fix = "`report` is not given `total`"
+    evaluation_fix = "Evaluate whenever `trial.should_evaluate(step, total)` is true."
 
     @abstractmethod
     def entry(self) -> Entry | Job:

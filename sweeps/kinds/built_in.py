@@ -14,6 +14,7 @@ from .watched import SettingsFiles
 
 
 class BuiltIn(Trainable):
+    evaluation_fix = "They have too few steps. Give them more data or a smaller batch."
     estimates_memory = True
     export_params = {"save_model": True}
 

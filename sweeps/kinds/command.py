@@ -40,6 +40,10 @@ class Command(Trainable):
     keeps_ranks_warm = False
     objective_fix = "`sweep parse LOG` shows what is read from a log, and `metrics.patterns` reads more."
     progress_fix = "the log does not give the last step, and `metrics.total` is not set"
+    evaluation_fix = (
+        "Have the script evaluate after each tenth of its steps: "
+        "with the Hugging Face Trainer, `--eval_strategy steps --eval_steps 0.1`."
+    )
 
     def __init__(self, settings: Settings, document: Document, problems: list[Problem]) -> None:
         """Adds what is wrong with the command, whatever the trial, to `problems`."""

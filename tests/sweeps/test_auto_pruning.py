@@ -126,3 +126,14 @@ def test_the_best_of_any_straight_lines_wins(tmp_path_factory, lines, gangs, sav
     folder, space = tmp_path_factory.mktemp("lines"), {"x": range(len(lines))}
     simulation = simulate(loss, (10, 0) if saves else None, gangs, folder, space=space)
     assert simulation.run().best.score == min(lines)[0]
+
+
+@pytest.mark.parametrize(
+    ("every", "prune", "is_told"),
+    [(20, "auto", True), (7, "cautious", True), (5, "auto", False), (20, "none", False)],
+)
+def test_the_run_says_once_when_the_objective_comes_too_seldom(every, prune, is_told):
+    simulation = simulate(lambda p, step: {} if step % every else {"loss": p["x"]}, prune=prune)
+    assert simulation.run().best.params == {"x": 0}
+    notes = [note for note in simulation.watcher.notes if "`loss` too seldom" in note]
+    assert ["trial.should_evaluate" in note for note in notes] == [True] * is_told

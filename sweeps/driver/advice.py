@@ -1,0 +1,38 @@
+"""What to tell the user when trials do not report what the ranking or pruning needs."""
+
+from dataclasses import dataclass
+
+from ..core.curve import Curve
+from ..core.errors import InputError, Problem, suggest
+
+_HALFWAY = 50
+
+
+@dataclass(frozen=True)
+class ScoreAdvice:
+    """The fixes depend on the kind of trainable. A `curve` is that of a trial which ran to its end."""
+
+    objective_place: str
+    """Where the objective was written."""
+    objective_fix: str
+    progress_fix: str
+    evaluation_fix: str
+
+    def missing_objective(self, trial_id: str, curve: Curve) -> InputError:
+        metric = curve.objective.metric
+        cause = f"the objective is `{metric}`, but trial {trial_id} ended without it"
+        fix = f"{suggest(metric, curve.latest) if curve.latest else ''} {self.objective_fix}".strip()
+        cause += f"; it reported {curve.metric_names}"
+        return InputError(Problem(cause, fix, place=self.objective_place))
+
+    def why_not_prunable(self, curve: Curve) -> str | None:
+        if curve.score is None:
+            return None
+        if not curve.progress:
+            return f"Pruning is off: {self.progress_fix}, so progress is unknown."
+        if curve.progress * 100 < _HALFWAY or sum(rung <= _HALFWAY for rung in curve.rungs) >= 2:
+            return None
+        return (
+            f"Some trials report `{curve.objective.metric}` too seldom to be pruned early: "
+            f"that takes two values in the first half of a schedule. {self.evaluation_fix}"
+        )
