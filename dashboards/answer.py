@@ -3,11 +3,17 @@
 import shlex
 from collections.abc import Iterator
 
-from sweeps.results import Results, TrialState, setting_of, show
+from sweeps.results import Results, TrialResult, TrialState, setting_of, show
 from sweeps.results.insights import edges, evidence, majority
 
 from .terminal import number
 from .verdict import conclusion
+
+
+def named_score(results: Results, trial: TrialResult) -> str:
+    """Such as `loss 0.31`, and under `at: best` with its step."""
+    has_step = results.objective.at == "best" and trial.score_step is not None
+    return f"{results.objective.metric} {number(trial.score)}{f' at step {trial.score_step}' * has_step}"
 
 
 def margin(results: Results) -> str:

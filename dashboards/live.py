@@ -12,6 +12,7 @@ from rich.text import Text
 from sweeps.results import Results, TrialResult, TrialState, rank
 from sweeps.results.insights import devices, share_saved
 
+from .answer import named_score
 from .terminal import STYLES, duration, harmless, number
 
 _MAX_ROWS = 12
@@ -45,7 +46,7 @@ def live_view(results: Results, trials: Iterable[TrialResult], total: int, secon
     best = next((trial for trial in begun if trial.state == TrialState.COMPLETED), None)
     lines = [_counts(known, total), _usage(results, known, total, seconds)]
     if best:
-        lines.append(f"best {results.objective.metric} {number(best.score)}: {best.name}")
+        lines.append(f"best {named_score(results, best)}: {best.name}")
     return Group(rows, *(Text(harmless(line), "bold", no_wrap=True, overflow="ellipsis") for line in lines))
 
 

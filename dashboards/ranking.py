@@ -9,7 +9,7 @@ from collections import Counter
 from sweeps.results import Results, TrialState, show
 from sweeps.results.insights import evidence
 
-from .answer import against_majority
+from .answer import against_majority, named_score
 from .terminal import STYLES, console, duration, harmless, number, table
 from .verdict import print_verdict
 
@@ -19,7 +19,8 @@ _MAX_ERRORS = 3
 def print_ranking(results: Results, limit: int | None = None) -> None:
     out = console()
     axes = list(dict.fromkeys(name for trial in results.trials for name in trial.point))
-    ranking = table("#", "trial", *axes, results.objective.metric, "state", "time")
+    shows_step = results.objective.at == "best"
+    ranking = table("#", "trial", *axes, results.objective.metric, *["at step"] * shows_step, "state", "time")
     for place, trial in enumerate(results.trials[:limit], 1):
         is_final = trial.state == TrialState.COMPLETED
         score = number(trial.score)
@@ -28,6 +29,7 @@ def print_ranking(results: Results, limit: int | None = None) -> None:
             trial.id,
             *(show(trial.point[name]) if name in trial.point else "" for name in axes),
             score if is_final or not score else f"({score})",
+            *["" if trial.score_step is None else str(trial.score_step)] * shows_step,
             trial.outcome,
             duration(trial.seconds) if trial.seconds else "",
             style="bold green" if trial is results.best else None if is_final else STYLES.get(trial.state),
@@ -46,9 +48,7 @@ def print_ranking(results: Results, limit: int | None = None) -> None:
     failures = [trial for trial in errors.values() if trial.state == TrialState.FAILED]
     lines += [f"Trial {trial.id} failed: {trial.error}" for trial in failures[:_MAX_ERRORS]]
     if best := results.best:
-        lines.append(
-            f"Best: {best.name}, with {results.objective.metric} {number(best.score)} (trial {best.id})."
-        )
+        lines.append(f"Best: {best.name}, with {named_score(results, best)} (trial {best.id}).")
         if (compared := against_majority(results)) and not compared[1]:
             lines.append(compared[0])
     elif all(trial.is_finished for trial in results.trials):

@@ -36,6 +36,7 @@ class Curve:
     step: int = 0
     progress: float = 0.0
     score: float | None = None
+    score_step: int | None = None
     evaluated_at: int | None = None
     """The last step with a value of the objective."""
     latest: dict[str, float] = field(default_factory=dict)
@@ -73,7 +74,7 @@ class Curve:
             return None
         cost, before, self.evaluated_at = self.objective.cost, self.evaluated_at or 0, report.step
         if self.score is None or self.objective.at == "last" or cost(value) < cost(self.score):
-            self.score, self.scored = value, dict(self.latest)
+            self.score, self.score_step, self.scored = value, report.step, dict(self.latest)
         if not report.total:
             return None
         rung = rung_near(report.step, before, report.total)

@@ -76,6 +76,7 @@ class Status:
 
     _state: TrialState = TrialState.PENDING
     score: float | None = None
+    score_step: int | None = None
     progress: float = 0.0
     step: int = 0
     metrics: dict[str, float] = field(default_factory=dict)
@@ -147,7 +148,7 @@ class Status:
         self._move(TrialState.PAUSED if self.checkpoint else TrialState.PENDING, legal=legal)
         if not self.checkpoint:
             self.score, self.progress, self.step, self.metrics = None, 0.0, 0, {}
-            self.rungs, self.protected = {}, []
+            self.score_step, self.rungs, self.protected = None, {}, []
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """The trial takes over a checkpoint that another wrote, which counts as an attempt."""
@@ -190,7 +191,7 @@ class Status:
 
     def follow(self, curve: Curve) -> None:
         """Takes the score, the progress and the metrics from the trial's reports so far."""
-        self.score = None if curve.divergence else curve.score
+        self.score, self.score_step = (None, None) if curve.divergence else (curve.score, curve.score_step)
         self.progress, self.step = curve.progress, curve.step
         metrics = curve.scored if curve.objective.at == "best" and curve.scored else curve.latest
         self.metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}

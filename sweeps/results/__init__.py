@@ -10,6 +10,7 @@ from search_spaces.identity import point_name
 from search_spaces.identity import show as show
 from search_spaces.layouts import Layout, shown_params
 
+from ..core.curve import Curve
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.objective import Objective
@@ -49,6 +50,8 @@ class TrialResult:
     """The `rung` that stopped it, in percent; its `value` there; and the `cut` that it missed, if known."""
     waiting_for: str | None = None
     """What keeps it from running, while its sweep runs."""
+    score_step: int | None = None
+    """The step that gave the score. Under `at: best` it may be well before the last."""
     _rungs: dict[int, float] = field(default_factory=dict, repr=False)
     _pace: float | None = field(default=None, repr=False)
     _spans: list[list[float]] = field(default_factory=list, repr=False)
@@ -79,6 +82,7 @@ class TrialResult:
             run_id,
             status.pruned.to_json() if status.pruned else None,
             waiting_for,
+            status.score_step,
             status.rungs,
             status.pace,
             status.spans,
@@ -144,17 +148,18 @@ class Results:
         stored = Journal(folder.journal).trials
         runs = read_json(folder.mlflow_runs).get("trials", {})
         waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
-        trials = []
+        objective, trials = Objective(**manifest.objective), []
         for listed in manifest.trials:
             own = stored.get(listed["id"])
             status = own.status if own else Status()
             if status.state is TrialState.RUNNING and not is_live:
                 status.suspend()
+            if objective.at == "best" and status.score is not None and status.score_step is None:  # format 1
+                status.score_step = _step_of(status.score, folder.trial(listed["id"]), objective)
             ranks = str(Layout(**status.layout or listed["layout"]).ranks)
             reason = waiting.get(ranks) if status.state in (TrialState.PENDING, TrialState.PAUSED) else None
             edition = own.definition.edition if own else 1
             trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"]), reason, edition))
-        objective = Objective(**manifest.objective)
         tracking = manifest.settings.get("storage", {}).get("tracking")
         return cls(
             manifest.name,
@@ -208,7 +213,7 @@ class Results:
 
     def _rows(self) -> list[dict[str, Any]]:
         leading = ("id", "state", "score", "progress")
-        trailing = ("seconds", "error", "mlflow_run_id")
+        trailing = ("seconds", "error", "mlflow_run_id", *["score_step"] * (self.objective.at == "best"))
         taken = {*leading, *trailing}
         params = {name for trial in self.trials for name in flatten(trial.params)}
         return [
@@ -221,3 +226,8 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<Results of {self.name}: {counted(len(self.trials), 'trial')}, best {self.best}>"
+
+
+def _step_of(score: float, folder: TrialFolder, objective: Objective) -> int | None:
+    reports, _ = folder.read_reports(containing=objective.metric)
+    return next((one.step for one in reports if one.metrics.get(objective.metric) == score), None)

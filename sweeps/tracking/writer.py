@@ -172,7 +172,7 @@ class MlflowWriter:
             # The same each time it is written, so that MLflow keeps one; later when it is scored again.
             stamp = (status.spans[-1][2] if status.spans else 0) + trial.number / 1000
             score = (
-                {"sweep/score": status.score}
+                {"sweep/score": status.score} | self._score_step(trial)
                 if status.state is TrialState.COMPLETED and status.score is not None
                 else {}
             )
@@ -184,6 +184,11 @@ class MlflowWriter:
                     child.steps[name] = report.step
                     points.append(Metric(name, value, int(report.time * 1000), report.step))
         return points, offset
+
+    @staticmethod
+    def _score_step(trial: StoredTrial) -> dict[str, float]:
+        step, is_of_best = trial.status.score_step, trial.definition.objective["at"] == "best"
+        return {"sweep/score_step": step} if is_of_best and step is not None else {}
 
     def _change_state(self, child: _Child, trial: StoredTrial, is_settled: bool) -> None:
         status = trial.status
