@@ -3,11 +3,13 @@
 import shlex
 from collections.abc import Iterator
 
-from sweeps.results import Results, TrialResult, TrialState, setting_of, show
+from sweeps.results import Results, TrialResult, TrialState, counted, setting_of, show
 from sweeps.results.insights import edges, evidence, majority
 
 from .terminal import number
 from .verdict import conclusion
+
+_MAX_NAMED = 10
 
 
 def named_score(results: Results, trial: TrialResult) -> str:
@@ -39,6 +41,19 @@ def noise(results: Results) -> str:
     command = f"sweep confirm {shlex.quote(str(results.dir))}"
     return (
         f"Whether that is beyond noise is unknown, since each setting ran on one seed. `{command}` finds out."
+    )
+
+
+def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
+    """The sentence that names the pruned trials which could still have won, and the command for them."""
+    if not (trials := results.could_still_win):
+        return None
+    names = [f"{trial.name} ({trial.id})" for trial in trials[:_MAX_NAMED]]
+    names += [f"and {len(trials) - _MAX_NAMED} more"] * (len(trials) > _MAX_NAMED)
+    return (
+        f"{counted(len(trials), 'pruned trial')} could still have won: {'; '.join(names)}. "
+        f"To run {'it' if len(trials) == 1 else 'them'} to the end:",
+        f"{program} finish {shlex.quote(str(results.dir))}",
     )
 
 

@@ -9,14 +9,14 @@ from collections import Counter
 from sweeps.results import Results, TrialState, show
 from sweeps.results.insights import evidence
 
-from .answer import against_majority, named_score
+from .answer import against_majority, doubts, named_score
 from .terminal import STYLES, console, duration, harmless, number, table
 from .verdict import print_verdict
 
 _MAX_ERRORS = 3
 
 
-def print_ranking(results: Results, limit: int | None = None) -> None:
+def print_ranking(results: Results, limit: int | None = None, program: str = "sweep") -> None:
     out = console()
     axes = list(dict.fromkeys(name for trial in results.trials for name in trial.point))
     shows_step = results.objective.at == "best"
@@ -51,6 +51,8 @@ def print_ranking(results: Results, limit: int | None = None) -> None:
         lines.append(f"Best: {best.name}, with {named_score(results, best)} (trial {best.id}).")
         if (compared := against_majority(results)) and not compared[1]:
             lines.append(compared[0])
+        if doubted := doubts(results, program):
+            lines.append("\n  ".join(doubted))
     elif all(trial.is_finished for trial in results.trials):
         lines.append("No trial completed.")
     out.print("\n".join([*lines, *results.notes]), soft_wrap=True)

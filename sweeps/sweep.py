@@ -95,6 +95,28 @@ class Sweep:
 
         return self._run(dir, address, on_change, retry_failed, PlainObserver(), checked_callbacks(callbacks))
 
+    def finish(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        trials: Iterable[str] = (),
+        address: str | None = None,
+        on_change: Literal["keep", "redo"] | None = None,
+    ) -> Results:
+        """Runs pruned trials to their end, and no others.
+
+        `dir` is by default the folder of the last `run`. `trials` are ids or their starts, and by default
+        those of `Results.could_still_win`.
+        """
+        from .decision.finish import finish
+        from .driver.observer import PlainObserver
+
+        names = (trials,) if isinstance(trials, str) else trials
+        with cluster.connected(address):
+            results = self._results(dir)
+            plan = self._plan(cluster.find_hardware(), results.profile, to_run=True)
+            return finish(results, names, PlainObserver(), _checked(on_change), plan)
+
     def confirm(
         self,
         dir: str | os.PathLike[str] | None = None,
@@ -113,9 +135,8 @@ class Sweep:
 
         trainable = self._source.document.tree.get("trainable")
         with cluster.connected(address):
-            folder = dir or self._dir or self._plan(cluster.find_hardware(), None, to_run=False).default_dir
             function = trainable if callable(trainable) else None
-            return confirm(Results.load(folder), top, seeds, PlainObserver(), _checked(on_change), function)
+            return confirm(self._results(dir), top, seeds, PlainObserver(), _checked(on_change), function)
 
     def _run(
         self,
@@ -141,6 +162,10 @@ class Sweep:
             self._dir = folder.path
             mirrors = mirrors_of(plan.settings.storage, plan.settings.env, folder, observer.note)
             return run_plan(plan, folder, observer, RunOptions(on_change, retry_failed, mirrors), callbacks)
+
+    def _results(self, dir: str | os.PathLike[str] | None) -> Results:
+        folder = dir or self._dir or self._plan(cluster.find_hardware(), None, to_run=False).default_dir
+        return Results.load(folder)
 
     def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
         return self._source.plan(hardware, remembered, to_run)

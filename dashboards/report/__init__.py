@@ -20,7 +20,7 @@ _MAX_FAILURES = 30
 
 def render_report(results: Results) -> str:
     axes = list(dict.fromkeys(name for trial in results.trials for name in trial.point))
-    compared = evidence(results)
+    compared, doubted = evidence(results), {trial.id for trial in results.could_still_win}
     failures: defaultdict[str, list[TrialResult]] = defaultdict(list)
     for trial in (trial for trial in results.trials if trial.error):
         failures[(trial.error or "").partition("\n")[0]].append(trial)
@@ -33,7 +33,7 @@ def render_report(results: Results) -> str:
         device_time=duration(sum(trial.seconds * trial._ranks for trial in results.trials)),
         comparison=compared and {"headers": verdict.HEADERS, "rows": verdict.rows(compared)[:10]},
         axes=axes,
-        rows=[_row(trial, axes) for trial in results.trials],
+        rows=[_row(trial, axes, trial.id in doubted) for trial in results.trials],
         failures=list(failures.values())[:_MAX_FAILURES],
         figures=figures(results, axes),
         number=number,
@@ -41,13 +41,13 @@ def render_report(results: Results) -> str:
     )
 
 
-def _row(trial: TrialResult, axes: list[str]) -> dict[str, Any]:
+def _row(trial: TrialResult, axes: list[str], could_win: bool) -> dict[str, Any]:
     """Each value as it is shown, and as it sorts."""
     values = [trial.point.get(name, "") for name in axes]
     why = ""
     if (pruned := trial.pruned) is not None:
         cut = "" if pruned["cut"] is None else f", cut {number(pruned['cut'])}"
-        why = f"{number(pruned['value'])} at {pruned['rung']}%{cut}"
+        why = f"{number(pruned['value'])} at {pruned['rung']}%{cut}{'; could still have won' * could_win}"
     cells = [(show(value), value if is_number(value) else show(value)) for value in values]
     return {"trial": trial, "cells": cells, "why": why, "time": duration(trial.seconds)}
 

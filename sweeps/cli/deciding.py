@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError, Problem
-from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, progress, write_new
+from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, program, progress, write_new
 
 
 def results(
@@ -34,7 +34,7 @@ def results(
     elif as_csv:
         print_csv(loaded)
     else:
-        print_ranking(loaded, limit=20 if watch else None)
+        print_ranking(loaded, 20 if watch else None, program())
 
 
 def logs(

@@ -4,12 +4,15 @@ import shlex
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..core.errors import InputError, Problem
 from .options import Address, AsJson, File, Folder, OnChange, Options, Profile, print_json, program, progress
+
+if TYPE_CHECKING:
+    from ..results import Results
 
 _STOP_SECONDS = 120
 """On top of the sweep's grace."""
@@ -54,14 +57,37 @@ def run(
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
 ) -> None:
     """Run a sweep, or whatever is missing of it."""
-    from dashboards.ranking import print_next_steps, print_ranking
-
     from ..sweep import Sweep
 
     with progress() as observer:
         sweep = Sweep.from_file(file, profile, options or ())
         results = sweep._run(dir, address, on_change, retry_failed, observer)
-    print_ranking(results, limit=20)
+    _conclude(results)
+
+
+def finish(
+    dir: Folder,
+    trials: Annotated[
+        list[str] | None,
+        typer.Argument(help="Ids or their starts. [default: the pruned trials that could still have won]"),
+    ] = None,
+    address: Address = None,
+    on_change: OnChange = None,
+) -> None:
+    """Run pruned trials to their end, and no others."""
+    from ..decision.finish import finish
+    from ..results import Results
+    from ..scheduling import cluster
+
+    with progress() as observer, cluster.connected(address):
+        results = finish(Results.load(dir), trials or (), observer, on_change)
+    _conclude(results)
+
+
+def _conclude(results: "Results") -> None:
+    from dashboards.ranking import print_next_steps, print_ranking
+
+    print_ranking(results, 20, program())
     print_next_steps(results, program())
     raise typer.Exit(0 if results.best else 1)
 

@@ -18,9 +18,9 @@ def could_still_win(trials: Mapping[K, Status], winner: Status | None, objective
     A trial is credited with twice its present pace, or with the most that any completed trial gained from
     the same rung on, and with twice the largest setback in its own curve or the winner's.
     """
-    pruned = {key: _costs(status, objective) for key, status in trials.items() if status.pruned}
     if winner is None or winner.score is None:
-        return list(pruned)
+        return []
+    pruned = {key: _costs(status, objective) for key, status in trials.items() if status.pruned}
     gains = _largest_gains(trials.values(), objective)
     to_beat, winners_noise = objective.cost(winner.score), noise(_costs(winner, objective))
     forecasts, unknown = {}, []

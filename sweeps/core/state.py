@@ -90,6 +90,8 @@ class Status:
     attempts: int = 0
     checkpoint: Checkpoint | None = None
     pruned: Pruned | None = None
+    is_spared: bool = False
+    """It is to run to its end, whatever the pruner says."""
     ran_to_end: bool = False
     """Its curve is whole, so it can be scored under any objective without being trained again."""
     layout: dict[str, Any] | None = None

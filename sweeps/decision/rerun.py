@@ -1,10 +1,10 @@
-"""Plans some of a finished sweep's trials again, from what its folder has stored."""
+"""Plans a sweep or some of its trials again, from what its folder has stored."""
 
 import contextlib
 import copy
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,15 +60,11 @@ def require_best(results: Results) -> TrialResult:
     return results.best
 
 
-def stored_keys(results: Results) -> dict[str, Any]:
-    """The keys that make a trial what it is, less those at their defaults."""
+def stored_keys(results: Results, left_out: Container[str] = _OF_THE_SEARCH) -> dict[str, Any]:
+    """Less those at their defaults. By default, the keys that make a trial what it is."""
     defaults = {name: field.default for name, field in Settings.model_fields.items()}
     settings = copy.deepcopy(manifest_of(results).settings)
-    keys = {
-        name: _changed(value, defaults[name])
-        for name, value in settings.items()
-        if name not in _OF_THE_SEARCH
-    }
+    keys = {name: _changed(value, defaults[name]) for name, value in settings.items() if name not in left_out}
     return {name: value for name, value in keys.items() if value not in (None, {})}
 
 
@@ -106,27 +102,46 @@ def plan_again(
 ) -> Plan:
     """The stored settings at these points, with pruning off. Raises InputError."""
     manifest, keys = manifest_of(results), stored_keys(results) | overrides
-    if manifest.source["is_function"] and function is None:
-        cause = f"{results.dir} ran a function object, which only its own script has"
-        raise InputError(Problem(cause, "Call `confirm()` on the Sweep there."))
-    if any(isinstance(value, str) and "://" in value and HIDDEN in value for value in flatten(keys).values()):
-        cause = "a setting of this sweep has a password in a URL, which was not stored"
-        raise InputError(Problem(cause, "Give credentials through the environment, and run the sweep again."))
-    env = {name: os.environ[name] for name in manifest.settings["env"] if name in os.environ} | written_env(
-        results
-    )
-    if missing := [name for name in manifest.settings["env"] if name not in env]:
-        cause = f"the sweep set {', '.join(missing)} under `env`, whose values are never stored"
-        raise InputError(Problem(cause, "Export them in this shell."))
+    keys |= _unstored_keys(results, keys, function, "confirm")
     names = dict.fromkeys(name for point in points for name in point)
     space = {
         name: list({canonical(one[name]): one[name] for one in points if name in one}.values())
         for name in names
     }
-    keys |= {"space": space, "prune": "none", "env": env} | ({"trainable": function} if function else {})
+    keys |= {"space": space, "prune": "none"}
     if where := manifest.source["checkpoints"]:
         keys["storage"] = {"checkpoints": where}
-    origin = Origin(str(SweepFolder(results.dir).manifest), Path(manifest.source["folder"]))
+    return _plan(manifest, keys, str(SweepFolder(results.dir).manifest), points)
+
+
+def plan_whole(results: Results) -> Plan:
+    """The sweep as it was last run, whatever has become of its file since. Raises InputError."""
+    manifest, keys = manifest_of(results), stored_keys(results, left_out=("env",))
+    keys |= _unstored_keys(results, keys, None, "finish")
+    return _plan(manifest, keys, manifest.source["file"] or f"the settings stored in {results.dir}", None)
+
+
+def _unstored_keys(
+    results: Results, keys: dict[str, Any], function: Callable[..., Any] | None, method: str
+) -> dict[str, Any]:
+    """What the stored `keys` lack. `method` is that of Sweep, for a sweep that only Python can run."""
+    manifest = manifest_of(results)
+    if manifest.source["is_function"] and function is None:
+        cause = f"{results.dir} ran a function object, which only its own script has"
+        raise InputError(Problem(cause, f"Call `{method}()` on the Sweep there."))
+    if any(isinstance(value, str) and "://" in value and HIDDEN in value for value in flatten(keys).values()):
+        cause = "a setting of this sweep has a password in a URL, which was not stored"
+        raise InputError(Problem(cause, "Give credentials through the environment, and run the sweep again."))
+    names = manifest.settings["env"]
+    env = {name: os.environ[name] for name in names if name in os.environ} | written_env(results)
+    if missing := [name for name in names if name not in env]:
+        cause = f"the sweep set {', '.join(missing)} under `env`, whose values are never stored"
+        raise InputError(Problem(cause, "Export them in this shell."))
+    return {"env": {name: env[name] for name in names}} | ({"trainable": function} if function else {})
+
+
+def _plan(manifest: Manifest, keys: dict[str, Any], source: str, points: list[dict[str, Any]] | None) -> Plan:
+    origin = Origin(source, Path(manifest.source["folder"]))
     document = Document(keys, {(): origin}, is_bundled=manifest.source["is_bundled"])
     return make_plan(document, manifest.profile, cluster.find_hardware(), [], True, points)
 

@@ -277,7 +277,7 @@ class Controller:
             self._record(trials[trial_id])
         if not (self._is_stopping or self.queue.has_work) and (rescued := policy.rescue()):
             self._announcer.note(f"The trials that beat {rescued} have not completed, so it runs to its end.")
-            self._registry.record(trials[rescued], Status(), anew=True)
+            self._registry.record(trials[rescued], Status(is_spared=True), anew=True)
             self.queue.put_back(trials[rescued])
 
     def _fail(self, attempt: Attempt, ended: Ended) -> None:

@@ -13,7 +13,7 @@ from ..core.curve import Curve
 from ..core.objective import Objective
 from ..core.protection import Protection
 from ..core.ranking import setting_of
-from ..core.state import Status
+from ..core.state import Status, TrialState
 from ..core.task import Prepared
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params
@@ -108,6 +108,15 @@ class TrialRegistry:
     def stored_status(self, trial: SweepTrial) -> Status:
         """Its status, for the caller to change and `save`. A trial that has none yet gets one."""
         return (trial.stored or self.record(trial, Status())).status
+
+    def spare(self, trial_id: str) -> None:
+        """Has a trial run to its end. A pruned one starts again, since its checkpoint is gone."""
+        trial = self.trials.get(trial_id)
+        if trial and trial.state is TrialState.PRUNED:
+            self.record(trial, Status(is_spared=True), anew=True)
+        elif trial and not trial.status.is_final:
+            self.stored_status(trial).is_spared = True
+            self.save(trial)
 
     def save(self, trial: SweepTrial) -> None:
         assert trial.stored

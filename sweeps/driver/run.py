@@ -44,6 +44,8 @@ class RunOptions:
     on_change: OnChange | None = None
     retry_failed: bool = False
     mirrors: Sequence[Mirror] = ()
+    finish: Sequence[str] | None = None
+    """The ids of trials to run to their end. No others run, but for those left from such a request."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ def make_driver(
         plan.trainable.watched_settings,
     )
     resume.reconcile(observer.note)
+    for trial_id in options.finish or ():
+        registry.spare(trial_id)
     registry.update_manifest()
     observer.begin(Results.load(folder.shown))
     for stored in registry.journal.trials.values():  # mends what a crash or a lost server left out
@@ -119,6 +123,9 @@ def make_driver(
         policy.note_lost_rivals()
     auto_layout = auto_layout_of(plan, cluster.rank_memory)
     missing = _missing(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
+    to_sample = registry.to_sample
+    if options.finish is not None:
+        missing, to_sample = [trial for trial in missing if trial.status.is_spared], 0
 
     def checkpoint_bytes(trial: SweepTrial) -> int:
         memory = auto_layout.memory(trial.planned, trial.choice)
@@ -129,7 +136,9 @@ def make_driver(
     advice = ScoreAdvice(place, trainable.objective_fix, trainable.progress_fix, trainable.evaluation_fix)
     controller = Controller(
         registry,
-        TrialQueue(registry, missing, policy, sampling, auto_layout, plan.placement, announcer.note_once),
+        TrialQueue(
+            registry, missing, policy, sampling, to_sample, auto_layout, plan.placement, announcer.note_once
+        ),
         TrialFiles(registry, plan.trainable, FileSync(registry.store, not cluster.is_folder_shared)),
         Checkpoints(
             registry, settings.checkpoint, settings.limits.free_disk, checkpoint_bytes, announcer.note_once

@@ -34,6 +34,7 @@ class TrialQueue:
         missing: Sequence[SweepTrial],
         policy: Policy,
         sampling: Sampling | None,
+        to_sample: int,
         auto_layout: AutoLayout,
         placement: Placement,
         note: Callable[[str], None],
@@ -43,7 +44,7 @@ class TrialQueue:
         self.prefixes = SharedPrefix(registry.objective.at == "last")
         self.begun: dict[str, SweepTrial] = {}
         self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
-        self.to_sample = registry.to_sample
+        self.to_sample = to_sample
         self.urgent: SweepTrial | None = None
         """It goes before all others, since the budget has only just enough left for it."""
         self.runs_only_urgent = False
@@ -84,6 +85,8 @@ class TrialQueue:
         if trial.id not in self.policy:
             asked = self._sampling.sampler.optuna_trial(trial.planned) if self._sampling else None
             self.policy.enter(trial.id, asked, trial.prepared.rate.peak)
+        if trial.status.is_spared:
+            self.policy.spare(trial.id)
         self.policy.observe(trial.id, trial.status)
 
     def put_back(self, trial: SweepTrial) -> None:
@@ -104,9 +107,9 @@ class TrialQueue:
     def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
         """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""
         if self.urgent:
-            self.policy.spare(self.urgent.id, False)
+            self.policy.spare(self.urgent.id, self.urgent.status.is_spared)
         self.urgent = trial
-        self.policy.spare(trial.id, is_spared)
+        self.policy.spare(trial.id, is_spared or trial.status.is_spared)
 
     @property
     def has_work(self) -> bool:

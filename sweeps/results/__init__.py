@@ -10,12 +10,13 @@ from search_spaces.identity import point_name
 from search_spaces.identity import show as show
 from search_spaces.layouts import Layout, shown_params
 
-from ..core.curve import Curve
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.objective import Objective
+from ..core.outlook import could_still_win
 from ..core.ranking import rank as rank
 from ..core.ranking import setting_of as setting_of
+from ..core.ranking import winner
 from ..core.redaction import anonymous
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
@@ -131,6 +132,8 @@ class Results:
     dir: Path
     tracking_uri: str
     _manifest: Manifest | None = None
+    could_still_win: list[TrialResult] = field(default_factory=list)
+    """The pruned trials that might have beaten the best, the likeliest first. `Sweep.finish` runs them."""
 
     @classmethod
     def load(cls, dir: str | os.PathLike[str]) -> "Results":
@@ -160,17 +163,22 @@ class Results:
             reason = waiting.get(ranks) if status.state in (TrialState.PENDING, TrialState.PAUSED) else None
             edition = own.definition.edition if own else 1
             trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"]), reason, edition))
+        ranked, by_id = rank(trials, objective), {trial.id: trial for trial in trials}
+        statuses = {trial.id: stored[trial.id].status for trial in ranked if trial.id in stored}
+        best = winner(ranked, objective)
+        doubts = could_still_win(statuses, statuses[best.id] if best else None, objective)
         tracking = manifest.settings.get("storage", {}).get("tracking")
         return cls(
             manifest.name,
             manifest.profile,
             objective,
-            rank(trials, objective),
+            ranked,
             manifest.to_sample,
             manifest.notes,
             folder.shown,
             anonymous(tracking) if tracking else folder.tracking_uri,
             manifest,
+            [by_id[trial_id] for trial_id in doubts],
         )
 
     @property
@@ -196,6 +204,7 @@ class Results:
             "profile": self.profile,
             "objective": vars(self.objective),
             "best": self.best.id if self.best else None,
+            "could_still_win": [trial.id for trial in self.could_still_win],
             "tracking_uri": self.tracking_uri,
             "notes": self.notes,
             "trials": [

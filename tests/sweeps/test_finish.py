@@ -1,0 +1,162 @@
+"""The pruned trials that could still have won, and `sweep finish`."""
+
+import json
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from dashboards.ranking import print_ranking
+from dashboards.report import render_report
+from sweeps import Results, Sweep
+from sweeps.core.objective import Objective
+from sweeps.core.outlook import could_still_win
+from sweeps.core.state import Pruned, Status, TrialState
+from sweeps.decision.finish import finish
+from tests.simulation import Simulation, Watcher
+from tests.support import LOSS, mlflow_runs, refusal, sweep, write
+
+TRAIN = """
+    def train(trial):
+        x = trial.params["x"]
+
+        def save(folder):
+            (folder / "x").write_text(f"{x} {step}")
+
+        done = int((trial.restore_dir / "x").read_text().split()[1]) if trial.restore_dir else 0
+        for step in range(done + 1, 21):
+            loss = 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.3}.get(x, 9 + x) + 0.1 / step
+            trial.report({"loss": loss}, step=step, total=20, save=save)
+"""
+
+
+def late_winner(params, step):
+    """As TRAIN: x=1 is not far behind until it is pruned, and would win at the end."""
+    x = params["x"]
+    return 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.3}.get(x, 9 + x) + 0.1 / step
+
+
+def simulate(**keys):
+    keys = {"trainable": print, "objective": LOSS, "space": {"x": range(5)}, **keys}
+    return Simulation(Sweep(**keys), loss=late_winner)
+
+
+def doubted(rungs, others=(), **fields):
+    winner = Status(TrialState.COMPLETED, 1.0, rungs={40: 1.5, 50: 1.2})
+    trials = {"pruned": Status(TrialState.PRUNED, rungs=rungs, **{"pruned": Pruned(50, 0, 0)} | fields)}
+    trials |= {"winner": winner} | dict(enumerate(others))
+    return could_still_win(trials, winner, Objective("loss", "min")) == ["pruned"]
+
+
+def test_what_a_pruned_trial_is_credited_with():
+    assert (doubted({40: 3.0, 50: 2.8}), doubted({40: 3.3, 50: 3.1})) == (True, False)  # twice its pace
+    assert (doubted({40: 1.15, 50: 1.15}), doubted({40: 1.25, 50: 1.25})) == (
+        True,
+        False,
+    )  # the winner's gain
+    assert doubted({40: 3.0, 50: 3.0}, [Status(TrialState.COMPLETED, 5.0, rungs={50: 8.0})])  # another's
+    assert (doubted({40: 1.5, 50: 2.0}), doubted({40: 1.7, 50: 2.0})) == (True, False)  # twice its noise
+
+
+def test_one_with_no_trend_is_named_and_one_that_the_user_stopped_is_not():
+    assert doubted({5: 99.0})
+    assert doubted({40: 99.0, 50: 99.0}, protected=[40, 50])
+    assert not doubted({40: 3.0, 50: 1.0}, pruned=None)
+
+
+def test_the_results_the_terminal_and_the_report_name_them(capsys):
+    simulate().run()
+    results = Results.load("sim")
+    (trial,) = results.could_still_win
+    assert (results.best.name, trial.name, results.to_json()["could_still_win"]) == ("x=0", "x=1", [trial.id])
+    print_ranking(results)
+    sentence = f"1 pruned trial could still have won: x=1 ({trial.id}). To run it to the end:"
+    assert f"{sentence}\n  sweep finish sim\n" in capsys.readouterr().out
+    assert f"{sentence} <code>sweep finish sim</code>" in render_report(results)
+
+
+@pytest.mark.parametrize("is_killed", [True, False])
+@pytest.mark.parametrize("go_on", [{}, {"finish": []}])
+def test_an_interrupted_finish_goes_on_under_either_command_and_is_not_pruned_again(is_killed, go_on):
+    chosen = [trial.id for trial in simulate().run().could_still_win]
+    simulate().run(3, is_killed=is_killed, finish=chosen)
+    last = simulate()
+    results = last.run(**go_on)
+    assert ({one.id for one in last.assignments}, results.best.name) == ({*chosen}, "x=1")
+    assert results.could_still_win == []
+
+
+def test_it_runs_no_other_trial_of_an_unfinished_search():
+    keys = {"space": {"x": {"uniform": [2, 9]}}, "search": {"sampler": "tpe", "trials": 30}}
+    before = simulate(**keys).run(70, is_killed=False)
+    chosen = next(trial.id for trial in before.trials if trial.state == "pruned")
+    again = simulate(**keys)
+    after = again.run(finish=[chosen])
+    assert ([one.id for one in again.assignments], after.to_sample) == ([chosen], before.to_sample)
+    assert after._find(chosen).state == "completed"
+
+
+def test_what_cannot_be_finished_is_refused_with_the_way():
+    results = simulate().run()
+    assert "Call `finish()` on the Sweep" in refusal(finish, results, [], Watcher(), None)
+    assert "has no trial `zz`" in refusal(finish, results, ["zz"], Watcher(), None)
+    write("project/train.py", TRAIN), write("a.txt", ""), write("b.txt", "")
+    file = write("project/s.yaml", f"trainable: train.py:train\nparams: {{x: 0}}\nobjective: {LOSS}")
+    elsewhere = Simulation(Sweep.from_file(file, set=["space.data=[./a.txt, ./b.txt]"]), "other").run()
+    assert "`--set prune=none`" in refusal(finish, elsewhere, [], Watcher(), None)
+
+
+@pytest.mark.usefixtures("ray_cluster")
+@pytest.mark.parametrize("search", ["{}", pytest.param("{sampler: tpe, trials: 3}", marks=pytest.mark.heavy)])
+def test_a_folder_is_finished_from_what_it_stored_after_the_project_has_moved(search):
+    write("project/train.py", TRAIN), write("project/data.txt", "")
+    text = f"trainable: train.py:train\nparams: {{data: ./data.txt}}\nenv: {{A: b}}\nobjective: {LOSS}"
+    file = write("project/s.yaml", text + f"\nsearch: {search}" + "\nprofiles: {wide: {space: {x: [0, 1]}}}")
+    Simulation(Sweep.from_file(file, "wide", ["space.x=[0, 1, 2]"]), "project/runs", loss=late_winner).run()
+    stored = Path("project/runs/sweep.json").read_text()
+    shutil.move("project", "moved")
+    results = finish(Results.load("moved/runs"), [], Watcher(), None)
+    assert [(trial.name, trial.state) for trial in results.trials] == [
+        ("x=1", "completed"),
+        ("x=0", "completed"),
+        ("x=2", "pruned"),
+    ]
+    now, then = map(
+        json.loads, (Path("moved/runs/sweep.json").read_text(), stored.replace("/project", "/moved"))
+    )
+    then["source"]["devices"] = now["source"]["devices"]  # they were simulated
+    assert now == then
+    assert [file.read_text() for file in results.dir.glob("trials/*/checkpoints/*/*")] == ["1 20"]
+    assert mlflow_runs(results)[1].data.tags["best.trial"] == results.best.id
+
+
+@pytest.mark.usefixtures("ray_cluster")
+def test_the_api_finishes_a_function_object():
+    def train(trial):
+        for step in range(1, 11):
+            trial.report(
+                {"loss": trial.params["x"] if step < 10 else -trial.params["x"]}, step=step, total=10
+            )
+
+    search = Sweep(trainable=train, space={"x": [0, 1, 2]}, objective=LOSS)
+    before = Simulation(search, loss=lambda params, step: params["x"]).run()
+    assert search.finish("sim", trials="x=2").best.id == before._find("x=2").id
+
+
+@pytest.mark.heavy
+def test_the_command_that_a_run_prints_finds_the_winner():
+    write("train.py", TRAIN)
+    one_gang = f"resources: {{cpus_per_rank: {len(os.sched_getaffinity(0))}}}"
+    write("s.yaml", f"trainable: train.py:train\nspace: {{x: [0, 1, 2]}}\nobjective: {LOSS}\n{one_gang}")
+    printed = sweep("run", "s.yaml", "--dir", "my runs").stdout
+    assert "Best: x=0" in printed
+    command = next(line for line in printed.splitlines() if " finish " in line)
+    finished = sweep(*shlex.split(command)[1:])
+    assert (finished.returncode, "Best: x=1" in finished.stdout, "could still" in finished.stdout) == (
+        0,
+        True,
+        False,
+    )
+    assert "nothing to run" in sweep("run", "s.yaml", "--dir", "my runs").stderr
