@@ -25,12 +25,13 @@ class ScoreAdvice:
         cause += f"; it reported {curve.metric_names}"
         return InputError(Problem(cause, fix, place=self.objective_place))
 
-    def why_not_prunable(self, curve: Curve) -> str | None:
+    def why_not_prunable(self, curve: Curve, trials: int) -> str | None:
         if curve.score is None:
             return None
         if not curve.progress:
             return f"Pruning is off: {self.progress_fix}, so progress is unknown."
-        if curve.progress * 100 < _HALFWAY or sum(rung <= _HALFWAY for rung in curve.rungs) >= 2:
+        has_enough = curve.progress * 100 < _HALFWAY or sum(rung <= _HALFWAY for rung in curve.rungs) >= 2
+        if has_enough or trials <= 2:  # two always go on
             return None
         return (
             f"Some trials report `{curve.objective.metric}` too seldom to be pruned early: "

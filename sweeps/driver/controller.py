@@ -316,9 +316,10 @@ class Controller:
         """After a trial's last step: stops the sweep if none has a score, or says why none is pruned."""
         if not (advice := self._advice):
             return
+        trials = len(self._registry.trials) + self._registry.to_sample
         if not self._has_score:
             self._refuse(advice.missing_objective(trial.id, curve))
-        elif self.queue.policy.prunes and (note := advice.why_not_prunable(curve)):
+        elif self.queue.policy.prunes and (note := advice.why_not_prunable(curve, trials)):
             self._announcer.note_once(note)
 
     def _refuse(self, error: InputError) -> None:

@@ -20,13 +20,15 @@ from .pausing import PausingPolicy
 
 _FIRST_PAUSE, _LAST_PAUSE = 20, 50
 """A trial pauses at the first rung that it has between these."""
+_SMALL_SWEEP = 9
+"""So few trials are a comparison more than a search: the runner-up's final score is part of the answer."""
 
 
 class BestFirstPolicy(PausingPolicy):
     def __init__(
         self, rule: GapRule, objective: Objective, sampler: BaseSampler | None, name: str, cohorts: Cohorts
     ) -> None:
-        self._gaps = GapPruner(objective, rule)
+        self._gaps = GapPruner(objective, rule, kept=2 if cohorts.expected <= _SMALL_SWEEP else 1)
         super().__init__(self._gaps, objective, sampler, name, cohorts)
         self._judged: set[str] = set()
         """The trials that ran or waited under this policy, unlike those that had ended before."""

@@ -26,9 +26,9 @@ _LAST_RUNG = 80
 class GapRule:
     """What a trial may make up, in multiples of two measures. `benchmarks/gap_rule.py` chooses the values."""
 
-    pace: float = 1
+    pace: float = 1.5
     """Of what it would gain at its present pace."""
-    noise: float = 2
+    noise: float = 1
     """Of the largest setback in its own curve or in the best one."""
     first_rung: int = 10
     """No trial is pruned earlier."""
@@ -45,11 +45,14 @@ class _Curve:
 
 
 class GapPruner(ExplainingPruner):
-    """Trials are known by their Optuna numbers. Running and pruned ones count as rivals too."""
+    """Trials are known by their Optuna numbers. Running and pruned ones count as rivals too.
 
-    def __init__(self, objective: Objective, rule: GapRule) -> None:
+    The best `kept` at a rung always go on.
+    """
+
+    def __init__(self, objective: Objective, rule: GapRule, kept: int) -> None:
         super().__init__(objective)
-        self._rule = rule
+        self._rule, self._kept = rule, kept
         self._curves: dict[int, _Curve] = {}
         self._at_rung: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
         """Costs with their trials, in order."""
@@ -98,7 +101,7 @@ class GapPruner(ExplainingPruner):
         gain, setback = gain_at_pace(curve.costs), max(noise(curve.costs), noise(self._curves[leader].costs))
         to_catch_up = best + (rule.pace * gain + rule.noise * setback) * (1 - self.share_ahead(trial))
         to_win = (best if self.best_final == math.inf else self.best_final) + gain
-        threshold = max(to_catch_up, to_win)
+        threshold = max(to_catch_up, to_win, self._at_rung[rung][: self._kept][-1][0])
         if cost <= threshold or self._is_yet_to_learn(trial, rung):
             return None
         return Beaten(rung, cost, threshold)

@@ -24,7 +24,7 @@ def simulate(loss, save=(10, 0), gangs=1, folder="sim", **keys):
 
 def last_verdict(*curves, rates=(), mode="min"):
     """The curves are of trials that are all still running."""
-    policy = make_policy("auto", Objective("loss", mode), len(curves))
+    policy = make_policy("auto", Objective("loss", mode), 18)
     for place, rungs in enumerate(curves):
         policy.enter(str(place), rate=rates[place] if rates else None)
         verdict = policy.judge(str(place), Status(rungs=rungs), False, (), False)
@@ -33,15 +33,15 @@ def last_verdict(*curves, rates=(), mode="min"):
 
 def test_a_gap_counts_against_what_the_trial_would_gain_at_its_pace():
     leader = {40: 2.0, 50: 1.0}
-    assert last_verdict(leader, {40: 7.0, 50: 6.0}) is None
-    assert last_verdict(leader, {40: 7.5, 50: 6.5}) == Pruned(50, 6.5, 6.0)
-    assert last_verdict({40: -2.0, 50: -1.0}, {40: -7.5, 50: -6.5}, mode="max") == Pruned(50, -6.5, -6.0)
+    assert last_verdict(leader, {40: 7.5, 50: 6.5}) is None
+    assert last_verdict(leader, {40: 8.0, 50: 7.0}) == Pruned(50, 7.0, 6.625)  # 1 + 1.5 * 5 * (1 - 1 / 4)
+    assert last_verdict({40: -2.0, 50: -1.0}, {40: -8.0, 50: -7.0}, mode="max") == Pruned(50, -7.0, -6.625)
 
 
 def test_a_gap_within_the_noise_of_either_curve_is_no_gap():
-    assert last_verdict({10: 1.0, 20: 1.0}, {10: 1.5, 20: 1.5}).rung == 20
-    assert last_verdict({10: 0.5, 20: 1.0}, {10: 1.5, 20: 1.5}) is None
-    assert last_verdict({10: 1.0, 20: 1.0}, {10: 1.0, 20: 1.5}) is None
+    assert last_verdict({10: 1.0, 20: 1.0}, {10: 1.3, 20: 1.3}).rung == 20
+    assert last_verdict({10: 0.5, 20: 1.0}, {10: 1.3, 20: 1.3}) is None
+    assert last_verdict({10: 1.0, 20: 1.0}, {10: 0.8, 20: 1.3}) is None
 
 
 def test_a_tie_a_single_value_and_another_rung_prune_nothing():
@@ -137,3 +137,9 @@ def test_the_run_says_once_when_the_objective_comes_too_seldom(every, prune, is_
     assert simulation.run().best.params == {"x": 0}
     notes = [note for note in simulation.watcher.notes if "`loss` too seldom" in note]
     assert ["trial.should_evaluate" in note for note in notes] == [True] * is_told
+
+
+@pytest.mark.parametrize(("trials", "completed"), [(2, 2), (9, 2), (10, 1)])
+def test_a_small_sweep_completes_its_runner_up(trials, completed):
+    results = simulate(lambda p, step: p["x"], space={"x": range(trials)}).run()
+    assert sum(trial.state == "completed" for trial in results.trials) == completed

@@ -27,15 +27,15 @@ TRAIN = """
 
         done = int((trial.restore_dir / "x").read_text().split()[1]) if trial.restore_dir else 0
         for step in range(done + 1, 21):
-            loss = 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.3}.get(x, 9 + x) + 0.1 / step
+            loss = 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.3, 2: 1.1}.get(x, 9 + x) + 0.1 / step
             trial.report({"loss": loss}, step=step, total=20, save=save)
 """
 
 
 def late_winner(params, step):
-    """As TRAIN: x=1 is not far behind until it is pruned, and would win at the end."""
+    """As TRAIN: x=1 is third, and not far behind, until it is pruned. It would win."""
     x = params["x"]
-    return 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.3}.get(x, 9 + x) + 0.1 / step
+    return 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.3, 2: 1.1}.get(x, 9 + x) + 0.1 / step
 
 
 def simulate(**keys):
@@ -109,19 +109,22 @@ def test_what_cannot_be_finished_is_refused_with_the_way():
 
 
 @pytest.mark.usefixtures("ray_cluster")
-@pytest.mark.parametrize("search", ["{}", pytest.param("{sampler: tpe, trials: 3}", marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("search", ["{}", pytest.param("{sampler: tpe, trials: 4}", marks=pytest.mark.heavy)])
 def test_a_folder_is_finished_from_what_it_stored_after_the_project_has_moved(search):
     write("project/train.py", TRAIN), write("project/data.txt", "")
     text = f"trainable: train.py:train\nparams: {{data: ./data.txt}}\nenv: {{A: b}}\nobjective: {LOSS}"
     file = write("project/s.yaml", text + f"\nsearch: {search}" + "\nprofiles: {wide: {space: {x: [0, 1]}}}")
-    Simulation(Sweep.from_file(file, "wide", ["space.x=[0, 1, 2]"]), "project/runs", loss=late_winner).run()
+    Simulation(
+        Sweep.from_file(file, "wide", ["space.x=[0, 1, 2, 3]"]), "project/runs", loss=late_winner
+    ).run()
     stored = Path("project/runs/sweep.json").read_text()
     shutil.move("project", "moved")
     results = finish(Results.load("moved/runs"), [], Watcher(), None)
     assert [(trial.name, trial.state) for trial in results.trials] == [
         ("x=1", "completed"),
         ("x=0", "completed"),
-        ("x=2", "pruned"),
+        ("x=2", "completed"),
+        ("x=3", "pruned"),
     ]
     now, then = map(
         json.loads, (Path("moved/runs/sweep.json").read_text(), stored.replace("/project", "/moved"))
@@ -140,16 +143,16 @@ def test_the_api_finishes_a_function_object():
                 {"loss": trial.params["x"] if step < 10 else -trial.params["x"]}, step=step, total=10
             )
 
-    search = Sweep(trainable=train, space={"x": [0, 1, 2]}, objective=LOSS)
+    search = Sweep(trainable=train, space={"x": [0, 1, 2, 3]}, objective=LOSS)
     before = Simulation(search, loss=lambda params, step: params["x"]).run()
-    assert search.finish("sim", trials="x=2").best.id == before._find("x=2").id
+    assert search.finish("sim", trials="x=3").best.id == before._find("x=3").id
 
 
 @pytest.mark.heavy
 def test_the_command_that_a_run_prints_finds_the_winner():
     write("train.py", TRAIN)
     one_gang = f"resources: {{cpus_per_rank: {len(os.sched_getaffinity(0))}}}"
-    write("s.yaml", f"trainable: train.py:train\nspace: {{x: [0, 1, 2]}}\nobjective: {LOSS}\n{one_gang}")
+    write("s.yaml", f"trainable: train.py:train\nspace: {{x: [0, 1, 2, 3]}}\nobjective: {LOSS}\n{one_gang}")
     printed = sweep("run", "s.yaml", "--dir", "my runs").stdout
     assert "Best: x=0" in printed
     command = next(line for line in printed.splitlines() if " finish " in line)

@@ -61,14 +61,14 @@ def test_one_gang_continues_just_the_quota_at_each_cut(level):
 
 
 @pytest.mark.parametrize("gangs", [2, 5, 18])
-@pytest.mark.parametrize("prune", ["auto", "moderate"])
-def test_many_gangs_never_idle_and_still_prune_with_unequal_budgets(gangs, prune):
+@pytest.mark.parametrize(("prune", "share"), [("auto", 0.7), ("moderate", 0.55)])
+def test_many_gangs_never_idle_and_still_prune_with_unequal_budgets(gangs, prune, share):
     space = {"x": range(9), "total": [20, 100]}
     simulation = Simulation(
         grid(space=space, prune=prune), gangs=gangs, loss=lambda p, step: p["x"] + p["total"] / step
     )
     assert simulation.run().best.params["x"] == 0
-    assert (simulation.idled, simulation.steps < 0.55 * 9 * 120) == (False, True)
+    assert (simulation.idled, simulation.steps < share * 9 * 120) == (False, True)
 
 
 def test_tpe_pauses_too_and_learns_from_one_cohort_to_the_next():

@@ -123,7 +123,7 @@ def test_a_folder_whose_curves_are_not_whole_is_refused():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("configs", "kept", "cost"), [(18, 0.95, 0.31), (64, 0.90, 0.21)])
+@pytest.mark.parametrize(("configs", "kept", "cost"), [(18, 0.94, 0.33), (64, 0.90, 0.24)])
 def test_fixed_cuts_on_recorded_curves_of_wide_searches(configs, kept, cost):
     found = [replay(shared(f"data/curves/{name}.csv.gz"), configs, 200, "moderate") for name in WIDE]
     assert min(one["top3_kept"] for one in found) >= kept

@@ -103,16 +103,16 @@ def test_removing_a_trial_that_pruned_nobody_runs_nothing():
         ({"prune": "none"}, 0, {2, 3, 4, 5, 6, 7}),
     ],
 )
-@pytest.mark.parametrize(("prune", "completed"), [("moderate", {0, 1}), ("auto", {0})])
+@pytest.mark.parametrize("prune", ["moderate", "auto"])
 def test_another_mode_at_or_policy_runs_only_the_pruned_trials_that_it_would_not_prune(
-    keys, best, again, prune, completed
+    keys, best, again, prune
 ):
     first = simulate(prune=prune).run()
-    assert {trial.params["x"] for trial in first.trials if trial.state == "completed"} == completed
+    assert {trial.params["x"] for trial in first.trials if trial.state == "completed"} == {0, 1}
     edited = simulate(**{"prune": prune} | keys)
     assert edited.run().best.params == {"x": best}
     assert trained(edited) >= again and (again or not edited.steps)
-    assert not trained(edited) & completed
+    assert not trained(edited) & {0, 1}
 
 
 def test_a_pruner_object_with_other_options_is_another_policy():
