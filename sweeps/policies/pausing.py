@@ -13,7 +13,7 @@ from ..core.objective import Objective
 from ..core.ranking import is_ahead, likely_winner
 from ..core.rungs import Rungs, RungScores
 from ..core.state import Pruned, Status, TrialState
-from .base import Policy
+from .base import Action, Policy
 from .cohorts import Cohorts
 
 PROTECTED = "protected"
@@ -54,7 +54,7 @@ class ExplainingPruner(BasePruner):
         return beaten is not None
 
 
-class PausingPolicy(Policy):
+class PausingPolicy(Policy, abc.ABC):
     """A subclass decides which trial pauses, and which one a free gang takes."""
 
     pauses = True
@@ -90,6 +90,17 @@ class PausingPolicy(Policy):
         self._unfinished[trial].set_user_attr(PROTECTED, list(scores.protected))
         list(self._report(trial, scores.rungs))
         return self._verdict(trial)
+
+    @abc.abstractmethod
+    def _priority(self, trial: str) -> tuple[float, ...]:
+        """Lower runs sooner."""
+
+    def _give_way(self, trial: str, waiting: Iterable[str], has_new: bool) -> Action:
+        """A trial that may pause here does so for a new one of its cohort, or one that comes first."""
+        if has_new and not self._cohorts.is_full:
+            return Action.PAUSE
+        other = self.choose(waiting, has_new)
+        return Action.PAUSE if other and self._priority(other) < self._priority(trial) else Action.CONTINUE
 
     def beaten(self, waiting: Iterable[str]) -> dict[str, Pruned]:
         return {trial: pruned for trial in waiting if (pruned := self._verdict(trial))}

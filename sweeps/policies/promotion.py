@@ -71,10 +71,7 @@ class PromotionPolicy(PausingPolicy):
             return pruned
         if not (can_pause and is_at_cut) or trial in self._spared or self._is_promoted(trial):
             return Action.CONTINUE
-        if has_new and not self._cohorts.is_full:
-            return Action.PAUSE
-        other = self.choose(waiting, has_new)
-        return Action.PAUSE if other and self._priority(other) < self._priority(trial) else Action.CONTINUE
+        return self._give_way(trial, waiting, has_new)
 
     def choose(self, waiting: Iterable[str], has_new: bool) -> str | None:
         best = min(waiting, key=self._priority, default=None)
