@@ -28,7 +28,8 @@ class BestFirstPolicy(PausingPolicy):
     def __init__(
         self, rule: GapRule, objective: Objective, sampler: BaseSampler | None, name: str, cohorts: Cohorts
     ) -> None:
-        self._gaps = GapPruner(objective, rule, kept=2 if cohorts.expected <= _SMALL_SWEEP else 1)
+        self._kept = 2 if cohorts.expected <= _SMALL_SWEEP else 1
+        self._gaps = GapPruner(objective, rule, self._kept)
         super().__init__(self._gaps, objective, sampler, name, cohorts)
         self._judged: set[str] = set()
         """The trials that ran or waited under this policy, unlike those that had ended before."""
@@ -48,7 +49,7 @@ class BestFirstPolicy(PausingPolicy):
         is_at_pause = max(self._rungs[trial], default=0) < _FIRST_PAUSE <= max(scores.rungs) <= _LAST_PAUSE
         if pruned := self.observe(trial, scores):
             return pruned
-        if not (can_pause and is_at_pause) or trial in self._spared:
+        if not (can_pause and is_at_pause) or trial in self._spared or self._cohorts.expected <= self._kept:
             return Action.CONTINUE
         return self._give_way(trial, waiting, has_new)
 

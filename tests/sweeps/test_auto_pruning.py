@@ -143,3 +143,9 @@ def test_the_run_says_once_when_the_objective_comes_too_seldom(every, prune, is_
 def test_a_small_sweep_completes_its_runner_up(trials, completed):
     results = simulate(lambda p, step: p["x"], space={"x": range(trials)}).run()
     assert sum(trial.state == "completed" for trial in results.trials) == completed
+
+
+def test_two_trials_do_not_pause_since_neither_can_be_pruned():
+    simulation = simulate(lambda p, step: p["x"], space={"x": [0, 1]})
+    simulation.run()
+    assert len(simulation.assignments) == 2
