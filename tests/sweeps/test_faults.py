@@ -144,7 +144,7 @@ def test_the_doctor_passes_this_machine_and_names_what_is_wrong_with_a_store():
     ("backend", "layout"),
     [("deepspeed", {"tensor": 2}), ("deepspeed", {"pipeline": 2}), ("megatron", {"tensor": 2})],
 )
-def test_memory_and_descriptors_stay_flat_over_200_trials_on_one_gang(backend, layout):
+def test_memory_and_descriptors_stay_flat_over_200_trials_on_one_gang(backend, layout, monkeypatch):
     from search_spaces.layouts import Layout
     from sweeps.core.messages import Entry
     from tests.trainables.running import Runner
@@ -155,6 +155,8 @@ def test_memory_and_descriptors_stay_flat_over_200_trials_on_one_gang(backend, l
         "steps": 1,
         "eval_batch_size": 400,
     }
+    # Or glibc raises this threshold as it goes, and keeps up to 30 MB of freed activations in its heap.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", str(128 * 1024))
     inputs, used = Runner(Path.cwd()).prepare("pair_classification", params, backend, Layout(**layout)), []
     with Gang(Entry(task="pair_classification"), 2, ".", silence=120) as gang:
         for number in range(200):
