@@ -8,6 +8,7 @@ from . import measurements
 
 NAMES = (
     "startup",
+    "finetune",
     "race",
     "release",
     "levers",
@@ -25,7 +26,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
 parser.add_argument("--resume", action="store_true", help="keep what an interrupted run has measured")
 parser.add_argument(
-    "--data", type=Path, default=Path("../shared/data"), help="a folder with afqmc/ and curves/"
+    "--data", type=Path, default=Path("../shared/data"), help="a folder with afqmc/, banking77/ and curves/"
 )
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(NAMES):

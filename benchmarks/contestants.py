@@ -18,6 +18,8 @@ from sweeps.scheduling import cluster
 
 from .baselines.job import ENVIRONMENT
 
+SWEEP = [sys.executable, "-c", "from sweeps.cli import main; main()"]
+
 
 def _seeded(seed: int) -> list[str]:
     return [f"params.seed={1234 + seed}", f"search.seed={seed}"]
@@ -72,19 +74,9 @@ def run_ours(
 ) -> dict[str, Any]:
     """Times the whole command, from Python's start to the last write to MLflow. `root` has the code."""
     settings = [word for option in (*_seeded(seed), *options) for word in ("--set", option)]
-    program = ["-m", "benchmarks.cold_gangs"] if is_cold else ["-c", "from sweeps.cli import main; main()"]
+    program = [sys.executable, "-m", "benchmarks.cold_gangs"] if is_cold else SWEEP
     with tempfile.TemporaryDirectory() as scratch:
-        command = [
-            sys.executable,
-            *program,
-            "run",
-            "afqmc.yaml",
-            "--profile",
-            profile,
-            "--dir",
-            "out",
-            *settings,
-        ]
+        command = [*program, "run", "afqmc.yaml", "--profile", profile, "--dir", "out", *settings]
         seconds = timed(command, Path(scratch), {"PYTHONPATH": str(root)})
         results = Results.load(Path(scratch, "out"))
         starts = (results.dir / "driver.log").read_text().count("is_warm=False")

@@ -17,7 +17,7 @@ from sweeps.core.own_packages import built_in_trainables
 from sweeps.store.folder import TrialFolder
 
 from .baselines.job import ENVIRONMENT, torchrun, train
-from .contestants import timed, write_jobs
+from .contestants import SWEEP, timed, write_jobs
 from .measurements import afqmc, measured, print_table
 
 _POINT = [
@@ -48,8 +48,7 @@ def _under_torchrun(prefix: list[str], flags: list[str]) -> float:
 def _in_a_trial() -> float:
     with tempfile.TemporaryDirectory() as scratch:
         options = [word for option in (*_POINT, afqmc()) for word in ("--set", option)]
-        program = [sys.executable, "-c", "from sweeps.cli import main; main()"]
-        timed([*program, "run", "afqmc.yaml", "--profile", "cpu", "--dir", "out", *options], Path(scratch))
+        timed([*SWEEP, "run", "afqmc.yaml", "--profile", "cpu", "--dir", "out", *options], Path(scratch))
         return _rate(TrialFolder(Results.load(Path(scratch, "out")).trials[0].dir).read_reports()[0])
 
 

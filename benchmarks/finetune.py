@@ -1,0 +1,170 @@
+"""A grid on a real pretrained model, side by side with three other ways to run it, over three seeds."""
+
+import csv
+import itertools
+import json
+import os
+import random
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from huggingface_hub import snapshot_download
+
+from sweeps import Results
+from sweeps.store.folder import TrialFolder
+
+from . import measurements
+from .contestants import SWEEP, timed
+from .measurements import measured, print_table
+
+SEEDS = range(3)
+_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_MODEL_FILES = ["config.json", "model.safetensors", "tokenizer*", "vocab.txt", "special_tokens_map.json"]
+_SPACE = {"lr": [1e-4, 3e-4, 6e-4], "batch_size": [32, 16], "epochs": [3, 5, 8]}
+_ROWS_OF_A_CLASS = 12
+_PEER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+_PEERS = {
+    "shell_loop": "a shell loop over a Trainer script",
+    "hyperparameter_search": "`Trainer.hyperparameter_search` with Optuna",
+    "ray_asha": "Ray Tune with `reuse_actors` and ASHA",
+}
+_OURS = {"none": "sweep, with `prune: none`", "auto": "sweep"}
+
+Run = dict[str, Any]
+"""Its `seconds`, and its `trials`: each with its `point`, its `steps` of a `total`, and its last `score`."""
+
+
+def _write_data(folder: Path) -> None:
+    """The first rows of each class, and all of the dev set."""
+    source, seen = measurements.data / "banking77", Counter[str]()
+    folder.mkdir()
+    shutil.copyfile(source / "dev.tsv", folder / "dev.tsv")
+    with (
+        (source / "train.tsv").open(encoding="utf-8", newline="") as whole,
+        (folder / "train.tsv").open("w", encoding="utf-8", newline="") as part,
+    ):
+        writer = csv.writer(part, delimiter="\t", lineterminator="\n")
+        for text, label in csv.reader(whole, delimiter="\t"):
+            seen[label] += 1
+            if seen[label] <= _ROWS_OF_A_CLASS:
+                writer.writerow([text, label])
+
+
+def _params(seed: int) -> dict[str, Any]:
+    model = snapshot_download(_MODEL, allow_patterns=_MODEL_FILES)
+    return {"model": model, "seed": 1234 + seed, "max_length": 64, "eval_batch_size": 64}
+
+
+def run_peer(name: str, seed: int) -> Run:
+    points = list(itertools.product(*_SPACE.values()))
+    random.Random(seed).shuffle(points)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _write_data(folder / "data")
+        (folder / "trials").mkdir()
+        setup = _params(seed) | {"points": points, "cores": len(os.sched_getaffinity(0))}
+        (folder / "setup.json").write_text(json.dumps(setup))
+        command = ["chrt", "--batch", "0", sys.executable, "-m", f"benchmarks.finetune_peers.{name}"]
+        seconds = timed(command, folder, _PEER_ENVIRONMENT)
+        trials = [json.loads(file.read_bytes()) for file in (folder / "trials").iterdir()]
+    assert len(trials) == len(points), trials
+    return {"seconds": seconds, "trials": trials}
+
+
+def run_ours(prune: str, seed: int) -> Run:
+    keys = {
+        "trainable": "pair_classification",
+        "params": _params(seed) | {"data": "data"},
+        "space": _SPACE,
+        "objective": {"metric": "accuracy", "mode": "max"},
+        "resources": {"device": "cpu"},
+        "search": {"seed": seed},
+        "prune": prune,
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _write_data(folder / "data")
+        (folder / "sweep.yaml").write_text(json.dumps(keys))
+        seconds = timed([*SWEEP, "run", "sweep.yaml", "--dir", "out"], folder)
+        trials = [
+            {
+                "point": list(trial.point.values()),
+                "steps": last.step,
+                "total": last.total,
+                "score": trial.score,
+            }
+            for trial in Results.load(folder / "out").trials
+            for last in TrialFolder(trial.dir).read_reports()[0][-1:]
+        ]
+    return {"seconds": seconds, "trials": trials}
+
+
+def _scores(run: Run) -> dict[tuple[float, ...], float]:
+    """Of the trials that ran to their end."""
+    return {tuple(one["point"]): one["score"] for one in run["trials"] if one["steps"] == one["total"]}
+
+
+def _standing(run: Run, full: Run) -> tuple[int, float, float]:
+    """Of its pick in the `full` grid: the place, the score, and how far that is behind the best."""
+    scores, grid = _scores(run), _scores(full)
+    score = grid[max(scores, key=scores.__getitem__)]
+    return 1 + sum(other > score for other in grid.values()), score, max(grid.values()) - score
+
+
+def _row(label: str, runs: list[Run], grids: list[Run], loop_seconds: float) -> list[str]:
+    seconds = [run["seconds"] for run in runs]
+    steps, total = (sum(one[key] for run in runs for one in run["trials"]) for key in ("steps", "total"))
+    places, scores, gaps = zip(*map(_standing, runs, grids), strict=True)
+    return [
+        label,
+        f"{fmean(seconds):.0f} ({min(seconds):.0f} to {max(seconds):.0f})",
+        f"{loop_seconds / fmean(seconds):.2f}",
+        f"{steps / total:.0%}",
+        ", ".join(map(str, places)),
+        *(", ".join(f"{value:.3f}" for value in values) for values in (scores, gaps)),
+    ]
+
+
+def _seed_noise(grids: list[Run]) -> float:
+    """The standard deviation between seeds of the setting that is best on average."""
+    scores = list(map(_scores, grids))
+    best = max(scores[0], key=lambda point: fmean(own[point] for own in scores))
+    return stdev(own[best] for own in scores)
+
+
+def main() -> None:
+    if not (measurements.data / "banking77").is_dir():
+        print(f"There is no {measurements.data / 'banking77'}.")
+        return
+    runs: dict[str, list[Run]] = {name: [] for name in (*_PEERS, *_OURS)}
+    for seed, name in itertools.product(SEEDS, runs):
+        runs[name].append(
+            measured(f"finetune-{name}-{seed}", run_peer if name in _PEERS else run_ours, name, seed)
+        )
+    loop_seconds = fmean(run["seconds"] for run in runs["shell_loop"])
+    print_table(
+        (
+            "way",
+            "mean seconds (range)",
+            "speed",
+            "steps trained",
+            "pick's place",
+            "its score",
+            "behind the best",
+        ),
+        (
+            _row(label, runs[name], runs["shell_loop" if name in _PEERS else "none"], loop_seconds)
+            for name, label in (_PEERS | _OURS).items()
+        ),
+    )
+    theirs, ours = _seed_noise(runs["shell_loop"]), _seed_noise(runs["none"])
+    print(f"\nSeed noise is {theirs:.4f} for the peers, {ours:.4f} for sweep.")
