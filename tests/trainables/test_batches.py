@@ -45,7 +45,8 @@ def test_the_metrics_of_two_classes():
     second = np.array([0.1, 0.6, 0.4, 0.8, 0.9])
     metrics = classification_metrics(np.log([1 - second, second]).T, np.array([0, 0, 1, 1, 1]), positive=1)
     loss = -np.log([0.9, 0.4, 0.4, 0.8, 0.9]).mean()
-    assert metrics == pytest.approx({"accuracy": 3 / 5, "f1": 2 / 3, "auc": 5 / 6, "eval_loss": loss})
+    expected = {"accuracy": 3 / 5, "f1": 2 / 3, "auc": 5 / 6, "eval_loss": loss, "predicted_classes": 2}
+    assert metrics == pytest.approx(expected)
 
 
 def test_the_metrics_of_three_classes_are_means_over_them():
