@@ -69,22 +69,31 @@ def run_baseline(name: str, seed: int, options: Sequence[str] = ()) -> dict[str,
     return outcome | {"seconds": seconds, "scores": scores}
 
 
-def run_ours(
-    seed: int, options: Sequence[str], profile: str = "demo", is_cold: bool = False, root: Path = ROOT
+def run_ours(*arguments: Any, **keywords: Any) -> dict[str, Any]:
+    """`run_in` a fresh folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return run_in(Path(scratch), *arguments, **keywords)
+
+
+def run_in(
+    folder: Path,
+    seed: int,
+    options: Sequence[str],
+    profile: str = "demo",
+    is_cold: bool = False,
+    root: Path = ROOT,
 ) -> dict[str, Any]:
     """Times the whole command, from Python's start to the last write to MLflow. `root` has the code."""
     settings = [word for option in (*_seeded(seed), *options) for word in ("--set", option)]
     program = [sys.executable, "-m", "benchmarks.cold_gangs"] if is_cold else SWEEP
-    with tempfile.TemporaryDirectory() as scratch:
-        command = [*program, "run", "afqmc.yaml", "--profile", profile, "--dir", "out", *settings]
-        seconds = timed(command, Path(scratch), {"PYTHONPATH": str(root)})
-        results = Results.load(Path(scratch, "out"))
-        starts = (results.dir / "driver.log").read_text().count("is_warm=False")
+    command = [*program, "run", "afqmc.yaml", "--profile", profile, "--dir", "out", *settings]
+    seconds = timed(command, folder, {"PYTHONPATH": str(root)})
+    results = Results.load(folder / "out")
     return {
         "seconds": seconds,
         "rank_seconds": sum(trial.seconds * trial._ranks for trial in results.trials),
         "scores": {trial.name: trial.score for trial in results.trials if trial.state == "completed"},
-        "gang_starts": starts,
+        "gang_starts": (results.dir / "driver.log").read_text().count("is_warm=False"),
         "trials": [
             [trial.name, trial.outcome, trial.score, trial.metrics.get("accuracy")]
             for trial in results.trials

@@ -1,4 +1,7 @@
-"""The `demo` grid with this tree and with the first release, in turns. It needs the git history."""
+"""The `demo` grid with this tree and with the first release, in turns. It needs the git history.
+
+Pruning is off, since their defaults differ: both so train the same steps.
+"""
 
 import subprocess
 import sys
@@ -25,7 +28,7 @@ def main() -> None:
         roots = {RELEASE: Path(released), "now": ROOT}
         rounds = [
             {
-                name: measured(f"release-{name}-{n}", run_ours, 0, [], root=root)
+                name: measured(f"release-{name}-{n}", run_ours, 0, ["prune=none"], root=root)
                 for name, root in roots.items()
             }
             for n in range(_ROUNDS)
