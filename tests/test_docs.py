@@ -42,6 +42,7 @@ def test_links_lead_somewhere_and_sweep_files_have_known_keys(page):
         assert [problem for problem in problems if problem.key != ("objective",)] == []
 
 
+@pytest.mark.heavy
 def test_from_a_shell_loop_to_a_sweep():
     shutil.copytree(ROOT / "examples/shell_loop", ".", dirs_exist_ok=True)
     page = "docs/existing-scripts.md"

@@ -20,6 +20,7 @@ limits: {{retries: 0}}
 """
 
 
+@pytest.mark.heavy
 def test_a_check_tells_failing_to_run_from_failing_its_check():
     cases = """cases:
       first: {expect: {loss: {equals: 0.05}}}

@@ -47,6 +47,7 @@ def test_init_never_overwrites():
     assert (sweep("init").returncode, Path("sweep.yaml").read_text()) == (2, "mine")
 
 
+@pytest.mark.heavy
 def test_run_results_and_logs_beside_modules_with_our_names():
     write("trainables.py", "OFFSET = 10")
     write("dashboards/__init__.py", "OFFSET = 200")
@@ -120,6 +121,7 @@ def test_an_interrupted_sweep_leaves_no_process_and_the_same_command_finishes_it
         assert (run.info.status, steps) == ("FINISHED", list(range(1, 61)))
 
 
+@pytest.mark.heavy
 def test_a_script_needs_no_main_guard_and_may_run_several_sweeps():
     script = """
         import ray  # as a notebook may have done
@@ -152,6 +154,7 @@ def test_the_shell_completes_commands_and_options():
     assert completions("sweep run x --re") == ["--retry-failed"]
 
 
+@pytest.mark.heavy
 def test_the_ranks_of_a_function_see_the_scripts_command_line_and_a_change_of_it_is_put_to_the_user():
     script = """
         import helper

@@ -15,6 +15,7 @@ from .functions import facts
 @pytest.mark.parametrize(
     ("resource", "variable"), [("GPU", "CUDA_VISIBLE_DEVICES"), ("NPU", "ASCEND_RT_VISIBLE_DEVICES")]
 )
+@pytest.mark.heavy
 def test_eight_accelerators_hold_two_disjoint_gangs_of_four(monkeypatch, resource, variable):
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", f'{{"CPU": 2, "GPU": 0, "{resource}": 8}}')
     monkeypatch.delenv(variable, raising=False)
@@ -47,6 +48,7 @@ def test_many_gangs_each_start_once_on_the_devices_that_the_caller_allows(monkey
     assert sorted(device for device, _ in gangs) == list("4567")
 
 
+@pytest.mark.heavy
 def test_an_existing_cluster_is_used_by_its_address_and_left_running(monkeypatch):
     import ray
 

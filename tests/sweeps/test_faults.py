@@ -41,6 +41,7 @@ def running(folder="runs/s"):
     )
 
 
+@pytest.mark.heavy
 def test_a_running_sweep_can_be_watched_and_stopped_from_outside_and_keeps_its_folder_to_itself():
     write("s.yaml", FILE + "params: {total: 9000, pause: 0.1}")
     with started(SWEEP, "run", "s.yaml", stderr=subprocess.PIPE, text=True) as driver:
@@ -65,6 +66,7 @@ def test_a_running_sweep_can_be_watched_and_stopped_from_outside_and_keeps_its_f
     assert "is not running" in sweep("stop", "runs/s").stderr
 
 
+@pytest.mark.heavy
 def test_sigterm_waits_for_a_save_and_a_second_signal_does_not():
     write(
         "slow.py",
@@ -104,6 +106,7 @@ def test_a_killed_driver_takes_a_launcher_and_all_its_descendants_with_it():
         assert wait_until(lambda: not processes_in("."), seconds=30)
 
 
+@pytest.mark.heavy
 def test_a_disk_that_fills_up_stops_the_sweep_and_it_resumes_once_there_is_room():
     write(
         "s.yaml",

@@ -48,6 +48,7 @@ def test_two_trials_of_two_ranks_with_a_prune_and_a_crashed_rank(launcher, venv)
     assert not list(Path().rglob("*env*.json"))
 
 
+@pytest.mark.heavy
 def test_an_unmodified_trainer_script_is_pruned_from_its_log_and_its_model_is_exported():
     results, _ = run("""
         command: >

@@ -1,6 +1,7 @@
 """Ranks that are forked from the forkserver, against fresh ones."""
 
 import psutil
+import pytest
 
 from search_spaces.layouts import Layout
 from sweeps.core.messages import Ended, Entry
@@ -20,6 +21,7 @@ PARAMS = {
 }
 
 
+@pytest.mark.heavy
 def test_a_forked_rank_trains_fails_and_ends_as_a_fresh_one_does(runner):
     layout = Layout(tensor=2)
     inputs = runner.prepare(TASK, PARAMS, layout=layout)
