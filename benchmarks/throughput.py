@@ -17,59 +17,79 @@ from sweeps.core.own_packages import built_in_trainables
 from sweeps.store.folder import TrialFolder
 
 from .baselines.job import ENVIRONMENT, torchrun, train
-from .contestants import SWEEP, timed, write_jobs
+from .contestants import SWEEP, write_jobs
 from .measurements import afqmc, measured, print_table
+from .time_slices import SlicedProgram, run_in_turns
 
 _POINT = [
     "params.lr=5e-4",
     "params.batch_size=32",
     "params.epochs=1",
-    "params.steps=420",
     "params.log_interval=10",
     "params.eval_interval=null",
 ]
-_REPEATS = 6
+_REPEATS = 3
+_BATCH_POLICY = ["chrt", "--batch", "0"]
+_TRIAL = "in a trial"
+_ALIKE = "under torchrun, with the batch scheduling policy of our ranks"
+_UNDER_TORCHRUN = {
+    _ALIKE: (_BATCH_POLICY, []),
+    "under torchrun as it comes": ([], []),
+    "under torchrun with that policy, and without length bucketing": (_BATCH_POLICY, ["--shuffled"]),
+}
+"""The words before the launcher, and after the job."""
+
+_Mark = tuple[int, float, bool]
+"""A report's step and time, and whether it follows an evaluation."""
 
 
-def _rate(reports: list[Report]) -> float:
-    """By the clock between reports, so that reporting counts. Evaluations and the start are left out."""
-    pairs = [(one, two) for one, two in pairwise(reports[2:]) if "auc" not in two.metrics]
-    return sum(two.step - one.step for one, two in pairs) / sum(two.time - one.time for one, two in pairs)
+def _marks(reports: list[Report]) -> list[_Mark]:
+    return [(report.step, report.time, "auc" in report.metrics) for report in reports]
 
 
-def _under_torchrun(prefix: list[str], flags: list[str]) -> float:
-    with tempfile.TemporaryDirectory() as scratch:
-        write_jobs(Path(scratch), 0, [*_POINT, afqmc()], "cpu")
-        launcher = torchrun(Path(), 2)[:-2]
-        timed([*prefix, *launcher, __name__, "job-00.json", *flags], Path(scratch), ENVIRONMENT)
-        return float(Path(scratch, "rate").read_text())
-
-
-def _in_a_trial() -> float:
-    with tempfile.TemporaryDirectory() as scratch:
+def _start(way: str, folder: Path) -> SlicedProgram:
+    folder.mkdir()
+    if way == _TRIAL:
         options = [word for option in (*_POINT, afqmc()) for word in ("--set", option)]
-        timed([*SWEEP, "run", "afqmc.yaml", "--profile", "cpu", "--dir", "out", *options], Path(scratch))
-        return _rate(TrialFolder(Results.load(Path(scratch, "out")).trials[0].dir).read_reports()[0])
+        return SlicedProgram(
+            [*SWEEP, "run", "afqmc.yaml", "--profile", "cpu", "--dir", "out", *options], folder, {}
+        )
+    write_jobs(folder, 0, [*_POINT, afqmc()], "cpu")
+    prefix, flags = _UNDER_TORCHRUN[way]
+    launcher = torchrun(Path(), 2)[:-2]
+    return SlicedProgram([*prefix, *launcher, __name__, "job-00.json", *flags], folder, ENVIRONMENT)
+
+
+def _rate(way: str, folder: Path, program: SlicedProgram) -> float:
+    """By the clock between reports, so that reporting counts. Evaluations and the start are left out."""
+    if way == _TRIAL:
+        marks = _marks(TrialFolder(Results.load(folder / "out").trials[0].dir).read_reports()[0])
+    else:
+        marks = json.loads((folder / "marks.json").read_bytes())
+    steps = seconds = 0.0
+    for (first, began, _), (last, ended, has_evaluated) in pairwise(marks[2:]):
+        if not has_evaluated:
+            steps += last - first
+            seconds += program.seconds_by(ended) - program.seconds_by(began)
+    return steps / seconds
+
+
+def _rates(*ways: str) -> list[float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = [Path(scratch, str(number)) for number in range(len(ways))]
+        programs = list(map(_start, ways, folders))
+        run_in_turns(programs)
+        return list(map(_rate, ways, folders, programs))
 
 
 def main() -> None:
-    batch_policy = ["chrt", "--batch", "0"]
-    rates: dict[str, list[float]] = {
-        "in a trial": [],
-        "torchrun, with the batch scheduling policy of our ranks": [],
-    }
-    for turn in range(_REPEATS):
-        ours, theirs = rates.values()
-        ours.append(measured(f"steps-ours-{turn}", _in_a_trial))
-        theirs.append(measured(f"steps-batch-{turn}", _under_torchrun, batch_policy, []))
-    rates["torchrun as it is"] = [measured("steps-plain", _under_torchrun, [], [])]
-    rates["torchrun with that policy, and no length bucketing"] = [
-        measured("steps-shuffled", _under_torchrun, batch_policy, ["--shuffled"])
-    ]
-    print_table(
-        ("loop", "steps a second", "runs"),
-        ([name, f"{median(own):.1f}", ", ".join(f"{one:.1f}" for one in own)] for name, own in rates.items()),
-    )
+    rows = []
+    for number, way in enumerate([_TRIAL, *list(_UNDER_TORCHRUN)[1:]]):
+        repeats = _REPEATS if way == _TRIAL else 1
+        pairs = [measured(f"steps-{number}-{turn}", _rates, way, _ALIKE) for turn in range(repeats)]
+        shares = ", ".join(f"{own / alike:.1%}" for own, alike in pairs)
+        rows.append([way, *(f"{median(rates):.1f}" for rates in zip(*pairs, strict=True)), shares])
+    print_table(("loop", "steps a second", _ALIKE, "share of that, in each run"), rows)
 
 
 if __name__ == "__main__":
@@ -78,5 +98,5 @@ if __name__ == "__main__":
         sys.modules[f"{built_in_trainables().__name__}.data.batches"]._BATCHES_PER_POOL = 1
     made = train(json.loads(Path(sys.argv[1]).read_bytes()), int(os.environ["RANK"]), True, lambda *_: None)
     if os.environ["RANK"] == "0":
-        Path("rate").write_text(str(_rate(made)))
+        Path("marks.json").write_text(json.dumps(_marks(made)))
     sys.modules["torch.distributed"].destroy_process_group()

@@ -1,0 +1,71 @@
+"""Runs programs in turns of a second, so that a machine whose speed drifts treats them alike.
+
+While one has its turn, every process of the others is stopped.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from sweeps.core.own_packages import ROOT
+
+_TURN_SECONDS = 1
+
+
+class SlicedProgram:
+    """Starts stopped. Its output goes to `output.log` in its folder."""
+
+    def __init__(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
+        self._log = folder / "output.log"
+        with self._log.open("wb") as log:
+            env = {**os.environ, "PYTHONPATH": str(ROOT), **env}
+            self._process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+        self._turns: list[tuple[float, float]] = []
+        self._stopped: list[psutil.Process] = []
+        self._stop()
+
+    def seconds_by(self, moment: float) -> float:
+        """How long it had run at that time of the wall clock."""
+        return sum(min(end, moment) - start for start, end in self._turns if start < moment)
+
+    def _signal(self, number: int) -> None:
+        for process in self._stopped:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    def _stop(self) -> None:
+        root = psutil.Process(self._process.pid)
+        self._stopped = [root, *root.children(recursive=True)]
+        self._signal(signal.SIGSTOP)
+
+    def go_on(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def take_turn(self) -> bool:
+        """Whether it needs another."""
+        began = time.time()
+        self.go_on()
+        time.sleep(_TURN_SECONDS)
+        if (status := self._process.poll()) is None:
+            self._stop()
+        self._turns.append((began, time.time()))
+        if status:
+            sys.exit(f"{self._process.args!r} exited with {status}:\n{self._log.read_text()[-4000:]}")
+        return status is None
+
+
+def run_in_turns(programs: Sequence[SlicedProgram]) -> None:
+    left = list(programs)
+    try:
+        while left:
+            left = [program for program in left if program.take_turn()]
+    finally:
+        for program in left:
+            program.go_on()
