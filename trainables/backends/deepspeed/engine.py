@@ -54,6 +54,8 @@ class DeepSpeedEngine(Engine):
         config = deepspeed_config(params, layout, spec.architecture.family, precision)
         self._engine = deepspeed.initialize(model=module, optimizer=optimiser, config=config)[0]
         self._grad_norm = internals.grad_norm_reader(self._engine)
+        if layout.data * layout.context == 1:
+            internals.skip_gradient_all_reduce(self._engine)
         self._is_fp16 = precision == "fp16"
         if self._is_fp16:
             internals.skip_at_lowest_scale(self._engine)

@@ -44,6 +44,12 @@ def grad_norm_reader(engine: Any) -> Callable[[], float]:
     return lambda: float(norm[0])
 
 
+def skip_gradient_all_reduce(engine: Any) -> None:
+    """For a single replica. It would copy all gradients into a bucket and back, to average them with none."""
+    assert hasattr(engine, "_reduce_non_expert_gradients")
+    engine._reduce_non_expert_gradients = lambda gradients, bucket_size: None
+
+
 def skip_at_lowest_scale(engine: Any) -> None:
     """It raises when fp16 overflows at its lowest loss scale. That is divergence, not a crash to retry."""
     engine.optimizer.loss_scaler.raise_error_at_min_scale = False
