@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import random
-import shutil
 import sys
 import tempfile
 from collections import Counter
@@ -26,7 +25,8 @@ SEEDS = range(3)
 _MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _MODEL_FILES = ["config.json", "model.safetensors", "tokenizer*", "vocab.txt", "special_tokens_map.json"]
 _SPACE = {"lr": [1e-4, 3e-4, 6e-4], "batch_size": [32, 16], "epochs": [3, 5, 8]}
-_ROWS_OF_A_CLASS = 12
+_ROWS_OF_A_CLASS, _DEV_ROWS = 8, 640
+"""With these the shell loop takes about 15 minutes on 2 cores."""
 _PEER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
@@ -37,26 +37,28 @@ _PEERS = {
     "hyperparameter_search": "`Trainer.hyperparameter_search` with Optuna",
     "ray_asha": "Ray Tune with `reuse_actors` and ASHA",
 }
-_OURS = {"none": "sweep, with `prune: none`", "auto": "sweep"}
 
 Run = dict[str, Any]
 """Its `seconds`, and its `trials`: each with its `point`, its `steps` of a `total`, and its last `score`."""
 
 
 def _write_data(folder: Path) -> None:
-    """The first rows of each class, and all of the dev set."""
-    source, seen = measurements.data / "banking77", Counter[str]()
+    """The first training rows of each class, and a fixed sample of the dev set."""
     folder.mkdir()
-    shutil.copyfile(source / "dev.tsv", folder / "dev.tsv")
-    with (
-        (source / "train.tsv").open(encoding="utf-8", newline="") as whole,
-        (folder / "train.tsv").open("w", encoding="utf-8", newline="") as part,
-    ):
-        writer = csv.writer(part, delimiter="\t", lineterminator="\n")
-        for text, label in csv.reader(whole, delimiter="\t"):
-            seen[label] += 1
-            if seen[label] <= _ROWS_OF_A_CLASS:
-                writer.writerow([text, label])
+    seen = Counter[str]()
+    for name in ("train.tsv", "dev.tsv"):
+        with (measurements.data / "banking77" / name).open(encoding="utf-8", newline="") as whole:
+            header, *rows = csv.reader(whole, delimiter="\t")
+        with (folder / name).open("w", encoding="utf-8", newline="") as part:
+            writer = csv.writer(part, delimiter="\t", lineterminator="\n")
+            writer.writerow(header)
+            if name == "dev.tsv":
+                writer.writerows(random.Random(0).sample(rows, _DEV_ROWS))
+                continue
+            for text, label in rows:
+                seen[label] += 1
+                if seen[label] <= _ROWS_OF_A_CLASS:
+                    writer.writerow([text, label])
 
 
 def _params(seed: int) -> dict[str, Any]:
@@ -80,7 +82,18 @@ def run_peer(name: str, seed: int) -> Run:
     return {"seconds": seconds, "trials": trials}
 
 
-def run_ours(prune: str, seed: int) -> Run:
+def _sweep_run(folder: Path, *options: str) -> Run:
+    seconds = timed([*SWEEP, "run", "sweep.yaml", "--dir", "out", *options], folder)
+    trials = [
+        {"point": list(trial.point.values()), "steps": last.step, "total": last.total, "score": trial.score}
+        for trial in Results.load(folder / "out").trials
+        for last in TrialFolder(trial.dir).read_reports()[0][-1:]
+    ]
+    return {"seconds": seconds, "trials": trials}
+
+
+def run_ours(seed: int) -> list[Run]:
+    """Under the default pruning, and then with the pruned trials finished, which gives the full grid."""
     keys = {
         "trainable": "pair_classification",
         "params": _params(seed) | {"data": "data"},
@@ -88,24 +101,12 @@ def run_ours(prune: str, seed: int) -> Run:
         "objective": {"metric": "accuracy", "mode": "max"},
         "resources": {"device": "cpu"},
         "search": {"seed": seed},
-        "prune": prune,
     }
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         _write_data(folder / "data")
         (folder / "sweep.yaml").write_text(json.dumps(keys))
-        seconds = timed([*SWEEP, "run", "sweep.yaml", "--dir", "out"], folder)
-        trials = [
-            {
-                "point": list(trial.point.values()),
-                "steps": last.step,
-                "total": last.total,
-                "score": trial.score,
-            }
-            for trial in Results.load(folder / "out").trials
-            for last in TrialFolder(trial.dir).read_reports()[0][-1:]
-        ]
-    return {"seconds": seconds, "trials": trials}
+        return [_sweep_run(folder), _sweep_run(folder, "--set", "prune=none")]
 
 
 def _scores(run: Run) -> dict[tuple[float, ...], float]:
@@ -120,18 +121,11 @@ def _standing(run: Run, full: Run) -> tuple[int, float, float]:
     return 1 + sum(other > score for other in grid.values()), score, max(grid.values()) - score
 
 
-def _row(label: str, runs: list[Run], grids: list[Run], loop_seconds: float) -> list[str]:
-    seconds = [run["seconds"] for run in runs]
-    steps, total = (sum(one[key] for run in runs for one in run["trials"]) for key in ("steps", "total"))
-    places, scores, gaps = zip(*map(_standing, runs, grids), strict=True)
-    return [
-        label,
-        f"{fmean(seconds):.0f} ({min(seconds):.0f} to {max(seconds):.0f})",
-        f"{loop_seconds / fmean(seconds):.2f}",
-        f"{steps / total:.0%}",
-        ", ".join(map(str, places)),
-        *(", ".join(f"{value:.3f}" for value in values) for values in (scores, gaps)),
-    ]
+def _row(label: str, seed: int, run: Run, full: Run, loop_seconds: float) -> list[object]:
+    steps, total = (sum(one[key] for one in run["trials"]) for key in ("steps", "total"))
+    place, score, gap = _standing(run, full)
+    times = [f"{run['seconds']:.0f}", f"{loop_seconds / run['seconds']:.2f}"]
+    return [seed, label, *times, f"{steps / total:.0%}", place, f"{score:.3f}", f"{gap:.3f}"]
 
 
 def _seed_noise(grids: list[Run]) -> float:
@@ -145,26 +139,25 @@ def main() -> None:
     if not (measurements.data / "banking77").is_dir():
         print(f"There is no {measurements.data / 'banking77'}.")
         return
-    runs: dict[str, list[Run]] = {name: [] for name in (*_PEERS, *_OURS)}
-    for seed, name in itertools.product(SEEDS, runs):
-        runs[name].append(
-            measured(f"finetune-{name}-{seed}", run_peer if name in _PEERS else run_ours, name, seed)
-        )
-    loop_seconds = fmean(run["seconds"] for run in runs["shell_loop"])
-    print_table(
-        (
-            "way",
-            "mean seconds (range)",
-            "speed",
-            "steps trained",
-            "pick's place",
-            "its score",
-            "behind the best",
-        ),
-        (
-            _row(label, runs[name], runs["shell_loop" if name in _PEERS else "none"], loop_seconds)
-            for name, label in (_PEERS | _OURS).items()
-        ),
+    rows, their_grids, our_grids = [], [], []
+    for seed in SEEDS:
+        ours, full = measured(f"finetune-ours-{seed}", run_ours, seed)
+        peers = {name: measured(f"finetune-{name}-{seed}", run_peer, name, seed) for name in _PEERS}
+        loop = peers["shell_loop"]
+        rows += [_row(_PEERS[name], seed, run, loop, loop["seconds"]) for name, run in peers.items()]
+        rows.append(_row("sweep", seed, ours, full, loop["seconds"]))
+        their_grids.append(loop)
+        our_grids.append(full)
+    headers = (
+        "seed",
+        "way",
+        "seconds",
+        "speed",
+        "steps trained",
+        "pick's place",
+        "its score",
+        "behind the best",
     )
-    theirs, ours = _seed_noise(runs["shell_loop"]), _seed_noise(runs["none"])
-    print(f"\nSeed noise is {theirs:.4f} for the peers, {ours:.4f} for sweep.")
+    print_table(headers, rows)
+    theirs, own = _seed_noise(their_grids), _seed_noise(our_grids)
+    print(f"\nSeed noise is {theirs:.4f} for the peers, {own:.4f} for sweep.")
