@@ -7,6 +7,7 @@ from typing import Any
 
 from sweeps.core.optuna_logging import quiet_optuna
 from sweeps.core.outlook import could_still_win
+from sweeps.core.own_packages import ROOT
 from sweeps.policies.curve_files import read_curves
 from sweeps.policies.replay import ReplayedSweep, draw, read_tasks, replay
 
@@ -17,6 +18,8 @@ CONFIGS, DRAWS = 18, 600
 WIDE = ("alexnet_imagenet", "deberta_mnli", "imdb_rnn")
 """Random searches in which most settings are plainly bad. The other files are narrow grids."""
 _MANY_CONFIGS, _FEW_DRAWS = 64, 200
+_FINETUNE_CONFIGS = 12
+"""Of its 18, so that draws differ in their winner."""
 
 
 def curve_files() -> dict[str, Path]:
@@ -70,6 +73,7 @@ def _doubts(file: Path) -> dict[str, float]:
 
 
 def main() -> None:
+    _print_policies({"minilm": ROOT / "examples" / "minilm_curves.csv"}, _FINETUNE_CONFIGS, DRAWS)
     if not (files := curve_files()):
         return
     _print_policies(files, CONFIGS, DRAWS)
