@@ -4,6 +4,9 @@ Its gap is to the best value that any trial had at the same rung. What it may ma
 it is still improving, and from how noisy the two curves are. So a curve that has levelled off behind the
 others stops early, and one that is still moving is kept for as long as the order may change. One that would
 win at its present pace always goes on.
+
+Early on, a curve has too few scores to tell a pause from an end: a classifier under a high rate often stalls
+near a fifth of its schedule, and then wins. So up to there, a trial is taken to be as fast as the median one.
 """
 
 import bisect
@@ -11,6 +14,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from statistics import median_low
 
 from optuna.trial import FrozenTrial
 
@@ -19,7 +23,7 @@ from ..core.protection import LAST_PLATEAU_RUNG
 from ..core.trend import gain_at_pace, noise
 from .pausing import PROTECTED, Beaten, ExplainingPruner
 
-_LAST_RUNG = 80
+_LAST_EARLY_RUNG, _LAST_RUNG = 20, 80
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class _Curve:
     costs: dict[int, float] = field(default_factory=dict)
     compared: list[int] = field(default_factory=list)
     """The rungs at which it was not protected."""
+    early_gains: dict[int, float] = field(default_factory=dict)
+    """What it would have gained at its pace, at the early ones of those."""
 
 
 class GapPruner(ExplainingPruner):
@@ -56,6 +62,8 @@ class GapPruner(ExplainingPruner):
         self._curves: dict[int, _Curve] = {}
         self._at_rung: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
         """Costs with their trials, in order."""
+        self._early_gains: defaultdict[int, list[float]] = defaultdict(list)
+        """Of all trials, in order."""
         self.best_final = math.inf
         """The lowest cost that a trial has completed with."""
 
@@ -73,11 +81,18 @@ class GapPruner(ExplainingPruner):
             if rung not in protected:
                 curve.compared.append(rung)
                 bisect.insort(self._at_rung[rung], (costs[rung], trial))
+                if rung <= _LAST_EARLY_RUNG and len(curve.costs) > 1:
+                    curve.early_gains[rung] = gain_at_pace(curve.costs)
+                    bisect.insort(self._early_gains[rung], curve.early_gains[rung])
 
     def end(self, trial: int, still_counts: bool) -> None:
+        if still_counts:
+            return
         curve = self._curves[trial]
-        for rung in () if still_counts else curve.compared:
+        for rung in curve.compared:
             self._at_rung[rung].remove((curve.costs[rung], trial))
+        for rung, gain in curve.early_gains.items():
+            self._early_gains[rung].remove(gain)
 
     def share_ahead(self, trial: int) -> float:
         """Of the trials that have reached its latest rung, those that did better there.
@@ -99,7 +114,8 @@ class GapPruner(ExplainingPruner):
             return None
         cost, (best, leader) = curve.costs[rung], self._at_rung[rung][0]
         gain, setback = gain_at_pace(curve.costs), max(noise(curve.costs), noise(self._curves[leader].costs))
-        to_catch_up = best + (rule.pace * gain + rule.noise * setback) * (1 - self.share_ahead(trial))
+        allowance = rule.pace * max(gain, median_low(self._early_gains[rung] or [0])) + rule.noise * setback
+        to_catch_up = best + allowance * (1 - self.share_ahead(trial))
         to_win = (best if self.best_final == math.inf else self.best_final) + gain
         threshold = max(to_catch_up, to_win, self._at_rung[rung][: self._kept][-1][0])
         if cost <= threshold or self._is_yet_to_learn(trial, rung):

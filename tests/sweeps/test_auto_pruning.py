@@ -38,6 +38,13 @@ def test_a_gap_counts_against_what_the_trial_would_gain_at_its_pace():
     assert last_verdict({40: -2.0, 50: -1.0}, {40: -8.0, 50: -7.0}, mode="max") == Pruned(50, -7.0, -6.625)
 
 
+def test_a_trial_that_stalls_early_is_held_while_most_others_still_move():
+    stalled, moving, level = {10: 0.7, 20: 0.7}, {10: 0.7, 20: 0.6}, {10: 0.6, 20: 0.6}
+    assert last_verdict(moving, moving, stalled) is None
+    assert last_verdict(moving, level, stalled).rung == 20
+    assert last_verdict(*({20: one[10], 30: one[20]} for one in (moving, moving, stalled))).rung == 30
+
+
 def test_a_gap_within_the_noise_of_either_curve_is_no_gap():
     assert last_verdict({10: 1.0, 20: 1.0}, {10: 1.3, 20: 1.3}).rung == 20
     assert last_verdict({10: 0.5, 20: 1.0}, {10: 1.3, 20: 1.3}) is None
