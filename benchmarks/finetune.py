@@ -26,7 +26,7 @@ _MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _MODEL_FILES = ["config.json", "model.safetensors", "tokenizer*", "vocab.txt", "special_tokens_map.json"]
 _SPACE = {"lr": [1e-4, 3e-4, 6e-4], "batch_size": [32, 16], "epochs": [3, 5, 8]}
 _ROWS_OF_A_CLASS, _DEV_ROWS = 8, 640
-"""With these the shell loop takes about 15 minutes on 2 cores."""
+"""With these, a full grid has about 13 minutes of training on 2 cores."""
 _PEER_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
