@@ -26,7 +26,10 @@ class SlicedProgram:
         self._log = folder / "output.log"
         with self._log.open("wb") as log:
             env = {**os.environ, "PYTHONPATH": str(ROOT), **env}
-            self._process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+            # In our own session it would get SIGHUP, if our parent ended while it was stopped.
+            self._process = subprocess.Popen(
+                command, cwd=folder, env=env, stdout=log, stderr=log, start_new_session=True
+            )
         self._turns: list[tuple[float, float]] = []
         self._stopped: list[psutil.Process] = []
         self._stop()
@@ -45,13 +48,15 @@ class SlicedProgram:
         self._stopped = [root, *root.children(recursive=True)]
         self._signal(signal.SIGSTOP)
 
-    def go_on(self) -> None:
+    def end(self) -> None:
         self._signal(signal.SIGCONT)
+        self._process.terminate()
+        self._process.wait()
 
     def take_turn(self) -> bool:
         """Whether it needs another."""
         began = time.time()
-        self.go_on()
+        self._signal(signal.SIGCONT)
         time.sleep(_TURN_SECONDS)
         if (status := self._process.poll()) is None:
             self._stop()
@@ -68,4 +73,4 @@ def run_in_turns(programs: Sequence[SlicedProgram]) -> None:
             left = [program for program in left if program.take_turn()]
     finally:
         for program in left:
-            program.go_on()
+            program.end()
