@@ -14,7 +14,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from statistics import median_low
 
 from optuna.trial import FrozenTrial
 
@@ -114,13 +113,18 @@ class GapPruner(ExplainingPruner):
             return None
         cost, (best, leader) = curve.costs[rung], self._at_rung[rung][0]
         gain, setback = gain_at_pace(curve.costs), max(noise(curve.costs), noise(self._curves[leader].costs))
-        allowance = rule.pace * max(gain, median_low(self._early_gains[rung] or [0])) + rule.noise * setback
+        allowance = rule.pace * max(gain, self._median_gain(rung)) + rule.noise * setback
         to_catch_up = best + allowance * (1 - self.share_ahead(trial))
         to_win = (best if self.best_final == math.inf else self.best_final) + gain
         threshold = max(to_catch_up, to_win, self._at_rung[rung][: self._kept][-1][0])
         if cost <= threshold or self._is_yet_to_learn(trial, rung):
             return None
         return Beaten(rung, cost, threshold)
+
+    def _median_gain(self, rung: int) -> float:
+        """The lower one of an even number, and 0 after the early rungs."""
+        gains = self._early_gains[rung]
+        return gains[(len(gains) - 1) // 2] if gains else 0
 
     def _is_yet_to_learn(self, trial: int, rung: int) -> bool:
         """Whether it stands still at the very score of another trial, as models that give one answer do.
