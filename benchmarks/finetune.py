@@ -8,6 +8,7 @@ import random
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -42,23 +43,26 @@ Run = dict[str, Any]
 """Its `seconds`, and its `trials`: each with its `point`, its `steps` of a `total`, and its last `score`."""
 
 
-def _write_data(folder: Path) -> None:
-    """The first training rows of each class, and a fixed sample of the dev set."""
-    folder.mkdir()
+def _first_of_each_class(rows: list[list[str]]) -> Iterator[list[str]]:
     seen = Counter[str]()
-    for name in ("train.tsv", "dev.tsv"):
-        with (measurements.data / "banking77" / name).open(encoding="utf-8", newline="") as whole:
-            header, *rows = csv.reader(whole, delimiter="\t")
-        with (folder / name).open("w", encoding="utf-8", newline="") as part:
-            writer = csv.writer(part, delimiter="\t", lineterminator="\n")
-            writer.writerow(header)
-            if name == "dev.tsv":
-                writer.writerows(random.Random(0).sample(rows, _DEV_ROWS))
-                continue
-            for text, label in rows:
-                seen[label] += 1
-                if seen[label] <= _ROWS_OF_A_CLASS:
-                    writer.writerow([text, label])
+    for text, label in rows:
+        seen[label] += 1
+        if seen[label] <= _ROWS_OF_A_CLASS:
+            yield [text, label]
+
+
+def _write_part(file: Path, choose: Callable[[list[list[str]]], Iterable[list[str]]]) -> None:
+    """The chosen rows of Banking77's file of that name."""
+    with (measurements.data / "banking77" / file.name).open(encoding="utf-8", newline="") as whole:
+        header, *rows = csv.reader(whole, delimiter="\t")
+    with file.open("w", encoding="utf-8", newline="") as part:
+        csv.writer(part, delimiter="\t", lineterminator="\n").writerows([header, *choose(rows)])
+
+
+def _write_data(folder: Path) -> None:
+    folder.mkdir()
+    _write_part(folder / "train.tsv", _first_of_each_class)
+    _write_part(folder / "dev.tsv", lambda rows: random.Random(0).sample(rows, _DEV_ROWS))
 
 
 def _params(seed: int) -> dict[str, Any]:
