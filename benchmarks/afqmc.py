@@ -2,11 +2,12 @@
 
 import tempfile
 from pathlib import Path
+from statistics import stdev
 from typing import Any
 
-from .contestants import run_in
+from .contestants import run_in, run_ours
 from .measurements import afqmc, measured, print_table
-from .race import AUTO
+from .race import AUTO, SEEDS
 
 
 def _pruned_then_full() -> list[dict[str, Any]]:
@@ -14,6 +15,13 @@ def _pruned_then_full() -> list[dict[str, Any]]:
         return [
             run_in(Path(scratch), 0, [AUTO, afqmc(), f"prune={name}"], "cpu") for name in ("auto", "none")
         ]
+
+
+def _seed_noise(name: str, first_score: float) -> float:
+    """The standard deviation of that setting's score between seeds."""
+    options = [AUTO, afqmc(), *(f"params.{value}" for value in name.split())]
+    runs = [measured(f"afqmc-best-{seed}", run_ours, seed, options, "cpu") for seed in SEEDS[1:]]
+    return stdev([first_score, *(score for run in runs for score in run["scores"].values())])
 
 
 def main() -> None:
@@ -29,3 +37,7 @@ def main() -> None:
             for name, _, score, accuracy in full["trials"]
         ),
     )
+    grid = full["scores"]
+    best, pick = (max(scores, key=scores.get) for scores in (grid, pruned["scores"]))
+    noise = _seed_noise(best, grid[best])
+    print(f"\nThe pick is {grid[best] - grid[pick]:.4f} behind the best, whose seed noise is {noise:.4f}.")
