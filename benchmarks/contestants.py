@@ -2,11 +2,8 @@
 
 import dataclasses
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +14,7 @@ from sweeps.core.own_packages import ROOT
 from sweeps.scheduling import cluster
 
 from .baselines.job import ENVIRONMENT
+from .programs import timed
 
 SWEEP = [sys.executable, "-c", "from sweeps.cli import main; main()"]
 
@@ -44,18 +42,6 @@ def write_jobs(folder: Path, seed: int, options: Sequence[str] = (), profile: st
         }
         (folder / f"job-{number:02}.json").write_text(json.dumps(job))
     return {f"job-{number:02}": point_name(trial.point) for number, trial in enumerate(plan.trials)}
-
-
-def timed(command: Sequence[str], folder: Path, env: dict[str, str] | None = None) -> float:
-    """The seconds that the command takes. Its output goes to `output.log`, and is shown if it fails."""
-    log = folder / "output.log"
-    env = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
-    with log.open("wb") as file:
-        began = time.perf_counter()
-        status = subprocess.run(command, cwd=folder, env=env, stdout=file, stderr=file).returncode
-    if status:
-        sys.exit(f"{' '.join(command)} exited with {status}:\n{log.read_text()[-4000:]}")
-    return time.perf_counter() - began
 
 
 def run_baseline(name: str, seed: int, options: Sequence[str] = ()) -> dict[str, Any]:

@@ -19,8 +19,9 @@ from sweeps import Results
 from sweeps.store.folder import TrialFolder
 
 from . import measurements
-from .contestants import SWEEP, timed
+from .contestants import SWEEP
 from .measurements import measured, print_table
+from .programs import timed
 
 SEEDS = range(3)
 _MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -13,8 +13,8 @@ from typing import Any
 
 from sweeps import Sweep, Trial
 
-from .contestants import timed
 from .measurements import measured, print_table
+from .programs import timed
 
 _BESIDE = {"parallel.tensor": [1, 2], "parallel.data": [3, 1], "x": range(6)}
 CASES: dict[str, tuple[int, dict[str, Any]]] = {

@@ -8,7 +8,7 @@ from pathlib import Path
 from sweeps import Sweep
 from tests.simulation import Simulation
 
-from .contestants import timed
+from .programs import timed
 
 
 def main() -> None:

@@ -4,39 +4,32 @@ While one has its turn, every process of the others is stopped.
 """
 
 import contextlib
-import os
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
-from sweeps.core.own_packages import ROOT
+from .programs import exit_if_failed, start
 
 _TURN_SECONDS = 1
 
 
 class SlicedProgram:
-    """Starts stopped. Its output goes to `output.log` in its folder."""
+    """Starts stopped."""
 
     def __init__(self, command: Sequence[str], folder: Path, env: Mapping[str, str]) -> None:
-        self._log = folder / "output.log"
-        with self._log.open("wb") as log:
-            env = {**os.environ, "PYTHONPATH": str(ROOT), **env}
-            # In our own session it would get SIGHUP, if our parent ended while it was stopped.
-            self._process = subprocess.Popen(
-                command, cwd=folder, env=env, stdout=log, stderr=log, start_new_session=True
-            )
+        self._folder = folder
+        # In our own session it would get SIGHUP, if our parent ended while it was stopped.
+        self._process = start(command, folder, env, new_session=True)
         self._turns: list[tuple[float, float]] = []
         self._stopped: list[psutil.Process] = []
         self._stop()
 
     def seconds_by(self, moment: float) -> float:
         """How long it had run at that time of the wall clock."""
-        return sum(min(end, moment) - start for start, end in self._turns if start < moment)
+        return sum(min(end, moment) - began for began, end in self._turns if began < moment)
 
     def _signal(self, number: int) -> None:
         for process in self._stopped:
@@ -61,8 +54,7 @@ class SlicedProgram:
         if (status := self._process.poll()) is None:
             self._stop()
         self._turns.append((began, time.time()))
-        if status:
-            sys.exit(f"{self._process.args!r} exited with {status}:\n{self._log.read_text()[-4000:]}")
+        exit_if_failed(self._process, self._folder)
         return status is None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from sweeps import Sweep, Trial
 
-from .contestants import timed
+from .programs import timed
 
 
 def train(trial: Trial) -> None:
