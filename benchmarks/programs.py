@@ -32,6 +32,9 @@ def timed(command: Sequence[str], folder: Path, env: Mapping[str, str] | None = 
     """The seconds that the command takes."""
     began = time.perf_counter()
     with start(command, folder, env or {}) as process:
-        process.wait()
+        try:
+            process.wait()
+        finally:
+            process.kill()  # if we were interrupted
     exit_if_failed(process, folder)
     return time.perf_counter() - began
