@@ -19,6 +19,7 @@ from sweeps.scripts.logs.merging import Merger
 from sweeps.scripts.logs.reader import LogReader
 from sweeps.scripts.logs.summary import parse_log
 from tests.support import refusal, shared, sweep, write
+from tests.sweeps.log_reading import curve_of, parsed
 
 FIELDS = "elapsed time per iteration (ms): 500.0 | global batch size: 8 |"
 SAMPLES = {
@@ -55,20 +56,6 @@ SAMPLES = {
         "Epoch 1/1 with loss 2.5\n***** Evaluating, Epoch 1/1 *****\nchosen: -3.5, loss: 2.75\n"
     ),
 }
-
-
-def parsed(text):
-    Path("a.log").write_bytes(text.encode() if isinstance(text, str) else text)
-    return parse_log(Path("a.log"))
-
-
-def curve_of(text, metric="loss", total=None, epochs=None, **reader):
-    log, merger, curve = LogReader(**reader), Merger(total, epochs, 0), Curve(Objective(metric, "min"))
-    for report in filter(
-        None, (merger.report((0, ""), one) for one in (*log.feed(text.encode()), *log.close()))
-    ):
-        curve.add(report)
-    return curve
 
 
 @pytest.mark.parametrize("name", [kind.name for kind in DETECTED])

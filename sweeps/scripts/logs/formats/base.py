@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 
 from ..names import metric_name
 
-NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?))(?![\w:]|\.\d)"
+_GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!,\d)"
+INTEGER = rf"(?:{_GROUPED}|\d+(?!,\d))(?!\d)"
+NUMBER = rf"[-+]?(?:(?:{INTEGER}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?))(?!\w|[.:]\d)"
+"""Commas may separate thousands. Digits with any other comma in them, such as `0,5`, are no number."""
 _PAIR = re.compile(
     rf"(?<![\w/@.])([A-Za-z][\w/@.]{{0,80}}(?: [A-Za-z]\w{{0,30}})?)"
     rf"(?: \([^()]{{0,40}}\))? *[:=] *({NUMBER})( ?%)?"
@@ -47,6 +50,11 @@ class Format(ABC):
         return []
 
 
+def number(text: str) -> float:
+    """The value of a match of `NUMBER`."""
+    return float(text.replace(",", ""))
+
+
 def whole(value: float | None) -> int | None:
     return int(value) if value is not None and math.isfinite(value) and value >= 0 else None
 
@@ -58,15 +66,15 @@ def pairs(text: str) -> dict[str, float]:
     {'loss': 0.5, 'learning_rate': 0.001, 'accuracy': 0.75}
     """
     return {
-        metric_name(name): float(number) / (100 if percent else 1)
-        for name, number, percent in _PAIR.findall(text)
+        metric_name(name): number(value) / (100 if percent else 1)
+        for name, value, percent in _PAIR.findall(text)
     }
 
 
 def numbers_of(values: dict[object, object]) -> dict[str, float]:
     """The entries that are numbers, or text that spells one."""
     return {
-        metric_name(str(name)): float(str(value))
+        metric_name(str(name)): number(str(value))
         for name, value in values.items()
         if re.fullmatch(NUMBER, str(value))
     }

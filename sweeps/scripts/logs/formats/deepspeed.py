@@ -2,7 +2,7 @@
 
 import re
 
-from .base import NUMBER, Format, Reading, pairs
+from .base import NUMBER, Format, Reading, number, pairs
 from .plain import Plain
 
 _STEP = re.compile(r"\] step=(\d+), skipped=(\d+), lr=\[([^,\]]*)")
@@ -36,7 +36,7 @@ class DeepSpeed(Format):
         if re.search(r"(?i)(?:step|iter)\D{0,8}\d+ */ *\d", line) and (own_lines := Plain().read(line)):
             return own_lines
         if loss := _LOSS.search(line):
-            metrics["loss"] = float(loss[1])
+            metrics["loss"] = number(loss[1])
         # Without a total, the script's own `step` may count micro-batches, or start again each epoch.
         wanted = {name: n for name, n in metrics.items() if name.endswith(("loss", "accuracy", "ppl"))}
         return [Reading(wanted)] if wanted else []
@@ -44,10 +44,10 @@ class DeepSpeed(Format):
 
 def _own(line: str) -> Reading | None:
     if match := _STEP.search(line):
-        rate = {"learning_rate": float(match[3])} if re.fullmatch(NUMBER, match[3]) else {}
-        return Reading({"skipped": float(match[2]), **rate}, int(match[1]))
+        rate = {"learning_rate": number(match[3])} if re.fullmatch(NUMBER, match[3]) else {}
+        return Reading({"skipped": number(match[2]), **rate}, int(match[1]))
     if match := _TIMER.search(line):
-        return Reading({"samples_per_second": float(match[2])}, int(match[1]))
+        return Reading({"samples_per_second": number(match[2])}, int(match[1]))
     if match := _PIPELINE.search(line):
-        return Reading({"loss": float(match[2]), "samples_per_second": float(match[3])}, int(match[1]))
+        return Reading({"loss": number(match[2]), "samples_per_second": number(match[3])}, int(match[1]))
     return None

@@ -7,7 +7,7 @@ import math
 import re
 
 from ..names import metric_name
-from .base import NUMBER, Reading
+from .base import NUMBER, Reading, number
 from .trainer import TRAINER_MARK, TrainerFormat
 
 _DICT = re.compile(r"\{'[^{}]*\}")
@@ -27,7 +27,7 @@ class HuggingFace(TrainerFormat):
     def read(self, line: str) -> list[Reading]:
         found = _DICT.search(line)
         items = _ITEM.findall(found[0]) if found else []
-        metrics = {metric_name(name): float(number) for name, number in items}
+        metrics = {metric_name(name): number(value) for name, value in items}
         if "loss" in metrics or any(name.endswith(("_loss", "_runtime")) for name in metrics):
             ready, self._held = self.close(), [Reading.of(metrics, self.total)]
             return ready if self._has_bars else ready + self.close()

@@ -4,7 +4,7 @@ import math
 import re
 
 from ..names import metric_name
-from .base import NUMBER, Format, Reading
+from .base import NUMBER, Format, Reading, number
 
 _TRAINING = re.compile(r"iteration +(\d+) */ *(\d+) *\|")
 _VALIDATION = re.compile(r"validation loss at ([^|]*)\|")
@@ -15,7 +15,7 @@ _FIELD = re.compile(rf" *([^:]+?) *: *({NUMBER}) *")
 def _fields(text: str) -> dict[str, float]:
     """What follows the last bar may have been cut short, and is left out."""
     found = filter(None, map(_FIELD.fullmatch, text.split("|")[:-1]))
-    return {metric_name(match[1].removesuffix(" value")): float(match[2]) for match in found}
+    return {metric_name(match[1].removesuffix(" value")): number(match[2]) for match in found}
 
 
 class Megatron(Format):

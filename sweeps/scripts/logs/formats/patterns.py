@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Mapping
 
-from .base import Format, Reading, whole
+from .base import NUMBER, Format, Reading, number, whole
 
 
 class Patterns(Format):
@@ -19,6 +19,8 @@ class Patterns(Format):
         for name, pattern in self._patterns.items():
             if (match := pattern.search(line)) and match[1]:
                 text = match[1].strip(" ,;|'\")]}")
+                digits = text.removesuffix("%")
                 with contextlib.suppress(ValueError):
-                    metrics[name] = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+                    value = number(digits) if re.fullmatch(NUMBER, digits) else float(digits)
+                    metrics[name] = value / (100 if text.endswith("%") else 1)
         return [Reading.of(metrics, whole(metrics.pop("total", None)))] if metrics else []

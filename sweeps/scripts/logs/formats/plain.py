@@ -3,10 +3,10 @@
 import re
 
 from ..names import metric_name
-from .base import NUMBER, Format, Reading
+from .base import INTEGER, NUMBER, Format, Reading, number
 
 _START = re.compile(r"(?:\[[^\]]*\]:? *|[\d\-:,. ]|INFO\b)*+(?=(?i:epoch|(?:global_)?step|iter))")
-_PAIR = re.compile(rf"(?<![\w/@.])([A-Za-z][\w/@.]{{0,80}})[:= ] *({NUMBER})(?: */ *(\d+))?( ?%)?")
+_PAIR = re.compile(rf"(?<![\w/@.])([A-Za-z][\w/@.]{{0,80}})[:= ] *({NUMBER})(?: */ *({INTEGER}))?( ?%)?")
 
 
 class Plain(Format):
@@ -16,8 +16,8 @@ class Plain(Format):
     def read(self, line: str) -> list[Reading]:
         start = _START.match(line)
         found = _PAIR.findall(line, start.end()) if start else []
-        metrics = {metric_name(name): float(n) / (100 if percent else 1) for name, n, _, percent in found}
-        totals = {metric_name(name): int(total) for name, _, total, _ in found if total}
+        metrics = {metric_name(name): number(n) / (100 if percent else 1) for name, n, _, percent in found}
+        totals = {metric_name(name): int(number(total)) for name, _, total, _ in found if total}
         if not metrics.keys() & {"step", "epoch"} or metrics.keys() <= {"step", "epoch"}:
             return []
         if "step" not in metrics:

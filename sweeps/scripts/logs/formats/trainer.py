@@ -3,7 +3,7 @@
 import re
 
 from ..names import metric_name
-from .base import NUMBER, Format, Reading
+from .base import NUMBER, Format, Reading, number
 
 _TOTAL = re.compile(r"Total optimization steps = ([\d,]+)")
 _EPOCHS = re.compile(r"Num Epochs = ([\d,]+)")
@@ -27,5 +27,5 @@ class TrainerFormat(Format):
         elif "*****" in line:
             self._is_in_block = bool(_BLOCK.search(line))
         elif self._is_in_block and (match := _ENTRY.search(line)) and re.fullmatch(NUMBER, match[2]):
-            return [Reading({metric_name(match[1]): float(match[2])})]
+            return [Reading({metric_name(match[1]): number(match[2])})]
         return []
