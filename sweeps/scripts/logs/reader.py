@@ -1,20 +1,15 @@
 """Reads one text log: finds its format, and tells a healthy run from one that has diverged."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 
-from ...core.curve import MAX_SKIPPED
 from ...core.faults import OUT_OF_MEMORY
+from .divergence import DivergenceCheck
 from .formats import DETECTED, FORMATS
 from .formats.base import Format, Reading
 from .formats.patterns import Patterns
 from .lines import Lines
 from .names import with_synonyms
-
-_MAX_ZEROS = 3
-_VISIBLE_LOSS = 0.01
-"""A loss above this does not reach exactly 0 by learning."""
 
 
 class LogReader:
@@ -23,9 +18,7 @@ class LogReader:
         self._candidates: list[tuple[re.Pattern[str], Format]] = [(re.compile(k.mark), k()) for k in kinds]
         self._patterns = Patterns(patterns) if patterns else None
         self._lines = Lines()
-        self._skipped = self._zeros = 0
-        self._loss = math.inf
-        self._is_diverged = False
+        self._divergence = DivergenceCheck()
         self.format: str | None = None
         self.memory_error: str | None = None
         """The line that says so, unless training went on after it."""
@@ -33,7 +26,7 @@ class LogReader:
     @property
     def is_diverged(self) -> bool:
         """As things stand at the end of what was read."""
-        return self._is_diverged or self._zeros > 0
+        return self._divergence.is_diverged
 
     def feed(self, data: bytes) -> list[Reading]:
         return self._read(self._lines.feed(data))
@@ -68,19 +61,9 @@ class LogReader:
         return []
 
     def _judged(self, reading: Reading) -> Reading:
-        metrics = reading.metrics = with_synonyms(reading.metrics)
-        loss, norm = metrics.get("loss"), metrics.get("grad_norm", 0)
-        if loss == 0 and self.format == "huggingface":
-            # The Trainer leaves a loss that is NaN out of its mean, and so prints 0.
-            reading.has_lost_loss = not math.isfinite(norm)
-            if not norm and self._loss > _VISIBLE_LOSS:  # or else a batch had no labels
-                self._zeros, reading.skipped = self._zeros + 1, 1
-        elif loss is not None:
-            self._skipped, self._zeros, self._loss = 0, 0, loss
-        self._skipped += reading.skipped
-        reading.has_lost_loss |= self._skipped >= MAX_SKIPPED or self._zeros >= _MAX_ZEROS
-        is_finite = all(math.isfinite(metrics.get(name, 0)) for name in ("loss", "eval_loss"))
-        self._is_diverged |= reading.has_lost_loss or not is_finite
+        reading.metrics = with_synonyms(reading.metrics)
+        # The Trainer leaves a loss that is NaN out of its mean, and so prints 0.
+        self._divergence.add(reading, prints_nan_as_zero=self.format == "huggingface")
         return reading
 
 
