@@ -135,6 +135,11 @@ def megatron(step, skipped, rest=""):
         ("{'loss': 2.0}\n{'loss': 0.0, 'grad_norm': 0.0}\n{'loss': 2.0}\n", False),
         ("{'loss': 0.0001}\n" + "{'loss': 0.0, 'grad_norm': 1e-5}\n" * 5, False),
         ("step 1 loss nan\n", True),
+        ("{'loss': 0.03, 'reward': 0.1}\n" + "{'loss': 0.0, 'grad_norm': 0.0, 'reward': 0.2}\n" * 5, False),
+        ("{'loss': 0.0, 'grad_norm': nan, 'reward': 0.2}\n" * 5, False),
+        ("{'loss': 0.0, 'grad_norm': nan, 'reward': 0.2}\n" * 50, True),
+        ("{'loss': 0.0, 'grad_norm': nan, 'rewards/chosen': 0.2}\n", True),
+        ("{'loss': 2.0}\n{'eval_loss': nan, 'eval_accuracy': 0.6}\n", False),
     ],
 )
 def test_divergence(text, is_diverged):
