@@ -1,6 +1,7 @@
 """Hugging Face's Trainer: a dict of numbers in version 4, and of strings in 5.
 
 The dict has no step. The progress bar that is drawn again right after it has, while the one before may lag.
+After an evaluation two bars are drawn again, in either order: training's, and the evaluation's at its end.
 """
 
 import math
@@ -21,34 +22,56 @@ class HuggingFace(TrainerFormat):
 
     def __init__(self) -> None:
         super().__init__()
-        self._has_bars = False
-        self._held: list[Reading] = []
+        self._held: Reading | None = None
+        """The last dict, until a bar gives its step."""
+        self._bars: dict[int, bool] = {}
+        """By its total, in the order of their last starts, whether a bar may be that of training."""
+        self._full_bars: set[int] = set()
+        """Those at their end that were drawn since the last dict."""
 
     def read(self, line: str) -> list[Reading]:
         found = _DICT.search(line)
         items = _ITEM.findall(found[0]) if found else []
         metrics = {metric_name(name): number(value) for name, value in items}
         if "loss" in metrics or any(name.endswith(("_loss", "_runtime")) for name in metrics):
-            ready, self._held = self.close(), [Reading.of(metrics, self.total)]
-            return ready if self._has_bars else ready + self.close()
+            ready, self._held = self.close(), Reading.of(metrics, self.total)
+            return ready if self._bars else ready + self.close()
         bar = _BAR.search(line[-500:])
         if bar is None:
             shared = self.read_shared(line)
             return self.close() + shared if shared else []
-        label, step, total = bar[1] or "", int(bar[2]), int(bar[3])
-        if re.search("[A-Za-z]", label) and not re.search(r"(?i)train(ing)?$", label):
+        if re.search("[A-Za-z]", bar[1] or "") and not re.search(r"(?i)train(ing)?$", bar[1]):
             return []
-        self._has_bars = True
-        if not self._held or self.total not in (None, total):
+        return self._read_bar(int(bar[2]), int(bar[3]))
+
+    def _read_bar(self, step: int, total: int) -> list[Reading]:
+        held, may_train = self._held, self._bars.get(total, True)
+        if not step:
+            self._bars.pop(total, None)
+        self._bars[total] = may_train
+        if held is None or not (total == self.total if self.total else may_train):
             return []
-        self.total = total
-        self._held[0].step, self._held[0].total = step, total
-        return self.close()
+        is_evaluation = not held.metrics.keys() & {"loss", "train_runtime"}
+        if not step:  # a bar that starts
+            if is_evaluation and not held.metrics.get("epoch"):  # that dict came before training
+                return self.close()
+            self._bars[total] = False
+        elif step == total and is_evaluation:
+            self._full_bars.add(total)
+        else:
+            self.total, held.step = total, step
+            return self.close()
+        return []
 
     def close(self) -> list[Reading]:
-        held, self._held = self._held, []
-        for reading in held:
-            epoch = reading.metrics.get("epoch", math.nan)
-            if reading.step is None and self.total and self.epochs and math.isfinite(epoch):
-                reading.step = round(epoch / self.epochs * self.total)
-        return held
+        held, full = self._held, [total for total in self._bars if total in self._full_bars]
+        self._held, self._full_bars = None, set()
+        if held is None:
+            return []
+        epoch = held.metrics.get("epoch", math.nan)
+        if held.step is None and self.total and self.epochs and math.isfinite(epoch):
+            held.step = round(epoch / self.epochs * self.total)
+        elif held.step is None and epoch > 0 and len(full) > (self.total is None):
+            held.step = self.total = full[0]
+        held.total = held.total or self.total
+        return [held]
