@@ -46,3 +46,16 @@ def test_the_only_evaluation_of_a_run_is_at_its_last_step(order, before):
 def test_a_bar_that_starts_after_a_late_dict_does_not_give_its_step():
     found = parsed(bar(9, 30) + "\r{'loss': 0.7}\n" + bar(0, 3) + bar(1, 3) + bar(3, 3) + bar(10, 30))
     assert (found["last"], found["total"]) == ({"step": 10, "loss": 0.7}, 30)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"current_steps": 10, "total_steps": 20, "loss": 0.9}',
+        '{"loss": 0.9, "global_step/max_steps": "10/20"}',
+        "{'loss': 0.9, 'global_step/max_steps': '10/20'}",
+    ],
+)
+def test_the_steps_of_llama_factory_and_swift(line):
+    found = parsed(line)
+    assert (found["last"]["step"], found["total"], found["last"]["loss"]) == (10, 20, 0.9)

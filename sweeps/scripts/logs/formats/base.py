@@ -11,6 +11,7 @@ _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!,\d)"
 INTEGER = rf"(?:{_GROUPED}|\d+(?!,\d))(?!\d)"
 NUMBER = rf"[-+]?(?:(?:{INTEGER}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?))(?!\w|[.:]\d)"
 """Commas may separate thousands. Digits with any other comma in them, such as `0,5`, are no number."""
+_STEP_OF_TOTAL = re.compile(r"""["'](?:global_)?step(?:/max_steps)?["']: ["'](\d+)/(\d+)["']""")
 _PAIR = re.compile(
     rf"(?<![\w/@.])([A-Za-z][\w/@.]{{0,80}}(?: [A-Za-z]\w{{0,30}})?)"
     rf"(?: \([^()]{{0,40}}\))? *[:=] *({NUMBER})( ?%)?"
@@ -33,6 +34,12 @@ class Reading:
     def of(cls, metrics: dict[str, float], total: int | None = None) -> "Reading":
         """Takes the step out of `metrics`."""
         return cls(metrics, whole(metrics.pop("step", None)), total)
+
+    def with_step_in(self, text: str) -> "Reading":
+        """From an entry of a dict or of JSON such as ms-swift's `"global_step/max_steps": "5/20"`."""
+        if match := _STEP_OF_TOTAL.search(text):
+            self.step, self.total = int(match[1]), int(match[2]) or None
+        return self
 
 
 class Format(ABC):

@@ -34,8 +34,8 @@ class HuggingFace(TrainerFormat):
         items = _ITEM.findall(found[0]) if found else []
         metrics = {metric_name(name): number(value) for name, value in items}
         if "loss" in metrics or any(name.endswith(("_loss", "_runtime")) for name in metrics):
-            ready, self._held = self.close(), Reading.of(metrics, self.total)
-            return ready if self._bars else ready + self.close()
+            ready, self._held = self.close(), Reading.of(metrics, self.total).with_step_in(line)
+            return ready if self._bars and self._held.step is None else ready + self.close()
         bar = _BAR.search(line[-500:])
         if bar is None:
             shared = self.read_shared(line)

@@ -19,4 +19,6 @@ class JsonLines(Format):
         nested = values.pop("metrics", None)
         metrics = numbers_of(values | (nested if isinstance(nested, dict) else {}))
         totals = [whole(metrics.pop(name)) for name in _TOTALS if name in metrics]
-        return [Reading.of(metrics, next(filter(None, totals), None))] if metrics else []
+        if "current_steps" in metrics:  # LLaMA-Factory's
+            metrics.setdefault("step", metrics["current_steps"])
+        return [Reading.of(metrics, next(filter(None, totals), None)).with_step_in(line)] if metrics else []
