@@ -102,6 +102,7 @@ class CommandExecution:
             files * is_read,
             job.format if is_read else None,
             job.patterns if is_read else {},
+            job.total_and_epochs(assignment.params)[1],
         )
         with folder.launcher_log(placement.node).open("a", encoding="utf-8") as log:
             print("$", Redactor(env)(shlex.join([*program, *arguments])), file=log)

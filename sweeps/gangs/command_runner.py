@@ -5,8 +5,7 @@ import time
 
 from ..core.faults import BROKEN_CONNECTION
 from ..core.messages import Ended, Order, Placed
-from ..core.template import Template
-from ..scripts.job import Job, values_of
+from ..scripts.job import Job
 from ..scripts.logs.merging import Merger
 from .command_execution import CommandStatus, Exit
 from .processes import ending
@@ -20,15 +19,12 @@ _SETTLE_SECONDS = 1
 
 class CommandRunner(Runner):
     def run(self, job: Job) -> Ended:
-        total, epochs = self._number(job.total), self._number(job.epochs)
+        total, epochs = job.total_and_epochs(self.assignment.params)
         self._merger = Merger(math.ceil(total) if total else None, epochs, self._curve.step)
         for number in range(len(job.launches)):
             if not self._run_one(job, number):
                 return Ended(stopped=True)
         return Ended()
-
-    def _number(self, template: str | None) -> float | None:
-        return float(Template(template).value(values_of(self.assignment.params, {}))) if template else None
 
     def _run_one(self, job: Job, number: int) -> bool:
         """False when the command was stopped."""

@@ -47,6 +47,14 @@ class Job:
             return Template(self.config).text(values, self.config_name.endswith((".json", ".yaml", ".yml")))
         return json.dumps(_filled(self.config, values), indent=1, ensure_ascii=False)
 
+    def total_and_epochs(self, params: Mapping[str, Any]) -> tuple[float | None, float | None]:
+        """The trial's last step and last epoch, where the user gave them."""
+        values = values_of(params, {})
+        total, epochs = (
+            float(Template(one).value(values)) if one else None for one in (self.total, self.epochs)
+        )
+        return total, epochs
+
     def interpreter(self, launch: Launch, values: Mapping[str, Any]) -> str:
         """By default the one that sweep itself runs on."""
         written = launch.python or self.python

@@ -15,7 +15,11 @@ def parsed(text):
 
 
 def curve_of(text, metric="loss", total=None, epochs=None, **reader):
-    log, merger, curve = LogReader(**reader), Merger(total, epochs, 0), Curve(Objective(metric, "min"))
+    log, merger, curve = (
+        LogReader(**reader, epochs=epochs),
+        Merger(total, epochs, 0),
+        Curve(Objective(metric, "min")),
+    )
     for report in filter(
         None, (merger.report((0, ""), one) for one in (*log.feed(text.encode()), *log.close()))
     ):

@@ -59,3 +59,55 @@ def test_a_bar_that_starts_after_a_late_dict_does_not_give_its_step():
 def test_the_steps_of_llama_factory_and_swift(line):
     found = parsed(line)
     assert (found["last"]["step"], found["total"], found["last"]["loss"]) == (10, 20, 0.9)
+
+
+def epochs_of(line, epochs=range(1, 6), steps=(10, 20, 30, 40)):
+    """Each loss is the number of its line."""
+    places = [(epoch, step) for epoch in epochs for step in steps]
+    return "".join(
+        line.format(epoch=epoch, step=step, whole=10 * count, loss=count) + "\n"
+        for count, (epoch, step) in enumerate(places, 1)
+    )
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_steps_that_start_again_each_epoch_count_through_the_run(first):
+    text = epochs_of("Epoch {epoch}/5 step {step}/40 loss {loss}", range(first, first + 5))
+    curve = curve_of(text)
+    assert (curve.step, curve.progress) == (200, 1)
+    assert curve.rungs == {rung: rung / 5 for rung in range(10, 100, 10)}
+
+
+def test_steps_that_count_through_the_run_give_progress_from_the_second_epoch():
+    curve = curve_of(epochs_of("Epoch {epoch}/5 step {whole}/200 loss {loss}"))
+    assert (curve.step, curve.rungs) == (200, {20: 5} | {rung: rung / 5 for rung in range(30, 100, 10)})
+
+
+def test_a_short_last_epoch_does_not_look_like_steps_that_start_again():
+    found = parsed("Epoch 1/3 step 100/250 loss 2\nEpoch 2/3 step 200/250 loss 1\n")
+    assert (found["last"]["step"], found["total"]) == (200, 250)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "epoch {epoch} step {step}/40 loss {loss}",
+        "epoch {epoch} step {step} loss {loss}",
+        '{{"epoch": {epoch}, "step": {step}, "loss": {loss}}}',
+    ],
+)
+def test_one_epoch_is_not_taken_for_the_run_where_their_number_is_unknown(line):
+    curve = curve_of(epochs_of(line))
+    assert (curve.step, curve.rungs, curve.progress, curve.score) == (200, {}, 0, 20)
+    assert curve_of(epochs_of(line), total=200).rungs[50] == 10
+
+
+def test_the_users_number_of_epochs_completes_the_total():
+    assert curve_of(epochs_of("epoch {epoch} step {step}/40 loss {loss}"), epochs=5).rungs[50] == 10
+    assert curve_of("epoch 0 step 20/40 loss 1", epochs=1).rungs == {50: 1}
+
+
+def test_a_line_with_only_an_epoch_belongs_to_the_last_step():
+    found = parsed("step 100/300 loss 0.1\nepoch 1/3 val_loss 0.6\n")
+    assert (found["last"]["step"], found["total"], found["last"]["eval_loss"]) == (100, 300, 0.6)
+    assert parsed("epoch 1/3 lr 0.1\nstep 100 loss 0.1\n")["total"] is None

@@ -1,5 +1,6 @@
 """Follows the logs of a running command, on one node."""
 
+import functools
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -35,12 +36,12 @@ class Follower:
         globs: Iterable[str],
         format: str | None,
         patterns: Mapping[str, str],
+        epochs: float | None = None,
     ) -> None:
-        self._folder, self._format, self._patterns = folder, format, patterns
+        self._folder, self._format = folder, format
+        self._text_reader = functools.partial(LogReader, format, patterns, epochs)
         self._globs = [*globs, *[EVENT_FILES] * (format in ("auto", "tensorboard"))]
-        self._files = {
-            log: _File((rank, log.name), LogReader(format, patterns)) for rank, log in logs.items()
-        }
+        self._files = {log: _File((rank, log.name), self._text_reader()) for rank, log in logs.items()}
         self._has_text = False
         self._look()
         for path, file in self._files.items():
@@ -54,7 +55,7 @@ class Follower:
                 self._files[path] = (
                     _File((_EVENTS, str(path)), EventReader())
                     if is_event_file(path)
-                    else _File((_FILES, str(path)), LogReader(self._format, self._patterns))
+                    else _File((_FILES, str(path)), self._text_reader())
                 )
 
     def read(self, is_over: bool) -> list[tuple[Source, Reading]]:

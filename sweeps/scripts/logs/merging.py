@@ -44,7 +44,7 @@ class Merger:
 
     def _place(self, source: Source, reading: Reading) -> int:
         """A line with no step belongs to the last step of its file. With no steps at all, lines count."""
-        self._total = self._given_total or reading.total or self._total
+        self._total = self._given_total or reading.total_after(self._total)
         epoch = reading.metrics.get("epoch", math.nan)
         if reading.step is not None:
             self._steps[source] = reading.step

@@ -10,15 +10,21 @@ from .formats.base import Format, Reading
 from .formats.patterns import Patterns
 from .lines import Lines
 from .names import with_synonyms
+from .steps import StepCounter
 
 
 class LogReader:
-    def __init__(self, format: str | None = "auto", patterns: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        format: str | None = "auto",
+        patterns: Mapping[str, str] | None = None,
+        epochs: float | None = None,
+    ) -> None:
         kinds = DETECTED if format == "auto" else [FORMATS[format]] if format in FORMATS else []
         self._candidates: list[tuple[re.Pattern[str], Format]] = [(re.compile(k.mark), k()) for k in kinds]
         self._patterns = Patterns(patterns) if patterns else None
         self._lines = Lines()
-        self._divergence = DivergenceCheck()
+        self._divergence, self._steps = DivergenceCheck(), StepCounter(epochs)
         self.format: str | None = None
         self.memory_error: str | None = None
         """The line that says so, unless training went on after it."""
@@ -33,7 +39,8 @@ class LogReader:
 
     def close(self) -> list[Reading]:
         readings = self._read(self._lines.close())
-        return readings + [self._judged(held) for _, one in self._candidates for held in one.close()]
+        readings += [self._judged(held) for _, one in self._candidates for held in one.close()]
+        return readings + self._steps.close()
 
     def _read(self, lines: Iterable[str]) -> list[Reading]:
         readings: list[Reading] = []
@@ -61,6 +68,7 @@ class LogReader:
         return []
 
     def _judged(self, reading: Reading) -> Reading:
+        self._steps.place(reading)
         reading.metrics = with_synonyms(reading.metrics)
         # The Trainer leaves a loss that is NaN out of its mean, and so prints 0.
         self._divergence.add(reading, prints_nan_as_zero=self.format == "huggingface")

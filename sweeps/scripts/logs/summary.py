@@ -30,7 +30,7 @@ def parse_log(path: Path, format: str = "auto") -> dict[str, Any]:
                 name: n for name, n in reading.metrics.items() if name in last or len(last) < _MAX_METRICS
             }
             last |= known if reading.step is None else {"step": reading.step, **known}
-            total = reading.total or total
+            total = reading.total_after(total)
     except (OSError, EOFError, zlib.error) as error:
         cause = f"{path} cannot be read: {getattr(error, 'strerror', None) or error}"
         raise InputError(Problem(cause, "Give a log file, plain or gzipped.")) from None

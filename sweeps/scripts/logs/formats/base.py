@@ -29,11 +29,18 @@ class Reading:
     """How many steps gave no loss because the optimiser skipped them."""
     has_lost_loss: bool = False
     """The format's own sign of a loss that is not finite."""
+    epoch: float | None = None
+    """Given where `step` and `total` may be those of this epoch alone, or where it has to serve as step."""
+    epochs: float | None = None
 
     @classmethod
     def of(cls, metrics: dict[str, float], total: int | None = None) -> "Reading":
         """Takes the step out of `metrics`."""
         return cls(metrics, whole(metrics.pop("step", None)), total)
+
+    def total_after(self, known: int | None) -> int | None:
+        """The run's last step, given the one `known` so far. One that a step has passed was none."""
+        return self.total or (known if (self.step or 0) <= (known or 0) else None)
 
     def with_step_in(self, text: str) -> "Reading":
         """From an entry of a dict or of JSON such as ms-swift's `"global_step/max_steps": "5/20"`."""

@@ -21,4 +21,9 @@ class JsonLines(Format):
         totals = [whole(metrics.pop(name)) for name in _TOTALS if name in metrics]
         if "current_steps" in metrics:  # LLaMA-Factory's
             metrics.setdefault("step", metrics["current_steps"])
-        return [Reading.of(metrics, next(filter(None, totals), None)).with_step_in(line)] if metrics else []
+        if not metrics:
+            return []
+        reading = Reading.of(metrics, next(filter(None, totals), None)).with_step_in(line)
+        if reading.step is not None and reading.total is None:
+            reading.epoch = metrics.get("epoch")
+        return [reading]

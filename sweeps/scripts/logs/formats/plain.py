@@ -20,6 +20,6 @@ class Plain(Format):
         totals = {metric_name(name): int(number(total)) for name, _, total, _ in found if total}
         if not metrics.keys() & {"step", "epoch"} or metrics.keys() <= {"step", "epoch"}:
             return []
-        if "step" not in metrics:
-            return [Reading.of(metrics | {"step": metrics["epoch"]}, totals.get("epoch"))]
-        return [Reading.of(metrics, totals.get("step"))]
+        reading = Reading.of(metrics, totals.get("step"))
+        reading.epoch, reading.epochs = metrics.get("epoch"), totals.get("epoch")
+        return [reading]
