@@ -111,3 +111,76 @@ def test_a_line_with_only_an_epoch_belongs_to_the_last_step():
     found = parsed("step 100/300 loss 0.1\nepoch 1/3 val_loss 0.6\n")
     assert (found["last"]["step"], found["total"], found["last"]["eval_loss"]) == (100, 300, 0.6)
     assert parsed("epoch 1/3 lr 0.1\nstep 100 loss 0.1\n")["total"] is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "epoch 3/3 | val_loss 0.8 | best val_loss 0.6",
+        "epoch 3/3 | best val loss: 0.6 | val loss: 0.8",
+        "epoch 3/3 val_loss 0.8 (best: epoch 1, val_loss 0.6)",
+        "epoch 3/3 val_loss 0.8, best epoch 1, val_loss 0.6",
+        "epoch 3/3 val_loss 0.8\nEpoch 3: no better than the lowest val_loss 0.6",
+        "epoch 3/3: new best val_loss 0.8",
+    ],
+)
+def test_a_best_so_far_is_not_the_current_value(line):
+    last = parsed(line)["last"]
+    assert (last["step"], last["epoch"], last["eval_loss"]) == (3, 3, 0.8)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Epoch 1/2 | val loss: 0.8 | train loss: 0.1 | train acc: 99% | val acc: 0.71 | test acc: 0.65",
+        "Epoch 1/2 | Test: acc 0.65 | Train: loss 0.1 acc 0.99 | Validation: loss 0.8 acc 0.71",
+        "epoch 1 train_loss=0.1 train_acc=0.99 valid_loss=0.8 valid_acc=0.71 test_acc=0.65",
+        "[train] epoch 1 loss 0.1 acc 0.99\n[dev] epoch 1 loss 0.8 acc 0.71\nTest accuracy: 65/100",
+        "Epoch 1/2\n-----\ntrain Loss: 0.1 Acc: 0.99\nval Loss: 0.8 Acc: 0.71\ntest Acc: 0.65",
+    ],
+)
+def test_each_split_has_its_own_names(text):
+    wanted = {"loss": 0.1, "eval_loss": 0.8, "accuracy": 0.71, "train_accuracy": 0.99, "test_accuracy": 0.65}
+    assert {name: parsed(text)["last"].get(name) for name in wanted} == wanted
+
+
+@pytest.mark.parametrize("split", ["train", "val", "test"])
+def test_the_only_split_of_a_log_gives_the_bare_names_too(split):
+    last = parsed(f"epoch 1 {split} loss 0.5 {split} acc 0.7 {split} f1 0.6")["last"]
+    assert [last[name] for name in ("loss", "accuracy", "f1")] == [0.5, 0.7, 0.6]
+
+
+def test_a_name_that_the_log_uses_is_not_given_to_another_metric():
+    last = parsed("step 1 loss 0.5 acc 0.9\nstep 1 train_loss 0.6 val_acc 0.7\n")["last"]
+    assert [last[name] for name in ("loss", "accuracy", "eval_accuracy")] == [0.5, 0.9, 0.7]
+    assert curve_of("epoch 1/2 train acc 0.9\nepoch 1/2 val acc 0.7\n", "accuracy").rungs == {50: 0.7}
+
+
+@pytest.mark.parametrize(
+    ("text", "step", "total"),
+    [
+        ("Epoch [2/3], Step [50/100], Loss: 0.5", 50, None),
+        ("Epoch [1/3], Step [100/100], Loss: 1\nEpoch [2/3], Step [50/100], Loss: 0.5", 150, 300),
+        ("Epoch 1/3\nstep 100/100 loss 1\n== Epoch 2/3 ==\nstep 50/100 loss 0.5", 150, 300),
+        ("step 100/300 loss 1\nEpoch 1/3\nstep 200/300 loss 0.5", 200, 300),
+        ("Train Epoch: 1 [640/60000 (1%)]\tLoss: 0.5", 640, 60000),
+        ("Epoch: [0][ 10/500] Time 0.3 Loss 0.5", 10, 500),
+        ("epoch 1/3 batch 90/90 loss 0.5", 90, 270),
+        ("iter 250: loss 0.5, time 35.2ms, time per step 3", 250, None),
+        ("epoch 1 iter 3/9 global_step 12 loss 0.5", 12, None),
+        ("(Runner pid=12) step:2 - train/loss:0.5", 2, None),
+        ("[Step 2/8] loss = 0.5", 2, 8),
+        ("01/02/2030 03:04:05 - INFO - __main__ - step 2/8 loss 0.5", 2, 8),
+        ("INFO:root:step 2/8 loss 0.5\nINFO:root:epoch: 100, batch_size: 32", 2, 8),
+        ("step 2/8 loss 0.5\n[eval] step 3/20 loss 9", 2, 8),
+    ],
+)
+def test_the_ways_of_writing_progress(text, step, total):
+    found = parsed(text)
+    assert (found["last"]["step"], found["total"], found["last"]["loss"]) == (step, total, 0.5)
+
+
+def test_a_splits_bare_name_is_a_loss_only_where_the_log_shows_that():
+    losses = parsed("[train] iter 20: loss 2.9\n[eval] iter 20: train 2.95 val 3.05")["last"]
+    percentages = parsed("[train] iter 20: loss 2.9\n[eval] iter 20: train 71.0 val 65.0")["last"]
+    assert (losses["eval_loss"], percentages.get("eval_loss"), percentages["val"]) == (3.05, None, 65)

@@ -18,6 +18,11 @@ _NAMES = {
     "iteration": "step",
     "iter": "step",
 }
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("eval", "evaluation", "val", "valid", "validation", "dev"), "eval"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 _ALSO = {"eval_accuracy": "accuracy", "eval_acc": "accuracy", "val_loss": "eval_loss"}
 
 
@@ -29,6 +34,15 @@ def metric_name(written: str) -> str:
     """
     name = re.sub(r"[^\w@.]+", "_", written).strip("_").lower()
     return _NAMES.get(name, name)
+
+
+def split_of(name: str) -> tuple[str | None, str]:
+    """
+    >>> split_of("valid_acc"), split_of("value_loss")
+    (('eval', 'acc'), (None, 'value_loss'))
+    """
+    first, _, rest = name.partition("_")
+    return (SPLITS[first], rest) if rest and first in SPLITS else (None, name)
 
 
 def with_synonyms(metrics: dict[str, float]) -> dict[str, float]:

@@ -9,8 +9,8 @@ from .formats import DETECTED, FORMATS
 from .formats.base import Format, Reading
 from .formats.patterns import Patterns
 from .lines import Lines
-from .names import with_synonyms
 from .steps import StepCounter
+from .synonyms import Synonyms
 
 
 class LogReader:
@@ -24,7 +24,7 @@ class LogReader:
         self._candidates: list[tuple[re.Pattern[str], Format]] = [(re.compile(k.mark), k()) for k in kinds]
         self._patterns = Patterns(patterns) if patterns else None
         self._lines = Lines()
-        self._divergence, self._steps = DivergenceCheck(), StepCounter(epochs)
+        self._divergence, self._steps, self._synonyms = DivergenceCheck(), StepCounter(epochs), Synonyms()
         self.format: str | None = None
         self.memory_error: str | None = None
         """The line that says so, unless training went on after it."""
@@ -40,7 +40,7 @@ class LogReader:
     def close(self) -> list[Reading]:
         readings = self._read(self._lines.close())
         readings += [self._judged(held) for _, one in self._candidates for held in one.close()]
-        return readings + self._steps.close()
+        return readings + self._synonyms.close() + self._steps.close()
 
     def _read(self, lines: Iterable[str]) -> list[Reading]:
         readings: list[Reading] = []
@@ -69,7 +69,8 @@ class LogReader:
 
     def _judged(self, reading: Reading) -> Reading:
         self._steps.place(reading)
-        reading.metrics = with_synonyms(reading.metrics)
+        is_trainer = self.format in ("huggingface", "paddlenlp") or "train_runtime" in reading.metrics
+        self._synonyms.add_to(reading, is_train_loss_a_mean=is_trainer)
         # The Trainer leaves a loss that is NaN out of its mean, and so prints 0.
         self._divergence.add(reading, prints_nan_as_zero=self.format == "huggingface")
         return reading

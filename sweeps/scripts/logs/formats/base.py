@@ -32,6 +32,8 @@ class Reading:
     epoch: float | None = None
     """Given where `step` and `total` may be those of this epoch alone, or where it has to serve as step."""
     epochs: float | None = None
+    qualified: set[str] = field(default_factory=set)
+    """The metrics whose split is a word of its own, as in `val f1`. One of them may go by `f1` too."""
 
     @classmethod
     def of(cls, metrics: dict[str, float], total: int | None = None) -> "Reading":

@@ -18,6 +18,7 @@ class DeepSpeed(Format):
 
     def __init__(self) -> None:
         self._is_ours = self._is_evaluating = False
+        self._plain = Plain()
 
     def read(self, line: str) -> list[Reading]:
         if own := _own(line):
@@ -33,7 +34,7 @@ class DeepSpeed(Format):
             self._is_evaluating = False
             metrics.pop("step", None)
             return [Reading({"eval_loss" if name == "loss" else name: n for name, n in metrics.items()})]
-        if re.search(r"(?i)(?:step|iter)\D{0,8}\d+ */ *\d", line) and (own_lines := Plain().read(line)):
+        if re.search(r"(?i)(?:step|iter)\D{0,8}\d+ */ *\d", line) and (own_lines := self._plain.read(line)):
             return own_lines
         if loss := _LOSS.search(line):
             metrics["loss"] = number(loss[1])

@@ -1,25 +1,83 @@
-"""A script's own lines, such as `step 10/100 | loss 0.5` or `epoch: 2, step=10, val_loss=0.5`."""
+"""A script's own lines, such as `step 10/100 | loss 0.5` or `Epoch [2/5], train loss: 0.4, val acc: 71%`."""
 
+import math
 import re
 
-from ..names import metric_name
-from .base import INTEGER, NUMBER, Format, Reading, number
+from ..names import SPLITS
+from .base import Format, Reading, whole
+from .plain_fields import SPLIT_WORD, Field, fields_of
 
-_START = re.compile(r"(?:\[[^\]]*\]:? *|[\d\-:,. ]|INFO\b)*+(?=(?i:epoch|(?:global_)?step|iter))")
-_PAIR = re.compile(rf"(?<![\w/@.])([A-Za-z][\w/@.]{{0,80}})[:= ] *({NUMBER})(?: */ *({INTEGER}))?( ?%)?")
+_COUNTER = r"(?i:epoch|(?:global[_ ])?step|iter)"
+_HEAD = rf"(?=\[? *{_COUNTER}|(?i:{'|'.join(SPLITS)})[\W_])"
+_DECORATION = rf"(?:\[(?! *{_COUNTER})[^\]]*\]|\([^()]*pid=[^()]*\)|[\d\-:,./|*#=> ]|INFO\b)*+"
+_START = re.compile(_DECORATION + _HEAD)
+_START_AFTER_LOGGER = re.compile(
+    rf".{{0,120}}?\bINFO\b\]?{_DECORATION}(?:[\w.]+[:|\- ]{{1,3}}(?<=[:|\- ]))??{_HEAD}"
+)
+_TAG = re.compile(rf"\[ *({SPLIT_WORD}) *\]")
+_UNNAMED_BATCH = re.compile(r"(?<=[\d\]:])[ :]*\[ *(?=\d+ */ *\d)")
+_EPOCH_HEADING = re.compile(r"(?i)\W*epoch\W*\d+(?: */ *\d+)?\W*")
+_RESULT = re.compile("loss|acc")
+_COUNTERS = frozenset({"step", "epoch", "batch"})
 
 
 class Plain(Format):
     name = "plain"
-    mark = r"[Ee]poch|[Ss]tep|[Ii]ter"
+    mark = r"(?i)epoch|step|iter|loss|acc"
+
+    def __init__(self) -> None:
+        self._heading: Field | None = None
+        """The epoch of the last line that gave nothing else."""
+        self._has_read = False
+        self._training_steps: int | None = None
+        self._loss = math.nan
+        self._splits_name_losses = False
 
     def read(self, line: str) -> list[Reading]:
-        start = _START.match(line)
-        found = _PAIR.findall(line, start.end()) if start else []
-        metrics = {metric_name(name): number(n) / (100 if percent else 1) for name, n, _, percent in found}
-        totals = {metric_name(name): int(number(total)) for name, _, total, _ in found if total}
-        if not metrics.keys() & {"step", "epoch"} or metrics.keys() <= {"step", "epoch"}:
+        if "%|" in line:  # a progress bar, after which the script may have printed
+            line = line.partition("%|")[2].partition("]")[2]
+        bare = _START.match(line)
+        start = bare or _START_AFTER_LOGGER.match(line)
+        if start is None:
             return []
-        reading = Reading.of(metrics, totals.get("step"))
-        reading.epoch, reading.epochs = metrics.get("epoch"), totals.get("epoch")
+        text, tag = line[start.end() :], _TAG.search(line, 0, start.end())
+        heading = re.match(rf"({SPLIT_WORD})", text) or tag
+        split = heading[1].lower() if heading else None
+        text = _UNNAMED_BATCH.sub(" batch ", text.replace("lobal step", "lobal_step"), 1)
+        fields = list(fields_of(text, split))
+        if fields and _EPOCH_HEADING.fullmatch(text):
+            self._heading = fields[0] if self._heading or not self._has_read else None
+            return []
+        names = {one.name for one in fields}
+        has_counter = bool(names & {"step", "epoch"})
+        is_sure = (bare and has_counter and (tag or not heading)) or any(map(_RESULT.search, names))
+        if names <= _COUNTERS or not is_sure or not (has_counter or self._has_read or self._heading):
+            return []
+        return self._reading(fields, is_training=SPLITS.get(split or "train") == "train")
+
+    def _reading(self, fields: list[Field], is_training: bool) -> list[Reading]:
+        first = {one.name: one for one in reversed(fields)}
+        overall = next((one for one in fields if one.written == "global_step"), None)
+        batch = first["batch"] if "batch" in first and first["batch"].out_of else None
+        step, epoch = overall or first.get("step") or batch, first.get("epoch") or self._heading
+        if step and is_training:
+            self._training_steps = step.out_of
+        elif step and step.out_of and self._training_steps not in (None, step.out_of):
+            return []  # part of the way through an evaluation
+        reading = Reading({one.name: one.value for one in fields if one.name != "step"})
+        reading.qualified = {one.name for one in fields if one.is_qualified}
+        if step:
+            reading.step, reading.total = whole(step.value), step.out_of
+        if epoch:
+            reading.metrics["epoch"] = epoch.value
+            reading.epoch, reading.epochs = (None, None) if overall else (epoch.value, epoch.out_of)
+        self._name_losses(reading.metrics)
+        self._has_read = True
         return [reading]
+
+    def _name_losses(self, metrics: dict[str, float]) -> None:
+        """In `train 2.9 val 3.0`, `val` is a loss if `train` is close to the last training loss."""
+        self._splits_name_losses |= math.isclose(metrics.get("train", math.nan), self._loss, rel_tol=0.1)
+        self._loss = metrics.get("loss", metrics.get("train_loss", self._loss))
+        if self._splits_name_losses:
+            metrics |= {f"{split}_loss": metrics[split] for split in metrics if SPLITS.get(split) == "eval"}
