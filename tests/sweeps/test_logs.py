@@ -51,6 +51,25 @@ SAMPLES = {
     'INFO {"step": 7, "metrics": {"eval/loss": 2.75}}\n',
     "plain": "[12:00:01] epoch 1 | step 7/20 | loss 2.5 | lr 1e-3\n"
     "step: 7, val_loss=2.75\nNamespace(step=9, loss=1)\n",
+    "nemo": (
+        "Training epoch 1, iteration 0/5 | lr: 1e-05 | global_step: 6 | reduced_train_loss: 2.6\n"
+        "Training epoch 1, iteration 1/5 | global_step: 7 | reduced_train_loss: 2.5 | val_loss: 2.75\n"
+    ),
+    "fairseq": (
+        "03:04:05 | INFO | train_inner | epoch 002:      2 / 5 loss=2.5, ppl=5.66, num_updates=7, lr=0.01\n"
+        "03:04:06 | INFO | valid | epoch 002 | valid on 'valid' subset | loss 2.75 | num_updates 7"
+        " | best_loss 2.7\n"
+    ),
+    "mmengine": (
+        "03:04:05 - mmengine - INFO - Iter(train) [ 7/20]  lr: 1.0000e-02  eta: 0:00:09  loss: 2.5000\n"
+        "03:04:06 - mmengine - INFO - Iter(val) [4/4]    accuracy: 62.5000  loss: 2.7500\n"
+        "03:04:07 - mmengine - INFO - Iter(val) [2/4]    loss: 9.0000\n"
+    ),
+    "keras": (
+        "Epoch 7/20\n4/8 ━━━━━ 0s 5ms/step - loss: 9.0\r"
+        "8/8 ━━━━━ 1s 5ms/step - accuracy: 0.9 - loss: 2.5 - val_accuracy: 0.625 - val_loss: 2.75\n"
+        "8/8 - 0s - 5ms/step - accuracy: 0.1 - loss: 9.0\n"
+    ),
     "deepspeed": (
         "[INFO] [logging.py:96:log_dist] [Rank 0] step=7, skipped=0, lr=[1e-05], mom=[(0.9, 0.95)]\n"
         "Epoch 1/1 with loss 2.5\n***** Evaluating, Epoch 1/1 *****\nchosen: -3.5, loss: 2.75\n"
@@ -71,7 +90,7 @@ def test_every_format_is_detected_and_gives_the_same_names(name, encode):
     found = parsed(encode(SAMPLES[name]))
     assert (found["format"], found["problem"]) == (name, None)
     assert [found["last"][key] for key in ("step", "loss", "eval_loss")] == [7, 2.5, 2.75]
-    assert found["total"] == (None if name == "deepspeed" else 20)
+    assert found["total"] == (None if name in ("deepspeed", "nemo", "fairseq") else 20)
 
 
 @given(st.sampled_from(sorted(SAMPLES)), st.integers(1, 40))
@@ -90,6 +109,17 @@ def test_it_does_not_matter_where_the_bytes_are_cut(name, size):
 def test_a_damaged_log_raises_nothing_and_steps_never_go_back(name, place, removed, added):
     text = SAMPLES[name]
     assert curve_of(text + text[:place] + added + text[place + removed :]).step >= 7
+
+
+@pytest.mark.parametrize("name", ["keras", "mmengine"])
+def test_accuracy_is_that_of_validation_and_a_fraction(name):
+    assert parsed(SAMPLES[name])["last"]["accuracy"] == 0.625
+
+
+def test_a_repeated_validation_loss_stays_at_its_step():
+    later = "Training epoch 1, iteration 2/5 | global_step: 8 | reduced_train_loss: 2.4 | val_loss: 2.75\n"
+    curve = curve_of(SAMPLES["nemo"] + later, "eval_loss")
+    assert (curve.step, curve.evaluated_at) == (8, 7)
 
 
 def test_the_samples_of_real_logs_give_their_expected_values():

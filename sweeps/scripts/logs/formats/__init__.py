@@ -2,14 +2,21 @@
 
 from .base import Format
 from .deepspeed import DeepSpeed
+from .fairseq import Fairseq
 from .huggingface import HuggingFace
 from .jsonl import JsonLines
+from .keras import Keras
 from .megatron import Megatron
+from .mmengine import MMEngine
+from .nemo import NeMo
 from .paddlenlp import PaddleNlp
 from .plain import Plain
 from .ppfleetx import PpFleetX
 
-DETECTED: tuple[type[Format], ...] = (Megatron, PpFleetX, PaddleNlp, HuggingFace, JsonLines, DeepSpeed, Plain)
+DETECTED: tuple[type[Format], ...] = (
+    *(NeMo, Megatron, PpFleetX, PaddleNlp, HuggingFace, Fairseq, MMEngine, Keras),
+    *(JsonLines, DeepSpeed, Plain),
+)
 """Where a log has several, as when a Trainer runs on DeepSpeed, the earlier one counts."""
 
 FORMATS = {kind.name: kind for kind in DETECTED} | {"mindspeed": Megatron}

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
-from ..names import metric_name
+from ..names import metric_name, split_of
 
 _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!,\d)"
 INTEGER = rf"(?:{_GROUPED}|\d+(?!,\d))(?!\d)"
@@ -64,6 +64,18 @@ class Format(ABC):
     def close(self) -> list[Reading]:
         """What was being held back."""
         return []
+
+
+class NewValidation:
+    """For a format whose lines repeat the last validation's metrics until the next one."""
+
+    def __init__(self) -> None:
+        self._last = ""
+
+    def without_repeats(self, metrics: dict[str, float]) -> dict[str, float]:
+        shown = {name: value for name, value in metrics.items() if split_of(name)[0] in ("eval", "test")}
+        is_new, self._last = repr(shown) != self._last, repr(shown) if shown else self._last
+        return {name: value for name, value in metrics.items() if is_new or name not in shown}
 
 
 def number(text: str) -> float:
