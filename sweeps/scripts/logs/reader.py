@@ -1,16 +1,14 @@
-"""Reads one text log: finds its format, and tells a healthy run from one that has diverged."""
+"""Reads one text log: finds its format, and notices when it has run out of memory."""
 
 import re
 from collections.abc import Iterable, Mapping
 
 from ...core.faults import OUT_OF_MEMORY
-from .divergence import DivergenceCheck
 from .formats import DETECTED, FORMATS
 from .formats.base import Format, Reading
 from .formats.patterns import Patterns
 from .lines import Lines
-from .steps import StepCounter
-from .synonyms import Synonyms
+from .normalizer import Normalizer
 
 
 class LogReader:
@@ -24,7 +22,7 @@ class LogReader:
         self._candidates: list[tuple[re.Pattern[str], Format]] = [(re.compile(k.mark), k()) for k in kinds]
         self._patterns = Patterns(patterns) if patterns else None
         self._lines = Lines()
-        self._divergence, self._steps, self._synonyms = DivergenceCheck(), StepCounter(epochs), Synonyms()
+        self._normalizer = Normalizer(epochs)
         self.format: str | None = None
         self.memory_error: str | None = None
         """The line that says so, unless training went on after it."""
@@ -32,15 +30,15 @@ class LogReader:
     @property
     def is_diverged(self) -> bool:
         """As things stand at the end of what was read."""
-        return self._divergence.is_diverged
+        return self._normalizer.is_diverged
 
     def feed(self, data: bytes) -> list[Reading]:
         return self._read(self._lines.feed(data))
 
     def close(self) -> list[Reading]:
         readings = self._read(self._lines.close())
-        readings += [self._judged(held) for _, one in self._candidates for held in one.close()]
-        return readings + self._synonyms.close() + self._steps.close()
+        readings += [self._normalized(held) for _, one in self._candidates for held in one.close()]
+        return readings + self._normalizer.close()
 
     def _read(self, lines: Iterable[str]) -> list[Reading]:
         readings: list[Reading] = []
@@ -51,7 +49,7 @@ class LogReader:
                 found = own + [_without(reading, own[0].metrics) for reading in found]
             if found:
                 self.memory_error = None
-                readings += map(self._judged, found)
+                readings += map(self._normalized, found)
             elif ("emory" in line or "ALLOC" in line or "rror" in line) and OUT_OF_MEMORY.search(line):
                 self.memory_error = line.strip()[:500]
         return readings
@@ -67,13 +65,8 @@ class LogReader:
                 return found
         return []
 
-    def _judged(self, reading: Reading) -> Reading:
-        self._steps.place(reading)
-        is_trainer = self.format in ("huggingface", "paddlenlp") or "train_runtime" in reading.metrics
-        self._synonyms.add_to(reading, is_train_loss_a_mean=is_trainer)
-        # The Trainer leaves a loss that is NaN out of its mean, and so prints 0.
-        self._divergence.add(reading, prints_nan_as_zero=self.format == "huggingface")
-        return reading
+    def _normalized(self, reading: Reading) -> Reading:
+        return self._normalizer.normalize(reading, self.format)
 
 
 def _without(reading: Reading, names: Iterable[str]) -> Reading:
