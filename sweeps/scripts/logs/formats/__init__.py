@@ -12,6 +12,7 @@ from .nemo import NeMo
 from .paddlenlp import PaddleNlp
 from .plain import Plain
 from .ppfleetx import PpFleetX
+from .tqdm import Tqdm
 
 DETECTED: tuple[type[Format], ...] = (
     *(NeMo, Megatron, PpFleetX, PaddleNlp, HuggingFace, Fairseq, MMEngine, Keras),
@@ -19,6 +20,6 @@ DETECTED: tuple[type[Format], ...] = (
 )
 """Where a log has several, as when a Trainer runs on DeepSpeed, the earlier one counts."""
 
-FORMATS = {kind.name: kind for kind in DETECTED} | {"mindspeed": Megatron}
+FORMATS = {kind.name: kind for kind in DETECTED} | {"mindspeed": Megatron, "tqdm": Tqdm}
 
-NAMES = ("auto", *FORMATS, "tensorboard")
+NAMES = ("auto", *FORMATS, "tensorboard", "trainer_state", "csv")
