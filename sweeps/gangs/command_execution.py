@@ -19,7 +19,7 @@ from ..scripts import worker
 from ..scripts.job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.launchers.base import NodePlacement
-from ..scripts.logs.following import Follower, Source
+from ..scripts.logs.following import Follower, LogSettings, Source
 from ..scripts.logs.formats.base import Reading
 from ..store.folder import TrialFolder
 from .processes import Processes
@@ -95,15 +95,9 @@ class CommandExecution:
         env |= {"PATH": search_path(python, env.get("PATH", os.defpath)), "PYTHONFAULTHANDLER": "1"}
         starter = [*launcher.arguments(placement), *filled_words(launch.options, values)] if launcher else []
         files = [Template(glob).text(values | {"trial_dir": "."}) for glob in job.files]
-        is_read = number >= job.main
-        self._follower = Follower(
-            logs,
-            folder.output,
-            files * is_read,
-            job.format if is_read else None,
-            job.patterns if is_read else {},
-            job.total_and_epochs(assignment.params)[1],
-        )
+        epochs, objective = job.total_and_epochs(assignment.params)[1], assignment.curve.objective.metric
+        settings = LogSettings(job.format, job.patterns, files, epochs, objective)
+        self._follower = Follower(logs, folder.output, settings if number >= job.main else LogSettings(None))
         with folder.launcher_log(placement.node).open("a", encoding="utf-8") as log:
             print("$", Redactor(env)(shlex.join([*program, *arguments])), file=log)
         self.processes = Processes()

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from sweeps.core.curve import Curve
 from sweeps.core.objective import Objective
-from sweeps.scripts.logs.following import Follower
+from sweeps.scripts.logs.following import Follower, LogSettings
 from sweeps.scripts.logs.formats import DETECTED
 from sweeps.scripts.logs.merging import Merger
 from sweeps.scripts.logs.reader import LogReader
@@ -196,7 +196,7 @@ def test_patterns_and_a_total_give_progress():
 def test_the_lowest_rank_that_prints_a_metric_counts_and_an_earlier_attempt_does_not():
     logs = {rank: write(f"{rank}.log", "step 9/9 loss 99\n") for rank in range(2)}
     follower, merger, curve = (
-        Follower(logs, Path(), ["*.jsonl"], "auto", {}),
+        Follower(logs, Path(), LogSettings(files=["*.jsonl"])),
         Merger(None, None, 0),
         Curve(Objective("loss", "min")),
     )

@@ -1,106 +1,127 @@
 """Follows the logs of a running command, on one node."""
 
-import functools
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .formats.base import Reading
+from .growing_files import AppendedFile, GrowingFile, RewrittenFile
 from .reader import LogReader
+from .tables import TABLE_FILES, TableReader, table_format
 from .tensorboard import EVENT_FILES, EventReader, is_event_file
 
-_CHUNK = 2**20
 _LOOK_SECONDS = 1
 
 Source = tuple[int, str]
 """A rank, or a number above all ranks, and the file's name. The lowest source of a metric counts."""
 
-_FILES, _EVENTS = 10**6, 10**6 + 1
+_NAMED, _EVENTS, _FOUND, _BARS = range(10**6, 10**6 + 4)
+"""The files that the user named; and the fallbacks: TensorBoard's files, other frameworks', progress bars."""
+
+_USUAL_FILES = {"tensorboard": EVENT_FILES, **TABLE_FILES}
+_USUAL_JSON_LINES = ("**/trainer_log.jsonl", "**/logging.jsonl", "**/metrics.jsonl", "**/scalars.json")
 
 
-@dataclass
-class _File:
-    source: Source
-    reader: LogReader | EventReader
-    offset: int = 0
+@dataclass(frozen=True)
+class LogSettings:
+    format: str | None = "auto"
+    patterns: Mapping[str, str] = field(default_factory=dict)
+    files: Iterable[str] = ()
+    """Glob patterns inside the trial's output folder."""
+    epochs: float | None = None
+    objective: str = ""
 
 
 class Follower:
-    """Reads only what is written from now on, since an earlier attempt may have used the same files."""
+    """Reads only what is written from now on, since an earlier attempt may have used the same files.
 
-    def __init__(
-        self,
-        logs: Mapping[int, Path],
-        folder: Path,
-        globs: Iterable[str],
-        format: str | None,
-        patterns: Mapping[str, str],
-        epochs: float | None = None,
-    ) -> None:
-        self._folder, self._format = folder, format
-        self._text_reader = functools.partial(LogReader, format, patterns, epochs)
-        self._globs = [*globs, *[EVENT_FILES] * (format in ("auto", "tensorboard"))]
-        self._files = {log: _File((rank, log.name), self._text_reader()) for rank, log in logs.items()}
-        self._has_text = False
+    Under `auto`, frameworks' own files are read until a log gives metrics, since the two may count different
+    steps. If no log has given the objective by the end, it is taken from those files, or from progress bars.
+    """
+
+    def __init__(self, logs: Mapping[int, Path], folder: Path, settings: LogSettings) -> None:
+        self._folder, self._settings = folder, settings
+        self._globs = dict.fromkeys(settings.files, _NAMED)
+        if settings.format == "auto":
+            for glob in (EVENT_FILES, *TABLE_FILES.values(), *_USUAL_JSON_LINES):
+                self._globs.setdefault(glob, _FOUND)
+        elif settings.format in _USUAL_FILES and not (settings.format in TABLE_FILES and self._globs):
+            self._globs.setdefault(_USUAL_FILES[settings.format], _NAMED)
+        self._states = TableReader("trainer_state")
+        """Each checkpoint's state repeats the one before, so they share a reader and a source."""
+        self._files: dict[Path, tuple[Source, GrowingFile]] = {
+            log: ((rank, log.name), AppendedFile(log, self._text_reader())) for rank, log in logs.items()
+        }
         self._look()
-        for path, file in self._files.items():
-            file.offset = _size(path)
+        self._bars = []
+        if settings.format == "auto" and 0 in logs:
+            self._bars = [((_BARS, ""), AppendedFile(logs[0], LogReader("tqdm", epochs=settings.epochs)))]
+        for _, file in (*self._files.values(), *self._bars):
+            file.skip()
+        self._has_logged = self._has_logged_objective = self._has_file_objective = False
         self.is_behind = False
+
+    def _text_reader(self) -> LogReader:
+        return LogReader(self._settings.format, self._settings.patterns, self._settings.epochs)
 
     def _look(self) -> None:
         self._looked_at = time.monotonic()
-        for path in (path for glob in self._globs for path in sorted(self._folder.glob(glob))):
-            if path not in self._files and path.is_file():
-                self._files[path] = (
-                    _File((_EVENTS, str(path)), EventReader())
-                    if is_event_file(path)
-                    else _File((_FILES, str(path)), self._text_reader())
-                )
+        for glob, place in self._globs.items():
+            for path in sorted(self._folder.glob(glob)):
+                if path not in self._files and path.is_file():
+                    self._files[path] = self._opened(path, place)
+
+    def _opened(self, path: Path, place: int) -> tuple[Source, GrowingFile]:
+        if is_event_file(path):
+            return (_EVENTS, str(path)), AppendedFile(path, EventReader())
+        table = (
+            None if self._settings.patterns and place == _NAMED else table_format(path, self._settings.format)
+        )
+        if table == "trainer_state":
+            return (place, table), RewrittenFile(path, self._states)
+        if table:
+            return (place, str(path)), RewrittenFile(path, TableReader(table, self._settings.epochs))
+        return (place, str(path)), AppendedFile(path, self._text_reader())
 
     def read(self, is_over: bool) -> list[tuple[Source, Reading]]:
         """What is new, up to a limit for each file. `is_behind` says whether there is more."""
         if is_over or time.monotonic() - self._looked_at > _LOOK_SECONDS:
             self._look()
-        found: list[tuple[Source, Reading]] = []
         self.is_behind = False
-        for path, file in self._files.items():
-            if isinstance(file.reader, EventReader) and self._format == "auto" and self._has_text:
-                continue
-            readings = file.reader.feed(data) if (data := _next_chunk(path, file)) else []
-            self.is_behind |= len(data) == _CHUNK
-            if is_over and len(data) < _CHUNK:
-                readings += file.reader.close()
-                if file.reader.is_diverged:
-                    readings.append(Reading(has_lost_loss=True))
-            self._has_text |= bool(readings) and isinstance(file.reader, LogReader)
-            found += [(file.source, reading) for reading in readings]
+        objective, files = self._settings.objective, self._files.values()
+        found = self._read([one for one in files if not self._is_fallback(one[0])], is_over)
+        self._has_logged |= any(reading.metrics for _, reading in found)
+        self._has_logged_objective |= any(objective in reading.metrics for _, reading in found)
+        if self._has_logged_objective or (self._has_logged and (self.is_behind or not is_over)):
+            return found
+        fallback = self._read([one for one in files if self._is_fallback(one[0])], is_over)
+        self._has_file_objective |= any(objective in reading.metrics for _, reading in fallback)
+        if is_over and not (self.is_behind or self._has_file_objective):
+            fallback += self._read(self._bars, is_over)
+        if self._has_logged:
+            values = [(source, reading.metrics.get(objective)) for source, reading in fallback]
+            fallback = [
+                (source, Reading({objective: value})) for source, value in values if value is not None
+            ]
+        return found + fallback
+
+    def _is_fallback(self, source: Source) -> bool:
+        return self._settings.format == "auto" and source[0] > _NAMED
+
+    def _read(
+        self, files: Iterable[tuple[Source, GrowingFile]], is_over: bool
+    ) -> list[tuple[Source, Reading]]:
+        found = []
+        for source, file in files:
+            found += [(source, reading) for reading in file.read(is_over)]
+            self.is_behind |= file.is_behind
         return found
 
     @property
     def memory_error(self) -> str | None:
-        return next(filter(None, (file.reader.memory_error for file in self._files.values())), None)
+        return next(filter(None, (file.reader.memory_error for _, file in self._files.values())), None)
 
     @property
     def written(self) -> int:
-        return sum(file.offset for file in self._files.values())
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0
-
-
-def _next_chunk(path: Path, file: _File) -> bytes:
-    size = _size(path)
-    if size < file.offset:  # it was opened anew, or rotated
-        file.offset = 0
-    if size == file.offset:
-        return b""
-    with path.open("rb") as opened:
-        opened.seek(file.offset)
-        data = opened.read(_CHUNK)
-    file.offset += len(data)
-    return data
+        return sum(file.offset for _, file in self._files.values())

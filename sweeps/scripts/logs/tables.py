@@ -32,8 +32,13 @@ class TableReader:
     memory_error = None
 
     def __init__(self, format: str, epochs: float | None = None) -> None:
-        self.format, self._normalizer = format, Normalizer(epochs)
+        self.format, self._epochs = format, epochs
         self._count = 0
+        self.start_attempt()
+
+    def start_attempt(self) -> None:
+        """The rows so far say nothing of the steps or the health of those to come."""
+        self._normalizer = Normalizer(self._epochs)
 
     @property
     def is_diverged(self) -> bool:
