@@ -71,7 +71,7 @@ class Metrics(Section):
     total: Amount | None = None
     """The last step, where the log does not say."""
     epochs: Amount | None = None
-    """The last epoch, where the log has epochs and no steps."""
+    """The number of epochs, where the log does not say."""
 
 
 if TYPE_CHECKING:

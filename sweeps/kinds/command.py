@@ -39,7 +39,9 @@ _OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
 class Command(Trainable):
     keeps_ranks_warm = False
     objective_fix = "`sweep parse LOG` shows what is read from a log, and `metrics.patterns` reads more."
-    progress_fix = "the log does not give the last step, and `metrics.total` is not set"
+    progress_fix = (
+        "the log does not give the last step, and neither `metrics.total` nor `metrics.epochs` is set"
+    )
     evaluation_fix = (
         "Have the script evaluate after each tenth of its steps: "
         "with the Hugging Face Trainer, `--eval_strategy steps --eval_steps 0.1`."
