@@ -92,7 +92,8 @@ class CommandExecution:
         # In a folder of its own, so that the modules beside it shadow none of Python's.
         script = shutil.copy(worker.__file__, placement.scratch / "worker.py")
         env |= {"SWEEP_WORKER_SPEC": str(placement.scratch / "worker_spec.json"), "SWEEP_RANK": str(first)}
-        env |= {"PATH": search_path(python, env.get("PATH", os.defpath)), "PYTHONFAULTHANDLER": "1"}
+        path = search_path(python, env.get("PATH", os.defpath), program[0])
+        env |= {"PATH": path, "PYTHONFAULTHANDLER": "1"}
         starter = [*launcher.arguments(placement), *filled_words(launch.options, values)] if launcher else []
         files = [Template(glob).text(values | {"trial_dir": "."}) for glob in job.files]
         epochs, objective = job.total_and_epochs(assignment.params)[1], assignment.curve.objective.metric

@@ -32,7 +32,10 @@ def run_setup(
     processes = Processes()
     try:
         processes.start(
-            [*program, *arguments], {**env, "PATH": search_path(python, env["PATH"])}, str(cwd), log
+            [*program, *arguments],
+            {**env, "PATH": search_path(python, env["PATH"], program[0])},
+            str(cwd),
+            log,
         )
         status = processes.wait(0)
     finally:

@@ -225,8 +225,8 @@ class Command(Trainable):
             ]
         problems = []
         for key, launch, python, program in self._programs():
-            path = search_path(python, os.environ.get("PATH", os.defpath))
             for word in program[:1]:
+                path = search_path(python, os.environ.get("PATH", os.defpath), word)
                 if not shutil.which(str(self._cwd / word) if "/" in word else word, path=path):
                     cause = f"{word} is not a program that can be run here"
                     problems.append(Problem(cause, "Correct the path, or install it.", key, kind="absent"))

@@ -1,7 +1,9 @@
 """What a command trial runs, as it is sent to the gangs."""
 
+import contextlib
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -100,6 +102,26 @@ def program_of(words: list[str], python: str) -> tuple[list[str], list[str]]:
     return [first if "/" in first else python, *rest[:start]], rest[start:]
 
 
-def search_path(python: str, path: str) -> str:
-    """As if its virtual environment were active. msrun, and many shell scripts, run `python` from there."""
-    return os.pathsep.join([str(Path(python).absolute().parent), path]) if "/" in python else path
+def search_path(python: str, path: str, program: str) -> str:
+    """The `PATH` for a command whose first word is `program`, given the user's.
+
+    An interpreter that the user named comes first, as if its virtual environment were active. The one that
+    runs sweep only decides what `python` means, since msrun and many shell scripts run that.
+    """
+    if "/" not in python:
+        return path
+    own, folders = str(Path(python).absolute().parent), path.split(os.pathsep)
+    if python != sys.executable:
+        return os.pathsep.join([own, *folders])
+    if "/" not in program and (found := shutil.which(program, path=path)) and _is_python_script(Path(found)):
+        return os.pathsep.join([*folders, own])  # it may start the `torchrun` or `python` beside it
+    has_python = (any(shutil.which(name, path=one) for name in ("python", "python3")) for one in folders)
+    place = next((place for place, found_one in enumerate(has_python) if found_one), len(folders))
+    return os.pathsep.join([*folders[:place], own, *folders[place:]])
+
+
+def _is_python_script(program: Path) -> bool:
+    with contextlib.suppress(OSError), program.open("rb") as file:
+        start = file.read(300)
+        return start.startswith(b"#!") and b"python" in start
+    return False
