@@ -138,11 +138,15 @@ def _values(
     job: Job, assignment: Assignment, placement: NodePlacement, env: Mapping[str, str]
 ) -> dict[str, Any]:
     folder = TrialFolder(Path(assignment.dir))
-    return values_of(assignment.params, env) | {
-        "trial_dir": str(folder.output),
-        "trial_id": assignment.id,
-        "ranks": placement.nodes * placement.ranks,
-        "local_rank": LOCAL_RANK,
-        "config": str(placement.scratch / f"rendered-{job.config_name}"),
-        "checkpoint": assignment.restore or "",
-    }
+    return (
+        {"port": placement.free_port}
+        | values_of(assignment.params, env)
+        | {
+            "trial_dir": str(folder.output),
+            "trial_id": assignment.id,
+            "ranks": placement.nodes * placement.ranks,
+            "local_rank": LOCAL_RANK,
+            "config": str(placement.scratch / f"rendered-{job.config_name}"),
+            "checkpoint": assignment.restore or "",
+        }
+    )

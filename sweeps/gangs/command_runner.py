@@ -21,6 +21,7 @@ class CommandRunner(Runner):
     def run(self, job: Job) -> Ended:
         total, epochs = job.total_and_epochs(self.assignment.params)
         self._merger = Merger(math.ceil(total) if total else None, epochs, self._curve.step)
+        self._free_port = self._nodes.first.claim_port("script")
         for number in range(len(job.launches)):
             if not self._run_one(job, number):
                 return Ended(stopped=True)
@@ -30,7 +31,7 @@ class CommandRunner(Runner):
         """False when the command was stopped."""
         nodes = self._nodes
         master, port = nodes.first.share.address, nodes.first.claim_port()
-        started = nodes.each(lambda node: node.start_command(number, master, port))
+        started = nodes.each(lambda node: node.start_command(number, master, port, self._free_port))
         self._emit(Placed([pid for pids, _ in started for pid in pids], port, nodes.first.devices(), False))
         workers = {rank for _, ranks in started for rank in ranks}
         self._heard_at, failed_at = time.monotonic(), math.inf

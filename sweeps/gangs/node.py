@@ -45,7 +45,7 @@ class GangNode:
         self._own = range(share.node * share.ranks, (share.node + 1) * share.ranks)
         self._processes: Processes | None = None
         self._execution: CommandExecution | None = None
-        self._port_claim: socket.socket | None = None
+        self._port_claims: dict[str, socket.socket] = {}
         self._assignment: Assignment
 
     @property
@@ -55,14 +55,14 @@ class GangNode:
     def devices(self) -> str:
         return os.environ.get(VISIBLE_DEVICES.get(self._config.device, ""), "")
 
-    def claim_port(self) -> int:
+    def claim_port(self, use: str = "rendezvous") -> int:
         """A free TCP port. Holding its UDP twin keeps other gangs off it, and leaves it usable."""
         while True:
-            if self._port_claim:
-                self._port_claim.close()
-            self._port_claim = socket.socket(type=socket.SOCK_DGRAM)
-            self._port_claim.bind((self.share.address, 0))
-            port: int = self._port_claim.getsockname()[1]
+            if use in self._port_claims:
+                self._port_claims[use].close()
+            claim = self._port_claims[use] = socket.socket(type=socket.SOCK_DGRAM)
+            claim.bind((self.share.address, 0))
+            port: int = claim.getsockname()[1]
             with socket.socket() as probe, contextlib.suppress(OSError):
                 probe.bind((self.share.address, port))
                 return port
@@ -101,7 +101,9 @@ class GangNode:
             )
         return self._processes.pids
 
-    def start_command(self, number: int, master: str, port: int) -> tuple[list[int], list[int]]:
+    def start_command(
+        self, number: int, master: str, port: int, free_port: int
+    ) -> tuple[list[int], list[int]]:
         """Starts the job's command with this number. Returns the ids of its processes, and its ranks."""
         share, job = self.share, self._workspace.entry
         assert isinstance(job, Job)
@@ -109,7 +111,7 @@ class GangNode:
         devices = list(filter(None, self.devices().split(",")))[:ranks]
         scratch = Path(tempfile.mkdtemp(dir=self.scratch))
         placement = NodePlacement(
-            share.node, share.nodes, ranks, share.address, master, port, devices, scratch
+            share.node, share.nodes, ranks, share.address, master, port, devices, scratch, free_port
         )
         env = self._environment(master, port) | {"NODE_RANK": str(share.node), "NNODES": str(share.nodes)}
         self._execution = CommandExecution(job, number, self._assignment, placement, env, self._workspace.cwd)
@@ -160,6 +162,6 @@ class GangNode:
 
     def close(self) -> None:
         self.end_processes()
-        if self._port_claim:
-            self._port_claim.close()
+        for claim in self._port_claims.values():
+            claim.close()
         shutil.rmtree(self.scratch, ignore_errors=True)

@@ -168,7 +168,8 @@ class Command(Trainable):
     def _values(self, params: dict[str, Any], ranks: int) -> dict[str, Any]:
         """Variables stay as they are written, since they may be secret."""
         variables = {name: f"${{{ENV}{name}}}" for name in self._job.variables}
-        return values_of(params, variables) | _PLACEHOLDERS | {"ranks": ranks}
+        own = values_of(params, variables)
+        return own | _PLACEHOLDERS | {"ranks": ranks, "port": own.get("port", _PLACEHOLDERS["port"])}
 
     def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
         values, problems = self._values(params, target.layout.ranks), list(self._absences)

@@ -13,8 +13,8 @@ from typing import Any
 from ..core.template import ENV, Template
 from .recognition import Launch, is_python
 
-GIVEN = ("trial_dir", "trial_id", "ranks", "local_rank", "config", "checkpoint")
-"""The names that a template may use besides the parameters."""
+GIVEN = ("trial_dir", "trial_id", "ranks", "local_rank", "config", "checkpoint", "port")
+"""The names that a template may use besides the parameters. A parameter named `port` goes first."""
 
 LOCAL_RANK = "\0local_rank\0"
 """Stands in until the worker knows its own."""

@@ -86,6 +86,11 @@ def test_a_launcher_in_the_command_loses_the_flags_that_choose_devices_and_ports
     assert "replaces --include, --master_port" in planned["notes"][0]
 
 
+def test_a_parameter_named_port_is_still_the_users():
+    plans = [command("${port}", **keys).plan() for keys in ({"params": {"port": 80}}, {})]
+    assert [plan["trials"][0]["command"][-1] for plan in plans] == ["80", "${port}"]
+
+
 @pytest.mark.parametrize("name", LAUNCHERS)
 def test_every_launcher_knows_its_own_command_line_as_ours_to_set(name):
     placement = NodePlacement(1, 2, 2, "127.0.0.2", "127.0.0.1", 1234, ["4", "5"], Path("logs"))
@@ -152,6 +157,19 @@ class TestRuns:
 
     def test_a_port_that_was_taken_costs_no_retry(self):
         assert command("fault=port", limits={"retries": 0}).run().best
+
+    def test_each_trial_has_a_free_port(self):
+        script = """
+            import os, socket, sys
+
+            ports = int(sys.argv[1]), int(os.environ["MASTER_PORT"])
+            servers = [socket.create_server(("127.0.0.1", port)) for port in ports]
+            print(f"step 1/1 loss {ports[0]}")
+        """
+        write("serve.py", script)
+        assert (
+            Sweep(command="serve.py ${port}", objective=LOSS, limits={"retries": 0}).run().best.score > 1024
+        )
 
     def test_secrets_reach_neither_mlflow_nor_the_report(self, monkeypatch):
         monkeypatch.setenv("HF_TOKEN", "hf_abcdef")

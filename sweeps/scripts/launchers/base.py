@@ -20,6 +20,8 @@ class NodePlacement:
     """The physical ids of its accelerators. CPU ranks have none."""
     scratch: Path
     """For the launcher's own files, which may hold the whole environment. It is removed afterwards."""
+    free_port: int = 0
+    """Another of the first node's ports, for the script's own use."""
 
 
 class Launcher(ABC):
