@@ -8,7 +8,7 @@ import pydantic
 from ..core.template import as_argument, split_words
 from ..core.validation import Section, short_or_section
 
-_LAUNCHERS = Literal["none", "torchrun", "deepspeed", "paddle", "msrun"]
+_LAUNCHERS = Literal["none", "torchrun", "deepspeed", "paddle", "msrun", "accelerate"]
 
 
 def _words(value: Any) -> list[str]:
@@ -86,7 +86,7 @@ class CommandSettings(Section):
     command: Words | None = None
     """In place of `trainable`: a script and its arguments, with `${name}` for a parameter."""
     launcher: LauncherOrName = "none"
-    """`torchrun`, `deepspeed`, `paddle` or `msrun`. With `none`, the command runs as it is written."""
+    """`torchrun`, `accelerate`, `deepspeed`, `paddle` or `msrun`. With `none`, it is one process."""
     python: str | None = None
     """The interpreter for the launcher and the script. By default the one that runs sweep."""
     workdir: str | None = None

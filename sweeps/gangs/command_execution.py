@@ -85,7 +85,9 @@ class CommandExecution:
             "arguments": arguments,
             "logs": {rank: str(log) for rank, log in logs.items()},
             "launcher_log": str(folder.launcher_log(placement.node)),
-            "rank_variable": launcher.rank_variable if launcher else "SWEEP_RANK",
+            "rank_variable": launcher.rank_variable
+            if launcher and launcher.gives_ranks(placement)
+            else "SWEEP_RANK",
             "local_rank": LOCAL_RANK,
         }
         (placement.scratch / "worker_spec.json").write_text(json.dumps(worker_spec))
@@ -94,7 +96,12 @@ class CommandExecution:
         env |= {"SWEEP_WORKER_SPEC": str(placement.scratch / "worker_spec.json"), "SWEEP_RANK": str(first)}
         path = search_path(python, env.get("PATH", os.defpath), program[0])
         env |= {"PATH": path, "PYTHONFAULTHANDLER": "1"}
-        starter = [*launcher.arguments(placement), *filled_words(launch.options, values)] if launcher else []
+        starter = []
+        if launcher:
+            options, variables = launcher.adjustments(
+                placement, filled_words(launch.options, values), env, Path(cwd)
+            )
+            starter, env = [*launcher.arguments(placement), *options], env | variables
         files = [Template(glob).text(values | {"trial_dir": "."}) for glob in job.files]
         epochs, objective = job.total_and_epochs(assignment.params)[1], assignment.curve.objective.metric
         settings = LogSettings(job.format, job.patterns, files, epochs, objective)

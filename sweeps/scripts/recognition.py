@@ -49,7 +49,8 @@ def recognise(words: Sequence[str], visible: int | None = None) -> Launch:
             module, rest = rest[1], rest[2:]
     elif "/" in first:
         python = str(program.with_name("python")) if program.name else None
-    for launcher in LAUNCHERS.values():
+    # `accelerate launch` may be that of another environment, and so stays a program that starts its ranks.
+    for launcher in (one for one in LAUNCHERS.values() if one.name != "accelerate"):
         if module in launcher.modules or (program.name == launcher.name and launcher.name != "paddle"):
             launch = split_flags(launcher, rest)
             launch.python, launch.ranks = python, launcher.ranks(launch.owned, visible)

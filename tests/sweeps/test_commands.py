@@ -91,7 +91,7 @@ def test_a_parameter_named_port_is_still_the_users():
     assert [plan["trials"][0]["command"][-1] for plan in plans] == ["80", "${port}"]
 
 
-@pytest.mark.parametrize("name", LAUNCHERS)
+@pytest.mark.parametrize("name", sorted(LAUNCHERS.keys() - {"accelerate"}))
 def test_every_launcher_knows_its_own_command_line_as_ours_to_set(name):
     placement = NodePlacement(1, 2, 2, "127.0.0.2", "127.0.0.1", 1234, ["4", "5"], Path("logs"))
     launcher = LAUNCHERS[name]

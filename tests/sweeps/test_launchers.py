@@ -65,3 +65,23 @@ def test_an_unmodified_trainer_script_is_pruned_from_its_log_and_its_model_is_ex
     assert {"config.json", "model.safetensors", "sweep.yaml"} <= {
         file.name for file in Path("model").iterdir()
     }
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("keys", "total"),
+    [
+        ("launcher: {name: accelerate, options: --config_file eight.yaml}, ranks: 2, command: PROGRAM", 3),
+        ("launcher: accelerate, command: PROGRAM", 1),
+    ],
+)
+def test_two_trials_side_by_side_under_accelerate(keys, total):
+    write(
+        "eight.yaml", "{distributed_type: MULTI_GPU, num_processes: 8, main_process_port: 1, gpu_ids: '6,7'}"
+    )
+    keys = keys.replace("PROGRAM", "with_accelerate.py ${x}").replace("command: ", "command: '") + "'"
+    results, _ = run(f"""
+        {{{keys}, space: {{x: [0, 10]}}, objective: {{metric: loss, mode: min}},
+        resources: {{cpus_per_rank: 0.5}}, limits: {{retries: 0}}}}
+    """)
+    assert [trial.score for trial in results.trials] == [total, total + 10]

@@ -1,6 +1,7 @@
 """What a launcher is."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +43,16 @@ class Launcher(ABC):
     @abstractmethod
     def arguments(self, placement: NodePlacement) -> list[str]:
         """What goes between the interpreter and the script."""
+
+    def adjustments(
+        self, placement: NodePlacement, options: Sequence[str], env: Mapping[str, str], cwd: Path
+    ) -> tuple[list[str], dict[str, str]]:
+        """The user's options as they are passed on, and the variables that they call for."""
+        return list(options), {}
+
+    def gives_ranks(self, placement: NodePlacement) -> bool:
+        """Whether its workers find their rank in `rank_variable`."""
+        return True
 
     def ranks(self, flags: dict[str, str], visible: int | None) -> int | None:
         """The ranks that a script's flags ask for, if they say. `visible` counts the devices it exposes."""
