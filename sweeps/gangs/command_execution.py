@@ -21,6 +21,7 @@ from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.launchers.base import NodePlacement
 from ..scripts.logs.following import Follower, LogSettings, Source
 from ..scripts.logs.formats.base import Reading
+from ..scripts.programs import find_program
 from ..store.folder import TrialFolder
 from .processes import Processes
 
@@ -76,7 +77,11 @@ class CommandExecution:
 
         python = job.interpreter(launch, values)
         resume = job.resume if number == job.main and assignment.restore else []
-        program, arguments = program_of(filled_words([*launch.words, *resume], values), python)
+        words = filled_words([*launch.words, *resume], values)
+        if not launcher and (found := find_program(words)):
+            words, variables = found[0].placed(found[1], placement, env, Path(cwd))
+            env |= variables
+        program, arguments = program_of(words, python)
         # Paddle's launcher takes an empty list of devices for one device, so only the workers get it.
         hidden = {name: env.pop(name) for name in VISIBLE_DEVICES.values() if env.get(name) == ""}
         worker_spec = {

@@ -25,6 +25,8 @@ class Trainable(ABC):
     """All that it reports, if that is known."""
     ranks: int | None = None
     """The gang that it asks for by itself."""
+    has_ranks_in_id = True
+    """False where sweep folders exist whose ids were made before these ranks were known."""
     workdir: Path | None = None
     """Where it runs, if not in the sweep file's folder."""
     python: str | None = None

@@ -118,7 +118,8 @@ class Resolver:
         if self._settings.parallel == "auto":
             return "auto", layout, problems
         declared = parallel.model_dump(exclude_defaults=True, exclude={"data"})
-        return declared | ({"data": layout.data} if layout.data > 1 else {}), layout, problems
+        has_data = layout.data > 1 and self._trainable.has_ranks_in_id
+        return declared | ({"data": layout.data} if has_data else {}), layout, problems
 
     def _lacking_hardware(self, layout: Layout) -> list[Problem]:
         size = max(("tensor", "pipeline", "context", "data"), key=lambda name: getattr(layout, name))

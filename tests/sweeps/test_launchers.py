@@ -72,6 +72,7 @@ def test_an_unmodified_trainer_script_is_pruned_from_its_log_and_its_model_is_ex
     ("keys", "total"),
     [
         ("launcher: {name: accelerate, options: --config_file eight.yaml}, ranks: 2, command: PROGRAM", 3),
+        ("command: accelerate launch --num_processes 2 --main_process_port 1 PROGRAM", 3),
         ("launcher: accelerate, command: PROGRAM", 1),
     ],
 )
