@@ -1,11 +1,18 @@
 """What can be wrong between the keys of a sweep file, whatever its trials are."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.variables import RESERVED, reserved_problem
 from ..file.settings import SAMPLERS, Settings
 from ..policies.names import NAMES
+
+_USUAL_MODES = {
+    **dict.fromkeys(("loss", "ppl", "perplexity", "error", "wer", "cer", "mse", "rmse", "mae"), "min"),
+    **dict.fromkeys(("accuracy", "acc", "f1", "auc", "bleu", "rouge1", "rouge2", "rougel", "reward"), "max"),
+}
+"""By the last word of a metric's name."""
 
 
 def setting_problems(settings: Settings) -> Iterator[Problem]:
@@ -19,6 +26,11 @@ def setting_problems(settings: Settings) -> Iterator[Problem]:
     if settings.objective.metric.startswith("test_"):
         cause = f"The objective {settings.objective.metric} seems to be from the test split"
         yield Problem(cause, "The winner's score will be too good. Rank by a validation metric.", kind="note")
+    metric, mode = settings.objective.metric, settings.objective.mode
+    words = re.split(r"[\W_]+", metric.lower())
+    if (usual := _USUAL_MODES.get(words[-1], mode)) != mode and not {"neg", "negative"} & set(words):
+        cause = f"The objective {metric} is {'minimised' if mode == 'min' else 'maximised'}"
+        yield Problem(cause, f"If the worst trial is not meant to win, set `mode: {usual}`.", kind="note")
 
 
 def _storage_problems(settings: Settings) -> Iterator[Problem]:

@@ -197,3 +197,17 @@ def test_a_functions_fingerprint_follows_what_it_names():
 
     assert fingerprint(1, 2) == fingerprint(1, 2)
     assert len({fingerprint(1, 2), fingerprint(3, 2), fingerprint(1, 3)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("metric", "mode", "said"),
+    [
+        ("eval_accuracy", "min", ["minimised"]),
+        ("val/loss", "max", ["maximised"]),
+        ("reward_loss", "min", []),
+        ("neg_log_loss", "max", []),
+    ],
+)
+def test_a_mode_that_makes_the_worst_trial_win_gets_a_note(metric, mode, said):
+    notes = Sweep(trainable=print, objective={"metric": metric, "mode": mode}).plan()["notes"]
+    assert [note.split(".")[0].split()[-1] for note in notes if "mode:" in note] == said
