@@ -32,6 +32,7 @@ from ..scripts.programs.base import SelfLaunch
 from ..scripts.recognition import Launch, recognise, split_flags
 from . import fingerprints
 from .base import Trainable
+from .command_notes import shared_output_notes
 from .watched import SettingsFiles, of_variables, texts
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
@@ -187,6 +188,9 @@ class Command(Trainable):
         variables = {name: f"${{{ENV}{name}}}" for name in self._job.variables}
         own = values_of(params, variables)
         return own | _PLACEHOLDERS | {"ranks": ranks, "port": own.get("port", _PLACEHOLDERS["port"])}
+
+    def notes(self) -> list[Problem]:
+        return list(shared_output_notes(self._settings, self._job.config))
 
     def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
         values, problems = self._values(params, target.layout.ranks), list(self._absences)

@@ -86,6 +86,24 @@ def test_a_launcher_in_the_command_loses_the_flags_that_choose_devices_and_ports
     assert "replaces --include, --master_port" in planned["notes"][0]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "config", "is_shared"),
+    [
+        ("--output_dir out", None, True),
+        ("run.save-dir=out/${a}", None, True),
+        ("${config}", {"trainer": {"output_dir": "out"}}, True),
+        ("${config}", "base.yaml", True),
+        ("--output_dir out/${a}_${b}", None, False),
+        ("--output_dir out/${trial_id} --save true --save_steps 5 --data_dir d", None, False),
+    ],
+)
+def test_a_plan_warns_of_an_output_folder_that_trials_share(arguments, config, is_shared):
+    write("base.yaml", "output_dir: 'out/${a}'  # here")
+    space = {"a": [1, 2], "b": [1, 2], "c": [1]}
+    notes = command(f"${{a}} ${{b}} ${{c}} {arguments}", space=space, config=config).plan()["notes"]
+    assert ["write over each other" in note for note in notes] == [True] * is_shared
+
+
 def test_a_parameter_named_port_is_still_the_users():
     plans = [command("${port}", **keys).plan() for keys in ({"params": {"port": 80}}, {})]
     assert [plan["trials"][0]["command"][-1] for plan in plans] == ["80", "${port}"]
