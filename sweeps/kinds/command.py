@@ -32,7 +32,7 @@ from ..scripts.programs.base import SelfLaunch
 from ..scripts.recognition import Launch, recognise, split_flags
 from . import fingerprints
 from .base import Trainable
-from .command_notes import shared_output_notes
+from .command_notes import null_value_notes, shared_output_notes
 from .watched import SettingsFiles, of_variables, texts
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
@@ -217,7 +217,7 @@ class Command(Trainable):
             problems.append(
                 Problem(f"params.{name} is still {UNKNOWN}", fix, ("params", name), kind="absent")
             )
-        return params, problems
+        return params, [*problems, *null_value_notes(self._launches[("command",)].words, values)]
 
     def command_line(self, params: dict[str, Any], ranks: int) -> list[str]:
         """The trial's script and arguments."""

@@ -1,7 +1,8 @@
 """What a plan says of a command that would run, but likely not as its author means."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from search_spaces.dotted import flatten
@@ -26,3 +27,14 @@ def _assignments(config: Any) -> list[str]:
         return [f"{name}={value}" for name, value in flatten(config).items()]
     found = re.findall(r"""([\w.-]+)["']? *[:=] *["']?((?:\$\{[^{}]*\}|[^\s"',{}#])+)""", config or "")
     return [f"{name}={value}" for name, value in found]
+
+
+def null_value_notes(words: Sequence[str], values: Mapping[str, Any]) -> Iterator[Problem]:
+    for before, word in itertools.pairwise(words):
+        match = re.fullmatch(r"([-+\w.]+=)?\$\{([\w.]+)\}", word)
+        flag = match and (match[1] or (before if re.fullmatch(r"--?[A-Za-z][\w.-]*", before) else None))
+        if match and flag and values.get(match[2], "") is None:
+            name, own = match[2], flag.rstrip("=")
+            cause = f"where `{name}` is null, `{flag}` is passed with no value"
+            fix = f"To leave it out there, write `${{{name}:+{own}}} ${{{name}}}`."
+            yield Problem(cause, fix if own.startswith("-") else "", ("command",), kind="notice")

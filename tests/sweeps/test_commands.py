@@ -104,6 +104,15 @@ def test_a_plan_warns_of_an_output_folder_that_trials_share(arguments, config, i
     assert ["write over each other" in note for note in notes] == [True] * is_shared
 
 
+@pytest.mark.parametrize(
+    ("arguments", "flags"),
+    [("--kind ${a} --decay=${a}", ["--kind", "--decay="]), ("${a:+--kind} ${a}", [])],
+)
+def test_a_plan_notes_a_flag_whose_value_is_null(arguments, flags):
+    notes = command(arguments, space={"a": [None, "cosine"]}).plan()["notes"]
+    assert [note.split("`")[3] for note in notes] == flags
+
+
 def test_a_parameter_named_port_is_still_the_users():
     plans = [command("${port}", **keys).plan() for keys in ({"params": {"port": 80}}, {})]
     assert [plan["trials"][0]["command"][-1] for plan in plans] == ["80", "${port}"]
