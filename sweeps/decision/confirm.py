@@ -15,6 +15,7 @@ from ..results.confirmation import finalists, store_verdict
 from ..scheduling.run import run_plan
 from ..store.folder import SweepFolder
 from ..tracking.mirror import mirrors_of
+from .overwriting import refuse_overwriting
 from .rerun import kind_of, manifest_of, plan_again, refuse_changes, require_best, resolved_point, share_cache
 
 _FIRST_SEED = 10_001
@@ -40,7 +41,9 @@ def confirm(
     used = [trial.params.get(SEED) for trial in results.trials]
     fresh = list(itertools.islice((seed for seed in itertools.count(_FIRST_SEED) if seed not in used), seeds))
     points = [unseeded(resolved_point(results, one)) | {SEED: seed} for seed in fresh for one in chosen]
-    plan = plan_again(results, points, {"checkpoint": {"keep": 0}}, function)
+    own_places = kind_of(results).rerun_keys(manifest_of(results).settings, {*points[0]})
+    plan = plan_again(results, points, {"checkpoint": {"keep": 0}, **own_places}, function)
+    refuse_overwriting(plan, chosen)
     parent = SweepFolder(results.dir)
     folder = SweepFolder(parent.shown / parent.confirmation.name)
     share_cache(folder, parent)

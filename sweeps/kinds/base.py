@@ -1,7 +1,7 @@
 """What the planner, the driver and `export` need of a trainable, without running any of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -80,6 +80,10 @@ class Trainable(ABC):
         """Hashes of what else a trial with these parameters reads, as far as that can be seen."""
         return files.named_by(texts(params))
 
+    def given_texts(self, params: dict[str, Any]) -> list[str]:
+        """The texts that a trial is given, any of which may be a path."""
+        return list(texts(params))
+
     def code_folders(self, cwd: Path) -> list[Path]:
         """Where the code is that other nodes need."""
         return [cwd]
@@ -106,6 +110,11 @@ class Trainable(ABC):
     def seed_problem(cls, settings: Mapping[str, Any]) -> Problem | None:
         """Why the parameter `seed` would not reach it."""
         return None
+
+    @classmethod
+    def rerun_keys(cls, settings: Mapping[str, Any], axes: Collection[str]) -> dict[str, Any]:
+        """The keys to replace, so that reruns which differ in these axes each write to their own place."""
+        return {}
 
     @classmethod
     def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:

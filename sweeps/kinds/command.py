@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,12 +27,13 @@ from ..scripts.guards import line_problems
 from ..scripts.job import GIVEN, UNKNOWN, Job, filled_words, program_of, search_path, values_of
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.logs.formats import NAMES as FORMATS
+from ..scripts.outputs import moved_into_trial, outputs_of
 from ..scripts.programs import find_program
 from ..scripts.programs.base import SelfLaunch
 from ..scripts.recognition import Launch, recognise, split_flags
 from . import fingerprints
 from .base import Trainable
-from .command_notes import null_value_notes, shared_output_notes
+from .command_notes import assignments_of, null_value_notes, shared_output_notes
 from .watched import SettingsFiles, of_variables, texts
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
@@ -307,6 +308,11 @@ class Command(Trainable):
                 named += Template(word).words(values)
         return files.named_by(named) | self._caller_variables
 
+    def given_texts(self, params: dict[str, Any]) -> list[str]:
+        words = [word for launch in self._job.launches for word in launch.words]
+        words += assignments_of(self._job.config)
+        return [word.split("=", 1)[-1] for word in filled_words(words, self._values(params, 1))]
+
     @cached_property
     def _caller_variables(self) -> dict[str, str]:
         """Those that the templates take from the shell, less the ones that differ with each job."""
@@ -333,6 +339,13 @@ class Command(Trainable):
             return None
         fix = "Put `${seed}` in the command, and the seed that was used under `params`."
         return Problem("the command takes no seed from the sweep, so all reruns would be alike", fix)
+
+    @classmethod
+    def rerun_keys(cls, settings: Mapping[str, Any], axes: Collection[str]) -> dict[str, Any]:
+        before, command = settings["before"], settings["command"]
+        shared = [output for output in outputs_of(command) if output.is_shared(axes)]
+        lines = moved_into_trial([*before, command, *settings["after"]], len(before), shared)
+        return {"command": lines[len(before)], "after": lines[len(before) + 1 :]} if shared and lines else {}
 
     @classmethod
     def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..store.checkpoints import CHECKPOINTS, SAVED_MARK
 
 _HUGGING_FACE_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
-_WEIGHT_SUFFIXES = frozenset(
+WEIGHT_SUFFIXES = frozenset(
     (
         ".safetensors",
         ".bin",
@@ -47,7 +47,7 @@ def copy_own_weights(
                 return ["The model is the one that the trial's `save` wrote last."]
             saved.rename(into / saved.name)
             return ["The trial wrote no Hugging Face folder. What its `save` wrote last is in checkpoint/."]
-    files = [file for file in _own_files(trial_dir, "*") if file.suffix in _WEIGHT_SUFFIXES]
+    files = [file for file in _own_files(trial_dir, "*") if file.suffix in WEIGHT_SUFFIXES]
     for file in files:
         (copy := into / "files" / file.relative_to(trial_dir)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, copy)

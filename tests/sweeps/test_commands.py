@@ -198,6 +198,27 @@ class TestRuns:
             Sweep(command="serve.py ${port}", objective=LOSS, limits={"retries": 0}).run().best.score > 1024
         )
 
+    def test_confirm_leaves_the_winners_files_alone(self):
+        script = """
+            import sys
+            from pathlib import Path
+
+            out = Path(sys.argv[2])
+            out.mkdir(parents=True, exist_ok=True)
+            (out / "model.pt").write_text(sys.argv[3])
+            print("step 1/1 loss 1")
+        """
+        write("save.py", script)
+        known, unknown = (
+            Sweep(command=f"save.py --{flag} {flag} ${{seed}}", params={"seed": 1}, objective=LOSS)
+            for flag in ("output_dir", "into")
+        )
+        known.run("a")
+        assert known.confirm("a", seeds=2)["selected"]
+        unknown.run("b")
+        assert "a rerun may write over it" in refusal(unknown.confirm, "b")
+        assert [Path(flag, "model.pt").read_text() for flag in ("output_dir", "into")] == ["1", "1"]
+
     def test_secrets_reach_neither_mlflow_nor_the_report(self, monkeypatch):
         monkeypatch.setenv("HF_TOKEN", "hf_abcdef")
         keys = {
