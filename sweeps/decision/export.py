@@ -16,6 +16,7 @@ from ..core.state import Checkpoint, Status, TrialState
 from ..core.telemetry import QUIET_MLFLOW
 from ..driver.observer import Observer
 from ..driver.run import RunOptions, open_registry
+from ..kinds.weights import Scored
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
 from ..scheduling.run import run_plan
@@ -65,10 +66,10 @@ def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Ob
             found[0].get(checkpoint_key(trial.id, found[1].step), folder)
         return found is not None
 
-    kind = kind_of(results)
-    if (notes := kind.copy_weights(trial.dir, fetch_checkpoint, into)) is not None:
-        if results.objective.at == "best" and kind.export_params is None:
-            notes.append("Its score is that of its best step, and these may be the weights of another.")
+    kind, last_step = kind_of(results), _status(results, trial).step
+    is_best = results.objective.at == "best"
+    scored = Scored(trial.score_step if is_best else last_step, last_step)
+    if (notes := kind.copy_weights(trial.dir, fetch_checkpoint, into, scored)) is not None:
         return notes
     if kind.export_params is not None:
         return _run_again(results, trial, kind.export_params, into, observer)
@@ -113,7 +114,7 @@ def _run_again(
             notes.append(
                 f"The exported model scores {again.best.score:.6g}, and the trial scored {trial.score:.6g}."
             )
-        kind_of(results).copy_weights(again.best.dir, lambda folder: False, into)
+        kind_of(results).copy_weights(again.best.dir, lambda folder: False, into, Scored())
     return notes
 
 

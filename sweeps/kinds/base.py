@@ -13,7 +13,7 @@ from ..core.messages import Entry
 from ..core.task import Prepared, SchedulePrefix, Target
 from ..scripts.job import Job
 from .watched import SettingsFiles, texts
-from .weights import copy_own_weights
+from .weights import Scored, copy_own_weights
 
 
 class Trainable(ABC):
@@ -123,13 +123,13 @@ class Trainable(ABC):
 
     @classmethod
     def copy_weights(
-        cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path
+        cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
     ) -> list[str] | None:
         """Copies a completed trial's model. Returns what the user should know of it, or None if it has none.
 
         `fetch_checkpoint` copies its final checkpoint to a folder, and says whether there was one.
         """
-        return copy_own_weights(trial_dir, fetch_checkpoint, into)
+        return copy_own_weights(trial_dir, fetch_checkpoint, into, scored)
 
 
 def _exists(path: Path) -> bool:

@@ -11,6 +11,7 @@ from ..core.task import Prepared, SchedulePrefix, Target, Task
 from ..core.validation import Section, validate
 from .base import Trainable
 from .watched import SettingsFiles
+from .weights import Scored
 
 
 class BuiltIn(Trainable):
@@ -64,7 +65,7 @@ class BuiltIn(Trainable):
 
     @classmethod
     def copy_weights(
-        cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path
+        cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
     ) -> list[str] | None:
         """Its checkpoints are in shards, so only what `save_model` wrote will do."""
         if not (trial_dir / "model").is_dir():

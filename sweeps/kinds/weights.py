@@ -4,7 +4,9 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..store.checkpoints import CHECKPOINTS, SAVED_MARK
 
@@ -30,28 +32,56 @@ _TRAINING_STATE = ("optimizer", "scheduler", "rng_state")
 _EARLIER = re.compile(rf"{CHECKPOINTS}|output-\d+")
 
 
+@dataclass(frozen=True)
+class Scored:
+    """When a completed trial earned its score."""
+
+    step: int | None = None
+    last_step: int | None = None
+
+    @property
+    def is_at_end(self) -> bool:
+        return self.step == self.last_step
+
+    @property
+    def when(self) -> str:
+        """Folders of format 1 do not have the step."""
+        return "its best step" if self.step is None else f"step {self.step}"
+
+    def doubts(self, saved_at: int | None = None) -> list[str]:
+        """About weights of the step `saved_at`, or with None about those that it wrote at its end."""
+        if self.step == (self.last_step if saved_at is None else saved_at):
+            return []
+        which = "may be those of another" if saved_at is None else f"are those of step {saved_at}"
+        return [f"Its score is from {self.when}, and these weights {which}."]
+
+
 def copy_own_weights(
-    trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path
+    trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
 ) -> list[str] | None:
     """A Hugging Face folder, or else the final checkpoint, or else any files of weights. None without all."""
-    if model := _newest_model(trial_dir):
+    if model := _chosen_model(trial_dir, scored):
         _copy_model(model, into)
-        return [f"The model is the one that the trial wrote to {model}."]
+        return [f"The model is the one that the trial wrote to {model}.", *scored.doubts(_step_of(model))]
     with tempfile.TemporaryDirectory(dir=into.parent) as scratch:
         saved = Path(scratch, "checkpoint")
         if fetch_checkpoint(saved) and any(
             one.is_file() and one.name != SAVED_MARK for one in saved.rglob("*")
         ):
-            if model := saved if _is_model(saved) else _newest_model(saved):
+            if model := saved if _is_model(saved) else _chosen_model(saved, Scored()):
                 _copy_model(model, into)
-                return ["The model is the one that the trial's `save` wrote last."]
+                return ["The model is the one that the trial's `save` wrote last.", *scored.doubts()]
             saved.rename(into / saved.name)
-            return ["The trial wrote no Hugging Face folder. What its `save` wrote last is in checkpoint/."]
+            note = "The trial wrote no Hugging Face folder. What its `save` wrote last is in checkpoint/."
+            return [note, *scored.doubts()]
     files = [file for file in _own_files(trial_dir, "*") if file.suffix in WEIGHT_SUFFIXES]
     for file in files:
         (copy := into / "files" / file.relative_to(trial_dir)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, copy)
-    return ["The trial wrote no Hugging Face folder. Its files of weights are in files/."] if files else None
+    note = "The trial wrote no Hugging Face folder. Its files of weights are in files/."
+    if not scored.is_at_end:
+        note += f" Its score is from {scored.when}, and they may be those of another."
+    return [note] if files else None
 
 
 def _own_files(trial_dir: Path, pattern: str) -> list[Path]:
@@ -65,11 +95,26 @@ def _is_model(folder: Path) -> bool:
     return has_weights and (folder / "config.json").exists()
 
 
-def _newest_model(parent: Path) -> Path | None:
-    """One that is nested less deeply goes first: a Trainer puts its checkpoints inside its final folder."""
+def _step_of(model: Path) -> int | None:
+    """That of a checkpoint, as in `checkpoint-300`. None for a folder that was written at the end."""
+    match = re.fullmatch(r"(?:checkpoint|ckpt|(?:global_)?step|iter)[-_]?(\d+)", model.name)
+    return int(match[1]) if match else None
+
+
+def _chosen_model(parent: Path, scored: Scored) -> Path | None:
+    """That of the score's step, or else the final one, or else the last checkpoint.
+
+    Of final ones, one that is nested less deeply goes first. Times come last, since a copy loses them.
+    """
+
+    def preference(model: Path) -> tuple[Any, ...]:
+        step = _step_of(model)
+        is_scored = scored.is_at_end if step is None else step == scored.step
+        is_named_so = ("final" if scored.is_at_end else "best") in model.name
+        return is_scored, step is None, step or 0, is_named_so, -len(model.parts), model.stat().st_mtime_ns
+
     folders = {file.parent for file in _own_files(parent, "config.json")} - {parent}
-    models = filter(_is_model, folders)
-    return max(models, key=lambda one: (-len(one.parts), one.stat().st_mtime_ns), default=None)
+    return max(filter(_is_model, folders), key=preference, default=None)
 
 
 def _copy_model(model: Path, into: Path) -> None:

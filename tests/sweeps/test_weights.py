@@ -1,0 +1,31 @@
+"""Which of the models that a script has left is exported."""
+
+from pathlib import Path
+
+import pytest
+
+from sweeps.kinds.weights import Scored, copy_own_weights
+from tests.support import write
+
+
+@pytest.mark.parametrize(
+    ("folders", "step", "chosen", "doubt"),
+    [
+        (["checkpoint-600", "checkpoint-300", "."], 300, "checkpoint-300", None),
+        (["checkpoint-600", "checkpoint-300", "."], 600, ".", None),
+        (["checkpoint-600", "checkpoint-90"], 600, "checkpoint-600", None),
+        (["checkpoint-500", "checkpoint-90"], 600, "checkpoint-500", "are those of step 500"),
+        (["checkpoint-600", "checkpoint-90"], 300, "checkpoint-600", "are those of step 600"),
+        ([".", "checkpoint-600"], 300, ".", "may be those of another"),
+        (["best_model", "final"], 300, "best_model", "may be those of another"),
+        (["final", "best_model"], 600, "final", None),
+    ],
+)
+def test_the_weights_are_those_of_the_score_or_are_said_to_be_others(folders, step, chosen, doubt):
+    for folder in folders:  # the last has the newest time
+        write(f"trial/output/{folder}/config.json", "{}")
+        write(f"trial/output/{folder}/model.safetensors", folder)
+    Path("model").mkdir()
+    notes = copy_own_weights(Path("trial"), lambda folder: False, Path("model"), Scored(step, last_step=600))
+    assert Path("model/model.safetensors").read_text() == chosen
+    assert notes[1:] == [f"Its score is from step {step}, and these weights {doubt}."] * bool(doubt)
