@@ -57,6 +57,8 @@ class Expression:
 
     >>> Expression("lr * epochs < 1e-3").holds({"lr": 1e-4, "epochs": 3})
     True
+    >>> Expression("'none' if not warmup else 1 / warmup").value({"warmup": 0})
+    'none'
     """
 
     def __init__(self, text: str) -> None:
@@ -107,6 +109,9 @@ class Expression:
                 combine = all if isinstance(joint, ast.And) else any
                 operands = [self._compile(part) for part in parts]
                 return lambda values: combine(operand(values) for operand in operands)
+            case ast.IfExp(test=test, body=body, orelse=other):
+                holds, first, second = map(self._compile, (test, body, other))
+                return lambda values: first(values) if holds(values) else second(values)
             case ast.Compare(ops=symbols) if all(type(symbol) in _COMPARISONS for symbol in symbols):
                 tests = [_COMPARISONS[type(symbol)] for symbol in symbols]
                 return self._apply(
