@@ -177,14 +177,13 @@ class Interpreter:
     def loop(self, key: object, turns: Iterable[tuple[str, Word]], body: Callable[[], object]) -> None:
         outer, outer_loop, self._loop = self._loops, self._loop, self._loop or key
         try:
-            for name, word in turns:
-                text = text_of(word)
+            for name, written in turns:
+                word, text = written, text_of(written)
                 axis = self._shell.axis(name)
                 self._loops = outer | {axis: repr(word) if text is None else text}
-                is_axis = text is not None and re.fullmatch(r"\S+", text)
-                self._shell.set(
-                    name, (Piece(text, axis, frozenset({(axis, text or "")})),) if is_axis else word
-                )
+                if text is not None and re.fullmatch(r"\S+", text):
+                    word = (self._shell.value_of(axis, text, frozenset({(axis, text)})),)
+                self._shell.set(name, word)
                 try:
                     body()
                 except Leave as leave:

@@ -6,8 +6,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from search_spaces.expressions import MAX_LENGTH
+
 from ..core.errors import InputError, Problem
 from ..core.redaction import redacted
+from ..core.template import as_argument
 from ..scripts.job import GIVEN, UNKNOWN
 
 _MAX_QUOTED = 70
@@ -101,6 +104,8 @@ class Shell:
         """The variable whose value is being worked out, after which a new parameter is named."""
         self.function = ""
         self._origins: dict[str, object] = {}
+        self._spellings: defaultdict[str, dict[float, str]] = defaultdict(dict)
+        """By axis or parameter, the numbers that the script writes otherwise than a trial gets them."""
 
     def remark(self, text: str) -> None:
         self.remarks.add(self.line, text)
@@ -118,7 +123,22 @@ class Shell:
         names = (stem if number == 1 else f"{stem}_{number}" for number in range(1, 10_000))
         name = next(one for one in names if self._origins.setdefault(one, origin) == origin)
         self.params[name] = UNKNOWN if default is None else scalar(default)
-        return Piece(default, name)
+        return Piece(None, name) if default is None else self.value_of(name, default)
+
+    def value_of(self, name: str, text: str, loops: frozenset[tuple[str, str]] = frozenset()) -> Piece:
+        """One value of an axis or a parameter."""
+        if as_argument(value := scalar(text)) != text:
+            self._spellings[name][value] = text
+        return Piece(text, name, loops)
+
+    def as_spelt(self, hole: str) -> str:
+        """An expression that gives the numbers of an axis or a parameter as the script writes them."""
+        cases = self._spellings.get(hole, {}).items()
+        expression = "".join(f"'{text}' if {hole} == {text} else " for _, text in cases) + hole
+        if len(expression) <= MAX_LENGTH:
+            return expression
+        self.remark(f"the values of {hole} are spelt otherwise inside names, such as 0.0005 for 5e-4")
+        return hole
 
     def axis(self, variable: str) -> str:
         """The name of a loop's axis, which no parameter may have too."""

@@ -12,6 +12,7 @@ from .shell import Piece, Shell, Word, quoted, text_of
 from .variables import PLACEHOLDER
 
 _FOLDER_FLAG = re.compile(r"(?i)dir|path|out|save|log|ckpt|res")
+_NAME_FLAG = re.compile(r"(?i)^-*[\w.-]*(?:name|version|revision|tag|suffix|prefix|dir|path|_id)$")
 _SLURM_ONLY = re.compile(r"SLURM_|NODE_RANK$|NNODES$")
 
 
@@ -25,19 +26,25 @@ class Step:
     folder: str
 
 
-def template(word: Word, call: Call) -> str:
+def template(word: Word, call: Call, shell: Shell, flag: str = "") -> str:
+    """A number that is part of a name, or is one, keeps its spelling."""
+    own = "".join(piece.text or "" if not piece.hole else "\0" for piece in word)
+    key = re.fullmatch(r"(?:([-+\w./]+)=)?\0", own)
+    is_name = not key or bool(_NAME_FLAG.search(key[1] or flag))
+
     def spelt(piece: Piece) -> str:
         if piece.is_stamp:
             return "${trial_id}"
-        is_live = piece.hole and all(call.loops.get(name) == value for name, value in piece.loops)
-        return f"${{{piece.hole}}}" if is_live else (piece.text or "").replace("$", "$$")
+        if piece.hole and all(call.loops.get(name) == value for name, value in piece.loops):
+            return f"${{{shell.as_spelt(piece.hole) if is_name else piece.hole}}}"
+        return (piece.text or "").replace("$", "$$")
 
     return "".join(map(spelt, word))
 
 
 def _argument(word: Word, flag: str, call: Call, shell: Shell) -> str:
     """A time-stamped folder becomes the trial's, and a placeholder a parameter."""
-    text = template(word, call)
+    text = template(word, call, shell, flag)
     key = re.match(r"[-\w.]+=", text)
     start, value = (key[0], text[key.end() :]) if key else ("", text)
     if any(piece.is_stamp for piece in word) and ("/" in value or _FOLDER_FLAG.search(start or flag)):
@@ -84,7 +91,7 @@ def step_of(call: Call, shell: Shell) -> Step:
         None if "${trial_" in word else text_of(own) for word, own in zip(words, call.words, strict=True)
     ]
     own = known[len(known) - len(launch.words) :]
-    return Step(launch, own, _env(call, shell), template(call.folder, call))
+    return Step(launch, own, _env(call, shell), template(call.folder, call, shell, "dir"))
 
 
 def _remark_on(launch: Launch, call: Call, shell: Shell) -> None:
@@ -105,7 +112,7 @@ def _remark_on(launch: Launch, call: Call, shell: Shell) -> None:
 def _env(call: Call, shell: Shell) -> dict[str, tuple[str, str | None]]:
     env = {}
     for name, (line, word) in call.env.items():
-        text = template(word, call)
+        text = template(word, call, shell, name)
         if name in RESERVED or name.startswith(OWNED_VARIABLES) or _SLURM_ONLY.match(name):
             shell.remarks.add(line, f"dropped the variable {name}, which sweep sets")
         elif SECRET_NAME.search(name):

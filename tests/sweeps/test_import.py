@@ -7,16 +7,7 @@ import pytest
 from sweeps import Sweep
 from sweeps.importing import import_script
 from tests.support import refusal, shared, sweep, write
-
-
-def imported(script):
-    made = import_script(script if isinstance(script, Path) else write("job.sh", script))
-    Path("s.yaml").write_text(made.text, encoding="utf-8")
-    return Sweep.from_file("s.yaml").plan(), made
-
-
-def commands(script):
-    return [" ".join(trial["command"]) for trial in imported(script)[0]["trials"]]
+from tests.sweeps.importing import commands, imported
 
 
 def test_a_loop_becomes_a_grid_and_nothing_is_run():

@@ -1,0 +1,16 @@
+"""Scripts that are easy to import wrongly. None is ever run here."""
+
+from tests.sweeps.importing import commands, imported
+
+
+def test_numbers_keep_their_spelling_inside_names():
+    script = "for r in 5e-4 1e-5 0.10; do python fit.py --rate=$r --init s/r_$r.pt --version $r; done"
+    assert [trial["point"] for trial in imported(script)[0]["trials"]] == [
+        {"r": r} for r in (5e-4, 1e-5, 0.1)
+    ]
+    assert commands(script) == [
+        "python fit.py --rate=0.0005 --init s/r_5e-4.pt --version 5e-4",
+        "python fit.py --rate=1e-5 --init s/r_1e-5.pt --version 1e-5",
+        "python fit.py --rate=0.1 --init s/r_0.10.pt --version 0.10",
+    ]
+    assert commands("R=${R:-2e-4}; python fit.py a_$R") == ["python fit.py a_2e-4"]
