@@ -46,7 +46,7 @@ class Variables:
     def _assign(self, node: Node) -> None:
         shell, value = self._shell, node.child_by_field_name("value")
         name, _, index = source(node.children[0]).removesuffix("]").partition("[")
-        appends, shell.assigning = node.children[1].type == "+=", name
+        appends, shell.assigning = node.children[1].type == "+=", name if _is_one_expansion(value) else None
         items = dict(shell.scope.variables.get(name, {}))
         if value and value.type == "array":
             items = items if appends else {}
@@ -120,3 +120,11 @@ class Variables:
             shell.remark(f"cannot know the working folder, which {why}: set `workdir`")
         elif scopes:
             shell.scope.folder = scopes[0].folder
+
+
+def _is_one_expansion(value: Node | None) -> bool:
+    """Only then is what cannot be known in it the variable's whole value, and named after it."""
+    if value is None or value.type not in ("concatenation", "string"):
+        return True
+    inner = [child for child in value.children if child.type != '"']
+    return len(inner) == 1 and source(inner[0]) == source(value).strip('"')

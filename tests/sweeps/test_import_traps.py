@@ -14,3 +14,8 @@ def test_numbers_keep_their_spelling_inside_names():
         "python fit.py --rate=0.1 --init s/r_0.10.pt --version 0.10",
     ]
     assert commands("R=${R:-2e-4}; python fit.py a_$R") == ["python fit.py a_2e-4"]
+
+
+def test_an_unknown_prefix_is_one_parameter():
+    (trial,) = imported('W=$ROOT/models\nD="${ROOT}/data"\npython fit.py $W $D')[0]["trials"]
+    assert (trial["params"], trial["command"][2:]) == ({"root": "???"}, ["???/models", "???/data"])
