@@ -13,7 +13,7 @@ from .calls import Call, is_job, without_wrappers
 from .conditions import holds
 from .expansion import Expander, source
 from .shell import Piece, Scope, Shell, Word, plain, quoted, text_of
-from .syntax import parse
+from .syntax import parse, walk
 from .variables import Variables
 
 _SILENT = ("echo", "printf", "true", ":", "wait", "sleep", "date", "pwd", "shopt")
@@ -111,6 +111,8 @@ class Interpreter:
     def _list(self, node: Node) -> bool | None:
         left, *_, right = node.named_children
         status, wanted = self.run(left), any(child.type == "&&" for child in node.children)
+        if status is None and self._takes_default([left], [right], "-z" if wanted else "-n"):
+            return self.run(right)
         if status is None and left.type != "command":
             self._either(source(left), [[right], []])
             return None
@@ -122,6 +124,8 @@ class Interpreter:
         body = [child for child in children[then:] if child.type not in ("elif_clause", "else_clause")]
         later = [child for child in children if child.type in ("elif_clause", "else_clause")] + later
         line, status = self._shell.line, self.run_all(children[:then]) if then else True
+        if status is None and self._takes_default(children[1:then], body):
+            status = True
 
         def otherwise() -> None:
             if later:
@@ -137,6 +141,19 @@ class Interpreter:
             self.run_all(body)
         else:
             otherwise()
+
+    def _takes_default(self, test: Sequence[Node], body: Sequence[Node], flag: str = "-z") -> bool:
+        """Whether this only gives values for the case that a variable from outside is not set."""
+        condition = " ".join(source(node) for node in test if node.is_named)
+        match = re.fullmatch(rf'\[\[? +{flag} +"?\$\{{(\w+)(?::?[-+]\w*)?\}}"? +\]\]?', condition)
+        inner = [one for node in body for one in walk(node)]
+        commands = {source(one) for one in inner if one.type == "command_name"}
+        if not (
+            match and commands <= set(_SILENT) and any(one.type == "variable_assignment" for one in inner)
+        ):
+            return False
+        self._shell.remark(f"took {match[1]} as not set, and so the default")
+        return True
 
     def _case(self, node: Node) -> None:
         value, bodies = text_of(self._expander.word(node.child_by_field_name("value"))), []

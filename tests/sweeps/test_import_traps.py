@@ -1,5 +1,7 @@
 """Scripts that are easy to import wrongly. None is ever run here."""
 
+import pytest
+
 from tests.sweeps.importing import commands, imported
 
 
@@ -19,3 +21,17 @@ def test_numbers_keep_their_spelling_inside_names():
 def test_an_unknown_prefix_is_one_parameter():
     (trial,) = imported('W=$ROOT/models\nD="${ROOT}/data"\npython fit.py $W $D')[0]["trials"]
     assert (trial["params"], trial["command"][2:]) == ({"root": "???"}, ["???/models", "???/data"])
+
+
+@pytest.mark.parametrize(
+    "default",
+    [
+        'if [ -z "$N" ]; then N=2; fi',
+        "[[ -z $N ]] && N=2",
+        '[ -n "$N" ] || export N=2',
+        'if [ -z "$1" ]; then echo default; N=2; else N=$1; fi',
+    ],
+)
+def test_a_default_that_a_test_gives_is_taken(default):
+    planned, made = imported(f"{default}\ntorchrun --nproc_per_node $N fit.py")
+    assert (planned["trials"][0]["ranks"], "as not set" in made.text) == (2, True)
