@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ..scripts.launchers import LAUNCHERS
-from ..scripts.recognition import is_python
+from ..scripts.programs import PROGRAMS
+from ..scripts.recognition import is_python, recognise
 from .shell import Word, text_of
 
 _WRAPPERS = ("nohup", "time", "exec", "srun", "stdbuf", "nice", "timeout", "env", "command", "setsid")
-_OTHER_LAUNCHERS = ("accelerate", "mpirun", "horovodrun", "llamafactory-cli", "swift", "tune", "xtuner")
+_ENVIRONMENT_RUNNERS = ("uv", "poetry", "pdm", "pipenv", "pixi", "conda", "mamba", "micromamba")
+_OTHER_LAUNCHERS = (*PROGRAMS, "mpirun", "horovodrun", "xtuner")
 _TRAINS = re.compile(r"train|tun(?:e|ing)|sft|main|(?:^|/)run")
 
 
@@ -37,10 +39,20 @@ class Call:
         return ["$" if (text := text_of(word)) is None else text for word in self.words]
 
 
+def is_wrapper(program: str) -> bool:
+    return PurePosixPath(program).name in (*_WRAPPERS, *_ENVIRONMENT_RUNNERS)
+
+
+def chooses_environment(wrappers: list[Word]) -> bool:
+    return any(text_of(word) in _ENVIRONMENT_RUNNERS for word in wrappers)
+
+
 def without_wrappers(words: list[Word]) -> tuple[list[Word], list[Word]]:
     """The command, and what stood before it, such as `nohup` or `srun -N 2`."""
     texts = [text_of(word) or "" for word in words]
-    if not texts or PurePosixPath(texts[0]).name not in _WRAPPERS:
+    if not texts or not (
+        is_wrapper(texts[0]) and (texts[0] not in _ENVIRONMENT_RUNNERS or "run" in texts[1:3])
+    ):
         return words, []
     start = next((n for n in range(1, len(texts)) if is_job(texts[n:]) or texts[n] in ("bash", "sh")), 0)
     return words[start:], words[:start]
@@ -56,16 +68,24 @@ def is_job(texts: list[str]) -> bool:
         )
     if name in ("bash", "sh"):
         return bool(rest) and rest[0].endswith(".sh")
-    return name in (*LAUNCHERS, *_OTHER_LAUNCHERS) or ("/" in texts[0] and name.endswith((".py", ".sh")))
+    if name in PROGRAMS:  # its subcommand may be a variable's
+        return bool(rest) and (rest[0] in PROGRAMS[name].commands or not re.fullmatch(r"[\w-]+", rest[0]))
+    if name in LAUNCHERS:  # and not as a value, as in `--launcher torchrun -- --nnodes=1`
+        return bool(rest) and rest[0] != "--"
+    return name in _OTHER_LAUNCHERS or name.endswith(".py") or ("/" in texts[0] and name.endswith(".sh"))
 
 
-def trains(call: Call, has_launcher: bool) -> bool:
+def is_launched(call: Call) -> bool:
+    return recognise(call.texts).launcher != "none"
+
+
+def trains(call: Call) -> bool:
     """As against preparing data, or summing results up."""
     texts = call.texts
     program = next((text for text in texts if text.endswith((".py", ".sh"))), " ".join(texts[:3]))
     has_rate = any(re.match(r"--(?:lr|learning[-_]rate)\b", text) for text in texts)
     return (
-        has_launcher
+        is_launched(call)
         or has_rate
         or texts[0] in _OTHER_LAUNCHERS
         or bool(_TRAINS.search(PurePosixPath(program).name))

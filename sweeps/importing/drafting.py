@@ -8,7 +8,7 @@ from typing import Any
 from ..scripts.launchers import LAUNCHERS
 from ..scripts.recognition import recognise
 from .axes import Axes, Irregular
-from .calls import Call, trains
+from .calls import Call, is_launched, trains
 from .shell import Shell, quoted
 from .templates import Step, step_of
 
@@ -20,9 +20,7 @@ _Section = list[list[Call]]
 def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
     """Also returns what it comes to, in a few words."""
     sections = _sections(calls)
-    is_job = [
-        any(map(_trains, one[0])) or (bool(one[0][0].label) and not one[0][0].loops) for one in sections
-    ]
+    is_job = [any(map(trains, one[0])) or (bool(one[0][0].label) and not one[0][0].loops) for one in sections]
     if not any(is_job):
         is_job = (
             [bool(one[0][0].loops) for one in sections]
@@ -31,7 +29,7 @@ def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
         )
     if any(wanted and one[0][0].loops for wanted, one in zip(is_job, sections, strict=True)):
         is_job = [
-            wanted and (bool(one[0][0].loops) or _is_launched(one[0][0]))
+            wanted and (bool(one[0][0].loops) or is_launched(one[0][0]))
             for wanted, one in zip(is_job, sections, strict=True)
         ]
     setup, grids = [], list[tuple[str, Keys, int]]()
@@ -53,15 +51,7 @@ def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
         keys, summary = keys | _as_cases(grids), f"{len(grids)} cases, for `sweep check`"
     named = set(re.findall(r"\w+", " ".join(re.findall(r"\$\{([^}]*)\}", repr(keys)))))
     keys["params"] = {name: value for name, value in shell.params.items() if name in named}
-    return keys | {"objective": _objective([call for call in calls if _trains(call)] or calls)}, summary
-
-
-def _is_launched(call: Call) -> bool:
-    return recognise(call.texts).launcher != "none"
-
-
-def _trains(call: Call) -> bool:
-    return trains(call, _is_launched(call))
+    return keys | {"objective": _objective([call for call in calls if trains(call)] or calls)}, summary
 
 
 def _sections(calls: list[Call]) -> list[_Section]:
@@ -74,7 +64,7 @@ def _sections(calls: list[Call]) -> list[_Section]:
 def _apart(calls: list[Call]) -> list[list[Call]]:
     """One turn of a loop may start the same program twice, and that is two trials."""
     programs = [recognise(call.texts).words[:2] for call in calls]
-    is_repeated = calls[0].loops and all(map(_trains, calls)) and all(one == programs[0] for one in programs)
+    is_repeated = calls[0].loops and all(map(trains, calls)) and all(one == programs[0] for one in programs)
     return [[call] for call in calls] if is_repeated else [calls]
 
 
@@ -96,7 +86,7 @@ def _grid(section: _Section, shell: Shell) -> tuple[Keys, int]:
         raise Irregular
     axes = Axes([trial[0].loops for trial in section], shell.params)
     columns = [[step_of(call, shell) for call in calls] for calls in zip(*section, strict=True)]
-    main = next((place for place, call in enumerate(section[0]) if _trains(call)), len(columns) - 1)
+    main = next((place for place, call in enumerate(section[0]) if trains(call)), len(columns) - 1)
     steps = columns[main]
     launch = steps[0].launch
     if any(

@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from ..file.settings import MAX_TRIALS
 from .arithmetic import calculate
-from .calls import Call, is_job, without_wrappers
+from .calls import Call, chooses_environment, is_job, is_wrapper, trains, without_wrappers
 from .conditions import holds
 from .expansion import Expander, source
 from .shell import Piece, Scope, Shell, Word, plain, quoted, text_of
@@ -169,7 +169,7 @@ class Interpreter:
             self._either(source(node).partition("\n")[0], bodies)
 
     def _either(self, condition: str, branches: Sequence[Sequence[Node] | Callable[[], None]]) -> None:
-        """Follows every branch. A variable that they disagree on is unknown, and the first jobs are taken."""
+        """Follows every branch. A variable that they disagree on is unknown. The first to train is taken."""
         shell, line, start = self._shell, self._shell.line, len(self.calls)
         scopes, taken = [], list[Call]()
         for branch in branches:
@@ -179,7 +179,8 @@ class Interpreter:
                     scopes.append(scope)
                 except Leave as leave:
                     shell.remarks.add(line, f"cannot know {quoted(condition)}, so its `{leave}` is not taken")
-            taken, self.calls[start:] = taken or self.calls[start:], []
+            own, self.calls[start:] = self.calls[start:], []
+            taken = max(taken, own, key=lambda calls: (any(map(trains, calls)), bool(calls)))
         self.calls += taken
         shell.line = line
         if taken:
@@ -298,14 +299,15 @@ class Interpreter:
         if self.takes_calls and is_job(texts):
             self._note_call(text, words, env, is_spread=any(text_of(word) == "srun" for word in wrappers))
             if wrappers:
-                shell.remark(f"dropped {quoted(' '.join(text_of(word) or '...' for word in wrappers))}")
+                fix = ": set `python` to that environment's interpreter" * chooses_environment(wrappers)
+                shell.remark(f"dropped {quoted(' '.join(text_of(word) or '...' for word in wrappers))}{fix}")
         else:
             shell.remark(f"dropped {quoted(text)}")
         return None
 
     def _acts(self, name: str) -> bool:
         own = ("eval", "bash", "sh", "break", "continue", "return", "exit", *Variables.BUILTINS)
-        return name in own or name in self.functions or bool(without_wrappers([plain(name), plain("sh")])[1])
+        return name in own or name in self.functions or is_wrapper(name)
 
     def _note_call(
         self, text: str, words: list[Word], env: dict[str, tuple[int, Word]], is_spread: bool

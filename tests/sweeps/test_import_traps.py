@@ -35,3 +35,15 @@ def test_an_unknown_prefix_is_one_parameter():
 def test_a_default_that_a_test_gives_is_taken(default):
     planned, made = imported(f"{default}\ntorchrun --nproc_per_node $N fit.py")
     assert (planned["trials"][0]["ranks"], "as not set" in made.text) == (2, True)
+
+
+@pytest.mark.parametrize("runner", ["uv run", "uv run --extra gpu python", "conda run -n a python"])
+def test_a_runner_of_another_environment_is_dropped_with_advice(runner):
+    planned, made = imported(f"uv sync\nfor r in 1 2; do {runner} fit.py $r; done")
+    assert [trial["command"][-2:] for trial in planned["trials"]] == [["fit.py", "1"], ["fit.py", "2"]]
+    assert "set `python`" in "\n".join(made.remarks)
+
+
+def test_of_two_branches_the_one_that_trains_is_taken():
+    script = 'job="torchrun fit.py"\nif [ -n "$1" ]; then python submit.py -- $job; else uv run $job; fi'
+    assert commands(script) == ["fit.py"]
