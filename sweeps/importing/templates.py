@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass
 
 from ..core.redaction import SECRET_NAME
-from ..core.variables import RESERVED, VISIBLE_DEVICES
-from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
+from ..core.variables import RESERVED
+from ..scripts.launchers import OWNED_VARIABLES
+from ..scripts.programs import find_program
 from ..scripts.recognition import Launch, recognise
 from .calls import Call
+from .ranks import set_ranks
 from .shell import Piece, Shell, Word, quoted, text_of
 from .variables import PLACEHOLDER
 
@@ -66,37 +68,27 @@ def step_of(call: Call, shell: Shell) -> Step:
         _argument(word, texts[place - 1] if place else "", call, shell)
         for place, word in enumerate(call.words)
     ]
-    visible = next(
-        (text_of(call.env[name][1]) for name in VISIBLE_DEVICES.values() if name in call.env), None
-    )
-    counted = recognise(texts, len(visible.split(",")) if visible else None)
     launch = recognise(
         [
             known if "${" in word and place == 0 and known != "$" else word
             for place, (word, known) in enumerate(zip(words, texts, strict=True))
         ]
     )
-    launch.ranks = counted.ranks or call.allocated or (len(visible.split(",")) if visible else None)
-    if launch.launcher == "none" and (call.task_count or 1) > 1:
-        launch.launcher, launch.ranks = "torchrun", call.task_count
-        shell.remarks.add(
-            call.line, "torchrun takes the place of srun: the program must read RANK and WORLD_SIZE"
-        )
-    if launch.launcher == "none" and (
-        asked := re.search(r"(?:--num[_-]processes|-np)[= ](\d+)", " ".join(texts))
-    ):
-        launch.ranks = int(asked[1])
+    set_ranks(launch, call, shell)
     _remark_on(launch, call, shell)
-    known = [
-        None if "${trial_" in word else text_of(own) for word, own in zip(words, call.words, strict=True)
-    ]
-    own = known[len(known) - len(launch.words) :]
+    known = {
+        word: None if "${trial_" in word else text_of(own)
+        for word, own in zip(words, call.words, strict=True)
+    }
+    own = [known.get(word, word) for word in launch.words]
     return Step(launch, own, _env(call, shell), template(call.folder, call, shell, "dir"))
 
 
 def _remark_on(launch: Launch, call: Call, shell: Shell) -> None:
-    if launch.launcher in LAUNCHERS and launch.ranks is None:
-        shell.remarks.add(call.line, "cannot know the number of ranks: set `ranks`")
+    if re.fullmatch(r"python\d\.\d+", python := call.texts[0]):
+        shell.remarks.add(
+            call.line, f"{python} becomes the interpreter that runs sweep, unless you set `python`"
+        )
     if launch.owned:
         shell.remarks.add(
             call.line,
@@ -113,7 +105,8 @@ def _env(call: Call, shell: Shell) -> dict[str, tuple[str, str | None]]:
     env = {}
     for name, (line, word) in call.env.items():
         text = template(word, call, shell, name)
-        if name in RESERVED or name.startswith(OWNED_VARIABLES) or _SLURM_ONLY.match(name):
+        is_count = name == "NPROC_PER_NODE" and find_program(call.texts)
+        if name in RESERVED or name.startswith(OWNED_VARIABLES) or _SLURM_ONLY.match(name) or is_count:
             shell.remarks.add(line, f"dropped the variable {name}, which sweep sets")
         elif SECRET_NAME.search(name):
             shell.remarks.add(

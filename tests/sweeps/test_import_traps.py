@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import write
 from tests.sweeps.importing import commands, imported
 
 
@@ -47,3 +48,48 @@ def test_a_runner_of_another_environment_is_dropped_with_advice(runner):
 def test_of_two_branches_the_one_that_trains_is_taken():
     script = 'job="torchrun fit.py"\nif [ -n "$1" ]; then python submit.py -- $job; else uv run $job; fi'
     assert commands(script) == ["fit.py"]
+
+
+@pytest.mark.parametrize(
+    ("line", "ranks", "command"),
+    [
+        (
+            "accelerate launch --num_processes 2 --main_process_port 29611 fit.py",
+            2,
+            "accelerate launch fit.py",
+        ),
+        ("accelerate launch --config_file c.yaml fit.py", 3, "accelerate launch --config_file c.yaml fit.py"),
+        ("trl sft --packing --num_processes 4", 4, "trl sft --packing"),
+        ("tune run --nproc_per_node 4 recipe.py", 4, "tune run recipe.py"),
+        ("NPROC_PER_NODE=4 swift sft --model m", 4, "swift sft --model m"),
+        (
+            "srun axolotl train c --launcher torchrun -- --nproc_per_node=2",
+            2,
+            "axolotl train c --launcher torchrun --",
+        ),
+        ("python -m ppo t.n_gpus_per_node=4 t.nnodes=2", 8, "python -m ppo t.n_gpus_per_node=4 t.nnodes=2"),
+        (
+            'srun bash -c "accelerate launch --num_processes 8 --machine_rank \\$SLURM_PROCID fit.py"',
+            8,
+            "accelerate launch fit.py",
+        ),
+    ],
+)
+def test_the_ranks_of_a_program_that_starts_its_own(line, ranks, command):
+    write("c.yaml", "num_processes: 3")
+    planned, made = imported(line)
+    assert [(trial["ranks"], " ".join(trial["command"])) for trial in planned["trials"]] == [(ranks, command)]
+    assert ("???" in made.text, "29611" in made.text) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("line", "remark"),
+    [
+        ("accelerate launch fit.py", "cannot know the number of ranks"),
+        ("bash one_job.sh 0.1", "cannot know the number of ranks"),
+        ("python fit.py --gpus 4,5", "names devices"),
+        ("python3.9 -m torch.distributed.run --nproc_per_node 2 fit.py", "python3.9 becomes"),
+    ],
+)
+def test_what_may_run_otherwise_has_a_remark(line, remark):
+    assert [one[:7] for one in imported(line)[1].remarks if remark in one] == ["line 1:"]
