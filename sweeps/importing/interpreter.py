@@ -271,6 +271,7 @@ class Interpreter:
             self._acts(name) or is_job([name, *map(source, parts[1:])])
         ):
             hint = ", which bash would run as a command: is a backslash missing above?" * name.startswith("-")
+            hint += ": import the script that it submits, and make its arguments axes" * (name == "sbatch")
             shell.remark(f"dropped {quoted(text)}{hint}")
             return False if name == "false" else None
         words, wrappers = without_wrappers(self._expander.words(parts))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import write
+from sweeps.importing import import_script
+from tests.support import refusal, write
 from tests.sweeps.importing import commands, imported
 
 
@@ -93,3 +94,8 @@ def test_the_ranks_of_a_program_that_starts_its_own(line, ranks, command):
 )
 def test_what_may_run_otherwise_has_a_remark(line, remark):
     assert [one[:7] for one in imported(line)[1].remarks if remark in one] == ["line 1:"]
+
+
+def test_a_loop_over_sbatch_says_what_to_import():
+    script = write("job.sh", "for r in 1 2; do sbatch one.slurm $r; done")
+    assert "import the script that it submits" in refusal(import_script, script)
