@@ -3,14 +3,16 @@
 import dataclasses
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 from ..scripts.launchers import LAUNCHERS
+from ..scripts.outputs import outputs_of
 from ..scripts.recognition import recognise
 from .axes import Axes, Irregular
 from .calls import Call, is_launched, trains
 from .shell import Shell, quoted
-from .templates import Step, step_of
+from .templates import Step, move_outputs, step_of
 
 Keys = dict[str, Any]
 _Section = list[list[Call]]
@@ -35,7 +37,7 @@ def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
     setup, grids = [], list[tuple[str, Keys, int]]()
     for wanted, section in zip(is_job, sections, strict=True):
         if wanted:
-            grids += _grids(section, shell)
+            grids += _grids(section, shell, is_alone=sum(is_job) == 1)
             continue
         for call in (call for trial in section for call in trial):
             if grids:
@@ -68,25 +70,30 @@ def _apart(calls: list[Call]) -> list[list[Call]]:
     return [[call] for call in calls] if is_repeated else [calls]
 
 
-def _grids(section: _Section, shell: Shell) -> list[tuple[str, Keys, int]]:
-    """One for the whole section if it can be, and else one for each trial."""
+def _grids(section: _Section, shell: Shell, is_alone: bool) -> list[tuple[str, Keys, int]]:
+    """One for the whole section if it can be, and else one for each trial.
+
+    Unless it `is_alone`, another may read what it writes, and so its output folders stay.
+    """
     first = section[0][0]
     label = first.label if first.label and not first.loops else f"line_{first.line}"
     try:
-        return [(label, *_grid(section, shell))]
+        return [(label, *_grid(section, shell, is_alone))]
     except Irregular:
         shell.remarks.add(first.line, "the turns of this loop are too unlike to be a grid, so each is a case")
     names = ["_".join(f"{name}_{value}" for name, value in trial[0].loops.items()) for trial in section]
     alone = [[[dataclasses.replace(call, loops={}) for call in trial]] for trial in section]
-    return [(name, *_grid(one, shell)) for name, one in zip(names, alone, strict=True)]
+    return [(name, *_grid(one, shell, False)) for name, one in zip(names, alone, strict=True)]
 
 
-def _grid(section: _Section, shell: Shell) -> tuple[Keys, int]:
+def _grid(section: _Section, shell: Shell, moves_outputs: bool) -> tuple[Keys, int]:
     if len({len(trial) for trial in section}) > 1:
         raise Irregular
     axes = Axes([trial[0].loops for trial in section], shell.params)
     columns = [[step_of(call, shell) for call in calls] for calls in zip(*section, strict=True)]
     main = next((place for place, call in enumerate(section[0]) if trains(call)), len(columns) - 1)
+    for trial, calls in zip(zip(*columns, strict=True), section, strict=True) if moves_outputs else ():
+        move_outputs(trial, main, calls[main], shell)
     steps = columns[main]
     launch = steps[0].launch
     if any(
@@ -127,16 +134,14 @@ def _grid(section: _Section, shell: Shell) -> tuple[Keys, int]:
         shell.remarks.add(
             section[0][main].line, f"{len(section)} turns of the loops give only {count} different commands"
         )
-    _remark_on_shared_folders(lines[main], count, section[0][main], shell)
+    _remark_on_shared_folders(lines[main], keys["space"], section[0][main], shell)
     return {key: value for key, value in keys.items() if value}, count
 
 
-def _remark_on_shared_folders(words: list[str], trials: int, call: Call, shell: Shell) -> None:
-    for flag, value in re.findall(r"(--(?:out(?:put)?|save)(?:[-_](?:dir|path))?)[= ](\S+)", " ".join(words)):
-        if trials > 1 and "${" not in value:
-            shell.remarks.add(
-                call.line, f"all trials would write to {flag} {value}, some at once: use `${{trial_dir}}`"
-            )
+def _remark_on_shared_folders(words: list[str], axes: Collection[str], call: Call, shell: Shell) -> None:
+    for output in outputs_of(words):
+        if axes and output.is_shared(axes):
+            shell.remarks.add(call.line, f"trials would share {quoted(output.path)}: use `${{trial_dir}}`")
 
 
 def _with_launcher(step: Step, words: list[str]) -> list[str]:

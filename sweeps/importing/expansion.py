@@ -190,11 +190,14 @@ class Expander:
         if (
             len(commands) == 1
             and commands[0].type == "command"
-            and name in ("seq", "echo", "expr", "basename", "dirname", "pwd")
+            and name in ("seq", "echo", "expr", "basename", "dirname", "pwd", "readlink", "realpath")
         ):
             words = self.words(commands[0].children_by_field_name("argument"))
             if name == "echo":
                 return [Piece(" ") if piece is _GAP else piece for piece in _joined(words)]
+            paths = [word for word in words if not (text_of(word) or "").startswith("-")]
+            if name in ("readlink", "realpath") and len(paths) == 1:
+                return list(paths[0])
             if name == "expr" and (
                 value := calculate(re.sub(r"\\", "", source(commands[0])[4:]), self._shell)
             ):

@@ -1,11 +1,13 @@
 """One job as the keys of a sweep file."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.redaction import SECRET_NAME
 from ..core.variables import RESERVED
 from ..scripts.launchers import OWNED_VARIABLES
+from ..scripts.outputs import moved_into_trial, outputs_of
 from ..scripts.programs import find_program
 from ..scripts.recognition import Launch, recognise
 from .calls import Call
@@ -82,6 +84,21 @@ def step_of(call: Call, shell: Shell) -> Step:
     }
     own = [known.get(word, word) for word in launch.words]
     return Step(launch, own, _env(call, shell), template(call.folder, call, shell, "dir"))
+
+
+def move_outputs(steps: Sequence[Step], main: int, call: Call, shell: Shell) -> None:
+    """Has one trial's commands write into its own folder."""
+    lines = [step.launch.words for step in steps]
+    fixed = [one for one in outputs_of(lines[main]) if "${trial_" not in one.path]
+    moved = moved_into_trial(lines, main, fixed)
+    for step, words in zip(steps, moved, strict=True) if moved else ():
+        changes = zip(words, step.launch.words, step.texts, strict=True)
+        step.launch.words, step.texts = words, [text if new == old else None for new, old, text in changes]
+    for output in fixed:
+        outcome = (
+            "is now inside each trial's folder" if moved else "stays, since the job may also read from there"
+        )
+        shell.remarks.add(call.line, f"the path of {output.name} {outcome}")
 
 
 def _remark_on(launch: Launch, call: Call, shell: Shell) -> None:

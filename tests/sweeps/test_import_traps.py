@@ -99,3 +99,28 @@ def test_what_may_run_otherwise_has_a_remark(line, remark):
 def test_a_loop_over_sbatch_says_what_to_import():
     script = write("job.sh", "for r in 1 2; do sbatch one.slurm $r; done")
     assert "import the script that it submits" in refusal(import_script, script)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("--output_dir out/$r", "--output_dir ${trial_dir}"),
+        ('--output_path=$(readlink -m "out/r_$r")', "--output_path=${trial_dir}"),
+        (
+            "--logging_dir ./o/logs --output_dir o/",
+            "--logging_dir ${trial_dir}/logs --output_dir ${trial_dir}/",
+        ),
+        ("--out results/a.json --log-dir l", "--out ${trial_dir}/a.json --log-dir ${trial_dir}"),
+        ("--save ckpt --load ckpt", "--save ckpt --load ckpt"),
+        ("--data $(realpath data) --save true", "--data data --save true"),
+    ],
+)
+def test_a_fixed_output_folder_becomes_the_trials(arguments, expected):
+    script = f"for r in 1 2; do python fit.py $r {arguments}; done"
+    assert commands(script) == [f"python fit.py {r} {expected}" for r in (1, 2)]
+    assert ("trials would share" in imported(script)[1].text) == ("--load" in arguments)
+
+
+def test_a_later_command_follows_the_output_folder():
+    script = "for r in 1 2; do python train.py $r --out o_$r; python score.py o_$r/model; done"
+    assert "score.py ${trial_dir}/model" in imported(script)[1].text
