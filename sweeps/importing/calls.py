@@ -28,6 +28,8 @@ class Call:
     section: object
     """The outermost loop around it, or else the call of the function that it is in."""
     label: str
+    function: str
+    """The one that it is in, if any."""
     task_count: int | None = None
     """The copies that `srun` would start."""
     allocated: int | None = None

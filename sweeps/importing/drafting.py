@@ -1,6 +1,8 @@
 """From a script's jobs to the keys of a sweep file: one grid, or named cases."""
 
+import copy
 import dataclasses
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Collection
@@ -11,6 +13,7 @@ from ..scripts.outputs import outputs_of
 from ..scripts.recognition import recognise
 from .axes import Axes, Irregular
 from .calls import Call, is_launched, trains
+from .repeats import are_repeats, program_of
 from .shell import Shell, quoted
 from .templates import Step, move_outputs, step_of
 
@@ -34,6 +37,8 @@ def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
             wanted and (bool(one[0][0].loops) or is_launched(one[0][0]))
             for wanted, one in zip(is_job, sections, strict=True)
         ]
+    if joined := _joined(sections, is_job, shell):
+        sections, is_job = joined
     setup, grids = [], list[tuple[str, Keys, int]]()
     for wanted, section in zip(is_job, sections, strict=True):
         if wanted:
@@ -54,6 +59,34 @@ def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
     named = set(re.findall(r"\w+", " ".join(re.findall(r"\$\{([^}]*)\}", repr(keys)))))
     keys["params"] = {name: value for name, value in shell.params.items() if name in named}
     return keys | {"objective": _objective([call for call in calls if trains(call)] or calls)}, summary
+
+
+def _joined(
+    sections: list[_Section], is_job: list[bool], shell: Shell
+) -> tuple[list[_Section], list[bool]] | None:
+    """With the repeated commands and the loops over the job's program as one section, if they are a grid."""
+    program = _programs(sections[is_job.index(True)])
+    belongs = [_programs(section) == program for section in sections]
+    if sum(belongs) < 2 or any(wanted and not own for wanted, own in zip(is_job, belongs, strict=True)):
+        return None
+    trials = [
+        [dataclasses.replace(call, loops={}, label="") for call in trial]
+        for section in itertools.compress(sections, belongs)
+        for trial in section
+    ]
+    try:
+        _grid(trials, copy.deepcopy(shell), True)
+    except Irregular:
+        return None
+    if not all(map(are_repeats, zip(*trials, strict=True))):
+        return None
+    first = belongs.index(True)
+    others = [section for section, own in zip(sections, belongs, strict=True) if not own]
+    return [*others[:first], trials, *others[first:]], [place == first for place in range(len(others) + 1)]
+
+
+def _programs(section: _Section) -> list[tuple[str, ...]]:
+    return list(map(program_of, section[0]))
 
 
 def _sections(calls: list[Call]) -> list[_Section]:
@@ -132,7 +165,7 @@ def _grid(section: _Section, shell: Shell, moves_outputs: bool) -> tuple[Keys, i
     keys["space"], keys["where"], count = axes.space()
     if count < len(section):
         shell.remarks.add(
-            section[0][main].line, f"{len(section)} turns of the loops give only {count} different commands"
+            section[0][main].line, f"{len(section)} runs of the job have only {count} different commands"
         )
     _remark_on_shared_folders(lines[main], keys["space"], section[0][main], shell)
     return {key: value for key, value in keys.items() if value}, count

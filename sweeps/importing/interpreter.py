@@ -321,7 +321,7 @@ class Interpreter:
         }
         frame, label = self._frames[-1] if self._frames else (object(), "")
         tasks = self._task_count if is_spread else None
-        where = (shell.scope.folder, self._loops, self._loop or frame, label)
+        where = (shell.scope.folder, self._loops, self._loop or frame, label, shell.function)
         self.calls.append(Call(shell.line, text, words, exported | env, *where, tasks, self._allocated))
 
     def call_function(self, name: str, arguments: list[Word], text: str) -> bool | None:

@@ -124,3 +124,39 @@ def test_a_fixed_output_folder_becomes_the_trials(arguments, expected):
 def test_a_later_command_follows_the_output_folder():
     script = "for r in 1 2; do python train.py $r --out o_$r; python score.py o_$r/model; done"
     assert "score.py ${trial_dir}/model" in imported(script)[1].text
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (
+            "python fit.py -r 1 --out a\npython fit.py -r 2 --out b",
+            ["-r 1 --out ${trial_dir}", "-r 2 --out ${trial_dir}"],
+        ),
+        (
+            "for r in 1 2; do python fit.py -r $r; done\nfor s in 8; do python fit.py -r $s; done",
+            ["-r 1", "-r 2", "-r 8"],
+        ),
+        (
+            "python fit.py -r 1 -b 8\nfor r in 2 3; do python fit.py -r $r -b 4; done",
+            ["-r 1 -b 8", "-r 2 -b 4", "-r 3 -b 4"],
+        ),
+        ("go() { python fit.py -r $1; }\ngo 1\ngo 2", ["-r 1", "-r 2"]),
+        ("python fit.py -r 1\npython fit.py -r 1 --fp16", ["-r 1", "-r 1 --fp16"]),
+    ],
+)
+def test_repeated_commands_and_several_loops_are_one_sweep(script, expected):
+    assert commands(script) == [f"python fit.py {arguments}" for arguments in expected]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("--init base --out first", "--init first/model --out second"),
+        ("--do_train", "--do_predict"),
+        ("--mode train", "--mode test"),
+    ],
+)
+def test_the_stages_of_a_pipeline_are_not_points_of_a_sweep(arguments):
+    planned, _ = imported("\n".join(f"python train.py {one}" for one in arguments))
+    assert len(planned["cases"]) == 2
