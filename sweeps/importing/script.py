@@ -11,6 +11,7 @@ from ..core.errors import InputError, Problem
 from .calls import Call
 from .expansion import source
 from .interpreter import Interpreter, Leave
+from .multirun import single_runs
 from .shell import Shell, plain, quoted
 from .slurm import read_allocation
 from .syntax import parse, walk
@@ -50,7 +51,7 @@ def read_calls(path: Path, shell: Shell) -> list[Call]:
             )
     except RecursionError:
         raise shell.refusal("the script is nested too deeply", "Import a simpler one.") from None
-    return interpreter.calls
+    return [single for call in interpreter.calls for single in single_runs(call, shell)]
 
 
 def _run_to_exit(interpreter: Interpreter, root: Node) -> None:

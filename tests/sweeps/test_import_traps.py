@@ -160,3 +160,21 @@ def test_repeated_commands_and_several_loops_are_one_sweep(script, expected):
 def test_the_stages_of_a_pipeline_are_not_points_of_a_sweep(arguments):
     planned, _ = imported("\n".join(f"python train.py {one}" for one in arguments))
     assert len(planned["cases"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("--multirun a.r=0.1,0.2 +w=[1,2]", ["a.r=0.1 +w=[1,2]", "a.r=0.2 +w=[1,2]"]),
+        ("-m 'n=range(2)' db=x,y hydra/launcher=joblib", ["n=0 db=x", "n=0 db=y", "n=1 db=x", "n=1 db=y"]),
+    ],
+)
+def test_hydras_multirun(arguments, expected):
+    assert commands(f"python fit.py {arguments}") == [
+        f"python fit.py {one} hydra.run.dir=${{trial_dir}}" for one in expected
+    ]
+
+
+def test_what_only_looks_like_a_multirun_or_cannot_be_listed():
+    assert commands("python -m fit -m big a=1,2") == ["python -m fit -m big a=1,2"]
+    assert "cannot be listed" in refusal(import_script, write("job.sh", "python fit.py -m 'r=interval(0,1)'"))
