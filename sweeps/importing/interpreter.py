@@ -12,6 +12,7 @@ from .arithmetic import calculate
 from .calls import Call, chooses_environment, is_job, is_wrapper, trains, without_wrappers
 from .conditions import holds
 from .expansion import Expander, source
+from .gnu_parallel import read_parallel
 from .shell import Piece, Scope, Shell, Word, plain, quoted, text_of
 from .syntax import parse, walk
 from .variables import Variables
@@ -289,6 +290,10 @@ class Interpreter:
             return self.call_function(texts[0], words[1:], text)
         if texts[0] == "eval" or (texts[0] in ("bash", "sh") and texts[1:2] == ["-c"]):
             return self._evaluate(words[1:] if texts[0] == "eval" else words[2:3])
+        if texts[0] == "parallel" and (found := read_parallel(words)):
+            with self._own_scope():
+                self._in_loops(node.id, *found)
+            return None
         if texts[0] in ("break", "continue", "return", "exit"):
             raise Leave(texts[0])
         if texts[0] == "read":
@@ -306,8 +311,15 @@ class Interpreter:
             shell.remark(f"dropped {quoted(text)}")
         return None
 
+    def _in_loops(self, key: object, command: list[Word], values: dict[str, list[Word]]) -> None:
+        if not values:
+            self._evaluate(command)
+            return
+        (name, words), *inner = values.items()
+        self.loop(key, [(name, word) for word in words], lambda: self._in_loops(key, command, dict(inner)))
+
     def _acts(self, name: str) -> bool:
-        own = ("eval", "bash", "sh", "break", "continue", "return", "exit", *Variables.BUILTINS)
+        own = ("eval", "parallel", "bash", "sh", "break", "continue", "return", "exit", *Variables.BUILTINS)
         return name in own or name in self.functions or is_wrapper(name)
 
     def _note_call(

@@ -178,3 +178,20 @@ def test_hydras_multirun(arguments, expected):
 def test_what_only_looks_like_a_multirun_or_cannot_be_listed():
     assert commands("python -m fit -m big a=1,2") == ["python -m fit -m big a=1,2"]
     assert "cannot be listed" in refusal(import_script, write("job.sh", "python fit.py -m 'r=interval(0,1)'"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("-j 2 python fit.py --rate {1} -w={2} ::: 1 2 ::: a", ["--rate 1 -w=a", "--rate 2 -w=a"]),
+        ("'python fit.py -r {}' ::: $(seq 2)", ["-r 1", "-r 2"]),
+        ("python fit.py ::: 1 2 ::: a", ["1 a", "2 a"]),
+    ],
+)
+def test_gnu_parallel(arguments, expected):
+    assert commands(f"parallel {arguments}") == [f"python fit.py {one}" for one in expected]
+
+
+@pytest.mark.parametrize("arguments", ["python fit.py ::: 1 2 :::+ a b", "python fit.py {.} ::: a.txt"])
+def test_other_uses_of_gnu_parallel_are_listed_as_dropped(arguments):
+    assert "dropped `parallel" in refusal(import_script, write("job.sh", f"parallel {arguments}"))
