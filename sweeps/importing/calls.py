@@ -1,7 +1,7 @@
 """A command that starts a job, and how one is told from the others."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from ..scripts.launchers import LAUNCHERS
@@ -34,6 +34,8 @@ class Call:
     """The copies that `srun` would start."""
     allocated: int | None = None
     """The devices that `#SBATCH` asks for."""
+    files: dict[str, str] = field(default_factory=dict)
+    """By path, the texts that the script has written before it."""
 
     @property
     def texts(self) -> list[str]:

@@ -13,6 +13,7 @@ from ..scripts.outputs import outputs_of
 from ..scripts.recognition import recognise
 from .axes import Axes, Irregular
 from .calls import Call, is_launched, trains
+from .configs import take_config
 from .repeats import are_repeats, program_of
 from .shell import Shell, quoted
 from .templates import Step, move_outputs, step_of
@@ -135,6 +136,7 @@ def _grid(section: _Section, shell: Shell, moves_outputs: bool) -> tuple[Keys, i
         for one in steps
     ):
         raise Irregular
+    config = take_config(steps, [trial[main] for trial in section], axes, shell)
     lines = [
         axes.words([list(zip(one.launch.words, one.texts, strict=True)) for one in column])
         for column in columns
@@ -151,6 +153,7 @@ def _grid(section: _Section, shell: Shell, moves_outputs: bool) -> tuple[Keys, i
         "command": lines[main] if (launch.ranks or 1) == counts[0] else others[main],
         "after": others[main + 1 :],
         "python": launch.python,
+        "config": config,
         "env": {name: axes.word([one.env[name] for one in steps], name.lower()) for name in steps[0].env},
     }
     if launch.launcher != "none" and (launch.ranks or 1) == counts[0]:

@@ -41,6 +41,15 @@ def text_of(word: Word) -> str | None:
     return None if any(piece.text is None for piece in word) else "".join(piece.text or "" for piece in word)
 
 
+def stripped(word: Word) -> Word:
+    """Without the whitespace at its ends."""
+    pieces = list(word)
+    for place, strip in ((0, str.lstrip), (-1, str.rstrip)):
+        if pieces and not pieces[place].hole and (text := pieces[place].text):
+            pieces[place] = Piece(strip(text))
+    return tuple(pieces)
+
+
 def scalar(text: str) -> Any:
     """As a sweep file would hold it."""
     if re.fullmatch(r"0|-?[1-9]\d{0,15}", text):
@@ -87,10 +96,12 @@ class Scope:
     arguments: list[Word] | None = None
     """A function's. The script's own are unknown."""
     folder: Word = ()
+    files: dict[str, str] = field(default_factory=dict)
+    """By path, the texts that the script has written from here-documents."""
 
     def copy(self) -> "Scope":
         variables = {name: dict(items) for name, items in self.variables.items()}
-        return Scope(variables, dict(self.exported), copy.copy(self.arguments), self.folder)
+        return Scope(variables, dict(self.exported), copy.copy(self.arguments), self.folder, dict(self.files))
 
 
 class Shell:

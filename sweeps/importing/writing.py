@@ -12,7 +12,7 @@ from ..scripts.job import UNKNOWN
 
 _ORDER = (
     *("workdir", "python", "launcher", "ranks", "params", "space", "where", "objective"),
-    *("env", "setup", "before", "command", "after", "cases"),
+    *("env", "config", "setup", "before", "command", "after", "cases"),
 )
 _WIDTH = 110
 
@@ -37,7 +37,16 @@ def write_file(script: Path, keys: dict[str, Any], remarks: list[str]) -> str:
 def _section(keys: dict[str, Any], indent: str) -> Iterator[str]:
     for key in (key for key in _ORDER if keys.get(key)):
         value = keys[key]
-        if not indent and key in ("params", "space", "objective", "env", "setup", "command", "cases"):
+        if not indent and key in (
+            "params",
+            "space",
+            "objective",
+            "env",
+            "config",
+            "setup",
+            "command",
+            "cases",
+        ):
             yield ""
         if key == "command":
             yield from _command(f"{indent}command:", value, indent)
@@ -48,7 +57,7 @@ def _section(keys: dict[str, Any], indent: str) -> Iterator[str]:
             yield "cases:   # REVIEW: give each what it `expect`s, such as {loss: {equals: baseline}}"
             for name, case in value.items():
                 yield from (f"  {_flow(name)}:", *_section(case, "    "), "")
-        elif key in ("params", "space", "env"):
+        elif key in ("params", "space", "env", "config"):
             yield f"{indent}{key}:"
             for name, item in value.items():
                 yield f"{indent}  {_flow(name)}: {_flow(item)}" + "   # REVIEW: fill it in" * (
@@ -79,9 +88,9 @@ def _flow(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
     if isinstance(value, dict):
-        return f"{{{', '.join(f'{name}: {_flow(item)}' for name, item in value.items())}}}"
+        return f"{{{', '.join(f'{_flow(name)}: {_flow(item)}' for name, item in value.items())}}}"
     if not isinstance(value, str):
-        return as_argument(value)
+        return "null" if value is None else as_argument(value)
     is_plain = re.fullmatch(r"(?:[A-Za-z_/]|\.\.?/)[\w./-]*", value) and value.lower() not in (
         "true",
         "false",

@@ -1,6 +1,9 @@
 """Scripts that are easy to import wrongly. None is ever run here."""
 
+from pathlib import Path
+
 import pytest
+from ruamel.yaml import YAML
 
 from sweeps.importing import import_script
 from tests.support import refusal, write
@@ -195,3 +198,23 @@ def test_gnu_parallel(arguments, expected):
 @pytest.mark.parametrize("arguments", ["python fit.py ::: 1 2 :::+ a b", "python fit.py {.} ::: a.txt"])
 def test_other_uses_of_gnu_parallel_are_listed_as_dropped(arguments):
     assert "dropped `parallel" in refusal(import_script, write("job.sh", f"parallel {arguments}"))
+
+
+@pytest.mark.parametrize("head", ["cat > ds.json <<END", "cat <<END >./ds.json"])
+def test_a_file_that_the_script_writes_for_its_job_is_the_config(head):
+    body = '{"zero": {"stage": $s, "twice": $((2 * s))}, "name": "a \\$b", "none": null}'
+    planned, _ = imported(f"for s in 1 2; do\n{head}\n{body}\nEND\npython fit.py --ds=ds.json\ndone")
+    assert [(trial["point"], trial["command"][-1]) for trial in planned["trials"]] == [
+        ({"s": s, "twice": 2 * s}, "--ds=${config}") for s in (1, 2)
+    ]
+    assert YAML(typ="safe").load(Path("s.yaml"))["config"] == {
+        "zero": {"stage": "${s}", "twice": "${twice}"},
+        "name": "a $$b",
+        "none": None,
+    }
+
+
+def test_arguments_that_are_read_from_a_here_document():
+    script = "N=5\nread -r -d '' words <<END\npkg.fit \\\n  --steps $N\nEND\n"
+    script += "deepspeed --num_gpus 2 --module $words"
+    assert commands(script) == ["-m pkg.fit --steps 5"]
