@@ -134,6 +134,8 @@ def test_a_best_so_far_is_not_the_current_value(line):
     [
         "Epoch 1/2 | val loss: 0.8 | train loss: 0.1 | train acc: 99% | val acc: 0.71 | test acc: 0.65",
         "Epoch 1/2 | Test: acc 0.65 | Train: loss 0.1 acc 0.99 | Validation: loss 0.8 acc 0.71",
+        "Epoch 1 | train loss 0.1 acc 0.99 | val loss 0.8 | val acc 0.71 | weighted val acc 0.5\n"
+        "Test evaluation - acc: 65%",
         "epoch 1 train_loss=0.1 train_acc=0.99 valid_loss=0.8 valid_acc=0.71 test_acc=0.65",
         "[train] epoch 1 loss 0.1 acc 0.99\n[dev] epoch 1 loss 0.8 acc 0.71\nTest accuracy: 65/100",
         "Epoch 1/2\n-----\ntrain Loss: 0.1 Acc: 0.99\nval Loss: 0.8 Acc: 0.71\ntest Acc: 0.65",
@@ -166,6 +168,11 @@ def test_a_name_that_the_log_uses_is_not_given_to_another_metric():
         ("Train Epoch: 1 [640/60000 (1%)]\tLoss: 0.5", 640, 60000),
         ("Epoch: [0][ 10/500] Time 0.3 Loss 0.5", 10, 500),
         ("epoch 1/3 batch 90/90 loss 0.5", 90, 270),
+        ("Epoch: [2/3] loss 0.5", 2, 3),
+        ("| epoch   1 |   200/  900 batches | loss 0.5", 200, 900),
+        ("| end of epoch 2 | loss 0.5", 2, None),
+        ("Epoch 1 | iter 46 step 2 | loss train: 0.5, val: n/a", 2, None),
+        ("Epoch: [0] [5/9] loss: 0.5\nTest: [ 0/50] loss: 9", 5, 9),
         ("iter 250: loss 0.5, time 35.2ms, time per step 3", 250, None),
         ("epoch 1 iter 3/9 global_step 12 loss 0.5", 12, None),
         ("(Runner pid=12) step:2 - train/loss:0.5", 2, None),

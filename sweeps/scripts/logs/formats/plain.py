@@ -9,13 +9,16 @@ from .plain_fields import SPLIT_WORD, Field, fields_of
 
 _COUNTER = r"(?i:epoch|(?:global[_ ])?step|iter)"
 _HEAD = rf"(?=\[? *{_COUNTER}|(?i:{'|'.join(SPLITS)})[\W_])"
-_DECORATION = rf"(?:\[(?! *{_COUNTER})[^\]]*\]|\([^()]*pid=[^()]*\)|[\d\-:,./|*#=> ]|INFO\b)*+"
+_DECORATION = rf"(?:\[(?! *{_COUNTER})[^\]]*\]|\([^()]*pid=[^()]*\)|[\d\-:,./|*#=> ]|INFO\b|(?i:end of ))*+"
 _START = re.compile(_DECORATION + _HEAD)
 _START_AFTER_LOGGER = re.compile(
     rf".{{0,120}}?\bINFO\b\]?{_DECORATION}(?:[\w.]+[:|\- ]{{1,3}}(?<=[:|\- ]))??{_HEAD}"
 )
 _TAG = re.compile(rf"\[ *({SPLIT_WORD}) *\]")
-_UNNAMED_BATCH = re.compile(r"(?<=[\d\]:])[ :]*\[ *(?=\d+ */ *\d)")
+_UNNAMED_BATCH = re.compile(
+    rf"(?i)^({SPLIT_WORD}:?|(?:\w+ )?\[?epoch[:\[ ]*\d+(?:/\d+)?\]?)(?:[ :|\[]|, )+(?=\d+ */ *\d)"
+)
+"""What stands before the fraction of `Epoch: [1][10/500]` or `Test: [0/50]`."""
 _EPOCH_HEADING = re.compile(r"(?i)\W*epoch\W*\d+(?: */ *\d+)?\W*")
 _RESULT = re.compile("loss|acc")
 _COUNTERS = frozenset({"step", "epoch", "batch"})
@@ -43,7 +46,7 @@ class Plain(Format):
         text, tag = line[start.end() :], _TAG.search(line, 0, start.end())
         heading = re.match(rf"({SPLIT_WORD})", text) or tag
         split = heading[1].lower() if heading else None
-        text = _UNNAMED_BATCH.sub(" batch ", text.replace("lobal step", "lobal_step"), 1)
+        text = _UNNAMED_BATCH.sub(r"\1 batch ", text.replace("lobal step", "lobal_step"))
         fields = list(fields_of(text, split))
         if fields and _EPOCH_HEADING.fullmatch(text):
             self._heading = fields[0] if self._heading or not self._has_read else None
@@ -59,12 +62,16 @@ class Plain(Format):
         first = {one.name: one for one in reversed(fields)}
         overall = next((one for one in fields if one.written == "global_step"), None)
         batch = first["batch"] if "batch" in first and first["batch"].out_of else None
-        step, epoch = overall or first.get("step") or batch, first.get("epoch") or self._heading
+        # Beside `iter`, which may count micro-batches, `step` goes first.
+        steps = (one for one in fields if one.name == one.written == "step" and not one.has_more_words)
+        named = next(steps, first.get("step"))
+        step, epoch = overall or named or batch, first.get("epoch") or self._heading
         if step and is_training:
             self._training_steps = step.out_of
         elif step and step.out_of and self._training_steps not in (None, step.out_of):
             return []  # part of the way through an evaluation
-        reading = Reading({one.name: one.value for one in fields if one.name != "step"})
+        preferred = sorted(fields, key=lambda one: not one.has_more_words)  # the last of a name counts
+        reading = Reading({one.name: one.value for one in preferred if one.name != "step"})
         reading.qualified = {one.name for one in fields if one.is_qualified}
         if step:
             reading.step, reading.total = whole(step.value), step.out_of

@@ -28,6 +28,8 @@ class Field:
     """The 100 of `10/100`."""
     is_qualified: bool
     """Its name begins with a split that the line gives apart from it."""
+    has_more_words: bool
+    """As in `weighted val acc`. They are no part of its name."""
 
 
 def fields_of(text: str, split: str | None) -> Iterator[Field]:
@@ -42,12 +44,13 @@ def fields_of(text: str, split: str | None) -> Iterator[Field]:
         if ")" in gap or "|" in gap:
             lasting, is_in_brackets = "", False
         is_in_brackets |= gap.rfind("(") > gap.rfind(")")
-        if words := _SPLIT.findall(gap):
-            split, taken = words[-1].lower(), set()
-        name, kind = (
-            metric_name(written),
-            found[1].lower() if (found := _NOT_CURRENT.search(gap)) else lasting,
-        )
+        words = re.findall(r"\w+", re.split(r"[|,;]", gap)[-1].lower())
+        if named := _SPLIT.findall(gap):
+            split, taken = "test" if "test" in words else named[-1].lower(), set()
+        if written in SPLITS and words[-1:] in (["loss"], ["acc"], ["accuracy"]):  # `loss train: 0.5`
+            split, written, taken = written, words.pop(), set()
+        name = metric_name(written)
+        kind = found[1].lower() if (found := _NOT_CURRENT.search(gap)) else lasting
         if kind and (is_in_brackets or name in ("epoch", "step")):
             lasting = kind
         if written in _PREPOSITIONS:
@@ -60,6 +63,6 @@ def fields_of(text: str, split: str | None) -> Iterator[Field]:
         value, out_of = number(match[2]) / (100 if match[4] else 1), match[3] and int(number(match[3]))
         if out_of and name.endswith(("acc", "accuracy")):
             value /= out_of
-        yield Field(
-            written, f"{kind}_{name}" if kind else name, value, out_of or None, is_qualified and not kind
-        )
+        has_more_words = not set(words) <= SPLITS.keys()
+        name = f"{kind}_{name}" if kind else name
+        yield Field(written, name, value, out_of or None, is_qualified and not kind, has_more_words)
