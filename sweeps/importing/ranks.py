@@ -4,10 +4,11 @@ import re
 from pathlib import Path, PurePosixPath
 
 from ..core.variables import VISIBLE_DEVICES
+from ..scripts.launchers.accelerate import named_config
 from ..scripts.programs import find_program
 from ..scripts.recognition import Launch, recognise
 from .calls import Call
-from .shell import Shell, text_of
+from .shell import Shell, quoted, text_of
 
 _COUNT = re.compile(r"(?:--num[_-]processes|-np)[= ](\d+)")
 _DEVICES = re.compile(
@@ -33,6 +34,8 @@ def set_ranks(launch: Launch, call: Call, shell: Shell) -> None:
     elif launch.launcher == "none":
         _from_arguments(launch, call, shell)
     is_script = any(PurePosixPath(text).suffix == ".sh" for text in call.texts[:2])
+    if own and not asked and launch.ranks and (config := named_config(own[1].options)):
+        shell.remarks.add(call.line, f"cannot read the number of ranks in {quoted(config)}: check `ranks`")
     if launch.ranks is None and (own or is_script or launch.launcher != "none"):
         shell.remarks.add(call.line, "cannot know the number of ranks: set `ranks`")
 

@@ -90,6 +90,7 @@ def test_the_ranks_of_a_program_that_starts_its_own(line, ranks, command):
     ("line", "remark"),
     [
         ("accelerate launch fit.py", "cannot know the number of ranks"),
+        ("CUDA_VISIBLE_DEVICES=0,1 accelerate launch --config_file no.yaml fit.py", "check `ranks`"),
         ("bash one_job.sh 0.1", "cannot know the number of ranks"),
         ("python fit.py --gpus 4,5", "names devices"),
         ("python3.9 -m torch.distributed.run --nproc_per_node 2 fit.py", "python3.9 becomes"),
