@@ -16,23 +16,21 @@ from typing import Any
 from search_spaces.expressions import ExpressionError
 from search_spaces.identity import canonical, stable_hash
 
-from ..core.errors import InputError, Key, Problem, dotted, suggest
+from ..core.errors import InputError, Key, Problem, suggest
 from ..core.task import Prepared, Target
 from ..core.template import ENV, Template, join_words
 from ..core.variables import reserved_problem
-from ..file.command_settings import LauncherSettings, Resume
+from ..file.command_settings import Resume
 from ..file.document import Document
-from ..file.settings import Parallel, Settings
-from ..scripts.guards import line_problems
+from ..file.settings import Settings
 from ..scripts.job import GIVEN, UNKNOWN, Job, filled_words, program_of, search_path, values_of
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.logs.formats import NAMES as FORMATS
 from ..scripts.outputs import moved_into_trial, outputs_of
-from ..scripts.programs import find_program
-from ..scripts.programs.base import SelfLaunch
-from ..scripts.recognition import Launch, recognise, split_flags
+from ..scripts.recognition import Launch
 from . import fingerprints
 from .base import Trainable
+from .command_launches import programs_ranks, read_launch, self_launch
 from .command_notes import assignments_of, null_value_notes, shared_output_notes
 from .watched import SettingsFiles, of_variables, texts
 
@@ -58,7 +56,7 @@ class Command(Trainable):
         lines: dict[Key, list[str]] = {("before", n): words for n, words in enumerate(settings.before)}
         lines[("command",)] = settings.command or []
         lines |= {("after", n): words for n, words in enumerate(settings.after)}
-        self._launches = {key: self._launch(key, words, problems) for key, words in lines.items()}
+        self._launches = {key: read_launch(settings, key, words, problems) for key, words in lines.items()}
         self._resume = resume = (
             Resume(args=settings.resume) if isinstance(settings.resume, list) else settings.resume
         )
@@ -82,7 +80,9 @@ class Command(Trainable):
             [[launch.launcher, *launch.options, *launch.words] for launch in self._job.launches]
         )
         self.ranks = max((launch.ranks or 0 for launch in self._job.launches), default=0) or None
-        if self.ranks is None and (asked := self._programs_ranks()):
+        if self.ranks is None and (
+            asked := programs_ranks(settings, self._launches[("command",)], self._cwd)
+        ):
             self.ranks, self.has_ranks_in_id = asked, False
         self.python = self._job.python
         problems += [reserved_problem(name) for name in settings.env if name.startswith(OWNED_VARIABLES)]
@@ -96,46 +96,6 @@ class Command(Trainable):
 
     def _path(self, key: str, written: str) -> Path:
         return self._document.origin((key,)).folder / os.path.expanduser(written)  # noqa: PTH111 - never raises
-
-    def _programs_ranks(self) -> int | None:
-        """Those that a program which starts its own asks for, where the sweep file does not give a layout."""
-        settings, launch = self._settings, self._launches[("command",)]
-        has_layout = settings.ranks or settings.declared_layout != Parallel()
-        if has_layout or any(axis.startswith("parallel.") for axis in settings.space):
-            return None
-        if launch.launcher == "accelerate":
-            asked: SelfLaunch | None = SelfLaunch([], LAUNCHERS["accelerate"], launch.options, launch.owned)
-        else:
-            asked = _self_launch(launch)
-        return asked.ranks(settings.env, self._cwd) if asked else None
-
-    def _launch(self, key: Key, words: list[str], problems: list[Problem]) -> Launch:
-        if found := list(line_problems(words, key)):
-            raise InputError(*found)
-        launch, chosen = recognise(words), self._settings.launcher
-        chosen = (
-            chosen
-            if isinstance(chosen, LauncherSettings)
-            else LauncherSettings.model_validate({"name": chosen})
-        )
-        if key == ("command",) and chosen.name != "none":
-            started = "accelerate" if words[:2] == ["accelerate", "launch"] else launch.launcher
-            if started not in ("none", chosen.name) or started == "accelerate":
-                cause = f"the launcher is {chosen.name}, but the command starts {started}"
-                problems.append(Problem(cause, "Take the launcher out of the command.", key))
-            extra = split_flags(LAUNCHERS[chosen.name], chosen.options)
-            launch.launcher, launch.options = chosen.name, launch.options + extra.options
-            launch.owned |= extra.owned
-        if key == ("command",) and self._settings.ranks:
-            launch.ranks = None
-        if not launch.words or (launch.words[0].startswith("-") and launch.words[0] != "-m"):
-            fix = "Start it with the script. Flags for the launcher go under `launcher.options`."
-            raise InputError(Problem(f"{dotted(key)} names no program", fix, key))
-        if owned := (_self_launch(launch) or launch).owned:
-            flags = ", ".join(f"--{flag}" for flag in owned)
-            cause = f"sweep chooses ports, devices, nodes and log folders, so it replaces {flags}"
-            problems.append(Problem(cause, key=key, kind="notice"))
-        return launch
 
     def _config(self) -> tuple[str, Any]:
         written = self._settings.config
@@ -223,7 +183,7 @@ class Command(Trainable):
     def command_line(self, params: dict[str, Any], ranks: int) -> list[str]:
         """The trial's script and arguments."""
         launch = self._launches[("command",)]
-        return filled_words((_self_launch(launch) or launch).words, self._values(params, ranks))
+        return filled_words((self_launch(launch) or launch).words, self._values(params, ranks))
 
     def named_settings(self, params: dict[str, Any]) -> dict[str, Any]:
         """Also the `--name value` and `name=value` of its command line."""
@@ -354,11 +314,6 @@ class Command(Trainable):
         }
         workdir = str(project / keys.get("workdir", ""))
         return keys | {"command": join_words(keys["command"]), "workdir": workdir} | paths
-
-
-def _self_launch(launch: Launch) -> SelfLaunch | None:
-    found = find_program(launch.words) if launch.launcher == "none" else None
-    return found[1] if found else None
 
 
 def _is_path(key: str, value: Any) -> bool:
