@@ -11,7 +11,6 @@ from tree_sitter import Node
 from .arithmetic import calculate
 from .sequences import braces, seq
 from .shell import Piece, Shell, Word, plain, quoted, text_of
-from .syntax import parse
 
 _GAP = Piece(" ", "gap")
 """Between two words, before they are cut apart."""
@@ -49,20 +48,6 @@ class Expander:
         """As the value of a variable."""
         pieces = self._pieces(node, is_split=False) if node else []
         return tuple(Piece(" ") if piece is _GAP else piece for piece in pieces if piece.text != "")
-
-    def here_document(self, redirect: Node) -> Word | None:
-        """The text that `<<END` feeds in. None if it cannot be read."""
-        parts = {child.type: child for child in redirect.children}
-        if "heredoc_body" not in parts or "heredoc_end" not in parts:
-            return None
-        start = redirect.start_byte
-        body = (redirect.text or b"")[: parts["heredoc_end"].start_byte - start].decode().partition("\n")[2]
-        body = re.sub(r"(?m)^\t+", "", body) if "<<-" in parts else body
-        if re.search(r"""['"\\]""", source(parts["heredoc_start"])):
-            return plain(body)
-        escaped = body.replace('"', '\\"')
-        root = parse(f'text="{escaped}"')
-        return None if root.has_error else self.word(root.children[0].child_by_field_name("value"))
 
     def _pieces(self, node: Node, is_split: bool) -> list[Piece]:
         text = source(node)

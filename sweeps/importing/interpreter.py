@@ -2,7 +2,6 @@
 
 import contextlib
 import fnmatch
-import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -14,7 +13,8 @@ from .calls import Call, chooses_environment, is_job, is_wrapper, trains, withou
 from .conditions import holds
 from .expansion import Expander, source
 from .gnu_parallel import read_parallel
-from .shell import Piece, Scope, Shell, Word, plain, quoted, stripped, text_of
+from .here_documents import take_here_document
+from .shell import Piece, Scope, Shell, Word, plain, quoted, text_of
 from .syntax import parse, walk
 from .variables import Variables
 
@@ -100,7 +100,7 @@ class Interpreter:
 
     def _redirected(self, node: Node) -> bool | None:
         body, before = node.child_by_field_name("body"), len(self.calls)
-        if body and self._takes_here_document(body, node):
+        if body and take_here_document(body, node, self._expander, self._shell):
             return True
         status = self.run(body) if body else True
         for redirect in node.children_by_field_name("redirect"):
@@ -111,23 +111,6 @@ class Interpreter:
             ):
                 self._shell.remarks.add(redirect.start_point.row + 1, f"dropped {quoted(source(redirect))}")
         return status
-
-    def _takes_here_document(self, command: Node, statement: Node) -> bool:
-        """Of `read -d '' name <<END`, or of `cat > file <<END`."""
-        shell, redirects = self._shell, {node.type: node for node in walk(statement)}
-        document, target = redirects.get("heredoc_redirect"), redirects.get("file_redirect")
-        reads = re.fullmatch(r"""(?:IFS=\S* )?read (?:-r )?-r?d ?(?:''|"")(?: -r)? (\w+)""", source(command))
-        writes = source(command) == "cat" and target and re.match(r">[^>&]", source(target))
-        if not (document and (reads or writes)) or (word := self._expander.here_document(document)) is None:
-            return False
-        if reads:
-            shell.set(reads[1], stripped(word))
-            return True
-        path = text_of(self._expander.word(target.child_by_field_name("destination"))) if target else None
-        shell.remark(f"dropped the writing of {quoted(path or 'a file')}, unless it is the job's `config`")
-        if path and (text := text_of(word)) is not None:
-            shell.scope.files[posixpath.normpath(path)] = text
-        return True
 
     def _list(self, node: Node) -> bool | None:
         left, *_, right = node.named_children
