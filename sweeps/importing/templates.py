@@ -54,7 +54,9 @@ def _argument(word: Word, flag: str, call: Call, shell: Shell) -> str:
     if any(piece.is_stamp for piece in word) and ("/" in value or _FOLDER_FLAG.search(start or flag)):
         folder, _, rest = value.rpartition("${trial_id}")
         name, slash, inner = rest.partition("/")
-        is_file = not slash and re.search(r"\.[A-Za-z]{2,11}$", name)
+        is_file = not slash and (
+            re.search(r"\.[A-Za-z]{2,11}$", name) or re.search(r"file=?$", start or flag)
+        )
         return f"{start}${{trial_dir}}" + (
             f"/{folder.rpartition('/')[2]}${{trial_id}}{name}" if is_file else slash + inner
         )

@@ -59,7 +59,7 @@ def moved_into_trial(
     for output in sorted(chosen, key=lambda one: (one.is_log, len(one.path))):
         path = output.path.removeprefix("./").rstrip("/")
         if _moved(path, targets) == path:
-            file = _FILE.search(path)
+            file = re.search(r"[^/]*$", path) if output.name.endswith("file") else _FILE.search(path)
             inner = f"/{file[0]}" if file else f"/{output.name}" if is_top_taken else ""
             targets[path], is_top_taken = f"${{trial_dir}}{inner}", is_top_taken or not inner
     moved = [[_moved_word(word, targets) for word in words] for words in lines]

@@ -115,6 +115,8 @@ def test_a_loop_over_sbatch_says_what_to_import():
             "--logging_dir ${trial_dir}/logs --output_dir ${trial_dir}/",
         ),
         ("--out results/a.json --log-dir l", "--out ${trial_dir}/a.json --log-dir ${trial_dir}"),
+        ("--output_file a/b", "--output_file ${trial_dir}/b"),
+        ("--logfile log_$(date +%s)", "--logfile ${trial_dir}/log_${trial_id}"),
         ("--save ckpt --load ckpt", "--save ckpt --load ckpt"),
         ("--data $(realpath data) --save true", "--data data --save true"),
     ],
