@@ -19,7 +19,7 @@ class _NotKnown(Exception):
 def calculate(source: str, shell: Shell) -> Piece | None:
     """Assignments are carried out. None when the value cannot be known."""
     result = None
-    for part in source.split(","):
+    for part in source.replace('"', "").split(","):
         name = None
         if match := _INCREMENT.fullmatch(part):
             name = match[2] or match[3]

@@ -89,6 +89,7 @@ def test_a_loop_becomes_a_grid_and_nothing_is_run():
         ),
         ('for c in 1:a 2:b; do IFS=: read -r n s <<< "$c"; python train.py $n $s; done', ["1 a", "2 b"]),
         ('for c in "1 a" "2 b"; do set -- $c; python train.py $2 $1; done', ["a 1", "b 2"]),
+        ('A=(a b); for ((i = 0; i < "${#A[@]}"; i++)); do python train.py "${A[$i]}"; done', ["a", "b"]),
         ("N=${N:-7}; for n in 1 2; do python train.py $n $N; done", ["1 7", "2 7"]),
         ("python train.py --lr ${LR:-0.5} $(dirname a/b)\r\n", ["--lr 0.5 a"]),
     ],
