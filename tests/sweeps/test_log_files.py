@@ -52,7 +52,7 @@ def test_the_trainers_state():
     [
         ("trainer_state.json", state(4)[:-9], "not a Trainer's whole state"),
         ("trainer_state.json", "[]", "not a Trainer's whole state"),
-        ("metrics.csv", TABLE.replace(",", ";"), "not CSV with a `step` or `epoch` column"),
+        ("metrics.csv", TABLE.replace(",", ";"), "not comma-separated with a `step` or `epoch` column"),
     ],
 )
 def test_a_table_that_cannot_be_read_is_refused(name, text, cause):

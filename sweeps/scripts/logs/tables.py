@@ -53,7 +53,9 @@ class TableReader:
             rows = _csv_rows(text, is_finished) if self.format == "csv" else _history(text)
         except (ValueError, csv.Error, RecursionError, KeyError, TypeError, AttributeError):
             kind = (
-                "CSV with a `step` or `epoch` column" if self.format == "csv" else "a Trainer's whole state"
+                "comma-separated with a `step` or `epoch` column"
+                if self.format == "csv"
+                else "a Trainer's whole state"
             )
             raise UnreadableTable(f"it is not {kind}, in UTF-8") from None
         # A shorter state is an older checkpoint's, and a shorter CSV file is that of a new attempt.
