@@ -53,7 +53,7 @@ class Follower:
         self._files: dict[Path, tuple[Source, GrowingFile]] = {
             log: ((rank, log.name), AppendedFile(log, self._text_reader())) for rank, log in logs.items()
         }
-        self._look()
+        self._look(for_fallbacks=True)
         self._bars = []
         if settings.format == "auto" and 0 in logs:
             self._bars = [((_BARS, ""), AppendedFile(logs[0], LogReader("tqdm", epochs=settings.epochs)))]
@@ -65,10 +65,10 @@ class Follower:
     def _text_reader(self) -> LogReader:
         return LogReader(self._settings.format, self._settings.patterns, self._settings.epochs)
 
-    def _look(self) -> None:
+    def _look(self, for_fallbacks: bool) -> None:
         self._looked_at = time.monotonic()
         for glob, place in self._globs.items():
-            for path in sorted(self._folder.glob(glob)):
+            for path in sorted(self._folder.glob(glob)) if for_fallbacks or place == _NAMED else ():
                 if path not in self._files and path.is_file():
                     self._files[path] = self._opened(path, place)
 
@@ -87,7 +87,7 @@ class Follower:
     def read(self, is_over: bool) -> list[tuple[Source, Reading]]:
         """What is new, up to a limit for each file. `is_behind` says whether there is more."""
         if is_over or time.monotonic() - self._looked_at > _LOOK_SECONDS:
-            self._look()
+            self._look(for_fallbacks=is_over or not self._has_logged)
         self.is_behind = False
         objective, files = self._settings.objective, self._files.values()
         found = self._read([one for one in files if not self._is_fallback(one[0])], is_over)
