@@ -12,6 +12,7 @@ from search_spaces.expressions import Expression, ExpressionError
 
 _HOLE = re.compile(r"\$\$|\$\{([^{}]*)\}")
 _NAME = re.compile(r"[\w./-]+")
+_TEXT_OR_BARE_EXPONENT = re.compile(r'"(?:\\.|[^"\\])*"|(?<![\d.])(\d+)e')
 ENV = "env."
 
 
@@ -87,11 +88,18 @@ def as_argument(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
 
 
+def with_points(json_text: str) -> str:
+    """The same JSON, in a form that PyYAML reads alike: it takes a number for one only if it has a point.
+
+    >>> with_points('{"1e-05": [1e-05, 2.5e-05]}')
+    '{"1e-05": [1.0e-05, 2.5e-05]}'
+    """
+    return _TEXT_OR_BARE_EXPONENT.sub(lambda match: f"{match[1]}.0e" if match[1] else match[0], json_text)
+
+
 def _as_data(value: Any) -> str:
-    """Safe inside double quotes in JSON and YAML. PyYAML reads a number as one only if it has a point."""
-    text = json.dumps(value, ensure_ascii=False)
-    if isinstance(value, float):
-        return re.sub(r"^(-?\d+)e", r"\1.0e", text)
+    """Safe inside double quotes in JSON and YAML."""
+    text = with_points(json.dumps(value, ensure_ascii=False))
     return text[1:-1] if isinstance(value, str) else text
 
 

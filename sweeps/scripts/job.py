@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..core.template import ENV, Template
+from ..core.template import ENV, Template, with_points
 from .recognition import Launch, is_python
 
 GIVEN = ("trial_dir", "trial_id", "ranks", "local_rank", "config", "checkpoint", "port")
@@ -47,7 +47,7 @@ class Job:
     def rendered_config(self, values: Mapping[str, Any]) -> str:
         if isinstance(self.config, str):
             return Template(self.config).text(values, self.config_name.endswith((".json", ".yaml", ".yml")))
-        return json.dumps(_filled(self.config, values), indent=1, ensure_ascii=False)
+        return with_points(json.dumps(_filled(self.config, values), indent=1, ensure_ascii=False))
 
     def total_and_epochs(self, params: Mapping[str, Any]) -> tuple[float | None, float | None]:
         """The trial's last step and last epoch, where the user gave them."""
