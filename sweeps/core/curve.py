@@ -20,6 +20,8 @@ class Report:
     metrics: dict[str, float]
     skipped: bool = False
     time: float = 0.0
+    is_extra: bool = False
+    """An evaluation that a hook added to a script's own, whose weights the script cannot have kept."""
 
     @property
     def is_final(self) -> bool:
@@ -49,6 +51,8 @@ class Curve:
     """The rungs at which it must not be pruned, since its score said nothing yet."""
     skipped_in_a_row: int = 0
     divergence: str | None = None
+    _own_best: tuple[float, int, dict[str, float]] | None = None
+    """The score, its step and its metrics, if extra evaluations are left out."""
 
     @property
     def metric_names(self) -> str:
@@ -72,18 +76,35 @@ class Curve:
         value = metrics.get(self.objective.metric)
         if value is None or self.divergence:
             return None
-        cost, before, self.evaluated_at = self.objective.cost, self.evaluated_at or 0, report.step
-        if self.score is None or self.objective.at == "last" or cost(value) < cost(self.score):
-            self.score, self.score_step, self.scored = value, report.step, dict(self.latest)
+        before, self.evaluated_at = self.evaluated_at or 0, report.step
+        score = self._take_score(value, report)
         if not report.total:
             return None
         rung = rung_near(report.step, before, report.total)
         if rung is None or rung in self.rungs:
             return None
-        self.rungs[rung] = self.score
+        earlier = self.rungs.values() if self.objective.at == "best" else ()
+        self.rungs[rung] = min([score, *earlier], key=self.objective.cost)
         if self.protection.holds(rung, report.step, report.total):
             self.protected.append(rung)
         return rung
+
+    def _take_score(self, value: float, report: Report) -> float:
+        """Under `at: best`, an extra evaluation is the score only until the trial's next own one."""
+        if self._own_best and not report.is_extra:
+            self.score, self.score_step, self.scored = self._own_best
+        cost = self.objective.cost
+        is_first_own = not (report.is_extra or self._own_best)
+        if (
+            self.score is None
+            or is_first_own
+            or self.objective.at == "last"
+            or cost(value) < cost(self.score)
+        ):
+            self.score, self.score_step, self.scored = value, report.step, dict(self.latest)
+        if not report.is_extra:
+            self._own_best = self.score, self.score_step or 0, self.scored
+        return self.score
 
     def _divergence(self, metrics: dict[str, float]) -> str | None:
         for name in (self.objective.metric, "loss"):

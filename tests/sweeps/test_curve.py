@@ -66,3 +66,10 @@ def test_skipped_steps_are_healthy_until_there_are_too_many_in_a_row(metric):
     healthy = [*skipped(1, MAX_SKIPPED - 1), Report(100, 999, {"loss": 1}), *skipped(101, MAX_SKIPPED - 1)]
     assert curve_of(*healthy, metric=metric).divergence is None
     assert "in a row" in curve_of(*skipped(1, MAX_SKIPPED), metric=metric).divergence
+
+
+def test_an_extra_evaluation_stands_at_its_rung_but_is_never_the_best_score_of_a_finished_trial():
+    values = [(10, 0.9, True), (20, 0.5, False), (30, 0.95, True), (100, 0.4, False)]
+    reports = [Report(step, 100, {"accuracy": value}, is_extra=is_extra) for step, value, is_extra in values]
+    curve = curve_of(*reports, at="best")
+    assert (curve.score, curve.score_step, curve.rungs) == (0.5, 20, {10: 0.9, 20: 0.9, 30: 0.95})
