@@ -70,24 +70,20 @@ class FunctionRunner(Runner):
             return False
         if report.is_final:
             return self._config.keeps_final
-        is_due = time.monotonic() - self._saved_at >= self._config.checkpoint_every
-        return is_due or order is not Order.CONTINUE or report.step in self.assignment.save_at
+        return (
+            self._is_checkpoint_due or order is not Order.CONTINUE or report.step in self.assignment.save_at
+        )
 
     def _save(self, ranks: RankConnections, step: int) -> None:
-        began, store, trial = time.monotonic(), self._config.store, self.assignment.id
-        store.remove(trial, step)  # what an earlier attempt left half written
         try:
-            ranks.send(
-                [Reply(save_to=folder) for folder in self._nodes.each(lambda node: node.begin_save(step))]
-            )
+            ranks.send([Reply(save_to=folder) for folder in self._begin_save(step)])
             if not all(isinstance(message, Saved) for message in self._gather(ranks)):
                 raise GangFailure("`save` called `report` or ended the function", is_retryable=False)
-            self._nodes.each(lambda node: node.finish_save(step))
+            saved = self._finish_save(step)
         except (GangFailure, OSError):
-            store.remove(trial, step)  # it may have filled the disk
+            self._config.store.remove(self.assignment.id, step)  # it may have filled the disk
             raise
-        self._saved_at, self._saved_step = time.monotonic(), step
-        self._saved, self._is_confirmed = Saved(step, store.size(trial, step), self._saved_at - began), False
+        self._saved, self._saved_step, self._is_confirmed = saved, step, False
 
     def _gather(self, ranks: RankConnections) -> list[Any]:
         self._heard_at = time.monotonic()

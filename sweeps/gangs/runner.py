@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..core.curve import Report
-from ..core.messages import Assignment, AtRung, Event, Order
+from ..core.messages import Assignment, AtRung, Event, Order, Saved
 from .config import GangConfig
 from .node_group import NodeGroup
 from .rank_messages import GangFailure
@@ -25,7 +25,8 @@ class Runner(ABC):
         self._interruption: Order | None = None
         self._deadline = float("inf")
         self._heard_at = time.monotonic()
-        self._written = 0
+        self._written, self._start_seconds = 0, 0.0
+        self._saved_at = time.monotonic()
 
     def order(self, order: Order) -> None:
         if order in (Order.SUSPEND, Order.CANCEL) and self._interruption is None:
@@ -50,6 +51,22 @@ class Runner(ABC):
             self._emit(AtRung(can_save))
             return self._orders.get()
         return self._interruption or Order.CONTINUE
+
+    @property
+    def _is_checkpoint_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= self._config.checkpoint_every
+
+    def _begin_save(self, step: int) -> list[str]:
+        """The folder that each node's ranks are to write into."""
+        self._save_began_at = time.monotonic()
+        self._config.store.remove(self.assignment.id, step)  # what an earlier attempt left half written
+        return self._nodes.each(lambda node: node.begin_save(step))
+
+    def _finish_save(self, step: int) -> Saved:
+        self._nodes.each(lambda node: node.finish_save(step))
+        self._saved_at = time.monotonic()
+        size = self._config.store.size(self.assignment.id, step)
+        return Saved(step, size, self._saved_at - self._save_began_at)
 
     def _check_deadline(self) -> None:
         if time.monotonic() > self._deadline + _UNWIND_SECONDS:
