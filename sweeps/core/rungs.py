@@ -1,4 +1,9 @@
-"""Rungs: the shares of a trial's own schedule, in percent, at which trials are compared."""
+"""Rungs: the shares of a trial's own schedule, in percent, at which trials are compared.
+
+Hooks import this module inside users' scripts, so it must run on Python 3.9, and import nothing else of ours.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from typing import Protocol

@@ -1,0 +1,325 @@
+"""The hook for Hugging Face's Trainer, and so for TRL and all else that is built on it.
+
+It adds no callback, which a script could see or remove, and wraps the call that all callbacks are run by.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import inspect
+import math
+import os
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from . import channel
+from .channel import wrapped
+from .data_replay import LoaderPosition, ReplayedLoader
+from .process_state import random_state_kept, tensor_holder
+from .protocol import Kind, Message
+from .training import Training, is_followed
+
+_PACKAGE, _SOURCE = "transformers", "huggingface"
+_PRIVATE_METHODS = ("_maybe_log_save_evaluate", "_save_checkpoint", "_load_rng_state")
+_LOSS_COUNTERS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
+_SPEEDS = ("train_runtime", "train_samples_per_second", "train_steps_per_second", "train_tokens_per_second")
+_ENDS_STEPS_WITH_EPOCHS = (4, 53)
+"""From this version on, gradients that are left at an epoch's end make a step that the Trainer counts."""
+
+_trainings: weakref.WeakKeyDictionary[Any, _Training] = weakref.WeakKeyDictionary()
+_on_other_data: weakref.WeakSet[Any] = weakref.WeakSet()
+"""Both go by a Trainer's callback handler. This has those that evaluate on other data than their own."""
+
+
+def _version() -> tuple[int, ...]:
+    return channel.require_version(sys.modules[_PACKAGE].__version__, (4, 36), 5)
+
+
+def install(module: Any) -> None:
+    _version()
+    trainer, handler = module.Trainer, module.CallbackHandler
+    for name in ("train", "get_eval_dataloader", *_PRIVATE_METHODS):
+        getattr(trainer, name)
+    handler.call_event = wrapped(handler.call_event, _call_event)
+    trainer.get_eval_dataloader = wrapped(trainer.get_eval_dataloader, _get_eval_dataloader)
+    trainer.train = wrapped(trainer.train, _train)
+
+
+def _get_eval_dataloader(original: Callable[..., Any], trainer: Any, *more: Any, **keywords: Any) -> Any:
+    """A test set's metrics are named `eval_*` too, and must not pass for those of validation."""
+    with channel.guarded(_PACKAGE):
+        given, own = next(iter([*more, *keywords.values()]), None), trainer.eval_dataset
+        owned = own.values() if isinstance(own, dict) else [own]
+        is_own = own is None or given is None or isinstance(given, str) or any(given is one for one in owned)
+        (_on_other_data.discard if is_own else _on_other_data.add)(trainer.callback_handler)
+    return original(trainer, *more, **keywords)
+
+
+def _call_event(
+    original: Callable[..., Any], handler: Any, event: str, args: Any, state: Any, control: Any, **more: Any
+) -> Any:
+    training = _trainings.get(handler)
+    if training and training.is_given_up:
+        return original(handler, event, args, state, control, **more)
+    if event in ("on_log", "on_predict"):  # before the console has its rounded copy
+        with channel.guarded(_PACKAGE):
+            values = more.get("logs") or more.get("metrics") or {}
+            if event == "on_predict" or handler in _on_other_data:
+                values = {name: value for name, value in values.items() if not name.startswith("eval_")}
+            if training and training.has_begun:
+                training.log(values)
+            elif state.is_world_process_zero and channel.launched_rank() == 0:
+                channel.send(Message(Kind.METRICS, metrics=channel.numbers_of(values), source=_SOURCE))
+    if training is None:
+        return original(handler, event, args, state, control, **more)
+    if training.is_hidden:
+        return control
+    training.before(event)
+    control = original(handler, event, args, state, control, **more)
+    training.after(event)
+    return control
+
+
+def _train(original: Callable[..., Any], trainer: Any, *arguments: Any, **keywords: Any) -> Any:
+    training = None
+    with contextlib.ExitStack() as patches:
+        with channel.guarded(_PACKAGE):
+            call = inspect.signature(original).bind(trainer, *arguments, **keywords)
+            if is_followed(trainer.args.world_size) and call.arguments.get("trial") is None:
+                training = _Training(trainer, call.arguments.get("ignore_keys_for_eval"))
+        if training is None:
+            return original(trainer, *arguments, **keywords)
+        with training.guarded():
+            training.attach(patches, call.arguments)
+        try:
+            result = original(*call.args, **call.kwargs)
+        except Exception as error:
+            training.fail_if_restoring(error)
+            with training.guarded():
+                training.abort()
+            raise
+        with training.guarded():
+            training.finish()
+        return result
+
+
+class _Training(Training):
+    package, source = _PACKAGE, _SOURCE
+
+    def __init__(self, trainer: Any, ignore_keys: list[str] | None) -> None:
+        super().__init__()
+        self._trainer, self._args, self._ignore_keys = trainer, trainer.args, ignore_keys
+        self.is_hidden = self._is_extra = self._is_epoch_over = False
+        self._is_resuming = self.restore is not None
+        self._evaluated_at, self._epoch_began_at, self._unlogged_loss = -1, 0, 0.0
+        self._position = LoaderPosition()
+
+    @property
+    def step(self) -> int:
+        return int(self._trainer.state.global_step)
+
+    @property
+    def model(self) -> torch.nn.Module:
+        model: torch.nn.Module = self._trainer.model
+        return model
+
+    def attach(self, patches: contextlib.ExitStack, train_arguments: dict[str, Any]) -> None:
+        trainer = self._trainer
+        _trainings[trainer.callback_handler] = self
+        patches.callback(_trainings.pop, trainer.callback_handler, None)
+        after_step = wrapped(trainer._maybe_log_save_evaluate, self._maybe_log_save_evaluate)
+        patches.enter_context(patch.object(trainer, "_maybe_log_save_evaluate", after_step))
+        if self.restore:
+            (checkpoint,) = self.restore.glob("checkpoint-*")
+            train_arguments["resume_from_checkpoint"] = str(checkpoint)
+            for name in ("eval_on_start", "ignore_data_skip", "restore_callback_states_from_checkpoint"):
+                patches.enter_context(patch.object(self._args, name, False, create=True))
+            patches.enter_context(patch.object(trainer, "_load_rng_state", lambda checkpoint: None))
+            patches.enter_context(patch(f"{_PACKAGE}.trainer.skip_first_batches", self._replayed))
+
+    def _replayed(self, loader: Any, batches: int) -> ReplayedLoader:
+        accumulation = self._args.gradient_accumulation_steps
+        return ReplayedLoader(loader, batches, accumulation, self._position, self.saved.random)
+
+    def before(self, event: str) -> None:
+        if event == "on_epoch_begin" and self._is_resuming:
+            self.saved.random.restore()
+
+    def after(self, event: str) -> None:
+        if event == "on_train_begin" and not self.has_begun:
+            with self.guarded():
+                self._begin()
+        elif event == "on_epoch_begin":
+            self._is_epoch_over, into_epoch = False, self.step % self._steps_per_epoch * self._is_resuming
+            self._is_resuming, self._epoch_began_at = False, self.step - into_epoch
+            if into_epoch:  # callbacks have been told of this epoch twice
+                self.restore_attributes()
+            else:
+                self._position.begin_epoch()
+        elif event == "on_epoch_end":
+            self._is_epoch_over = True
+        elif event == "on_evaluate" and self._trainer.callback_handler not in _on_other_data:
+            self._evaluated_at = self.step
+
+    def _begin(self) -> None:
+        trainer, args = self._trainer, self._args
+        try:
+            self._batches = len(trainer.callback_handler.train_dataloader)
+        except TypeError:
+            self._batches = trainer.state.max_steps * args.gradient_accumulation_steps
+        self._steps_per_epoch = math.ceil(self._batches / args.gradient_accumulation_steps)
+        objective = channel.settings().objective
+        self._evaluates = (
+            trainer.eval_dataset is not None
+            and (objective.startswith("eval_") or objective == "accuracy")
+            # A schedule-free optimiser changes the weights for an evaluation, and not exactly back.
+            and not hasattr(getattr(trainer.optimizer, "optimizer", trainer.optimizer), "eval")
+        )
+        self.begin(trainer.state.max_steps, args.process_index, args.world_size)
+        self._logged = trainer._globalstep_last_logged, trainer._total_loss_scalar
+
+    def log(self, values: dict[str, Any]) -> None:
+        trainer, (step, total) = self._trainer, self._logged
+        if "loss" in values and trainer._globalstep_last_logged > step:
+            self._logged = trainer._globalstep_last_logged, trainer._total_loss_scalar
+            exact = (self._logged[1] - total) / (self._logged[0] - step)
+            if round(exact, 4) == values["loss"]:  # as version 4 does
+                values = values | {"loss": exact}
+        self.report(values, self._is_extra)
+
+    def _maybe_log_save_evaluate(self, original: Callable[..., Any], *more: Any, **keywords: Any) -> Any:
+        """The Trainer calls it after each step, and once more at an epoch's end."""
+        if self.is_given_up or not self.has_begun:
+            return original(*more, **keywords)
+        with self.guarded():
+            self._loss_sum = more[0] if more else keywords["tr_loss"]
+            if self._unlogged_loss:
+                self._loss_sum += self._unlogged_loss  # in place
+                self._unlogged_loss = 0.0
+            if self._trainer.control.should_log:
+                self.expect(is_evaluation=False)
+            if self._trainer.control.should_evaluate:
+                self.expect(is_evaluation=True)
+        result = original(*more, **keywords)
+        if not self.is_given_up and (self._is_epoch_over or self.step % self._steps_per_epoch):
+            with self.guarded():
+                if self._lacks_evaluation():
+                    self.expect(is_evaluation=True)
+                    self._evaluate_hidden(is_extra=True)
+                self.after_step()
+                self._position.end_step()
+        return result
+
+    def _lacks_evaluation(self) -> bool:
+        args, trainer = self._args, self._trainer
+        if not (self._evaluates and self.is_compared) or trainer.control.should_training_stop:
+            return False
+        strategy = getattr(args, "eval_strategy", None) or args.evaluation_strategy
+        every = trainer.state.eval_steps if strategy == "steps" else self._steps_per_epoch
+        is_regular = strategy != "no" and not args.eval_delay
+        return self.evaluations.lacks(self.step, (self.step // every + 1) * every * is_regular)
+
+    def _evaluate_hidden(self, is_extra: bool) -> None:
+        """No callback hears of it, and it leaves no trace in the Trainer or the random generators."""
+        trainer, history = self._trainer, self._trainer.state.log_history
+        length, was_training = len(history), self.model.training
+        loaders = list(trainer.accelerator.gradient_state.dataloader_references)
+        try:
+            with (
+                random_state_kept(),
+                patch.multiple(self, is_hidden=True, _is_extra=is_extra),
+                patch.multiple(
+                    trainer,
+                    create=True,
+                    control=copy.copy(trainer.control),
+                    is_in_train=True,  # or `fp16_full_eval` would cast the model
+                    _eval_dataloaders={},
+                ),
+            ):
+                trainer.evaluate(**({"ignore_keys": self._ignore_keys} if self._ignore_keys else {}))
+        except Exception as error:
+            self._evaluates = False
+            trainer.accelerator.gradient_state.dataloader_references = loaders
+            channel.say(
+                f"Only the script's own evaluations count, since another raised {channel.summary(error)}"
+            )
+        del history[length:]
+        self.model.train(was_training)
+
+    def finish(self) -> None:
+        if self.has_begun and not self.is_given_up:
+            if self._evaluates and self._evaluated_at != self.step:
+                self._evaluate_hidden(is_extra=False)
+            keeps_no_model = self._args.save_strategy == "no" and not self._is_sharded()
+            self.end(self._write_model if keeps_no_model else None)
+
+    def _write_model(self, folder: Path) -> None:
+        self._trainer.save_model(str(folder), _internal_call=True)
+
+    def _is_sharded(self) -> bool:
+        parallel = getattr(self._trainer.accelerator.state, "parallelism_config", None)
+        return bool(self._trainer.is_fsdp_enabled or (parallel and parallel.non_data_parallel_size > 1))
+
+    def _callbacks(self) -> list[Any]:
+        """Without those that only show or upload."""
+        return [
+            one
+            for one in self._trainer.callback_handler.callbacks
+            if not type(one).__module__.startswith(f"{_PACKAGE}.") or "EarlyStopping" in type(one).__name__
+        ]
+
+    def _stateful(self) -> Sequence[object]:
+        return [self._trainer, self.model, *self._callbacks()]
+
+    def _pause_obstacle(self) -> str | None:
+        args, holder = self._args, tensor_holder(self._callbacks(), self.model)
+        has_rest = self._batches % args.gradient_accumulation_steps and _version() < _ENDS_STEPS_WITH_EPOCHS
+        obstacles = {
+            f"its callback {holder} holds tensors that no checkpoint has": holder,
+            "it uses FSDP or splits its model": self._is_sharded(),
+            "its data loader's workers are persistent": args.dataloader_persistent_workers,
+            "it uses `auto_find_batch_size`": args.auto_find_batch_size,
+            "the objective is a speed over the whole training": channel.settings().objective in _SPEEDS,
+            "this version of transformers resumes its accumulation of gradients inexactly": has_rest,
+        }
+        return next((text for text, holds in obstacles.items() if holds), None)
+
+    def _is_at_resumable_step(self) -> bool:
+        """The Trainer finds its place in the data from the step, as if no epoch had ended early."""
+        has_ended_early = self._is_epoch_over and self.step % self._steps_per_epoch
+        is_regular = not (has_ended_early or self._epoch_began_at % self._steps_per_epoch)
+        return is_regular and not self._trainer.control.should_training_stop
+
+    def _write_checkpoint(self, folder: Path) -> dict[str, Any]:
+        trainer, best = self._trainer, self._trainer.state.best_model_checkpoint
+        with (
+            patch.multiple(
+                self._args,
+                output_dir=str(folder),
+                push_to_hub=False,
+                save_only_model=False,
+                save_total_limit=None,
+            ),
+            patch.object(trainer, "state", copy.deepcopy(trainer.state)),
+        ):
+            trainer._save_checkpoint(trainer.model_wrapped, None)
+        return {
+            "counters": {name: getattr(trainer, name) for name in _LOSS_COUNTERS if hasattr(trainer, name)},
+            "unlogged_loss": 0.0 if hasattr(trainer, "_tr_loss") else float(self._loss_sum),
+            "best": best,
+            "position": self._position,
+        }
+
+    def _restore_own(self, own: dict[str, Any]) -> None:
+        vars(self._trainer).update(own["counters"])
+        self._unlogged_loss, self._position = own["unlogged_loss"], own["position"]
+        best = own["best"]  # the trial's folder may have moved
+        places = [os.path.join(self._args.output_dir, Path(best).name), best] if best else []  # noqa: PTH118
+        self._trainer.state.best_model_checkpoint = next(filter(os.path.isdir, places), None)

@@ -1,0 +1,85 @@
+"""What a hook and its trial's coordinator tell each other, through files in one folder on each node."""
+
+from __future__ import annotations
+
+import enum
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+FOLDER_VARIABLE = "SWEEP_HOOKS"
+TRACKER = "tracker"
+"""The source of metrics that a script logs to W&B or MLflow."""
+
+
+class Kind(str, enum.Enum):
+    METRICS = "metrics"
+    NOTE = "note"
+    """Has a `text` for the user."""
+    RESTORE_FAILED = "restore_failed"
+    """The checkpoint did not bring the training back as it was. The `text` says why."""
+    BEGIN = "begin"
+    """A training begins. After this and the kinds below, the script waits for an answer."""
+    WAIT = "wait"
+    """Between two steps, where the trial may be stopped or told to save."""
+    SAVED = "saved"
+    """With a `text`, the saving has failed."""
+    END = "end"
+
+
+@dataclass
+class Message:
+    """From a hook."""
+
+    kind: Kind
+    step: int | None = None
+    total: int | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Under the framework's names."""
+    source: str = ""
+    """The hook's name, or `TRACKER`."""
+    is_extra: bool = False
+    """The hook has added this evaluation to the script's own."""
+    can_save: bool = False
+    """At this step. For BEGIN, at some later one."""
+    text: str = ""
+    rank: int = 0
+    pid: int = 0
+    question: str = ""
+    """Names the file that the answer is awaited in."""
+
+    def to_line(self) -> bytes:
+        return f"{json.dumps(vars(self))}\n".encode()
+
+    @classmethod
+    def from_line(cls, line: bytes) -> Message:
+        fields = json.loads(line)
+        return cls(**fields | {"kind": Kind(fields["kind"])})
+
+
+@dataclass
+class HookSettings:
+    """For one attempt of a trial."""
+
+    objective: str
+    prunes: bool
+    may_save: bool
+    restore: str | None = None
+    """The checkpoint that the script's first training goes on from."""
+
+
+class HookFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings = path / "settings.json"
+        self.messages = path / "messages.jsonl"
+        self.save_wanted = path / "save_wanted"
+        """While it exists, the hook is to send WAIT as soon as it could save."""
+        self.has_trained = path / "has_trained"
+        """Exists once the trial's first training has ended."""
+        self.save_to = path / "save_to"
+        """Has the path of the folder that this node's ranks are to save into."""
+
+    def answer(self, question: str) -> Path:
+        """Has JSON's `true` if the hook is to save, or `false`."""
+        return self.path / f"answer-{question}"
