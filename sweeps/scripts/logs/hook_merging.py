@@ -1,0 +1,119 @@
+"""Joins what hooks report with what the logs say, into the reports of one trial.
+
+A training framework's hook goes first, since its values and steps are exact. Logs add what it lacks. Values
+for W&B or MLflow go last: their steps may count anything, and so serve only while nothing else has any.
+"""
+
+import dataclasses
+import math
+import time
+from collections import defaultdict, deque
+from collections.abc import Collection
+
+from ...core.curve import Report
+from ..hooks.protocol import TRACKER, Message
+from .following import Source
+from .formats.base import Reading, whole
+from .merging import Merger
+from .names import metric_name
+from .normalizer import Normalizer
+
+_TRACKERS = 10**7
+"""Above the number of any log's source."""
+_REMEMBERED = 64
+
+
+class HookMerger(Merger):
+    """`own_names` are the metrics that the user's patterns give."""
+
+    def __init__(
+        self,
+        total: int | None,
+        epochs: float | None,
+        resumed_at: int,
+        objective: str,
+        own_names: Collection[str],
+    ) -> None:
+        super().__init__(total, epochs, resumed_at)
+        self._objective, self._own_names = objective, own_names
+        self._normalizers = defaultdict[tuple[str, int], Normalizer](lambda: Normalizer(epochs))
+        self._exact = defaultdict[str, deque[float]](lambda: deque(maxlen=_REMEMBERED))
+        """The last values that a framework gave, of which a log may have rounded copies."""
+        self._has_logged = self._is_training = False
+        self._trainings = self._offset = 0
+
+    def begin_training(self, step: int, total: int | None) -> None:
+        self._trainings, self._is_training = self._trainings + 1, True
+        if self._trainings == 1:
+            self._forget()
+            self._step, self._total = max(step, self._resumed_at), total or self._given_total
+        else:
+            self._offset = self._step - step
+
+    def end_training(self) -> None:
+        self._is_training = False
+
+    def _forget(self) -> None:
+        self._step, self._total = self._resumed_at, self._given_total
+        self._steps.clear()
+        self._givers.clear()
+
+    def progress(self, step: int | None) -> Report:
+        """A report with no metrics. A later training counts on from the first, which was the schedule."""
+        if step is not None and self._is_training:
+            self._step = max(self._step, self._offset + step)
+        if self._trainings > 1:
+            self._total = self._step or None
+        return Report(self._step, self._total, {}, time=time.time())
+
+    def report(self, source: Source, reading: Reading) -> Report | None:
+        """For a log's reading."""
+        if reading.metrics and not (self._has_logged or self._trainings):
+            self._has_logged = True
+            if self._givers:  # the steps so far were a tracker's
+                self._forget()
+        reading.metrics = {name: n for name, n in reading.metrics.items() if not self._is_copy(name, n)}
+        return super().report(source, reading)
+
+    def _is_copy(self, name: str, value: float) -> bool:
+        """After the training, a script may print other values under the same name, such as a test set's."""
+        known = self._exact.get(name, ())
+        is_rounded = (math.isclose(value, one, rel_tol=1e-3, abs_tol=6e-5) for one in known)
+        return bool(known) and (self._is_training or any(is_rounded))
+
+    def hook_report(self, message: Message) -> Report | None:
+        reading = self._reading(message)
+        if message.source == TRACKER or not self._trainings:
+            reading.metrics = {name: n for name, n in reading.metrics.items() if name not in self._exact}
+            return super().report((_TRACKERS + message.rank, ""), reading) if reading.metrics else None
+        is_repeated = self._trainings == 1 and message.step is not None and message.step < self._resumed_at
+        metrics = {name: n for name, n in reading.metrics.items() if name not in self._own_names}
+        if reading.skipped:
+            metrics.pop("loss", None)
+        if reading.has_lost_loss:
+            metrics["loss"] = math.nan
+        for name, value in metrics.items():
+            self._exact[name].append(value)
+        if is_repeated:  # the script has resumed from an earlier checkpoint of its own
+            return None
+        before = self._percent()
+        report = dataclasses.replace(self.progress(message.step), metrics=metrics, is_extra=message.is_extra)
+        return report if metrics or self._percent() != before else None
+
+    def _percent(self) -> int:
+        return self._step * 100 // self._total if self._total else 0
+
+    def _reading(self, message: Message) -> Reading:
+        metrics = {metric_name(name): value for name, value in message.metrics.items()}
+        reading = Reading.of(metrics)
+        reading.step = whole(message.step) if message.step is not None else reading.step
+        self._normalizers[message.source, message.rank].normalize(reading, message.source)
+        if self._objective in message.metrics:  # as the script spells it
+            reading.metrics[self._objective] = message.metrics[self._objective]
+        return reading
+
+    def _place(self, source: Source, reading: Reading) -> int:
+        is_tracker = source[0] >= _TRACKERS
+        if self._trainings or (is_tracker and self._has_logged):
+            return self._step
+        return max(super()._place(source, reading), self._step * is_tracker)
