@@ -54,6 +54,8 @@ class TrialFolder:
         self.artifacts = path / "artifacts"
         self.output = path / "output"
         """A command's `${trial_dir}`. It is apart from our files, whose names a script may use too."""
+        self.hidden_output = path / "output-0"
+        """Holds `output` while a script starts that a hook is to resume."""
 
     def log(self, rank: int) -> Path:
         return self.path / f"rank-{rank}.log"
