@@ -37,9 +37,11 @@ class Assignment:
     curve: Curve
     """The reports up to the checkpoint that the trial continues from; empty when it starts anew."""
     restore: str | None = None
-    """A command's own checkpoint. A function's is found by the curve's step."""
+    """A script's own checkpoint. One in the store is found by the curve's step."""
     save_at: tuple[int, ...] = ()
     """Steps at which other trials branch off."""
+    hook_may_save: bool = True
+    """False once checkpoints that a hook wrote have proved unusable."""
 
 
 class Order(enum.Enum):
@@ -69,6 +71,15 @@ class AtRung:
     """The coordinator waits for an order."""
 
     can_save: bool
+    start_seconds: float = 0.0
+    """How long the trial would take to come back from a pause, besides loading its checkpoint."""
+
+
+@dataclass(frozen=True)
+class Noted:
+    """Something that the user is to be told, once in a run."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -90,7 +101,9 @@ class Ended:
     fault: Fault | None = None
     exception: str | None = None
     """The type and the first line of what the function raised, if it did."""
+    unusable_checkpoint: str | None = None
+    """Why it could not go on from the checkpoint that it was given."""
 
 
-Event = Placed | Report | AtRung | Saved | Ended
+Event = Placed | Report | AtRung | Noted | Saved | Ended
 """From a coordinator to the driver."""

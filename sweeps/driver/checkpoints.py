@@ -18,6 +18,8 @@ _ASSUMED_BYTES_PER_SECOND = 500e6
 _WORTH = 0.15
 """Pausing saves about a fifth of a trial's time over stopping, and a trial pauses more than once."""
 _NEGLIGIBLE_SECONDS = 1
+_USUAL_START_SECONDS = 60
+"""A script that starts within this is paused however short its trials are."""
 
 
 class Checkpoints:
@@ -58,7 +60,7 @@ class Checkpoints:
             self._note("Checkpoints are being dropped to stay within checkpoint.max_disk.")
             self._drop(dispensable)
 
-    def allows_pause(self, trial: SweepTrial, others: int) -> bool:
+    def allows_pause(self, trial: SweepTrial, others: int, start_seconds: float) -> bool:
         """Whether a pause pays and fits, though `others` running trials may pause at the same time."""
         size = self.largest or self._estimate(trial)
         seconds = 2 * (size / _ASSUMED_BYTES_PER_SECOND if self.save_seconds is None else self.save_seconds)
@@ -70,6 +72,10 @@ class Checkpoints:
         elif seconds > max(_NEGLIGIBLE_SECONDS, _WORTH * pace):
             self._note(
                 "Trials are stopped in place of being paused, since saving them takes too long to pay."
+            )
+        elif start_seconds > max(_USUAL_START_SECONDS, _WORTH * pace):
+            self._note(
+                "Trials are stopped in place of being paused, since starting them takes too long to pay."
             )
         else:
             return True

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from ..core.curve import Curve, Report
 from ..core.errors import InputError
 from ..core.hardware import Shape
-from ..core.messages import Assignment, AtRung, Ended, Event, Order, Placed, Saved
+from ..core.messages import Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved
 from ..core.ranking import winner
 from ..core.state import Pruned, Status, TrialState
 from ..policies.base import Action
@@ -169,6 +169,7 @@ class Controller:
             copy.deepcopy(curve),
             restore,
             self.queue.prefixes.save_at(trial),
+            self._failures.trusts_checkpoints(trial.id),
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
@@ -190,7 +191,9 @@ class Controller:
                     attempt.add(event)
                 case AtRung():
                     attempt.can_save = event.can_save
-                    order = self._judge(attempt, event.can_save)
+                    order = self._judge(attempt, event)
+                case Noted():
+                    self._announcer.note_once(event.text)
                 case Saved():
                     self._commit_checkpoint(attempt, event)
                 case Ended():
@@ -209,9 +212,12 @@ class Controller:
         attempt.is_suspended |= self._is_stopping or must_wait
         return Order.SUSPEND if attempt.is_suspended else order
 
-    def _judge(self, attempt: Attempt, can_save: bool) -> Order:
-        can_pause = can_save and self.queue.policy.pauses
-        can_pause = can_pause and self._checkpoints.allows_pause(attempt.trial, len(self._running) - 1)
+    def _judge(self, attempt: Attempt, at_rung: AtRung) -> Order:
+        can_pause = (
+            at_rung.can_save
+            and self.queue.policy.pauses
+            and self._checkpoints.allows_pause(attempt.trial, len(self._running) - 1, at_rung.start_seconds)
+        )
         verdict = self.queue.judge(attempt.trial, attempt.curve, can_pause)
         self._prune_waiting()
         if isinstance(verdict, Pruned):
@@ -235,6 +241,13 @@ class Controller:
         self._has_score |= curve.score is not None
         if ended.fault == "disk":
             self._refuse(full_disk(self._registry.store.local("") or self._registry.folder.path))
+        if ended.unusable_checkpoint:
+            cause = (
+                f"Trial {trial.id} starts again, since it could not be resumed: {ended.unusable_checkpoint}"
+            )
+            self._announcer.note(cause)
+            self._failures.distrust_checkpoints(trial.id)
+            status.checkpoint = None
         if curve.divergence:
             status.diverge(curve.divergence)
         elif attempt.pruned:

@@ -7,6 +7,7 @@ from ..core.messages import Ended
 
 MAX_ALIKE = 3
 _MAX_BLAMELESS = 10
+_MAX_UNRESUMED = 2
 
 
 class Failures:
@@ -14,6 +15,7 @@ class Failures:
         self._retries = retries
         self._attempts: Counter[tuple[str, bool]] = Counter()
         self._gone_back: set[str] = set()
+        self._unresumed: set[str] = set()
         self._errors: Counter[str] = Counter()
 
     def is_retried(self, trial_id: str, ended: Ended) -> bool:
@@ -30,6 +32,14 @@ class Failures:
         is_first = trial_id not in self._gone_back
         self._gone_back.add(trial_id)
         return is_first
+
+    def distrust_checkpoints(self, trial_id: str) -> None:
+        """The trial could not go on from its checkpoint."""
+        self._unresumed.add(trial_id)
+
+    def trusts_checkpoints(self, trial_id: str) -> bool:
+        """One trial's may have been damaged. Where it happens to more, the script is the cause."""
+        return trial_id not in self._unresumed and len(self._unresumed) < _MAX_UNRESUMED
 
     def is_one_of_many(self, ended: Ended) -> bool:
         """Counts a trial that failed for good. After out of memory, the others may well be smaller."""

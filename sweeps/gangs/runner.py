@@ -48,7 +48,7 @@ class Runner(ABC):
         if self._curve.divergence:
             return Order.STOP
         if is_rung and may_stop and self._config.waits_at_rungs and not self._interruption:
-            self._emit(AtRung(can_save))
+            self._emit(AtRung(can_save, self._start_seconds))
             return self._orders.get()
         return self._interruption or Order.CONTINUE
 
