@@ -1,9 +1,7 @@
 """Brings a trial's folder back to its last checkpoint before each attempt, or fills it from another's."""
 
 import dataclasses
-import itertools
 import shutil
-from pathlib import Path
 
 from ..core.curve import Curve
 from ..core.redaction import redacted
@@ -11,6 +9,7 @@ from ..core.state import Status
 from ..kinds.base import Trainable
 from ..store.checkpoints import checkpoint_key
 from ..store.folder import write_json
+from ..store.script_output import set_aside, unused
 from .file_sync import FileSync
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
@@ -36,8 +35,8 @@ class TrialFiles:
         status.start()
         self._registry.save(trial)
         folder.keep_reports(None if restore else _saved_reports(status))
-        if not restore and any(folder.output.glob("*")):
-            folder.output.rename(_unused(folder.output))
+        if not (restore or status.checkpoint):
+            set_aside(folder)
         shared = {key: self._registry.manifest.settings[key] for key in _IN_CONFIG}
         params = redacted(self._trainable.defaults() | trial.planned.params | trial.choice.overrides)
         write_json(folder.config, trial.listing() | {"params": params} | shared)
@@ -73,8 +72,8 @@ class TrialFiles:
         if not status.attempts and folder.reports.exists():
             superseded = self._registry.folder.superseded
             superseded.mkdir(exist_ok=True)
-            shutil.move(folder.path, _unused(superseded / trial.id))
-        if status.checkpoint and not self._registry.has_checkpoint(trial):
+            shutil.move(folder.path, unused(superseded / trial.id))
+        if not (self._trainable.resumes_from_store and self._registry.has_checkpoint(trial)):
             status.checkpoint = None
         self._store.keep_only(trial.id, trial.saved_step if status.checkpoint else None)
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -83,8 +82,3 @@ class TrialFiles:
 
 def _saved_reports(status: Status) -> int:
     return status.checkpoint.reports if status.checkpoint else 0
-
-
-def _unused(path: Path) -> Path:
-    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
-    return next(candidate for candidate in numbered if not candidate.exists())

@@ -95,6 +95,8 @@ class CommandSettings(Section):
     """A file with `${name}` in it, or a mapping. It is filled in for each trial, and is `${config}`."""
     resume: ResumeOrWords | None = None
     """The arguments that make the script go on from its own checkpoint."""
+    hooks: Literal["auto", "none"] = "auto"
+    """`auto` gets exact metrics from a known framework, and can pause it. `none` leaves the script alone."""
     metrics: Metrics = Metrics()
     """How metrics are read from what the script prints."""
     before: list[Words] = []

@@ -16,10 +16,11 @@ from ..core.redaction import Redactor
 from ..core.template import Template
 from ..core.variables import VISIBLE_DEVICES
 from ..scripts import worker
+from ..scripts.hooks.protocol import Message
 from ..scripts.job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.launchers.base import NodePlacement
-from ..scripts.logs.following import Follower, LogSettings, Source
+from ..scripts.logs.following import Follower, Hooked, LogSettings, Source
 from ..scripts.logs.formats.base import Reading
 from ..scripts.programs import find_program
 from ..store.folder import TrialFolder
@@ -47,6 +48,8 @@ class CommandStatus:
     """The launcher's, once it has ended and its logs are read to their end."""
     is_behind: bool
     memory_error: str | None
+    messages: list[Message]
+    """From hooks."""
 
 
 class CommandExecution:
@@ -58,13 +61,14 @@ class CommandExecution:
         placement: NodePlacement,
         env: Mapping[str, str],
         cwd: str,
+        hooks: HookFiles | None,
     ) -> None:
         launch, folder = job.launches[number], TrialFolder(Path(assignment.dir))
         launcher = LAUNCHERS.get(launch.launcher)
         first = placement.node * placement.ranks
         logs = {rank: folder.log(rank) for rank in range(first, first + (placement.ranks if launcher else 1))}
         self.ranks = list(logs)
-        self._scratch = placement.scratch
+        self._scratch, self._hooks = placement.scratch, hooks if number >= job.main else None
         values = _values(job, assignment, placement, env)
         env = {name: value for name, value in env.items() if not name.startswith(OWNED_VARIABLES)}
         env |= {name: Template(text).text(values) for name, text in job.env.items()}
@@ -118,17 +122,22 @@ class CommandExecution:
 
     @property
     def written(self) -> int:
-        return self._follower.written
+        return self._follower.written + (self._hooks.offset if self._hooks else 0)
 
-    def poll(self) -> CommandStatus:
+    def poll(self, hooked: Hooked) -> CommandStatus:
+        """A hook tells of a value before its framework prints it, so no line is seen before its message."""
         (status,) = self.processes.statuses()
+        self._follower.note_hooks(hooked, is_over=status is not None)
         readings = self._follower.read(is_over=status is not None)
+        messages = self._hooks.read() if self._hooks else []
+        if status is None and any(message.question for message in messages):
+            readings += self._follower.read(is_over=False)  # all that was printed before the question
         exits = [
             Exit(rank, **written) for rank, written in self._status_files().items() if "status" in written
         ]
         is_behind = self._follower.is_behind
         return CommandStatus(
-            readings, exits, None if is_behind else status, is_behind, self._follower.memory_error
+            readings, exits, None if is_behind else status, is_behind, self._follower.memory_error, messages
         )
 
     def _status_files(self) -> dict[int, dict[str, Any]]:
@@ -159,6 +168,6 @@ def _values(
             "ranks": placement.nodes * placement.ranks,
             "local_rank": LOCAL_RANK,
             "config": str(placement.scratch / f"rendered-{job.config_name}"),
-            "checkpoint": assignment.restore or "",
+            "checkpoint": (job.resume and assignment.restore) or "",
         }
     )

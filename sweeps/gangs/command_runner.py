@@ -6,6 +6,7 @@ import time
 from ..core.faults import BROKEN_CONNECTION
 from ..core.messages import Ended, Order, Placed
 from ..scripts.job import Job
+from ..scripts.logs.following import Hooked
 from ..scripts.logs.merging import Merger
 from .command_execution import CommandStatus, Exit
 from .processes import ending
@@ -20,12 +21,21 @@ _SETTLE_SECONDS = 1
 class CommandRunner(Runner):
     def run(self, job: Job) -> Ended:
         total, epochs = job.total_and_epochs(self.assignment.params)
-        self._merger = Merger(math.ceil(total) if total else None, epochs, self._curve.step)
+        self._merger = self._make_merger(job, math.ceil(total) if total else None, epochs)
         self._free_port = self._nodes.first.claim_port("script")
         for number in range(len(job.launches)):
             if not self._run_one(job, number):
                 return Ended(stopped=True)
         return Ended()
+
+    def _make_merger(self, job: Job, total: int | None, epochs: float | None) -> Merger:
+        return Merger(total, epochs, self._curve.step)
+
+    def _poll(self, is_main: bool) -> list[CommandStatus]:
+        return self._nodes.each(lambda node: node.poll(Hooked()))
+
+    def _goes_on(self) -> bool:
+        return not self._interruption
 
     def _run_one(self, job: Job, number: int) -> bool:
         """False when the command was stopped."""
@@ -35,8 +45,8 @@ class CommandRunner(Runner):
         self._emit(Placed([pid for pids, _ in started for pid in pids], port, nodes.first.devices(), False))
         workers = {rank for _, ranks in started for rank in ranks}
         self._heard_at, failed_at = time.monotonic(), math.inf
-        while not self._interruption:
-            polled = nodes.each(lambda node: node.poll())
+        while self._goes_on():
+            polled = self._poll(is_main=number == job.main)
             exits = [one for own in polled for one in own.exits]
             is_done = {one.rank for one in exits if not one.status} == workers
             if not self._take(polled, may_stop=not is_done):
@@ -71,8 +81,9 @@ class CommandRunner(Runner):
             while time.monotonic() < self._deadline and [None] in self._nodes.each(
                 lambda node: node.statuses()
             ):
+                self._take(self._poll(is_main=True), may_stop=False)  # a hook may wait for an answer
                 time.sleep(_POLL_SECONDS)
-            self._take(self._nodes.each(lambda node: node.poll()), may_stop=False)
+            self._take(self._poll(is_main=True), may_stop=False)
 
     def _failure(self, polled: list[CommandStatus], exits: list[Exit], workers: set[int]) -> GangFailure:
         def is_only_a_peer(one: Exit) -> bool:

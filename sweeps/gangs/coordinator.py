@@ -5,6 +5,7 @@ events, and passes the driver's orders back.
 """
 
 import contextlib
+import dataclasses
 import queue
 import threading
 import traceback
@@ -12,12 +13,13 @@ from collections.abc import Sequence
 
 from ..core.curve import Report
 from ..core.faults import fault_of
-from ..core.messages import Assignment, Ended, Event, Order, Placed
+from ..core.messages import Assignment, Ended, Event, Noted, Order, Placed
 from ..core.redaction import Redactor
 from ..scripts.job import Job
 from .command_runner import CommandRunner
 from .config import GangConfig
 from .function_runner import FunctionRunner
+from .hooked_runner import HookedRunner
 from .node import GangNode
 from .node_group import NodeGroup
 from .rank_connections import RankConnections
@@ -40,7 +42,9 @@ class Coordinator:
         self._runner: Runner | None = None
 
     def start(self, assignment: Assignment) -> None:
-        kind = CommandRunner if isinstance(self._config.entry, Job) else FunctionRunner
+        kind: type[Runner] = FunctionRunner
+        if isinstance(entry := self._config.entry, Job):
+            kind = HookedRunner if entry.is_hooked else CommandRunner
         self._runner = kind(self._config, assignment, self._nodes, self._emit)
         self._thread = threading.Thread(target=self._run, args=(self._runner,), daemon=True)
         self._thread.start()
@@ -56,7 +60,7 @@ class Coordinator:
         return [self._events.get() for _ in range(self._events.qsize())]
 
     def _emit(self, event: Event) -> None:
-        self._events.put(event)
+        self._events.put(Noted(self._redact(event.text)) if isinstance(event, Noted) else event)
         if not isinstance(event, Report):
             self._urgent.set()
 
@@ -96,7 +100,8 @@ class Coordinator:
         assert isinstance(runner, CommandRunner) and isinstance(self._config.entry, Job)
         ended = runner.run(self._config.entry)
         self._end_ranks()
-        return ended
+        cause = ended.unusable_checkpoint
+        return dataclasses.replace(ended, unusable_checkpoint=cause and self._redact(cause))
 
     def _warm_ranks(self, runner: Runner, starts: list[Start]) -> RankConnections:
         # Libraries cache the process groups of one layout, so another gets new ranks.

@@ -1,25 +1,31 @@
 """A gang's part on one node: its processes and its files. The coordinator may be on another node."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import shutil
 import signal
 import socket
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.messages import Assignment, Entry
 from ..core.own_packages import own_program
 from ..core.variables import VISIBLE_DEVICES
+from ..scripts.hooks.protocol import HookSettings
 from ..scripts.job import Job
 from ..scripts.launchers.base import NodePlacement
+from ..scripts.logs.following import Hooked
 from ..scripts.logs.tail import tail
+from ..store import script_output
 from ..store.folder import TrialFolder
 from .command_execution import CommandExecution, CommandStatus
 from .config import GangConfig
 from .environment import LOOPBACK, node_environment, rank_variables
+from .hook_files import HookFiles
 from .processes import Processes
 from .rank_messages import Start
 from .workspace import Workspace
@@ -45,6 +51,7 @@ class GangNode:
         self._own = range(share.node * share.ranks, (share.node + 1) * share.ranks)
         self._processes: Processes | None = None
         self._execution: CommandExecution | None = None
+        self._hooks: HookFiles | None = None
         self._port_claims: dict[str, socket.socket] = {}
         self._assignment: Assignment
 
@@ -114,13 +121,33 @@ class GangNode:
             share.node, share.nodes, ranks, share.address, master, port, devices, scratch, free_port
         )
         env = self._environment(master, port) | {"NODE_RANK": str(share.node), "NNODES": str(share.nodes)}
-        self._execution = CommandExecution(job, number, self._assignment, placement, env, self._workspace.cwd)
+        self._execution = CommandExecution(
+            job, number, self._assignment, placement, env, self._workspace.cwd, self._hooks
+        )
         self._processes = self._execution.processes
         return self._processes.pids, self._execution.ranks
 
-    def poll(self) -> CommandStatus:
+    def poll(self, hooked: Hooked) -> CommandStatus:
         assert self._execution
-        return self._execution.poll()
+        return self._execution.poll(hooked)
+
+    def open_hooks(self, settings: HookSettings, is_restored: bool) -> None:
+        settings = dataclasses.replace(settings, restore=self._assignment.restore if is_restored else None)
+        self._hooks = HookFiles(Path(tempfile.mkdtemp(dir=self.scratch)), settings)
+        if is_restored and self._moves_output:
+            script_output.hide(self._folder)
+
+    @property
+    def _moves_output(self) -> bool:
+        return self.share.node == 0 or not self._config.is_folder_shared
+
+    def bring_back_output(self) -> None:
+        if self._moves_output:
+            script_output.bring_back(self._folder)
+
+    def tell_hooks(self, call: Callable[[HookFiles], None]) -> None:
+        assert self._hooks
+        call(self._hooks)
 
     def statuses(self) -> list[int | None]:
         return self._processes.statuses() if self._processes else []
@@ -151,13 +178,20 @@ class GangNode:
         self._processes = self._execution = None
 
     def begin_save(self, step: int) -> str:
-        return str(self._workspace.begin_save(step))
+        folder = self._workspace.begin_save(step)
+        if self._hooks:
+            self._hooks.save_to(folder)
+        return str(folder)
 
     def finish_save(self, step: int) -> None:
         self._workspace.finish_save(step)
 
     def close_trial(self) -> None:
         """Called when the trial's attempt is over."""
+        if self._hooks:
+            self._hooks.remove()
+            self._hooks = None
+            self.bring_back_output()
         self._workspace.leave()
 
     def close(self) -> None:

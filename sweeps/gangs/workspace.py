@@ -33,7 +33,7 @@ class Workspace:
         shutil.rmtree(self._staged, ignore_errors=True)
         if not self._is_shared:
             assignment = self._fetched(assignment, ranks)
-        if isinstance(self.entry, Job) or not assignment.curve.reports:
+        if (isinstance(self.entry, Job) and not self.entry.hook_saves) or not assignment.curve.reports:
             return assignment
         key = checkpoint_key(assignment.id, assignment.curve.step)
         if (folder := self._store.local(key)) is None:

@@ -35,6 +35,7 @@ class Trainable(ABC):
     """The built-in task whose libraries a forkserver may import for its ranks."""
     estimates_memory = False
     keeps_ranks_warm = True
+    resumes_from_store = True
     is_in_memory = False
     """It cannot be found again from the sweep folder."""
     export_params: ClassVar[dict[str, Any] | None] = None

@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ from .base import Trainable
 from .command_launches import programs_ranks, read_launch, self_launch
 from .command_notes import assignments_of, null_value_notes, shared_output_notes
 from .watched import SettingsFiles, of_variables, texts
+from .weights import Scored, copy_own_weights
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
 _OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
@@ -45,8 +46,9 @@ class Command(Trainable):
         "the log does not give the last step, and neither `metrics.total` nor `metrics.epochs` is set"
     )
     evaluation_fix = (
-        "Have the script evaluate after each tenth of its steps: "
-        "with the Hugging Face Trainer, `--eval_strategy steps --eval_steps 0.1`."
+        "Have the script report it after each tenth of its steps: with the Hugging Face Trainer, "
+        "`--logging_steps 0.1` or `--eval_strategy steps --eval_steps 0.1`; "
+        "with Lightning, `val_check_interval`."
     )
 
     def __init__(self, settings: Settings, document: Document, problems: list[Problem]) -> None:
@@ -73,6 +75,7 @@ class Command(Trainable):
             metrics.files,
             metrics.total,
             metrics.epochs,
+            allows_hooks=settings.hooks == "auto",
         )
         named = (name for _, text in self._templates() for name in re.findall(r"\$\{env\.(\w+)", text))
         self._job = dataclasses.replace(self._job, variables=tuple(named))
@@ -84,7 +87,7 @@ class Command(Trainable):
             asked := programs_ranks(settings, self._launches[("command",)], self._cwd)
         ):
             self.ranks, self.has_ranks_in_id = asked, False
-        self.python = self._job.python
+        self.python, self.resumes_from_store = self._job.python, self._job.hook_saves
         problems += [reserved_problem(name) for name in settings.env if name.startswith(OWNED_VARIABLES)]
         if metrics.format not in (None, *FORMATS):
             cause = (
@@ -286,7 +289,7 @@ class Command(Trainable):
         return super().watched_settings(settings) | {f"`{key}`": stable_hash(own[key]) for key in own}
 
     def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
-        if self._resume is None:
+        if self._resume is None or self._job.hook_saves:
             return None
         names_one = any("${checkpoint}" in word for word in self._resume.args)
         found = output.glob(self._resume.checkpoint or ("**/checkpoint-*" if names_one else "*"))
@@ -306,6 +309,14 @@ class Command(Trainable):
         shared = [output for output in outputs_of(command) if output.is_shared(axes)]
         lines = moved_into_trial([*before, command, *settings["after"]], len(before), shared)
         return {"command": lines[len(before)], "after": lines[len(before) + 1 :]} if shared and lines else {}
+
+    @classmethod
+    def copy_weights(
+        cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
+    ) -> list[str] | None:
+        """Whatever weights the script wrote go before those that a hook has kept."""
+        own = copy_own_weights(trial_dir, lambda folder: False, into, scored)
+        return own or copy_own_weights(trial_dir, fetch_checkpoint, into, scored)
 
     @classmethod
     def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:

@@ -70,9 +70,9 @@ def copy_own_weights(
         ):
             if model := saved if _is_model(saved) else _chosen_model(saved, Scored()):
                 _copy_model(model, into)
-                return ["The model is the one that the trial's `save` wrote last.", *scored.doubts()]
+                return ["The model is that of the trial's final checkpoint.", *scored.doubts()]
             saved.rename(into / saved.name)
-            note = "The trial wrote no Hugging Face folder. What its `save` wrote last is in checkpoint/."
+            note = "The trial wrote no Hugging Face folder. Its final checkpoint is in checkpoint/."
             return [note, *scored.doubts()]
     files = [file for file in _own_files(trial_dir, "*") if file.suffix in WEIGHT_SUFFIXES]
     for file in files:

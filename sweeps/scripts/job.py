@@ -43,6 +43,16 @@ class Job:
     epochs: str | None = None
     variables: tuple[str, ...] = ()
     """The caller's variables that its templates name."""
+    allows_hooks: bool = False
+
+    @property
+    def is_hooked(self) -> bool:
+        """A user who has named another source of metrics gets them from there alone."""
+        return self.allows_hooks and self.format in (None, "auto", "huggingface") and not self.files
+
+    @property
+    def hook_saves(self) -> bool:
+        return self.is_hooked and not self.resume
 
     def rendered_config(self, values: Mapping[str, Any]) -> str:
         if isinstance(self.config, str):

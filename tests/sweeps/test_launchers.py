@@ -54,6 +54,7 @@ def test_an_unmodified_trainer_script_is_pruned_from_its_log_and_its_model_is_ex
         command: >
           with_trainer.py --output_dir ${trial_dir} --learning_rate ${lr} --max_steps 600 --use_cpu
           --logging_steps 20 --eval_strategy steps --eval_steps 30 --save_strategy no --report_to none
+        hooks: none
         space: {lr: [1e-2, 1e-9]}
         objective: {metric: eval_loss, mode: min}
         prune: {pruner: threshold, upper: 0.6, n_warmup_steps: 20}

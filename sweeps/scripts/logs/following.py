@@ -33,6 +33,14 @@ class LogSettings:
     objective: str = ""
 
 
+@dataclass(frozen=True)
+class Hooked:
+    """What hooks inside the command have given so far."""
+
+    has_progress: bool = False
+    has_objective: bool = False
+
+
 class Follower:
     """Reads only what is written from now on, since an earlier attempt may have used the same files.
 
@@ -83,6 +91,11 @@ class Follower:
         if table:
             return (place, str(path)), RewrittenFile(path, TableReader(table, self._settings.epochs))
         return (place, str(path)), AppendedFile(path, self._text_reader())
+
+    def note_hooks(self, hooked: Hooked, is_over: bool) -> None:
+        """What hooks have given makes the fallbacks needless, as if a log had given it."""
+        self._has_logged |= hooked.has_progress
+        self._has_logged_objective |= hooked.has_objective and (hooked.has_progress or is_over)
 
     def read(self, is_over: bool) -> list[tuple[Source, Reading]]:
         """What is new, up to a limit for each file. `is_behind` says whether there is more."""

@@ -1,0 +1,55 @@
+"""The coordinator's end of the hooks' protocol, on one node."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from ..core.own_packages import ROOT
+from ..scripts.hooks import sitecustomize
+from ..scripts.hooks.protocol import FOLDER_VARIABLE, HookFolder, HookSettings, Message
+
+
+class HookFiles:
+    """Makes the folder at `path`, for one attempt of a trial."""
+
+    def __init__(self, path: Path, settings: HookSettings) -> None:
+        self._folder, self._site = HookFolder(path), path / "site"
+        self._site.mkdir()
+        shutil.copy(sitecustomize.__file__, self._site)
+        self._folder.settings.write_text(json.dumps(vars(settings)))
+        self._folder.messages.touch()
+        self.offset = 0
+
+    def variables(self, python_path: str) -> dict[str, str]:
+        """Those that put the hooks into a Python process, given the `PYTHONPATH` that it would have."""
+        return {
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(self._site), python_path])),
+            "SWEEP_PACKAGE": str(ROOT / "sweeps"),
+            FOLDER_VARIABLE: str(self._folder.path),
+        }
+
+    def read(self) -> list[Message]:
+        """The messages that are new."""
+        with self._folder.messages.open("rb") as file:
+            file.seek(self.offset)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self.offset += sum(map(len, lines))
+        return list(map(Message.from_line, lines))
+
+    def answer(self, question: str, should_save: bool) -> None:
+        draft = self._folder.path / "draft"
+        draft.write_text(json.dumps(should_save))
+        draft.replace(self._folder.answer(question))
+
+    def want_save(self, is_wanted: bool) -> None:
+        self._folder.save_wanted.touch() if is_wanted else self._folder.save_wanted.unlink(missing_ok=True)
+
+    def save_to(self, folder: Path) -> None:
+        self._folder.save_to.write_bytes(os.fsencode(folder))
+
+    def note_trained(self) -> None:
+        self._folder.has_trained.touch()
+
+    def remove(self) -> None:
+        shutil.rmtree(self._folder.path, ignore_errors=True)

@@ -1,0 +1,193 @@
+"""Runs a trial's commands with hooks inside them: takes their reports, and has them save and pause."""
+
+import contextlib
+import time
+from operator import methodcaller
+
+from ..core.messages import Ended, Noted, Order, Saved
+from ..scripts.hooks.protocol import TRACKER, HookSettings, Kind, Message
+from ..scripts.job import Job
+from ..scripts.logs.following import Hooked
+from ..scripts.logs.hook_merging import HookMerger
+from .command_execution import CommandStatus
+from .command_runner import CommandRunner
+from .rank_messages import GangFailure
+
+_TRAINS_TWICE = (
+    "The script trains more than once, and trials are compared and paused in its first training only."
+)
+_TRAINS_TWICE_FIX = "If the later ones could change the winner, run again with `--set prune=none`."
+
+
+class _UnusableCheckpoint(Exception):
+    pass
+
+
+class HookedRunner(CommandRunner):
+    _merger: HookMerger
+    _trainings = 0
+    _training: Message | None = None
+    """The BEGIN of the training that is running."""
+    _can_save = _is_save_wanted = _has_objective = False
+    _pause_at: int | None = None
+    _saving: Message | None = None
+    """The WAIT or END that was answered with a save."""
+    _final: Saved | None = None
+    """Has only the model, so it counts once all commands have succeeded, and is never resumed from."""
+
+    def run(self, job: Job) -> Ended:
+        curve, self._started_at = self._curve, time.monotonic()
+        is_restored = self._is_restoring = job.hook_saves and bool(curve.reports)
+        self._saved_step = curve.step if is_restored else None
+        self._has_objective = is_restored and curve.score is not None
+        may_save = job.hook_saves and self.assignment.hook_may_save
+        settings = HookSettings(curve.objective.metric, self._config.waits_at_rungs, may_save)
+        self._nodes.each(lambda node: node.open_hooks(settings, is_restored))
+        try:
+            ended = super().run(job)
+            if self._is_restoring and not ended.stopped:
+                raise _UnusableCheckpoint("the script ended, and no hook had seen it train")
+            if self._final and not ended.stopped:
+                self._emit(self._final)
+                self._final = None
+            return ended
+        except _UnusableCheckpoint as error:
+            return Ended(stopped=True, unusable_checkpoint=str(error))
+        finally:
+            with contextlib.suppress(GangFailure):
+                self._nodes.each(lambda node: node.end_processes())
+            self._drop_unconfirmed()
+
+    def _drop_unconfirmed(self) -> None:
+        for unconfirmed in (self._saving, self._final):
+            if unconfirmed and unconfirmed.step is not None:
+                self._config.store.remove(self.assignment.id, unconfirmed.step)
+        self._saving = self._final = None
+
+    def _make_merger(self, job: Job, total: int | None, epochs: float | None) -> HookMerger:
+        return HookMerger(total, epochs, self._curve.step, self._curve.objective.metric, job.patterns)
+
+    def _goes_on(self) -> bool:
+        is_worth_waiting = self._interruption is Order.SUSPEND and self._can_save
+        return not self._interruption or (is_worth_waiting and time.monotonic() < self._deadline)
+
+    def _poll(self, is_main: bool) -> list[CommandStatus]:
+        is_wanted = self._can_save and (self._is_checkpoint_due or self._interruption is Order.SUSPEND)
+        if not self._saving:
+            self._want_save(is_wanted)
+        has_progress = self._is_restoring or self._trainings > 0
+        hooked = Hooked(has_progress, self._has_objective) if is_main else Hooked()
+        return self._nodes.each(lambda node: node.poll(hooked))
+
+    def _want_save(self, is_wanted: bool) -> None:
+        if is_wanted != self._is_save_wanted:
+            self._is_save_wanted = is_wanted
+            self._tell("want_save", is_wanted)
+
+    def _tell(self, method: str, *arguments: object) -> None:
+        """Calls a method of each node's `HookFiles`."""
+        self._nodes.each(lambda node: node.tell_hooks(methodcaller(method, *arguments)))
+
+    def _take(self, polled: list[CommandStatus], may_stop: bool) -> bool:
+        """Until a resumed training begins, the script only repeats what the curve has."""
+        messages = [message for own in polled for message in own.messages]
+        # The code after a training may upload or test, and is not to be cut short.
+        may_stop = may_stop and (self._training is not None or not self._trainings)
+        for message in messages:
+            if message.kind is Kind.NOTE:
+                self._emit(Noted(message.text))
+            elif message.kind is Kind.METRICS and not (self._is_restoring or self._report(message, may_stop)):
+                return False
+        if not (self._is_restoring or super()._take(polled, may_stop and self._pause_at is None)):
+            return False
+        return all(self._answer(message) for message in messages if message.question)
+
+    def _report(self, message: Message, may_stop: bool) -> bool:
+        """False when the trial is to stop."""
+        if self._training and message.source != TRACKER and message.pid != self._training.pid:
+            return True
+        if (report := self._merger.hook_report(message)) is None:
+            return True
+        self._has_objective |= self._curve.objective.metric in report.metrics
+        order = self._pass_on(
+            report, self._can_save and message.can_save, may_stop and self._pause_at is None
+        )
+        if order is Order.PAUSE:
+            self._pause_at = report.step
+        return order is not Order.STOP
+
+    def _answer(self, message: Message) -> bool:
+        """False when the trial is to stop, and then the script gets no answer."""
+        should_save = False
+        match message.kind:
+            case Kind.RESTORE_FAILED:
+                raise _UnusableCheckpoint(message.text)
+            case Kind.BEGIN:
+                self._begin(message)
+            case Kind.WAIT:
+                should_save = self._wants_checkpoint(message)
+                if self._interruption and self._can_save and not should_save:
+                    return False
+            case Kind.SAVED:
+                if not self._take_checkpoint(message):
+                    return False
+            case Kind.END:
+                should_save = self._end(message)
+        if should_save:
+            self._emit(report := self._merger.progress(message.step))  # a checkpoint goes by the curve's step
+            self._curve.add(report)
+            self._saving, message.step = message, report.step
+            self._want_save(False)
+            self._begin_save(report.step)
+        self._tell("answer", message.question, should_save)
+        return True
+
+    def _begin(self, message: Message) -> None:
+        self._trainings, self._training = self._trainings + 1, message
+        self._can_save = message.can_save and self._trainings == 1
+        self._start_seconds, self._saved_at = time.monotonic() - self._started_at, time.monotonic()
+        self._drop_unconfirmed()
+        self._merger.begin_training(message.step or 0, message.total)
+        if self._is_restoring:
+            self._is_restoring = False
+            self._nodes.each(lambda node: node.bring_back_output())
+        if self._trainings > 1 and self._config.waits_at_rungs:
+            self._emit(Noted(f"{_TRAINS_TWICE} {_TRAINS_TWICE_FIX}"))
+
+    def _wants_checkpoint(self, message: Message) -> bool:
+        has_reason = (
+            self._pause_at is not None or self._is_checkpoint_due or self._interruption is Order.SUSPEND
+        )
+        if has_reason and self._can_save and message.can_save and message.step != self._saved_step:
+            return True
+        self._pause_at = None
+        if has_reason:  # the hook is not to ask again at each step
+            self._saved_at = time.monotonic()
+        return False
+
+    def _take_checkpoint(self, message: Message) -> bool:
+        """False when the trial is now to pause."""
+        assert self._saving and self._saving.step is not None
+        if message.text:
+            self._emit(Noted(f"The script is never paused, since saving it raised {message.text}"))
+            self._drop_unconfirmed()
+            self._can_save, self._pause_at = False, None
+            return True
+        saved, is_final = self._finish_save(self._saving.step), self._saving.kind is Kind.END
+        self._saving = None
+        if is_final:
+            self._final = saved
+            return True
+        self._saved_step = saved.step
+        self._emit(saved)
+        return self._pause_at is None and not self._interruption
+
+    def _end(self, message: Message) -> bool:
+        """Whether to keep the model."""
+        if not self._training or message.pid != self._training.pid:
+            return False
+        step = self._merger.progress(message.step).step
+        self._training, self._can_save, self._pause_at = None, False, None
+        self._merger.end_training()
+        self._tell("note_trained")
+        return message.can_save and self._config.keeps_final and step != self._saved_step
