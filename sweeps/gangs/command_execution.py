@@ -24,6 +24,8 @@ from ..scripts.logs.following import Follower, Hooked, LogSettings, Source
 from ..scripts.logs.formats.base import Reading
 from ..scripts.programs import find_program
 from ..store.folder import TrialFolder
+from .hook_files import HookFiles
+from .own_mlflow import store_variables
 from .processes import Processes
 
 
@@ -89,7 +91,8 @@ class CommandExecution:
         # Paddle's launcher takes an empty list of devices for one device, so only the workers get it.
         hidden = {name: env.pop(name) for name in VISIBLE_DEVICES.values() if env.get(name) == ""}
         worker_spec = {
-            "env": hidden,
+            "env": hidden | (self._hooks.variables(env.get("PYTHONPATH", "")) if self._hooks else {}),
+            "rank_env": {rank: store_variables(folder, rank, env) for rank in logs if job.allows_hooks},
             "program": program,
             "arguments": arguments,
             "logs": {rank: str(log) for rank, log in logs.items()},

@@ -10,7 +10,7 @@ from ..core.variables import PLACEMENT, VISIBLE_DEVICES
 
 LOOPBACK = "127.0.0.1"
 
-_FORWARDED = ("NCCL_", "HF_")
+_FORWARDED = ("NCCL_", "HF_", "MLFLOW_TRACKING_")
 
 
 def forwarded() -> dict[str, str]:

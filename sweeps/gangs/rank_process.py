@@ -23,6 +23,7 @@ from ..core.messages import Ended, Entry, Saved
 from ..core.own_packages import built_in_trainables
 from ..core.trial import Save, Trial, TrialEnded
 from ..store.folder import TrialFolder
+from .own_mlflow import WarmMlflow
 from .rank_messages import Reply, Reported, Start
 from .torch_internals import WarmProcessGroup
 
@@ -53,7 +54,7 @@ class _Rank:
         self._coordinator = coordinator
         self._rank, self._world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         self._function: _Function | None = None
-        self._group = WarmProcessGroup()
+        self._group, self._mlflow = WarmProcessGroup(), WarmMlflow(self._rank)
         self._seed = self._modules = 0
         self._stopped = self._is_trial_frozen = False
         self._cwd, self._environ = Path.cwd(), dict(os.environ)
@@ -86,9 +87,11 @@ class _Rank:
         try:
             self._group.begin_trial(start.rendezvous)
             if self._function is None:
+                self._mlflow.begin_trial(folder)
                 self._function = _load(start.entry)
                 self._cwd, self._environ = Path.cwd(), dict(os.environ)
             self._reset(seed=int(assignment.id[:8], 16))
+            self._mlflow.begin_trial(folder)
             self._function(trial, assignment.inputs)
         except TrialEnded:
             ended = Ended(stopped=True)
@@ -103,6 +106,7 @@ class _Rank:
                 ended = Ended(error=summary, is_retryable=self._function is not None)
         else:
             ended = Ended(stopped=self._stopped)
+        self._mlflow.end_trial(folder)
         for stream in (sys.stdout, sys.stderr):
             if not stream.closed:
                 stream.flush()

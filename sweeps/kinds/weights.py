@@ -29,7 +29,7 @@ WEIGHT_SUFFIXES = frozenset(
     )
 )
 _TRAINING_STATE = ("optimizer", "scheduler", "rng_state")
-_EARLIER = re.compile(rf"{CHECKPOINTS}|output-\d+")
+_EARLIER = re.compile(rf"{CHECKPOINTS}|output-\d+|mlflow-stores")
 
 
 @dataclass(frozen=True)

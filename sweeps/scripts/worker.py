@@ -29,6 +29,7 @@ def main() -> int:
         name, log = "scheduler", worker_spec["launcher_log"]
     else:
         name, log = rank, worker_spec["logs"][rank]
+    os.environ.update(worker_spec["rank_env"].get(name, {}))
     local_rank = str(int(rank or 0) % len(worker_spec["logs"]))
     arguments = [word.replace(worker_spec["local_rank"], local_rank) for word in worker_spec["arguments"]]
     status_file = worker_spec_file.with_name(f"{name}.worker")

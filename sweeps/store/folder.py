@@ -52,6 +52,8 @@ class TrialFolder:
         self.config = path / "config.json"
         self.reports = path / "metrics.jsonl"
         self.artifacts = path / "artifacts"
+        self.own_mlflow = path / "mlflow-stores"
+        """Has a file store for each rank that has called MLflow itself."""
         self.output = path / "output"
         """A command's `${trial_dir}`. It is apart from our files, whose names a script may use too."""
         self.hidden_output = path / "output-0"

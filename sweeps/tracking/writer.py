@@ -26,6 +26,7 @@ from ..store.folder import SweepFolder, read_json, write_json
 from ..store.journal import StoredTrial
 from .artifacts import copy_artifacts
 from .mirror import Page
+from .own_runs import OwnRuns, read_own_runs
 
 _MAX_NAME, _MAX_VALUE = 250, 5000
 
@@ -196,11 +197,26 @@ class MlflowWriter:
             if child.version and not child.version.endswith(".open"):
                 self._client.update_run(child.run_id, "RUNNING")
             return
+        self._copy_own_runs(child, read_own_runs(self._folder.trial(trial.definition.id)))
         with tempfile.TemporaryDirectory() as copies:
             copy_artifacts(self._folder.trial(trial.definition.id), Path(copies), self._redact)
             self._client.log_artifacts(child.run_id, copies)
         ended = int(status.spans[-1][2] * 1000) if status.spans else None
         self._client.set_terminated(child.run_id, _STATUSES.get(status.state, "KILLED"), ended)
+
+    def _copy_own_runs(self, child: _Child, own: OwnRuns) -> None:
+        """A name that the run has already stays as it is."""
+        if own == OwnRuns():
+            return
+        known = self._client.get_run(child.run_id).data
+        self._log(
+            child.run_id,
+            [point for name, points in own.metrics.items() if name not in known.metrics for point in points],
+            {name: value for name, value in own.params.items() if name not in known.params},
+            {name: value for name, value in own.tags.items() if name not in known.tags},
+        )
+        for folder in own.artifacts:
+            self._client.log_artifacts(child.run_id, str(folder))
 
     def flush(self) -> None:
         runs = {trial_id: child.run_id for trial_id, child in self._children.items()}
