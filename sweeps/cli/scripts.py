@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 
 def import_(
-    script: Annotated[Path, typer.Argument(help="A bash script. It is read, and never run.")],
+    script: Annotated[Path, typer.Argument(help="A bash script, which is never run, or a W&B sweep file.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="[default: standard output]")] = None,
 ) -> None:
-    """Turn a launch script into a sweep file."""
+    """Turn a launch script, or a W&B sweep file, into a sweep file."""
     from dashboards.terminal import console
 
     from ..importing import import_script

@@ -1,4 +1,4 @@
-"""`sweep import`: a bash script becomes a sweep file. It is interpreted here, and never run."""
+"""`sweep import`: a bash script or a W&B sweep file becomes one of ours. A script is never run."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +7,7 @@ from ..core.errors import InputError, Problem
 from .drafting import draft
 from .script import read_calls
 from .shell import Shell
+from .wandb_file import SUFFIXES, WandbFile
 from .writing import write_file
 
 
@@ -19,6 +20,8 @@ class Imported:
 
 def import_script(path: Path) -> Imported:
     """Raises InputError."""
+    if path.suffix.lower() in SUFFIXES:
+        return _import_wandb_file(path)
     shell = Shell(str(path))
     calls = read_calls(path, shell)
     if not calls:
@@ -28,4 +31,11 @@ def import_script(path: Path) -> Imported:
         )
     keys, summary = draft(calls, shell)
     remarks = shell.remarks.lines()
-    return Imported(write_file(path, keys, remarks), summary, remarks)
+    return Imported(write_file(path, keys, remarks, guesses_objective=True), summary, remarks)
+
+
+def _import_wandb_file(path: Path) -> Imported:
+    file = WandbFile(path)
+    keys, remarks = file.sweep_keys(), file.remarks.lines()
+    summary = f"a sweep over {', '.join(keys['space']) or 'one point'}"
+    return Imported(write_file(path, keys, remarks, guesses_objective=False), summary, remarks)

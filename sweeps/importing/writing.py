@@ -11,13 +11,13 @@ from ..core.template import as_argument, join_words, split_words
 from ..scripts.job import UNKNOWN
 
 _ORDER = (
-    *("workdir", "python", "launcher", "ranks", "params", "space", "where", "objective"),
+    *("workdir", "python", "launcher", "ranks", "params", "space", "where", "search", "objective"),
     *("env", "config", "setup", "before", "command", "after", "cases"),
 )
 _WIDTH = 110
 
 
-def write_file(script: Path, keys: dict[str, Any], remarks: list[str]) -> str:
+def write_file(script: Path, keys: dict[str, Any], remarks: list[str], guesses_objective: bool) -> str:
     name = " ".join(script.name.split())
     lines = [
         f"# Imported from {name}. Look at what is marked REVIEW, and then at `sweep plan`.",
@@ -25,6 +25,9 @@ def write_file(script: Path, keys: dict[str, Any], remarks: list[str]) -> str:
         "",
         *_section(keys, ""),
     ]
+    if guesses_objective:
+        guess = "   # REVIEW: the framework's usual metric"
+        lines = [line + guess * line.startswith("objective: ") for line in lines]
     if remarks:
         lines += ["", f"# REVIEW what was dropped from {name}, or could not be known from it:"]
         for remark in remarks:
@@ -66,9 +69,7 @@ def _section(keys: dict[str, Any], indent: str) -> Iterator[str]:
         elif key == "where":
             yield from (f"{indent}where:", *(f"{indent}  - {_flow(rule)}" for rule in value))
         else:
-            yield f"{indent}{key}: {_flow(value)}" + "   # REVIEW: the framework's usual metric" * (
-                key == "objective"
-            )
+            yield f"{indent}{key}: {_flow(value)}"
 
 
 def _command(head: str, words: list[str], indent: str) -> Iterator[str]:

@@ -1,0 +1,143 @@
+"""A Weights & Biases sweep file as the keys of one of ours.
+
+The script gets its values as under W&B's agent: as flags, and in `wandb.config`, through the file that
+`WANDB_SWEEP_PARAM_PATH` names.
+"""
+
+import keyword
+import re
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError, Key, Problem, dotted
+from ..file.reading import read_file
+from ..scripts.job import GIVEN
+from ..scripts.logs.names import metric_name
+from .shell import Remarks, quoted
+from .wandb_command import DEFAULT_COMMAND, BadCommand, Parameter, Parameters, command_of
+from .wandb_distributions import BadDistribution, axis_of
+
+SUFFIXES = (".yaml", ".yml", ".json")
+
+_SAMPLERS = {"grid": "grid", "random": "random", "bayes": "tpe"}
+_MODES = {"minimize": "min", "maximize": "max"}
+_VARIABLES = {"project": "WANDB_PROJECT", "entity": "WANDB_ENTITY"}
+_KNOWN = {"program", "command", "method", "metric", "parameters", "run_cap", "early_terminate", *_VARIABLES}
+_ONLY_SHOWN = {"name", "description"}
+_USUAL_TRIALS = 20
+
+
+class WandbFile:
+    """Raises InputError."""
+
+    def __init__(self, path: Path) -> None:
+        self._document = read_file(path, str(path))
+        self._tree, self.remarks = self._document.tree, Remarks()
+        self._params: dict[str, Any] = {}
+        self._space: dict[str, Any] = {}
+        if self._document.problems:
+            raise InputError(*self._document.placed(self._document.problems))
+
+    def _refusal(self, key: Key, cause: str, fix: str) -> InputError:
+        return InputError(Problem(cause, fix, place=str(self._document.origin(key))))
+
+    def _remark(self, key: Key, text: str) -> None:
+        self.remarks.add(self._document.origin(key).line or 1, text)
+
+    def sweep_keys(self) -> dict[str, Any]:
+        parameters = self._parameters(("parameters",), self._tree.get("parameters"))
+        for key in (key for key in self._tree if key not in _KNOWN | _ONLY_SHOWN):
+            self._remark((key,), f"dropped {quoted(key)}")
+        if "early_terminate" in self._tree:
+            need = "unless a hook or the log gives the last step, set `metrics.total` or `metrics.epochs`"
+            self._remark(("early_terminate",), f"sweep prunes by its own policy: {need}")
+        names = {
+            variable: str(self._tree[key]) for key, variable in _VARIABLES.items() if self._tree.get(key)
+        }
+        return {
+            "params": self._params,
+            "space": self._space,
+            "search": self._search(),
+            "objective": self._objective(),
+            "env": names | {"WANDB_SWEEP_PARAM_PATH": "${config}"},
+            "config": {name: {"value": _templates(one)} for name, one in parameters.items()},
+            "command": self._command(parameters),
+        }
+
+    def _parameters(self, key: Key, written: Any) -> Parameters:
+        if not (isinstance(written, dict) and written):
+            fix = "`sweep import` takes a bash script, or a W&B sweep file, which lists them there."
+            raise self._refusal(key, f"there are no parameters under `{dotted(key)}`", fix)
+        return {name: self._parameter((*key, name), one) for name, one in written.items()}
+
+    def _parameter(self, key: Key, written: Any) -> Parameter | Parameters:
+        written = written if isinstance(written, dict) else {}
+        if "parameters" in written:
+            return self._parameters((*key, "parameters"), written["parameters"])
+        name = self._free_name("_".join(map(str, key[1::2])))
+        if "value" in written:
+            self._params[name] = written["value"]
+            return Parameter(name, [written["value"]])
+        try:
+            axis = self._space[name] = axis_of(written, lambda text: self._remark(key, text))
+        except BadDistribution as error:
+            raise self._refusal(key, f"the parameter `{key[-1]}` {error}", "Correct it.") from None
+        return Parameter(name, axis if isinstance(axis, list) else [])
+
+    def _free_name(self, written: str) -> str:
+        name = re.sub(r"\W|^(?=\d)", "_", written, flags=re.ASCII) or "_"
+        while keyword.iskeyword(name) or name in (
+            *GIVEN,
+            "true",
+            "false",
+            "null",
+            *self._params,
+            *self._space,
+        ):
+            name += "_"
+        return name
+
+    def _search(self) -> dict[str, Any]:
+        method, cap = self._tree.get("method"), self._tree.get("run_cap")
+        if not (isinstance(method, str) and method in _SAMPLERS):
+            raise self._refusal(("method",), f"`method` must be one of {', '.join(_SAMPLERS)}", "Correct it.")
+        if method == "grid":
+            if cap:
+                self._remark(("run_cap",), "dropped `run_cap`: the whole grid is run")
+            return {}
+        if not cap:
+            self._remark(("method",), f"W&B would never stop: `search.trials` is set to {_USUAL_TRIALS}")
+        return {"sampler": _SAMPLERS[method], "trials": cap or _USUAL_TRIALS}
+
+    def _objective(self) -> dict[str, str]:
+        metric = self._tree.get("metric")
+        if not (isinstance(metric, dict) and metric.get("name")):
+            self._remark(("metric",), "no metric is named, so the objective is a guess")
+            return {"metric": "loss", "mode": "min"}
+        written, goal = str(metric["name"]), str(metric.get("goal", "minimize")).lower()
+        if goal not in _MODES:
+            raise self._refusal(("metric", "goal"), "`goal` must be minimize or maximize", "Correct it.")
+        if "goal" not in metric:
+            self._remark(("metric",), "no goal is given, so the metric is minimised, as by W&B")
+        for key in sorted(metric.keys() - {"name", "goal"}):
+            self._remark(("metric", key), f"dropped {quoted(key)}")
+        name = written.removesuffix(f".{_MODES[goal]}")  # the summary that `define_metric` makes
+        at = {} if name == written else {"at": "best"}
+        # A Trainer's `train_loss` is the mean over the whole run, and its `train/loss` the last value.
+        return {"metric": name if name == "train/loss" else metric_name(name), "mode": _MODES[goal], **at}
+
+    def _command(self, parameters: Parameters) -> list[str]:
+        written, program = self._tree.get("command") or DEFAULT_COMMAND, self._tree.get("program")
+        try:
+            if not isinstance(written, list):
+                raise BadCommand("`command` is not a list")
+            return command_of(written, program and str(program), parameters)
+        except BadCommand as error:
+            fix = "Correct it. A script that reads `wandb.config` needs only `command: [python, train.py]`."
+            raise self._refusal(("command",), str(error), fix) from None
+
+
+def _templates(one: Parameter | Parameters) -> Any:
+    if isinstance(one, Parameter):
+        return f"${{{one.name}}}"
+    return {name: _templates(item) for name, item in one.items()}
