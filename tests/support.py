@@ -181,11 +181,10 @@ class Gang:
     def __init__(self, trainable, size, folder, device="cpu", **gang_config):
         entry = GivenFunction(trainable).entry() if callable(trainable) else trainable
         defaults = {"silence": 0, "grace": 30, "checkpoint_every": 1e9, "keeps_final": False, "env": {}}
+        defaults |= {"waits_at_rungs": True}
         self.size, self.folder, self.count = size, Path(folder).absolute(), 0
         self.store = FolderStore(self.folder / "store")
-        gang_config = GangConfig(
-            entry, device, str(self.folder), waits_at_rungs=True, store=self.store, **defaults | gang_config
-        )
+        gang_config = GangConfig(entry, device, str(self.folder), store=self.store, **defaults | gang_config)
         self.coordinator = Coordinator(gang_config, [GangNode(gang_config, NodeShare(size, cores=1))])
 
     def __enter__(self):
