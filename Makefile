@@ -20,7 +20,7 @@ run: setup
 test: setup
 	$(BIN)/python -m pytest -m 'not heavy' $(ARGS)
 
-test-all: setup .venvs/installed
+test-all: setup .venvs/installed .venvs/frameworks/installed .venvs/transformers4/installed
 	$(BIN)/python -m pytest $(ARGS)
 
 # What the heavy tests need besides: Debian's browser and database, and a venv for each of two launchers.
@@ -29,6 +29,15 @@ test-all: setup .venvs/installed
 	  { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium postgresql iproute2; }
 	$(PYTHON) -m venv .venvs/paddle && .venvs/paddle/bin/pip install --quiet paddlepaddle==3.3.1 setuptools
 	$(PYTHON) -m venv .venvs/mindspore && .venvs/mindspore/bin/pip install --quiet mindspore==2.10.0 'numpy<2'
+	touch $@
+
+# The venvs for the hooks' tests. They take torch and the rest from .venv, by a .pth file.
+.venvs/frameworks/installed: PACKAGES = trl==1.20.0 lightning==2.6.6
+.venvs/transformers4/installed: PACKAGES = transformers==4.57.6
+.venvs/%/installed: .venv/installed
+	$(BIN)/python -m venv --without-pip $(@D)
+	realpath .venv/lib/python*/site-packages > "$$(echo $(@D)/lib/python*/site-packages)/main.pth"
+	$(@D)/bin/python -m pip install --quiet --no-warn-conflicts $(PACKAGES)
 	touch $@
 
 chaos: setup
