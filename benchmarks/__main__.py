@@ -17,6 +17,7 @@ NAMES = (
     "overhead",
     "scale",
     "throughput",
+    "hook",
     "replay",
     "gap_rule",
     "report",
