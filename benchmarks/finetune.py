@@ -71,19 +71,25 @@ def _params(seed: int) -> dict[str, Any]:
     return {"model": model, "seed": 1234 + seed, "max_length": 64, "eval_batch_size": 64}
 
 
-def run_peer(name: str, seed: int) -> Run:
+def _set_up_script(folder: Path, seed: int) -> int:
+    """Writes what the Trainer script reads. Returns the number of points."""
     points = list(itertools.product(*_SPACE.values()))
     random.Random(seed).shuffle(points)
+    _write_data(folder / "data")
+    (folder / "trials").mkdir()
+    setup = _params(seed) | {"points": points, "cores": len(os.sched_getaffinity(0))}
+    (folder / "setup.json").write_text(json.dumps(setup))
+    return len(points)
+
+
+def run_peer(name: str, seed: int) -> Run:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        _write_data(folder / "data")
-        (folder / "trials").mkdir()
-        setup = _params(seed) | {"points": points, "cores": len(os.sched_getaffinity(0))}
-        (folder / "setup.json").write_text(json.dumps(setup))
+        points = _set_up_script(folder, seed)
         command = ["chrt", "--batch", "0", sys.executable, "-m", f"benchmarks.finetune_peers.{name}"]
         seconds = timed(command, folder, _PEER_ENVIRONMENT)
         trials = [json.loads(file.read_bytes()) for file in (folder / "trials").iterdir()]
-    assert len(trials) == len(points), trials
+    assert len(trials) == points, trials
     return {"seconds": seconds, "trials": trials}
 
 
@@ -112,6 +118,22 @@ def run_ours(seed: int) -> list[Run]:
         _write_data(folder / "data")
         (folder / "sweep.yaml").write_text(json.dumps(keys))
         return [_sweep_run(folder), _sweep_run(folder, "--set", "prune=none")]
+
+
+def run_ours_on_script(seed: int) -> Run:
+    """Over the shell loop's script as it is, which evaluates only at its end."""
+    keys = {
+        "command": f"python -m {__package__}.finetune_peers.script ${{lr}} ${{batch_size}} ${{epochs}}",
+        "space": _SPACE,
+        "objective": {"metric": "eval_accuracy", "mode": "max"},
+        "resources": {"device": "cpu"},
+        "search": {"seed": seed},
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _set_up_script(folder, seed)
+        (folder / "sweep.yaml").write_text(json.dumps(keys))
+        return _sweep_run(folder)
 
 
 def _scores(run: Run) -> dict[tuple[float, ...], float]:
@@ -150,6 +172,8 @@ def main() -> None:
         peers = {name: measured(f"finetune-{name}-{seed}", run_peer, name, seed) for name in _PEERS}
         loop = peers["shell_loop"]
         rows += [_row(_PEERS[name], seed, run, loop, loop["seconds"]) for name, run in peers.items()]
+        on_script = measured(f"finetune-script-{seed}", run_ours_on_script, seed)
+        rows.append(_row("sweep over that Trainer script", seed, on_script, loop, loop["seconds"]))
         rows.append(_row("sweep", seed, ours, full, loop["seconds"]))
         their_grids.append(loop)
         our_grids.append(full)
