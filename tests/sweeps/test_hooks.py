@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -193,3 +194,18 @@ def test_a_trial_that_cannot_be_resumed_starts_again_and_after_two_none_is_saved
     assert simulation.run(turns=1000).best.score == 0.05
     assert "could not be resumed: it is empty" in "".join(simulation.watcher.notes)
     assert not simulation.assignments[-1].hook_may_save
+
+
+def test_only_the_plain_attributes_that_changed_are_kept_and_never_a_data_set():
+    from sweeps.scripts.hooks.process_state import Attributes
+
+    def callback(folder):
+        return SimpleNamespace(
+            folder=folder, bad_epochs=0, losses=[], rows=[[1] * 1000] * 1000, file=object()
+        )
+
+    first, second = callback("monday"), callback("tuesday")
+    watched, losses = Attributes([first]), second.losses
+    first.bad_epochs, first.losses, first.rows = 2, [0.5], [[2] * 1000] * 1000
+    Attributes([second]).restore(watched.changed())
+    assert (second.folder, second.bad_epochs, losses, second.rows[0][0]) == ("tuesday", 2, [0.5], 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import numbers
 import pickle
 import random
@@ -14,6 +15,8 @@ import torch
 
 _ACCELERATORS = ("cuda", "npu", "xpu")
 _SAMPLES_OF_A_TENSOR = 8
+_MAX_LEAVES = 100_000
+"""An attribute with more values is taken for data, which training does not change."""
 
 
 class RandomState:
@@ -86,9 +89,14 @@ def _pickled(owner: object) -> dict[str, bytes]:
     found = {}
     for name, value in getattr(owner, "__dict__", {}).items():
         with contextlib.suppress(RecursionError, pickle.PicklingError, AttributeError):
-            if all(map(_is_scalar, _leaves(value))):
+            leaves = _first_leaves(value)
+            if len(leaves) < _MAX_LEAVES and all(map(_is_scalar, leaves)):
                 found[name] = pickle.dumps(value)
     return found
+
+
+def _first_leaves(value: Any) -> list[Any]:
+    return list(itertools.islice(_leaves(value), _MAX_LEAVES))
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -109,7 +117,8 @@ def tensor_holder(owners: Iterable[object], model: torch.nn.Module) -> str | Non
     """The class of the first that has weights apart from the model's, such as their moving average."""
     own = {id(parameter) for parameter in model.parameters()}
     for owner in owners:
-        for value in _leaves(getattr(owner, "__dict__", {})):
+        attributes = getattr(owner, "__dict__", {}).values()
+        for value in itertools.chain.from_iterable(map(_first_leaves, attributes)):
             tensors = value.parameters() if isinstance(value, torch.nn.Module) else [value]
             if any(torch.is_tensor(one) and one.dim() and id(one) not in own for one in tensors):
                 return type(owner).__name__
