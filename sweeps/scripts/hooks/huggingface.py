@@ -28,7 +28,7 @@ from .training import Training, is_followed
 
 _PACKAGE, _SOURCE = "transformers", "huggingface"
 _PRIVATE_METHODS = ("_maybe_log_save_evaluate", "_save_checkpoint", "_load_rng_state")
-_LOSS_COUNTERS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
+_COUNTERS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
 _SPEEDS = ("train_runtime", "train_samples_per_second", "train_steps_per_second", "train_tokens_per_second")
 _ENDS_STEPS_WITH_EPOCHS = (4, 53)
 """From this version on, gradients that are left at an epoch's end make a step that the Trainer counts."""
@@ -299,6 +299,7 @@ class _Training(Training):
 
     def _write_checkpoint(self, folder: Path) -> dict[str, Any]:
         trainer, best = self._trainer, self._trainer.state.best_model_checkpoint
+        trainer.store_flos()  # or they would go to the copy of the state
         with (
             patch.multiple(
                 self._args,
@@ -311,7 +312,7 @@ class _Training(Training):
         ):
             trainer._save_checkpoint(trainer.model_wrapped, None)
         return {
-            "counters": {name: getattr(trainer, name) for name in _LOSS_COUNTERS if hasattr(trainer, name)},
+            "counters": {name: getattr(trainer, name) for name in _COUNTERS if hasattr(trainer, name)},
             "unlogged_loss": 0.0 if hasattr(trainer, "_tr_loss") else float(self._loss_sum),
             "best": best,
             "position": self._position,

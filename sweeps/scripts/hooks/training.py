@@ -215,9 +215,9 @@ class Training(ABC):
         return self._is_at_resumable_step() and self._is_resumable()
 
     def _write_resumable(self, folder: Path) -> None:
-        random, attributes = RandomState(), self._attributes.changed()
+        random = RandomState()
         trainable = [parameter.requires_grad for parameter in self.model.parameters()]
-        own = self._write_checkpoint(folder)
+        own, attributes = self._write_checkpoint(folder), self._attributes.changed()
         saved = _Saved(self._identity(), attributes, trainable, (self.evaluations, self._logs), random, own)
         _file_of(folder, self._rank).write_bytes(pickle.dumps(saved))
 

@@ -73,6 +73,7 @@ if trainer.is_world_process_zero():
         "weights": hashlib.sha256(weights).hexdigest(),
         "eval_loss": [entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry],
         "evaluated_at": callback.evaluated_at,
+        "flos": trainer.state.total_flos,
         "train_loss": round(trained.training_loss, 5),
     }
     (out / "result.json").write_text(json.dumps(result))
