@@ -1,9 +1,12 @@
-"""What the Trainer hook adds to a step: the same script under `hooks: none` and `hooks: auto`, in turns."""
+"""What the Trainer hook adds to a step: in one trial, it is switched on and off every 10 steps.
+
+Whole runs with and without it differ far more by chance than by the hook.
+"""
 
 import json
 import tempfile
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 from sweeps import Results
 
@@ -12,14 +15,14 @@ from .measurements import measured, print_table
 from .programs import timed
 
 _TURNS = 3
-_MODELS = {"1 layer of width 16": (1, 16, 3000), "MiniLM's size": (6, 384, 100)}
-"""Layers, width and steps. The first shows the cost itself, which the noise of the second hides."""
+_TINY, _LIKE_MINILM = (1, 16, 4000), (6, 384, 60)
+"""Layers, width and steps. The first shows the cost, which the noise of the second would hide."""
 
 
-def _run(hooks: str, sizes: tuple[int, ...]) -> dict[str, float]:
+def _run(sizes: tuple[int, ...]) -> dict[str, list[float]]:
+    """The milliseconds of each step, with the hook `on` and `off`."""
     keys = {
         "command": ["python", "-m", f"{__package__}.hook_script", "${trial_dir}", *sizes],
-        "hooks": hooks,
         "objective": {"metric": "loss", "mode": "min"},
         "resources": {"device": "cpu"},
     }
@@ -28,20 +31,19 @@ def _run(hooks: str, sizes: tuple[int, ...]) -> dict[str, float]:
         (folder / "sweep.yaml").write_text(json.dumps(keys))
         timed([*SWEEP, "run", "sweep.yaml", "--dir", "out"], folder)
         (trial,) = Results.load(folder / "out").trials
-        times: dict[str, float] = json.loads((trial.dir / "output/times.json").read_bytes())
+        times: dict[str, list[float]] = json.loads((trial.dir / "output/times.json").read_bytes())
     return times
 
 
 def main() -> None:
+    runs = [measured(f"hook-tiny-{turn}", _run, _TINY) for turn in range(_TURNS)]
+    step = median(measured("hook-minilm", _run, _LIKE_MINILM)["off"])
     rows = []
-    for name, sizes in _MODELS.items():
-        runs: dict[str, list[dict[str, float]]] = {"none": [], "auto": []}
-        for turn in range(_TURNS):
-            for hooks, own in runs.items():
-                own.append(measured(f"hook-{sizes[1]}-{hooks}-{turn}", _run, hooks, sizes))
-        for kind in ("median", "mean"):
-            alone, hooked = ([1000 * one[kind] for one in own] for own in runs.values())
-            added = median(hooked) - median(alone)
-            shown = [f"{median(own):.2f} ({min(own):.2f} to {max(own):.2f})" for own in (alone, hooked)]
-            rows.append([name, kind, *shown, f"{added:.2f}", f"{added / median(alone):.1%}"])
-    print_table(("model", "step", "ms without", "ms with", "ms added", "share"), rows)
+    for name, average in (("median", median), ("mean", fmean)):
+        added = sorted(average(run["on"]) - average(run["off"]) for run in runs)
+        tiny, middle = median(average(run["off"]) for run in runs), median(added)
+        shown = f"{middle:.2f} ({added[0]:.2f} to {added[-1]:.2f})"
+        rows.append(
+            [name, shown, f"{middle / tiny:.1%} of {tiny:.1f} ms", f"{middle / step:.2%} of {step:.0f} ms"]
+        )
+    print_table(("step", "ms added (range)", "of a tiny model's step", "of a step at MiniLM's size"), rows)

@@ -5,13 +5,17 @@ import json
 import sys
 import time
 from pathlib import Path
-from statistics import fmean, median
 from typing import Any
 
 import torch
 import transformers
 
 _BATCH, _TOKENS, _VOCABULARY = 16, 16, 1000
+_BLOCK = 10
+
+
+def _is_off(step: int) -> bool:
+    return step // _BLOCK % 2 == 0
 
 
 class Clock(transformers.TrainerCallback):
@@ -19,6 +23,8 @@ class Clock(transformers.TrainerCallback):
         self.times: list[float] = []
 
     def on_step_begin(self, *arguments: Any, **keywords: Any) -> None:
+        (training,) = sys.modules["_sweep.scripts.hooks.huggingface"]._trainings.values()
+        training.is_given_up = _is_off(len(self.times))
         self.times.append(time.perf_counter())
 
 
@@ -47,8 +53,10 @@ def main(out: Path, layers: int, width: int, steps: int) -> None:
         train_dataset=[{"input_ids": tokens, "labels": tokens[0] % 2} for tokens in rows],
         callbacks=[clock],
     ).train()
-    seconds = [after - before for before, after in itertools.pairwise(clock.times)]
-    (out / "times.json").write_text(json.dumps({"median": median(seconds), "mean": fmean(seconds)}))
+    times: dict[str, list[float]] = {"on": [], "off": []}
+    for step, (before, after) in enumerate(itertools.pairwise(clock.times)):
+        times["off" if _is_off(step) else "on"].append(1000 * (after - before))
+    (out / "times.json").write_text(json.dumps(times))
 
 
 if __name__ == "__main__":
