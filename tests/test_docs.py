@@ -65,6 +65,16 @@ def test_the_python_examples():
     assert (len(custom.trials), custom.best.score < 1e-6) == (20, True)
 
 
+@pytest.mark.heavy
+def test_the_hooks_example():
+    write("train.py", blocks("docs/hooks.md", "python")[0])
+    run(SWEEP, "run", write("sweep.yaml", blocks("docs/hooks.md", "yaml")[0]))
+    run(SWEEP, "export", "runs/sweep")
+    results = Results.load("runs/sweep")
+    assert (results.best.params, results.trials[-1].state) == ({"lr": 1e-3}, "pruned")
+    assert Path("runs/sweep/export/model.safetensors").exists()
+
+
 def test_the_files_that_the_architecture_names_exist():
     steps = (ROOT / "docs/architecture.md").read_text().partition("| word |")[0]
     files = re.findall(r"`(\w+/\w+\.py)`", steps)
