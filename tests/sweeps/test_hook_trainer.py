@@ -51,7 +51,7 @@ def test_early_stopping_the_best_model_and_a_plateau_scheduler_notice_nothing(ve
         lr_scheduler_kwargs={"patience": 0, "factor": 0.99},
         logging_steps=7,
     )
-    assert [trial.pause(after_rungs=6), trial.pause(after_rungs=2)] == [80, 112]
+    assert [trial.pause(after_rungs=6), trial.pause(after_rungs=1)] == [80, 100]
     trial.finish()
     assert trial.result == same_by_hand(trial)
     assert trial.result["evaluated_at"][-1] == 120
