@@ -20,6 +20,7 @@ NAMES = (
     "hook",
     "replay",
     "gap_rule",
+    "rung_cost",
     "report",
 )
 

@@ -9,12 +9,17 @@ from collections.abc import Collection, Mapping
 from typing import Protocol
 
 RUNGS = (5, *range(10, 100, 10))
+FEW_RUNGS = (20, 30, 50)
+"""Those at which `prune: auto` gains the most from an evaluation."""
 
 Rungs = Mapping[int, float]
 """A trial's scores by rung. A rung that no evaluation fell near is missing."""
 
 _MAX_DISTANCE = 5
 _MAX_RELATIVE_DISTANCE = 0.25
+_NEGLIGIBLE_SECONDS = 3
+_MAX_SHARE_FOR_ALL, _MAX_SHARE_FOR_FEW = 0.05, 0.15
+"""Of one evaluation in a training's time. `benchmarks/rung_cost.py` shows where each set stops paying."""
 
 
 class RungScores(Protocol):
@@ -29,6 +34,17 @@ class RungScores(Protocol):
 
 def rungs_reached(step: int, total: int) -> tuple[int, ...]:
     return tuple(rung for rung in RUNGS if step * 100 >= rung * total)
+
+
+def rungs_worth_evaluating(evaluation_seconds: float, training_seconds: float) -> tuple[int, ...]:
+    """Under `prune: auto`, those at which an evaluation costs less than its pruning can be expected to save.
+
+    >>> [len(rungs_worth_evaluating(*seconds)) for seconds in [(60, 3600), (60, 600), (60, 300), (2, 1)]]
+    [10, 3, 0, 10]
+    """
+    if evaluation_seconds <= max(_NEGLIGIBLE_SECONDS, _MAX_SHARE_FOR_ALL * training_seconds):
+        return RUNGS
+    return FEW_RUNGS if evaluation_seconds <= _MAX_SHARE_FOR_FEW * training_seconds else ()
 
 
 def rung_near(step: int, previous: int, total: int) -> int | None:
