@@ -193,14 +193,16 @@ class Gang:
     def __exit__(self, *error):
         self.coordinator.close()
 
-    def run(self, params=None, layout=None, inputs=None, curve=None, dir=None, orders=(), id="0" * 12):
+    def run(
+        self, params=None, layout=None, inputs=None, curve=None, dir=None, orders=(), id="0" * 12, **more
+    ):
         """Runs one trial. `orders` answers its first rungs, and it goes on at the others."""
         self.count += 1
         dir = dir or self.folder / f"trial-{self.count}"
         dir.mkdir(exist_ok=True)
         layout = asdict(layout or Layout(data=self.size))
         curve = curve or Curve(Objective("loss", "min"))
-        self.coordinator.start(Assignment(id, params or {}, layout, str(dir), inputs or {}, curve))
+        self.coordinator.start(Assignment(id, params or {}, layout, str(dir), inputs or {}, curve, **more))
         events, orders = [], iter(orders)
         while not (events and isinstance(events[-1], Ended)):
             for event in self.coordinator.events(1):

@@ -42,6 +42,8 @@ class Assignment:
     """Steps at which other trials branch off."""
     hook_may_save: bool = True
     """False once checkpoints that a hook wrote have proved unusable."""
+    evaluation_seconds: float = 0.0
+    """The latest that an `Ended` has given."""
 
 
 class Order(enum.Enum):
@@ -103,6 +105,8 @@ class Ended:
     """The type and the first line of what the function raised, if it did."""
     unusable_checkpoint: str | None = None
     """Why it could not go on from the checkpoint that it was given."""
+    evaluation_seconds: float = field(default=0.0, compare=False)
+    """What an evaluation takes that a hook adds to the script's own, or 0."""
 
 
 Event = Placed | Report | AtRung | Noted | Saved | Ended

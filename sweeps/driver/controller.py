@@ -56,6 +56,7 @@ class Controller:
         self._reserved: dict[str, SweepTrial] = {}
         self._running: dict[str, Attempt] = {}
         self._ended: list[str] = []
+        self._evaluation_seconds = 0.0
         self._has_score = any(trial.score is not None for trial in registry.trials.values())
         self._has_completed = winner(list(registry.trials.values()), registry.objective) is not None
         self._ticked_at = 0.0
@@ -170,6 +171,7 @@ class Controller:
             restore,
             self.queue.prefixes.save_at(trial),
             self._failures.trusts_checkpoints(trial.id),
+            self._evaluation_seconds,
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
@@ -239,6 +241,7 @@ class Controller:
         trial, curve, status = attempt.trial, attempt.curve, attempt.trial.status
         self._files.end_attempt(trial)
         self._has_score |= curve.score is not None
+        self._evaluation_seconds = ended.evaluation_seconds or self._evaluation_seconds
         if ended.fault == "disk":
             self._refuse(full_disk(self._registry.store.local("") or self._registry.folder.path))
         if ended.unusable_checkpoint:
@@ -332,6 +335,8 @@ class Controller:
         trials = len(self._registry.trials) + self._registry.to_sample
         if not self._has_score:
             self._refuse(advice.missing_objective(trial.id, curve))
+        elif self._evaluation_seconds:  # a hook evaluates as often as pays, and says so itself
+            return
         elif self.queue.policy.prunes and (note := advice.why_not_prunable(curve, trials)):
             self._announcer.note_once(note)
 

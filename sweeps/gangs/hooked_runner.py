@@ -1,6 +1,7 @@
 """Runs a trial's commands with hooks inside them: takes their reports, and has them save and pause."""
 
 import contextlib
+import dataclasses
 import time
 from operator import methodcaller
 
@@ -25,11 +26,10 @@ class _UnusableCheckpoint(Exception):
 
 class HookedRunner(CommandRunner):
     _merger: HookMerger
-    _trainings = 0
     _training: Message | None = None
     """The BEGIN of the training that is running."""
-    _can_save = _is_save_wanted = _has_objective = False
-    _pause_at: int | None = None
+    _can_save = _is_save_wanted = _is_pausing = _has_objective = False
+    _evaluation_seconds = 0.0
     _saving: Message | None = None
     """The WAIT or END that was answered with a save."""
     _final: Saved | None = None
@@ -40,8 +40,13 @@ class HookedRunner(CommandRunner):
         is_restored = self._is_restoring = job.hook_saves and bool(curve.reports)
         self._saved_step = curve.step if is_restored else None
         self._has_objective = is_restored and curve.score is not None
-        may_save = job.hook_saves and self.assignment.hook_may_save
-        settings = HookSettings(curve.objective.metric, self._config.waits_at_rungs, may_save)
+        settings = HookSettings(
+            objective=curve.objective.metric,
+            prunes=self._config.waits_at_rungs,
+            may_save=job.hook_saves and self.assignment.hook_may_save,
+            may_skip_rungs=self._config.may_skip_rungs,
+            evaluation_seconds=self.assignment.evaluation_seconds,
+        )
         self._nodes.each(lambda node: node.open_hooks(settings, is_restored))
         try:
             ended = super().run(job)
@@ -50,7 +55,7 @@ class HookedRunner(CommandRunner):
             if self._final and not ended.stopped:
                 self._emit(self._final)
                 self._final = None
-            return ended
+            return dataclasses.replace(ended, evaluation_seconds=self._evaluation_seconds)
         except _UnusableCheckpoint as error:
             return Ended(stopped=True, unusable_checkpoint=str(error))
         finally:
@@ -71,11 +76,15 @@ class HookedRunner(CommandRunner):
         is_worth_waiting = self._interruption is Order.SUSPEND and self._can_save
         return not self._interruption or (is_worth_waiting and time.monotonic() < self._deadline)
 
+    @property
+    def _needs_checkpoint(self) -> bool:
+        """For another reason than a pause, which the script is already waiting for."""
+        return self._is_checkpoint_due or self._interruption is Order.SUSPEND
+
     def _poll(self, is_main: bool) -> list[CommandStatus]:
-        is_wanted = self._can_save and (self._is_checkpoint_due or self._interruption is Order.SUSPEND)
         if not self._saving:
-            self._want_save(is_wanted)
-        has_progress = self._is_restoring or self._trainings > 0
+            self._want_save(self._can_save and self._needs_checkpoint)
+        has_progress = self._is_restoring or self._merger.trainings > 0
         hooked = Hooked(has_progress, self._has_objective) if is_main else Hooked()
         return self._nodes.each(lambda node: node.poll(hooked))
 
@@ -92,13 +101,13 @@ class HookedRunner(CommandRunner):
         """Until a resumed training begins, the script only repeats what the curve has."""
         messages = [message for own in polled for message in own.messages]
         # The code after a training may upload or test, and is not to be cut short.
-        may_stop = may_stop and (self._training is not None or not self._trainings)
+        may_stop = may_stop and (self._training is not None or not self._merger.trainings)
         for message in messages:
             if message.kind is Kind.NOTE:
                 self._emit(Noted(message.text))
             elif message.kind is Kind.METRICS and not (self._is_restoring or self._report(message, may_stop)):
                 return False
-        if not (self._is_restoring or super()._take(polled, may_stop and self._pause_at is None)):
+        if not (self._is_restoring or super()._take(polled, may_stop and not self._is_pausing)):
             return False
         return all(self._answer(message) for message in messages if message.question)
 
@@ -109,16 +118,13 @@ class HookedRunner(CommandRunner):
         if (report := self._merger.hook_report(message)) is None:
             return True
         self._has_objective |= self._curve.objective.metric in report.metrics
-        order = self._pass_on(
-            report, self._can_save and message.can_save, may_stop and self._pause_at is None
-        )
-        if order is Order.PAUSE:
-            self._pause_at = report.step
+        order = self._pass_on(report, self._can_save and message.can_save, may_stop and not self._is_pausing)
+        self._is_pausing |= order is Order.PAUSE
         return order is not Order.STOP
 
     def _answer(self, message: Message) -> bool:
         """False when the trial is to stop, and then the script gets no answer."""
-        should_save = False
+        should_save, self._evaluation_seconds = False, message.evaluation_seconds or self._evaluation_seconds
         match message.kind:
             case Kind.RESTORE_FAILED:
                 raise _UnusableCheckpoint(message.text)
@@ -143,24 +149,21 @@ class HookedRunner(CommandRunner):
         return True
 
     def _begin(self, message: Message) -> None:
-        self._trainings, self._training = self._trainings + 1, message
-        self._can_save = message.can_save and self._trainings == 1
+        self._merger.begin_training(message.step or 0, message.total)
+        self._training, self._can_save = message, message.can_save and self._merger.trainings == 1
         self._start_seconds, self._saved_at = time.monotonic() - self._started_at, time.monotonic()
         self._drop_unconfirmed()
-        self._merger.begin_training(message.step or 0, message.total)
         if self._is_restoring:
             self._is_restoring = False
             self._nodes.each(lambda node: node.bring_back_output())
-        if self._trainings > 1 and self._config.waits_at_rungs:
+        if self._merger.trainings > 1 and self._config.waits_at_rungs:
             self._emit(Noted(f"{_TRAINS_TWICE} {_TRAINS_TWICE_FIX}"))
 
     def _wants_checkpoint(self, message: Message) -> bool:
-        has_reason = (
-            self._pause_at is not None or self._is_checkpoint_due or self._interruption is Order.SUSPEND
-        )
+        has_reason = self._is_pausing or self._needs_checkpoint
         if has_reason and self._can_save and message.can_save and message.step != self._saved_step:
             return True
-        self._pause_at = None
+        self._is_pausing = False
         if has_reason:  # the hook is not to ask again at each step
             self._saved_at = time.monotonic()
         return False
@@ -171,7 +174,7 @@ class HookedRunner(CommandRunner):
         if message.text:
             self._emit(Noted(f"The script is never paused, since saving it raised {message.text}"))
             self._drop_unconfirmed()
-            self._can_save, self._pause_at = False, None
+            self._can_save = self._is_pausing = False
             return True
         saved, is_final = self._finish_save(self._saving.step), self._saving.kind is Kind.END
         self._saving = None
@@ -180,14 +183,14 @@ class HookedRunner(CommandRunner):
             return True
         self._saved_step = saved.step
         self._emit(saved)
-        return self._pause_at is None and not self._interruption
+        return not (self._is_pausing or self._interruption)
 
     def _end(self, message: Message) -> bool:
         """Whether to keep the model."""
         if not self._training or message.pid != self._training.pid:
             return False
         step = self._merger.progress(message.step).step
-        self._training, self._can_save, self._pause_at = None, False, None
+        self._training, self._can_save, self._is_pausing = None, False, False
         self._merger.end_training()
         self._tell("note_trained")
         return message.can_save and self._config.keeps_final and step != self._saved_step

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.core.messages import AtRung, Saved
+from sweeps.core.messages import AtRung, Order, Saved
 from sweeps.core.objective import Objective
 from tests.sweeps.hooked import ScriptTrial, by_hand, python_of
 
@@ -40,7 +40,7 @@ def test_early_stopping_the_best_model_and_a_plateau_scheduler_notice_nothing(ve
     trial = trainer(
         venv,
         objective=("eval_loss", "min", "best"),
-        patience=2,
+        patience=5,
         learning_rate=0.3,
         num_train_epochs=8,
         save_strategy="epoch",
@@ -105,3 +105,32 @@ def test_with_pruning_off_nothing_is_added_but_the_model_is_kept():
     assert trial.attempt().of(Saved) == [Saved(60)]
     assert [step for step, _ in trial.series("eval_loss")] == [20, 40, 60]
     assert list(Path("store").rglob("step-60/model.safetensors"))
+
+
+@heavy
+def test_a_script_that_raises_while_it_is_resumed_starts_again_and_has_not_failed():
+    trial = trainer(fault="resume")
+    trial.pause(after_rungs=1)
+    ended = trial.attempt().ended
+    assert (ended.error, ended.unusable_checkpoint) == (None, "RuntimeError: an epoch began twice")
+
+
+@heavy
+def test_a_save_that_raises_leaves_no_checkpoint_and_the_training_goes_on_as_by_hand():
+    trial = trainer(fault="save", gang={"keeps_final": True})
+    outcome = trial.attempt(Order.PAUSE)
+    assert (outcome.ended.error, outcome.ended.stopped, outcome.of(Saved)) == (None, False, [])
+    assert [one.can_save for one in outcome.of(AtRung)] == [True] + [False] * 9
+    assert trial.result == same_by_hand(trial)
+    assert "saving it raised ZeroDivisionError" in trial.notes[0]
+    assert not list(Path("store").rglob("step-*"))
+
+
+@heavy
+@pytest.mark.parametrize(("known_seconds", "steps"), [(0, [3, 60]), (1000, [60])])
+def test_evaluations_that_outweigh_the_training_are_left_out_but_for_the_last(known_seconds, steps):
+    trial = trainer(gang={"may_skip_rungs": True}, eval_strategy="no", eval_seconds=10)
+    ended = trial.attempt(evaluation_seconds=known_seconds).ended
+    assert [step for step, _ in trial.series("eval_loss")] == steps
+    assert 10 <= ended.evaluation_seconds < 1000
+    assert ["an evaluation takes too long" in note for note in trial.notes] == [True]

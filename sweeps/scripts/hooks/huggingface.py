@@ -30,7 +30,7 @@ _PACKAGE, _SOURCE = "transformers", "huggingface"
 _PRIVATE_METHODS = ("_maybe_log_save_evaluate", "_save_checkpoint", "_load_rng_state")
 _COUNTERS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
 _SPEEDS = ("train_runtime", "train_samples_per_second", "train_steps_per_second", "train_tokens_per_second")
-_ENDS_STEPS_WITH_EPOCHS = (4, 53)
+_ENDS_STEPS_WITH_EPOCHS = (4, 52)
 """From this version on, gradients that are left at an epoch's end make a step that the Trainer counts."""
 
 _trainings: weakref.WeakKeyDictionary[Any, _Training] = weakref.WeakKeyDictionary()
@@ -81,33 +81,23 @@ def _call_event(
         return original(handler, event, args, state, control, **more)
     if training.is_hidden:
         return control
-    training.before(event)
+    with training.guarded():
+        training.before(event)
     control = original(handler, event, args, state, control, **more)
-    training.after(event)
+    with training.guarded():
+        training.after(event)
     return control
 
 
 def _train(original: Callable[..., Any], trainer: Any, *arguments: Any, **keywords: Any) -> Any:
     training = None
-    with contextlib.ExitStack() as patches:
-        with channel.guarded(_PACKAGE):
-            call = inspect.signature(original).bind(trainer, *arguments, **keywords)
-            if is_followed(trainer.args.world_size) and call.arguments.get("trial") is None:
-                training = _Training(trainer, call.arguments.get("ignore_keys_for_eval"))
-        if training is None:
-            return original(trainer, *arguments, **keywords)
-        with training.guarded():
-            training.attach(patches, call.arguments)
-        try:
-            result = original(*call.args, **call.kwargs)
-        except Exception as error:
-            training.fail_if_restoring(error)
-            with training.guarded():
-                training.abort()
-            raise
-        with training.guarded():
-            training.finish()
-        return result
+    with channel.guarded(_PACKAGE):
+        call = inspect.signature(original).bind(trainer, *arguments, **keywords)
+        if is_followed(trainer.args.world_size) and call.arguments.get("trial") is None:
+            training = _Training(trainer, call.arguments.get("ignore_keys_for_eval"))
+    if training is None:
+        return original(trainer, *arguments, **keywords)
+    return training.follow(lambda: original(*call.args, **call.kwargs), call.arguments)
 
 
 class _Training(Training):
@@ -117,7 +107,6 @@ class _Training(Training):
         super().__init__()
         self._trainer, self._args, self._ignore_keys = trainer, trainer.args, ignore_keys
         self.is_hidden = self._is_extra = self._is_epoch_over = False
-        self._is_resuming = self.restore is not None
         self._evaluated_at, self._epoch_began_at, self._unlogged_loss = -1, 0, 0.0
         self._position = LoaderPosition()
 
@@ -130,7 +119,7 @@ class _Training(Training):
         model: torch.nn.Module = self._trainer.model
         return model
 
-    def attach(self, patches: contextlib.ExitStack, train_arguments: dict[str, Any]) -> None:
+    def _attach(self, patches: contextlib.ExitStack, arguments: dict[str, Any]) -> None:
         trainer = self._trainer
         _trainings[trainer.callback_handler] = self
         patches.callback(_trainings.pop, trainer.callback_handler, None)
@@ -138,7 +127,7 @@ class _Training(Training):
         patches.enter_context(patch.object(trainer, "_maybe_log_save_evaluate", after_step))
         if self.restore:
             (checkpoint,) = self.restore.glob("checkpoint-*")
-            train_arguments["resume_from_checkpoint"] = str(checkpoint)
+            arguments["resume_from_checkpoint"] = str(checkpoint)
             for name in ("eval_on_start", "ignore_data_skip", "restore_callback_states_from_checkpoint"):
                 patches.enter_context(patch.object(self._args, name, False, create=True))
             patches.enter_context(patch.object(trainer, "_load_rng_state", lambda checkpoint: None))
@@ -149,20 +138,19 @@ class _Training(Training):
         return ReplayedLoader(loader, batches, accumulation, self._position, self.saved.random)
 
     def before(self, event: str) -> None:
-        if event == "on_epoch_begin" and self._is_resuming:
+        if event == "on_epoch_begin" and self.is_resuming:
             self.saved.random.restore()
 
     def after(self, event: str) -> None:
         if event == "on_train_begin" and not self.has_begun:
-            with self.guarded():
-                self._begin()
+            self._begin()
         elif event == "on_epoch_begin":
-            self._is_epoch_over, into_epoch = False, self.step % self._steps_per_epoch * self._is_resuming
-            self._is_resuming, self._epoch_began_at = False, self.step - into_epoch
+            into_epoch = self.step % self._steps_per_epoch if self.is_resuming else 0
             if into_epoch:  # callbacks have been told of this epoch twice
                 self.restore_attributes()
             else:
                 self._position.begin_epoch()
+            self._epoch_began_at, self._is_epoch_over, self.is_resuming = self.step - into_epoch, False, False
         elif event == "on_epoch_end":
             self._is_epoch_over = True
         elif event == "on_evaluate" and self._trainer.callback_handler not in _on_other_data:
@@ -224,7 +212,7 @@ class _Training(Training):
         strategy = getattr(args, "eval_strategy", None) or args.evaluation_strategy
         every = trainer.state.eval_steps if strategy == "steps" else self._steps_per_epoch
         is_regular = strategy != "no" and not args.eval_delay
-        return self.evaluations.lacks(self.step, (self.step // every + 1) * every * is_regular)
+        return self.needs_evaluation((self.step // every + 1) * every * is_regular)
 
     def _evaluate_hidden(self, is_extra: bool) -> None:
         """No callback hears of it, and it leaves no trace in the Trainer or the random generators."""
@@ -233,6 +221,7 @@ class _Training(Training):
         loaders = list(trainer.accelerator.gradient_state.dataloader_references)
         try:
             with (
+                self.evaluation_cost.timed(),
                 random_state_kept(),
                 patch.multiple(self, is_hidden=True, _is_extra=is_extra),
                 patch.multiple(
@@ -254,11 +243,10 @@ class _Training(Training):
         self.model.train(was_training)
 
     def finish(self) -> None:
-        if self.has_begun and not self.is_given_up:
-            if self._evaluates and self._evaluated_at != self.step:
-                self._evaluate_hidden(is_extra=False)
-            keeps_no_model = self._args.save_strategy == "no" and not self._is_sharded()
-            self.end(self._write_model if keeps_no_model else None)
+        if self._evaluates and self._evaluated_at != self.step:
+            self._evaluate_hidden(is_extra=False)
+        keeps_no_model = self._args.save_strategy == "no" and not self._is_sharded()
+        self.end(self._write_model if keeps_no_model else None)
 
     def _write_model(self, folder: Path) -> None:
         self._trainer.save_model(str(folder), _internal_call=True)

@@ -39,17 +39,7 @@ def _run(original: Callable[..., Any], trainer: Any, model: Any, **keywords: Any
                 training = _Training(trainer)
         if training is None:
             return original(trainer, model, **keywords)
-        with training.guarded():
-            training.attach(patches, keywords)
-        try:
-            result = original(trainer, model, **keywords)
-        except Exception as error:
-            training.fail_if_restoring(error)
-            with training.guarded():
-                training.abort()
-            raise
-        training.run(training.end)
-        return result
+        return training.follow(lambda: original(trainer, model, **keywords), keywords)
 
 
 def _wrap(patches: contextlib.ExitStack, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
@@ -85,12 +75,7 @@ class _Training(Training):
         model: torch.nn.Module = self._trainer.lightning_module
         return model
 
-    def run(self, call: Callable[[], object]) -> None:
-        if self.has_begun and not self.is_given_up:
-            with self.guarded():
-                call()
-
-    def attach(self, patches: contextlib.ExitStack, run_keywords: dict[str, Any]) -> None:
+    def _attach(self, patches: contextlib.ExitStack, arguments: dict[str, Any]) -> None:
         connector = self._trainer._logger_connector
         _wrap(patches, connector, "log_metrics", self._log_metrics)
         _wrap(patches, connector, "log_eval_end_metrics", self._log_eval_end_metrics)
@@ -98,9 +83,9 @@ class _Training(Training):
         _wrap(patches, self._loop, "on_advance_end", self._on_epoch_end)
         _wrap(patches, self._loop.epoch_loop, "on_advance_end", self._on_batch_end)
         if self.restore:
-            run_keywords["ckpt_path"] = str(self.restore / _CHECKPOINT)
-            if "weights_only" in run_keywords:
-                run_keywords["weights_only"] = False
+            arguments["ckpt_path"] = str(self.restore / _CHECKPOINT)
+            if "weights_only" in arguments:
+                arguments["weights_only"] = False
             # A logger's new version would move the script's checkpoints, and Lightning forget the best one.
             for callback, folder in zip(self._checkpointers(), self.read_saved(0).own["folders"]):
                 callback.dirpath = callback.dirpath or folder
@@ -204,3 +189,4 @@ class _Training(Training):
             vars(metric).update(state, _computed=None)
         self.saved.random.restore()
         self._loop._resuming_from_checkpoint = False  # or it would keep an order that it drew too early
+        self.is_resuming = False

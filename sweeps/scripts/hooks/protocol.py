@@ -42,6 +42,8 @@ class Message:
     """The hook has added this evaluation to the script's own."""
     can_save: bool = False
     """At this step. For BEGIN, at some later one."""
+    evaluation_seconds: float = 0.0
+    """With WAIT and END: what an evaluation takes that the hook adds, or 0."""
     text: str = ""
     rank: int = 0
     pid: int = 0
@@ -64,6 +66,10 @@ class HookSettings:
     objective: str
     prunes: bool
     may_save: bool
+    may_skip_rungs: bool
+    """Whether evaluations that the hook would add are left out where they take too long."""
+    evaluation_seconds: float
+    """What one took in an earlier trial or attempt, or 0."""
     restore: str | None = None
     """The checkpoint that the script's first training goes on from."""
 

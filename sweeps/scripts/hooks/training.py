@@ -16,6 +16,7 @@ import torch
 
 from ...core.rungs import rung_near
 from . import channel
+from .evaluation_cost import EvaluationCost
 from .process_state import Attributes, RandomState, random_state_kept, weight_samples
 from .protocol import Kind, Message
 
@@ -41,14 +42,15 @@ class RungTracker:
         self.taken.add(rung)
         return True
 
-    def lacks(self, step: int, next_report: int) -> bool:
-        """Whether the step has reached a rung that neither an earlier report nor the next stands for.
+    def lacking(self, step: int, next_report: int) -> int | None:
+        """The rung that the step has reached, if neither an earlier report nor the next stands for it.
 
-        >>> [RungTracker(100).lacks(*steps) for steps in [(19, 50), (20, 50), (20, 22)]]
-        [False, True, False]
+        >>> [RungTracker(100).lacking(*steps) for steps in [(19, 50), (20, 50), (20, 22)]]
+        [None, 20, None]
         """
         rung = rung_near(step, step - 1, self.total)
-        return rung not in (None, *self.taken) and rung != rung_near(next_report, self.previous, self.total)
+        is_covered = rung in self.taken or rung == rung_near(next_report, self.previous, self.total)
+        return None if is_covered else rung
 
 
 @dataclass
@@ -67,7 +69,7 @@ class Training(ABC):
     """One call of a framework's `train` or `fit`, on one rank.
 
     Only rank 0 talks to the coordinator, and it broadcasts the answers. So all ranks must call `begin`,
-    `expect`, `after_step` and `end` alike.
+    `needs_evaluation`, `expect`, `after_step` and `end` alike. A framework's hook enters through `follow`.
     """
 
     package: str
@@ -77,10 +79,14 @@ class Training(ABC):
         self._is_first = not channel.folder.has_trained.exists()
         restore = channel.settings().restore
         self.restore = Path(restore) if restore and self._is_first else None
+        self.is_resuming = self.restore is not None
+        """Until the framework's hook has put all back. Meanwhile, any fault starts the trial again."""
         self.has_begun = self.is_given_up = False
         self._must_wait = self._is_save_wanted = False
         self._check_at, self._checked = 0, (0, 0.0)
         self._rank, self._ranks = 0, 1
+        self._considered: set[int] = set()
+        """The rungs at which an evaluation has been added or left out."""
 
     @property
     @abstractmethod
@@ -89,6 +95,10 @@ class Training(ABC):
     @property
     @abstractmethod
     def model(self) -> torch.nn.Module: ...
+
+    @abstractmethod
+    def _attach(self, patches: contextlib.ExitStack, arguments: dict[str, Any]) -> None:
+        """Wraps the framework's methods. It may change the `arguments` of `train` or `fit`."""
 
     @abstractmethod
     def _stateful(self) -> Sequence[object]:
@@ -116,22 +126,41 @@ class Training(ABC):
             "the callbacks": [type(one).__name__ for one in self._stateful()],
         }
 
+    def follow(self, train: Callable[[], T], arguments: dict[str, Any]) -> T:
+        """Runs the training. `train` must pass the framework what `arguments` has by then."""
+        with contextlib.ExitStack() as patches:
+            with self.guarded():
+                self._attach(patches, arguments)
+            try:
+                result = train()
+            except Exception as error:  # perhaps on this rank alone, and the script may catch it
+                self._give_up(error)
+                raise
+            self.run(self.finish)
+            return result
+
+    def run(self, call: Callable[[], object]) -> None:
+        """For a call of the hook's own, which is made only while the training is followed."""
+        if self.has_begun and not self.is_given_up:
+            with self.guarded():
+                call()
+
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
         """A fault of the hook's own leaves the rest of the training to the log."""
         try:
             yield
         except Exception as error:
-            self.fail_if_restoring(error)
+            self._give_up(error)
             channel.say_unfit(self.package, error)
-            with contextlib.suppress(OSError):
-                if self.has_begun and not self.is_given_up and self._rank == 0:
-                    channel.ask(Message(Kind.END))
-            self.is_given_up = True
 
-    def fail_if_restoring(self, error: Exception) -> None:
-        if self.restore and not self.has_begun:
+    def _give_up(self, error: Exception) -> None:
+        if self.is_resuming:
             _fail_restore(channel.summary(error))
+        with contextlib.suppress(OSError):
+            if self.has_begun and not self.is_given_up and self._rank == 0:
+                channel.ask(Message(Kind.END))
+        self.is_given_up = True
 
     def read_saved(self, rank: int) -> _Saved:
         assert self.restore
@@ -144,9 +173,8 @@ class Training(ABC):
         self.evaluations, self._logs = RungTracker(total or 0), RungTracker(total or 0)
         self._attributes = Attributes(self._stateful())
         saved = self.read_saved(rank) if self.restore else None
-        for what, value in self._identity().items() if saved else ():
-            if saved and saved.identity[what] != value:
-                _fail_restore(f"{what} were not those that it had saved")
+        if saved:
+            self._check_identity(saved)
         self._checked = self.step, time.monotonic()
         self._ask(lambda: Message(Kind.BEGIN, self.step, total, can_save=self._is_resumable()))
         if saved:
@@ -155,7 +183,13 @@ class Training(ABC):
             for parameter, is_trainable in zip(self.model.parameters(), saved.trainable):
                 parameter.requires_grad = is_trainable  # a callback may have frozen or freed it
             self._restore_own(saved.own)
+        self.evaluation_cost = EvaluationCost(self.step, total or 0)
         self.has_begun = True
+
+    def _check_identity(self, saved: _Saved) -> None:
+        for what, value in self._identity().items():
+            if saved.identity[what] != value:
+                _fail_restore(f"{what} were not those that it had saved")
 
     def restore_attributes(self) -> None:
         self._attributes.restore(self.saved.attributes)
@@ -164,6 +198,14 @@ class Training(ABC):
     def is_compared(self) -> bool:
         """Whether the trial may be pruned in this training."""
         return self._is_first and channel.settings().prunes and self.step < (self._total or 0)
+
+    def needs_evaluation(self, next_evaluation: int) -> bool:
+        """Whether to add one at this step, given the step of the script's own next one, or 0."""
+        rung = self.evaluations.lacking(self.step, next_evaluation)
+        if rung is None or rung in self._considered:
+            return False
+        self._considered.add(rung)
+        return self._from_rank_0(lambda: self.evaluation_cost.pays(rung, self.step), True)
 
     def expect(self, is_evaluation: bool) -> None:
         """Announces a report at this step, so that the script waits if it stands for a rung."""
@@ -181,17 +223,19 @@ class Training(ABC):
             self._is_save_wanted, self._check_at = self._from_rank_0(self._check, (False, self.step + 1))
         if self._must_wait or (self._is_save_wanted and self._is_at_resumable_step()):
             self._must_wait = self._is_save_wanted = False
-            if self._ask(lambda: Message(Kind.WAIT, self.step, can_save=self._can_save())):
+            if self._ask(lambda: self._question(Kind.WAIT, self._can_save())):
                 self._save(self._write_resumable)
 
+    def finish(self) -> None:
+        """Called when the framework has returned."""
+        self.end()
+
     def end(self, write_model: Callable[[Path], object] | None = None) -> None:
-        if self._ask(lambda: Message(Kind.END, self.step, can_save=write_model is not None)) and write_model:
+        if self._ask(lambda: self._question(Kind.END, write_model is not None)) and write_model:
             self._save(write_model)
 
-    def abort(self) -> None:
-        """For a training that has raised, perhaps on this rank alone. The script may catch that."""
-        if self.has_begun and self._rank == 0:
-            channel.ask(Message(Kind.END))
+    def _question(self, kind: Kind, can_save: bool) -> Message:
+        return Message(kind, self.step, can_save=can_save, evaluation_seconds=self.evaluation_cost.seconds)
 
     def _check(self) -> tuple[bool, int]:
         """Shows the progress. Returns whether a checkpoint is wanted, and the step of the next check."""

@@ -40,11 +40,11 @@ class HookMerger(Merger):
         self._exact = defaultdict[str, deque[float]](lambda: deque(maxlen=_REMEMBERED))
         """The last values that a framework gave, of which a log may have rounded copies."""
         self._has_logged = self._is_training = False
-        self._trainings = self._offset = 0
+        self.trainings = self._offset = 0
 
     def begin_training(self, step: int, total: int | None) -> None:
-        self._trainings, self._is_training = self._trainings + 1, True
-        if self._trainings == 1:
+        self.trainings, self._is_training = self.trainings + 1, True
+        if self.trainings == 1:
             self._forget()
             self._step, self._total = max(step, self._resumed_at), total or self._given_total
         else:
@@ -62,13 +62,13 @@ class HookMerger(Merger):
         """A report with no metrics. A later training counts on from the first, which was the schedule."""
         if step is not None and self._is_training:
             self._step = max(self._step, self._offset + step)
-        if self._trainings > 1:
+        if self.trainings > 1:
             self._total = self._step or None
         return Report(self._step, self._total, {}, time=time.time())
 
     def report(self, source: Source, reading: Reading) -> Report | None:
         """For a log's reading."""
-        if reading.metrics and not (self._has_logged or self._trainings):
+        if reading.metrics and not (self._has_logged or self.trainings):
             self._has_logged = True
             if self._givers:  # the steps so far were a tracker's
                 self._forget()
@@ -83,10 +83,10 @@ class HookMerger(Merger):
 
     def hook_report(self, message: Message) -> Report | None:
         reading = self._reading(message)
-        if message.source == TRACKER or not self._trainings:
+        if message.source == TRACKER or not self.trainings:
             reading.metrics = {name: n for name, n in reading.metrics.items() if name not in self._exact}
             return super().report((_TRACKERS + message.rank, ""), reading) if reading.metrics else None
-        is_repeated = self._trainings == 1 and message.step is not None and message.step < self._resumed_at
+        is_repeated = self.trainings == 1 and message.step is not None and message.step < self._resumed_at
         metrics = {name: n for name, n in reading.metrics.items() if name not in self._own_names}
         if reading.skipped:
             metrics.pop("loss", None)
@@ -114,6 +114,6 @@ class HookMerger(Merger):
 
     def _place(self, source: Source, reading: Reading) -> int:
         is_tracker = source[0] >= _TRACKERS
-        if self._trainings or (is_tracker and self._has_logged):
+        if self.trainings or (is_tracker and self._has_logged):
             return self._step
         return max(super()._place(source, reading), self._step * is_tracker)

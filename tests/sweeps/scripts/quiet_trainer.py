@@ -8,13 +8,15 @@ import hashlib
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import torch
 import transformers
 
 out, given = Path(sys.argv[1]), json.loads(sys.argv[2])
-own = {name: given.pop(name, None) for name in ("patience", "twice", "average", "crash_at", "test_set")}
+OWN = ("patience", "twice", "average", "crash_at", "test_set", "fault", "eval_seconds")
+own = {name: given.pop(name, None) for name in OWN}
 if os.environ.get("RANK", "0") == "0" and own["patience"]:
     assert not any(out.glob("*")), "as the scripts of Hugging Face's examples do"
 if given.pop("grouped", False):
@@ -28,6 +30,10 @@ class Callback(transformers.TrainerCallback):
     def __init__(self):
         self.evaluated_at = []
         self.average = torch.zeros(3) if own["average"] else None
+
+    def on_epoch_begin(self, args, state, control, **keywords):
+        if own["fault"] == "resume" and state.global_step % 20:
+            raise RuntimeError("an epoch began twice")
 
     def on_step_end(self, args, state, control, model, **keywords):
         if state.global_step == 2:
@@ -52,15 +58,20 @@ sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "i
 settings = {"num_train_epochs": 3, "eval_strategy": "epoch", "save_strategy": "no", "learning_rate": 1e-2}
 quiet = {"report_to": "none", "disable_tqdm": True, "use_cpu": True}
 callback = Callback()
+# No gain is large enough, so it stops at the same epoch whatever the CPU rounds to.
+early_stopping = transformers.EarlyStoppingCallback(own["patience"], early_stopping_threshold=1e9)
 trainer = transformers.Trainer(
     transformers.BertForSequenceClassification(transformers.BertConfig(vocab_size=8, **sizes)),
     transformers.TrainingArguments(str(out), **settings | quiet | given),
     data_collator=collate,
     train_dataset=rows[:160],
     eval_dataset=rows[160:],
-    callbacks=[callback, *([transformers.EarlyStoppingCallback(own["patience"])] if own["patience"] else [])],
+    compute_metrics=(lambda out: time.sleep(own["eval_seconds"]) or {}) if own["eval_seconds"] else None,
+    callbacks=[callback, *([early_stopping] if own["patience"] else [])],
 )
 trainer.remove_callback(transformers.PrinterCallback)
+if own["fault"] == "save":
+    trainer.save_model = lambda *arguments, **keywords: 1 / 0
 trained = trainer.train()
 if own["twice"]:
     trainer.optimizer = trainer.lr_scheduler = None
