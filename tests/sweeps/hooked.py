@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from tests.support import ROOT, Gang
 
 SCRIPTS = Path(__file__).with_name("scripts")
 EVAL_LOSS = Objective("eval_loss", "min")
+TORCHRUN = ("-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1")
 
 
 def python_of(venv):
@@ -38,6 +40,10 @@ def by_hand(*command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=env)
     assert done.returncode == 0, done.stderr
     return json.loads(Path("hand/result.json").read_text())
+
+
+def starts_of(trial, node=0):
+    return len(re.findall(r"^\$ ", (trial.dir / f"launcher-{node}.log").read_text(), re.MULTILINE))
 
 
 @dataclass
@@ -62,10 +68,10 @@ class ScriptTrial:
             curve.add(report)
         return curve
 
-    def attempt(self, *orders):
+    def attempt(self, *orders, **assignment):
         self.reports = list(self.saved)
         with Gang(self.job, 1, ".", **self.gang) as gang:
-            outcome = gang.run(curve=self.curve, dir=self.dir, orders=orders)
+            outcome = gang.run(curve=self.curve, dir=self.dir, orders=orders, **assignment)
         for event in outcome.events:
             if isinstance(event, Report):
                 self.reports.append(event)

@@ -15,6 +15,7 @@ import pytest
 from sweeps import Results
 from sweeps.core.telemetry import QUIET_MLFLOW
 from tests.support import SWEEP, holders_of, isolated, started, wait_until, write
+from tests.sweeps.hooked import TORCHRUN, by_hand, copy_scripts, starts_of
 
 pytestmark = pytest.mark.heavy
 
@@ -230,6 +231,21 @@ def test_a_tensor_group_stays_on_one_node_while_a_launcher_spans_two(cluster):
         1: (2, 2),
         2: (2, 1),
     }
+
+
+def test_a_trainer_script_on_two_nodes_is_paused_and_ends_as_by_hand(cluster):
+    copy_scripts()
+    command = ["quiet_trainer.py", "${trial_dir}", '{"learning_rate": ${lr}}']
+    keys = {"command": command, "launcher": "torchrun", "ranks": 2, "space": {"lr": [1e-2, 1e-7, 1e-8, 1e-9]}}
+    keys |= {"objective": {"metric": "eval_loss", "mode": "min"}, "prune": "aggressive"}
+    write("s.yaml", json.dumps(keys | {"limits": {"retries": 0}}))
+    done = cluster.run(*cluster.sweep())
+    assert (done.returncode, "starts again" in done.stderr) == (0, False), done.stdout + done.stderr
+    best = Results.load("runs/s").best
+    assert starts_of(best, node=1) > 1
+    own = ("quiet_trainer.py", "hand", '{"learning_rate": 0.01}')
+    result = json.loads((best.dir / "output/result.json").read_text())
+    assert result == by_hand(*isolated(sys.executable, *TORCHRUN, *own))
 
 
 def test_a_node_that_joins_gets_a_gang_and_the_others_stay_warm(cluster):

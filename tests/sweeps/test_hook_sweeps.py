@@ -1,16 +1,14 @@
 """Whole sweeps of unchanged scripts, which are pruned, paused and resumed through their hooks."""
 
 import json
-import re
 
 import pytest
 
 from sweeps import Results
 from tests.support import SWEEP, isolated, sweep, write
-from tests.sweeps.hooked import by_hand, copy_scripts, python_of
+from tests.sweeps.hooked import TORCHRUN, by_hand, copy_scripts, python_of, starts_of
 
 pytestmark = pytest.mark.heavy
-TORCHRUN = ("-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1")
 ZERO = {
     "train_micro_batch_size_per_gpu": "auto",
     "gradient_accumulation_steps": "auto",
@@ -30,8 +28,7 @@ def winner_of(command, rates, metric="eval_loss", **keys):
     assert {trial.state for trial in results.trials} == {"completed", "pruned"}, done.stderr
     for trial in results.trials:
         assert (trial.dir / "output/result.json").exists() == (trial.state == "completed")
-    starts = re.findall(r"^\$ ", (results.best.dir / "launcher-0.log").read_text(), re.MULTILINE)
-    assert len(starts) > 1 and "starts again" not in done.stderr, done.stderr
+    assert starts_of(results.best) > 1 and "starts again" not in done.stderr, done.stderr
     return results.best, json.loads((results.best.dir / "output/result.json").read_text())
 
 
