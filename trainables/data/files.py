@@ -2,7 +2,9 @@
 
 import codecs
 import functools
+import gzip
 import hashlib
+import zlib
 from pathlib import Path
 
 from sweeps.core.errors import InputError, Problem
@@ -24,16 +26,24 @@ def stamp(path: Path) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
+def unpacked_name(path: Path) -> Path:
+    """The name in lower case and without any `.gz`, so that its suffix tells the format."""
+    return Path(path.name.lower().removesuffix(".gz"))
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     """The text with `\\n` line ends. A byte order mark decides the encoding, which is never guessed."""
     try:
-        raw = path.read_bytes()
+        raw = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        fix = "Copy it again, or take `.gz` off its name if it is unpacked."
+        raise InputError(Problem(f"this is not a whole gzip file ({error})", fix, place=str(path))) from None
     except OSError as error:
         raise InputError(
             Problem(f"cannot be read: {error.strerror}", "Check the path.", place=str(path))
         ) from None
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
-        fix = "Unpack or export it as JSON Lines, or as CSV in UTF-8."
+        fix = "End its name in `.gz` or `.parquet` if it is either. Or else save it as JSON Lines or CSV."
         raise InputError(Problem("this is an archive, a workbook or Parquet, not text", fix, place=str(path)))
     encoding = next((name for mark, name in _BOMS if raw.startswith(mark)), encoding or "utf-8")
     fix = "Save it as UTF-8, or name its encoding, such as `--set params.encoding=gb18030` or `cp1252`."

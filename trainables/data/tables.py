@@ -1,23 +1,26 @@
-"""Reads named columns from JSON Lines, a JSON array, CSV or TSV, as people and spreadsheets save them."""
+"""Reads named columns from JSON Lines, a JSON array, CSV, TSV or Parquet, as people really save them."""
 
 import csv
 import functools
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from sweeps.core.errors import InputError, Problem, suggest
 
-from .files import read_text
+from .files import read_text, unpacked_name
 
+JSON_SUFFIXES, DELIMITED_SUFFIXES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv")
+TABLE_SUFFIXES = (*JSON_SUFFIXES, *DELIMITED_SUFFIXES, ".parquet")
 MAX_PROBLEMS = 10
 _HEADER_LINES = 20
 _DELIMITERS = "\t,;|"
 _GAP = re.compile(r"[\s\ufeff\u200b,]*")
+_ROW_NUMBERS = re.compile(r"|id|idx|index|unnamed:0|indexlevel0")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -32,8 +35,10 @@ class Table:
     columns: list[str] = field(default_factory=list)
     """As the file spells them."""
     header_line: int = 1
+    may_lack_header: bool = False
+    """The line that was taken for the header has none of the expected names."""
     rows: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
-    """Each row's line, and its values by `column_key`."""
+    """Each row's line (in Parquet, its number), and its values by `column_key`."""
     problems: list[Problem] = field(default_factory=list)
 
     def complain(self, line: int, cause: str, fix: str) -> None:
@@ -70,24 +75,50 @@ class Table:
         return column_key(name) in map(column_key, self.columns)
 
     def lack(self, name: str, fix: str) -> Problem:
-        cause = f"there is no column `{name}`"
-        return Problem(cause, f"{suggest(name, self.columns)} {fix}", place=f"{self.path}:{self.header_line}")
+        fix = f"{suggest(name, self.columns)} {fix}"
+        if self.may_lack_header:
+            fix += " If this line is a row of data, add a header above it."
+        return Problem(f"there is no column `{name}`", fix, place=f"{self.path}:{self.header_line}")
+
+    def unread(self, read: Iterable[str], fix: str) -> list[Problem]:
+        """A notice of the columns besides those that were `read`, unless they only number the rows."""
+        known = set(map(column_key, read))
+        names = [
+            f"`{name}`"
+            for name in self.columns
+            if (key := column_key(name)) not in known and not _ROW_NUMBERS.fullmatch(key)
+        ]
+        cause = f"Of {self.path.name}, these columns are not read: {', '.join(names)}"
+        return [Problem(cause, fix, kind="notice")] if names else []
 
 
 def read_table(path: Path, expected: Sequence[str], encoding: str | None = None) -> Table:
     """The file's rows. Its content tells its format, and the `expected` names which line is the header."""
+    table, suffix = Table(path), unpacked_name(path).suffix
+    if suffix == ".parquet":
+        _read_parquet(table)
+        return table
     text = read_text(path, encoding)
-    table = Table(path)
     if not text.strip():
         raise InputError(Problem("the file is empty", "Give it at least one row.", place=f"{path}:1"))
-    is_delimited = path.suffix.lower() in (".csv", ".tsv") and not re.match(r'\s*\[?\s*\{\s*"', text)
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or (
-        not is_delimited and text.lstrip()[0] in "[{"
-    ):
+    is_delimited = suffix in DELIMITED_SUFFIXES and not re.match(r'\s*\[?\s*\{\s*"', text)
+    if suffix in JSON_SUFFIXES or (not is_delimited and text.lstrip()[0] in "[{"):
         _read_json(table, text)
     else:
         _read_delimited(table, text, {column_key(name) for name in expected})
     return table
+
+
+def _read_parquet(table: Table) -> None:
+    import pyarrow.parquet
+
+    try:
+        stored = pyarrow.parquet.ParquetFile(table.path).read()
+    except (OSError, pyarrow.ArrowException) as error:
+        cause = f"this cannot be read as Parquet ({str(error).strip().rstrip('.')})"
+        raise InputError(Problem(cause, "Copy or write it again.", place=str(table.path))) from None
+    table.columns = stored.column_names
+    table.rows = list(enumerate(stored.rename_columns(list(map(column_key, table.columns))).to_pylist(), 1))
 
 
 def _read_json(table: Table, text: str) -> None:
@@ -141,6 +172,7 @@ def _read_delimited(table: Table, text: str, expected: set[str]) -> None:
     index, delimiter, header = _find_header(lines[:_HEADER_LINES], expected)
     table.header_line, table.columns = index + 1, [name.strip() for name in header if name.strip()]
     keys = [column_key(name) for name in header]
+    table.may_lack_header = expected.isdisjoint(keys)
     for key in sorted(key for key in expected if keys.count(key) > 1):
         table.complain(index + 1, f"the header has `{key}` twice", "Rename one of the two columns.")
     width = max((place + 1 for place, key in enumerate(keys) if key), default=0)
