@@ -1,15 +1,18 @@
 """Reading the user's data files."""
 
 import csv
+import gzip
 import io
 import itertools
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.support import plan, refusal, shared, write
-from trainables.tasks.pair_classification.examples import find_files, read_examples
+from trainables.data.splits import find_files
+from trainables.tasks.pair_classification.examples import read_examples
 from trainables.tasks.pair_classification.params import Columns
 
 HEADER = ["sentence1", "sentence2", "label"]
@@ -55,6 +58,10 @@ SAVED = {
     "quoted.tsv": delimited(delimiter="\t"),
     "bare.tsv": "".join("\t".join(row) + "\n" for row in [HEADER, *ROWS]),
     "unicode.txt": delimited(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "packed.jsonl.gz": gzip.compress(lines().encode()),
+    "PACKED.CSV.GZ": gzip.compress(delimited(lineterminator="\r\n").encode("utf-8-sig")),
+    "plain.parquet": pd.DataFrame(objects(int)).to_parquet(),
+    "categories.parquet": pd.DataFrame(objects(), [7, 3, 5]).astype("category").to_parquet(),
 }
 
 
@@ -99,6 +106,7 @@ def test_a_legacy_encoding_is_named_and_never_guessed():
         ("t.csv", delimited() + "a,b,c,1\n", ["t.csv:5: this row has 4 fields, and the header has 3"]),
         ("t.csv", delimited() + 'a,"b,1\nc,d,0\n', ["t.csv:5: the quotes of this row do not match"]),
         ("t.csv", delimited(header=[*HEADER[:2], "lable"]), ["no column `label`", "Did you mean `lable`?"]),
+        ("t.csv", delimited(ROWS[1:], ROWS[0]), ["t.csv:1: there is no column", "add a header above it"]),
         ("t.csv", delimited(header=[*HEADER, "label"]), ["the header has `label` twice"]),
         ("t.csv", delimited(ROWS[:1]), ["all rows have the same label"]),
         ("t.csv", delimited() + "a,b,#DIV/0!\n", ["t.csv:5: this row has no `label`"]),
@@ -106,6 +114,15 @@ def test_a_legacy_encoding_is_named_and_never_guessed():
         ("t.csv", delimited([]), ["has no rows"]),
         ("t.csv", "", ["the file is empty"]),
         ("t.csv", b"PK\x03\x04", ["a workbook"]),
+        ("t.json.gz", SAVED["packed.jsonl.gz"][:-9], ["not a whole gzip file"]),
+        ("t.json.gz", lines(), ["take `.gz` off its name"]),
+        ("t.json", SAVED["packed.jsonl.gz"], ["End its name in `.gz`"]),
+        ("t.parquet", SAVED["plain.parquet"][:-9], ["cannot be read as Parquet"]),
+        (
+            "t.parquet",
+            pd.DataFrame(objects({"1": 1}.get)).to_parquet(),
+            ["t.parquet:2: this row has no `label`"],
+        ),
         ("t.json", lines() + "{\n" * 5000, ["more rows are malformed"]),
     ],
     ids=itertools.count(),
@@ -142,3 +159,57 @@ def test_a_plan_lists_the_problems_of_all_splits():
 def test_real_data(folder, sizes, labels):
     examples = read_examples(find_files(str(shared(f"data/{folder}"))), Columns(), None)
     assert ([len(split.texts) for split in examples.splits.values()], examples.labels) == (sizes, labels)
+
+
+def test_a_folder_as_the_hub_has_it_or_half_unpacked():
+    for name in ("train-00000-of-00001.parquet", "validation.jsonl.gz", "test.csv.gz", "test.csv"):
+        write(f"data/{name}", "")
+    assert [file.name for file in find_files("data").values()] == [
+        "train-00000-of-00001.parquet",
+        "validation.jsonl.gz",
+        "test.csv",
+    ]
+
+
+def labelled(*labels):
+    return "text,label\n" + "".join(f"row {n},{label}\n" for n, label in enumerate(labels))
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "left_out"),
+    [
+        (
+            ["yes", "no", "-", "-"],
+            ["no", "yes"],
+            "`-` stands for no label in 2 rows of t.csv, from line 4 on",
+        ),
+        ([0, 1, "?", 1], ["0", "1"], "`?` stands for no label in 1 row"),
+        ([0, 1, 2] * 20 + [-1], ["0", "1", "2"], "`-1` stands for no label in 1 row"),
+        (["+", "-", "0", "0"], ["0", "+", "-"], None),
+        (["x", "-"], ["-", "x"], None),
+        ([-1, 0, 1] * 20, ["-1", "0", "1"], None),
+        ([1] * 60 + [-1], ["-1", "1"], None),
+    ],
+)
+def test_a_placeholder_is_no_class(labels, classes, left_out):
+    examples = read("t.csv", labelled(*labels))
+    assert examples.labels == classes
+    assert len(examples.splits["train"].texts) == sum(str(label) in classes for label in labels)
+    assert [left_out in note.cause for note in examples.notes] == [True] * bool(left_out)
+
+
+def test_a_placeholder_in_the_dev_file_alone():
+    files = {"train": write("t.csv", labelled(0, 1)), "dev": write("d.csv", labelled(1, -1, "-", 0))}
+    assert read_examples(files, Columns(), None).splits["dev"].texts == [("row 0",), ("row 3",)]
+
+
+def test_scores_are_not_classes():
+    files = {"train": write("t.csv", labelled(0.4, 1.8, 3)), "dev": write("d.csv", labelled(2.2))}
+    assert "d.csv:2: `label` holds scores" in refusal(read_examples, files, Columns(), None)
+    assert "t.csv:1: `label` holds scores" in refusal(read, "t.csv", labelled(*(n / 7 for n in range(50))))
+    assert "Each of the 3 is taken for a class" in read("t.csv", labelled(1, 1.5, 2)).notes[0].cause
+
+
+def test_columns_that_are_not_read_are_named():
+    (note,) = read("t.csv", ",idx,question,sentence,label\n0,0,q,a,0\n1,1,q,b,1\n").notes
+    assert note.cause == "Of t.csv, these columns are not read: `question`"

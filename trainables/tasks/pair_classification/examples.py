@@ -1,4 +1,4 @@
-"""Finds the files of a data set, and reads and checks their examples."""
+"""Reads and checks the examples of a classifier's data files."""
 
 import functools
 import hashlib
@@ -6,22 +6,18 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from sweeps.core.errors import InputError, Problem
+from sweeps.core.errors import InputError, Problem, counted
 
 from ...data.files import Stamp, stamp
 from ...data.tables import Table, column_key, read_table
-from .params import Columns, DataFiles
+from .labels import NO_VALUE, are_scores, label_order, label_text, placeholders
+from .params import Columns
 
-_KEY = ("params", "data")
-_STEMS = {"train": ("train",), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 _DEFAULT_TEXTS = (("sentence1", "sentence2"), ("sentence",), ("text",))
 _NAME_COLUMNS = "Name your columns like `columns: {text: question1, pair: question2, label: answer}`."
-_NO_VALUE = re.compile(r"|nan|-?inf(inity)?|null|#?n/a|#(div/0!|value!|ref!|name\?|num!|null!)")
 
 
 @dataclass
@@ -36,6 +32,7 @@ class Examples:
     splits: dict[str, Split]
     labels: list[str]
     """Sorted, as the training file first spells them."""
+    notes: list[Problem]
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
@@ -44,54 +41,6 @@ class Examples:
             name: hashlib.sha256(json.dumps(vars(split)).encode()).hexdigest()[:16]
             for name, split in self.splits.items()
         }
-
-
-def find_files(data: str | DataFiles) -> dict[str, Path]:
-    """The file of each split. Raises InputError."""
-    if isinstance(data, DataFiles):
-        files = {split: Path(path) for split, path in data.model_dump(exclude_none=True).items()}
-        problems = [
-            Problem(
-                f"the data file {path} does not exist", "Correct the path.", (*_KEY, split), kind="absent"
-            )
-            for split, path in files.items()
-            if not path.is_file()
-        ]
-        if problems:
-            raise InputError(*problems)
-        return files
-    folder = Path(data)
-    if folder.is_file():
-        fix = "Give its folder, or name the files: `data: {train: FILE, dev: FILE}`."
-        raise InputError(
-            Problem(f"{folder} is one file, and a training and a dev file are needed", fix, _KEY)
-        )
-    if not folder.is_dir():
-        fix = "Give a folder with train and dev files, `{train: FILE, dev: FILE}`, `afqmc` or `generated`."
-        raise InputError(Problem(f"the data folder {folder} does not exist", fix, _KEY, kind="absent"))
-    entries = [entry for entry in sorted(folder.iterdir()) if entry.suffix.lower() in _SUFFIXES]
-    files, problems = {}, []
-    for split, stems in _STEMS.items():
-        found = [entry for entry in entries if entry.stem.lower() in stems]
-        if len(found) > 1:
-            cause = f"{folder} has several {split} files: {', '.join(entry.name for entry in found)}"
-            problems.append(Problem(cause, "Name the files: `data: {train: FILE, dev: FILE}`.", _KEY))
-        elif found:
-            files[split] = found[0]
-        elif split != "test":
-            fix = f"Add {split}.jsonl, .csv or .tsv, or name the files: `data: {{train: FILE, dev: FILE}}`."
-            problems.append(Problem(f"{folder} has no {split} file", fix, _KEY, kind="absent"))
-    if problems:
-        raise InputError(*problems)
-    return files
-
-
-def label_text(value: Any) -> str:
-    """One spelling for 1, "1", 1.0 and " 1 "."""
-    text = (value if isinstance(value, str) else json.dumps(value)).strip().strip("\ufeff\u200b")
-    if number := re.fullmatch(r"'?([-+]?\d{1,18}([.,]0+)?)", text):
-        return str(int(Decimal(number[1].replace(",", "."))))
-    return text
 
 
 def read_examples(files: dict[str, Path], columns: Columns, encoding: str | None) -> Examples:
@@ -114,12 +63,9 @@ def _read_examples(
             splits[name] = reader.read(name, path)
         except InputError as error:
             problems += error.problems
-    return tuple(problems) or Examples(splits, sorted(reader.spellings.values(), key=_label_order))
-
-
-def _label_order(label: str) -> tuple[bool, int, str]:
-    is_number = re.fullmatch(r"-?\d{1,18}", label) is not None
-    return not is_number, int(label) if is_number else 0, label.casefold()
+    return tuple(problems) or Examples(
+        splits, sorted(reader.spellings.values(), key=label_order), reader.notes
+    )
 
 
 class _Reader:
@@ -131,6 +77,8 @@ class _Reader:
         named = (columns.text or "sentence1", *([columns.pair] if columns.pair else []))
         self._choices = (named,) if columns.text or columns.pair else _DEFAULT_TEXTS
         self._knows_labels = False
+        self._training_labels: list[str] = []
+        self.notes: list[Problem] = []
 
     def read(self, name: str, path: Path) -> Split:
         columns = self._columns
@@ -146,6 +94,11 @@ class _Reader:
         self._choices = (texts,)
         split = Split()
         other_key = column_key(other[0])
+        if name == "train":
+            self.notes += table.unread([*needed, columns.id or "id"], _NAME_COLUMNS)
+            self._training_labels = [_cell(row.get(other_key)) for _, row in table.rows]
+        if name != "test":
+            self._leave_out_unlabelled(table, other_key)
         for line, row in table.rows:
             split.texts.append(tuple(table.text(line, row, text).strip() for text in texts))
             if name == "test":
@@ -158,16 +111,29 @@ class _Reader:
         table.raise_problems()
         return split
 
+    def _leave_out_unlabelled(self, table: Table, key: str) -> None:
+        labels = [_cell(row.get(key)) for _, row in table.rows]
+        for mark in sorted(found := placeholders(self._training_labels, set(labels))):
+            cause = (
+                f"`{mark}` stands for no label in {counted(labels.count(mark), 'row')} of {table.path.name}, "
+                f"from line {table.rows[labels.index(mark)][0]} on. They are left out"
+            )
+            self.notes.append(Problem(cause, "If it is a class, give it a name.", kind="note"))
+        table.rows = [row for row, label in zip(table.rows, labels, strict=True) if label not in found]
+        table.require_rows()
+
     def _label(self, table: Table, line: int, value: Any, is_training: bool) -> str:
-        label = "" if isinstance(value, dict | list | None) else label_text(value)
+        label = _cell(value)
         key = label.casefold()
-        if _NO_VALUE.fullmatch(key):
+        if NO_VALUE.fullmatch(key):
             table.complain(
                 line, f"this row has no `{self._columns.label}`", "Give it one label, or remove the row."
             )
         elif is_training:
             self.spellings.setdefault(key, label)
         elif self._knows_labels and key not in self.spellings:
+            if are_scores(self.spellings):
+                raise InputError(self._scores_refusal(table, line))
             known = ", ".join(list(self.spellings.values())[:10])
             table.complain(line, f"the label `{label}` is not in the training data", f"Use one of: {known}.")
         return self.spellings.get(key, label)
@@ -176,6 +142,11 @@ class _Reader:
         count, rows = len(self.spellings), len(table.rows)
         if count < 2:
             table.complain(table.header_line, "all rows have the same label", "Training needs at least two.")
+        elif count > max(20, rows // 2) and are_scores(self.spellings):
+            raise InputError(self._scores_refusal(table, table.header_line))
+        elif are_scores(self.spellings):
+            cause = f"`{self._columns.label}` seems to hold scores. Each of the {count} is taken for a class"
+            self.notes.append(Problem(cause, "A near miss then counts as wrong.", kind="note"))
         elif count > max(20, rows // 2):
             cause = (
                 f"`{self._columns.label}` has {count} different values in {rows} rows, so it holds no classes"
@@ -183,11 +154,20 @@ class _Reader:
             table.complain(table.header_line, cause, _NAME_COLUMNS)
         else:
             uses = Counter(labels)
-            words = [label for label in uses if _label_order(label)[0]]
+            words = [label for label in uses if label_order(label)[0]]
             if count - len(words) > 1 and all(uses[word] == 1 for word in words):
                 for word in words:  # a slip in one cell would otherwise become a class
                     cause = f"the label `{word}` is in this row alone, and the other labels are numbers"
                     table.complain(table.rows[labels.index(word)][0], cause, "Correct it, or remove the row.")
+
+    def _scores_refusal(self, table: Table, line: int) -> Problem:
+        cause = f"`{self._columns.label}` holds scores, which are not classes, and this task only classifies"
+        fix = "Round them into a few classes, or sweep a regression script of your own with `command`."
+        return Problem(cause, fix, place=f"{table.path}:{line}")
+
+
+def _cell(value: Any) -> str:
+    return "" if isinstance(value, dict | list | None) else label_text(value)
 
 
 def _row_id(value: Any, index: int) -> Any:

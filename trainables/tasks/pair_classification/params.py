@@ -1,21 +1,13 @@
 """The parameters of `pair_classification`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator
 
-from sweeps.core.validation import Section, short_or_section
+from sweeps.core.validation import Section
 
+from ...data.splits import Data
 from ...params import TrainingParams
-
-
-class DataFiles(Section):
-    train: str
-    """The file to train on."""
-    dev: str
-    """The file to evaluate on."""
-    test: str | None = None
-    """A file to predict labels for."""
 
 
 class Columns(Section):
@@ -27,12 +19,6 @@ class Columns(Section):
     """The column of the label."""
     id: str | None = None
     """The column that names a test row. By default `id`, or else rows are numbered from 0."""
-
-
-if TYPE_CHECKING:
-    Data = str | DataFiles
-else:
-    Data = short_or_section(Annotated[str, Field(min_length=1)], DataFiles)
 
 
 class PairParams(TrainingParams):

@@ -11,10 +11,12 @@ from sweeps.core.errors import InputError, Problem, suggest
 from ...data import tokenising
 from ...data.downloads import AFQMC
 from ...data.sequences import write_sequences
+from ...data.splits import DATA_PATHS, find_files
 from ...params import TRAINING_METRICS
 from ..base import GENERATED, UNKNOWN, TrainingTask
-from .examples import Examples, find_files, label_text, read_examples
+from .examples import Examples, read_examples
 from .generated import write_generated
+from .labels import label_text
 from .params import PairParams
 
 _GENERATED = Problem(
@@ -29,7 +31,7 @@ class PairClassification(TrainingTask[PairParams]):
     params = PairParams
     metrics = ("accuracy", "f1", "auc", "eval_loss", "predicted_classes", *TRAINING_METRICS)
     is_classifier = True
-    paths = ("data", "data.train", "data.dev", "data.test")
+    paths = DATA_PATHS
 
     def data_problems(self, params: PairParams) -> Iterator[Problem]:
         if params.data == GENERATED:
@@ -38,7 +40,9 @@ class PairClassification(TrainingTask[PairParams]):
             if not AFQMC.is_present():
                 yield Problem(f"AFQMC (1.2 MB) will be downloaded into {AFQMC.folder}", kind="notice")
         elif params.data != UNKNOWN:
-            _positive(params, read_examples(find_files(params.data), params.columns, params.encoding))
+            examples = read_examples(find_files(params.data), params.columns, params.encoding)
+            _positive(params, examples)
+            yield from examples.notes
 
     def read(self, params: PairParams, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
         examples = _examples(params, cache)

@@ -1,0 +1,86 @@
+"""Finds the train, dev and test files of a data set: by their names in the sweep file, or in a folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from sweeps.core.errors import InputError, Problem
+from sweeps.core.validation import Section, short_or_section
+
+from .files import unpacked_name
+from .tables import DELIMITED_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES
+
+_KEY = ("params", "data")
+_STEMS = {"train": ("train",), "dev": ("dev", "validation", "valid", "val"), "test": ("test",)}
+_PLAIN_SUFFIXES = (*JSON_SUFFIXES, *DELIMITED_SUFFIXES, ".txt")
+_ONLY_SHARD = "-00000-of-00001"
+"""Follows the split's name in a data set from the Hugging Face Hub."""
+
+DATA_PATHS = ("data", "data.train", "data.dev", "data.test")
+"""The parameters that name a data set's files."""
+
+
+class DataFiles(Section):
+    train: str
+    """The file to train on."""
+    dev: str
+    """The file to evaluate on."""
+    test: str | None = None
+    """A file that a classifier predicts labels for. Other tasks leave it untouched."""
+
+
+if TYPE_CHECKING:
+    Data = str | DataFiles
+else:
+    Data = short_or_section(Annotated[str, Field(min_length=1)], DataFiles)
+
+
+def find_files(data: str | DataFiles) -> dict[str, Path]:
+    """The file of each split. Raises InputError."""
+    if isinstance(data, DataFiles):
+        files = {split: Path(path) for split, path in data.model_dump(exclude_none=True).items()}
+        problems = [
+            Problem(
+                f"the data file {path} does not exist", "Correct the path.", (*_KEY, split), kind="absent"
+            )
+            for split, path in files.items()
+            if not path.is_file()
+        ]
+        if problems:
+            raise InputError(*problems)
+        return files
+    folder = Path(data)
+    if folder.is_file():
+        fix = "Give its folder, or name the files: `data: {train: FILE, dev: FILE}`."
+        raise InputError(
+            Problem(f"{folder} is one file, and a training and a dev file are needed", fix, _KEY)
+        )
+    if not folder.is_dir():
+        fix = "Give a folder with train and dev files, `{train: FILE, dev: FILE}`, `afqmc` or `generated`."
+        raise InputError(Problem(f"the data folder {folder} does not exist", fix, _KEY, kind="absent"))
+    files, problems = {}, []
+    for split, stems in _STEMS.items():
+        found = _files_named(folder, stems)
+        if len(found) > 1:
+            cause = f"{folder} has several {split} files: {', '.join(entry.name for entry in found)}"
+            problems.append(Problem(cause, "Name the files: `data: {train: FILE, dev: FILE}`.", _KEY))
+        elif found:
+            files[split] = found[0]
+        elif split != "test":
+            fix = f"Add {split}.jsonl, .csv or .tsv, or name the files: `data: {{train: FILE, dev: FILE}}`."
+            problems.append(Problem(f"{folder} has no {split} file", fix, _KEY, kind="absent"))
+    if problems:
+        raise InputError(*problems)
+    return files
+
+
+def _files_named(folder: Path, stems: tuple[str, ...]) -> list[Path]:
+    """A plain text file counts before gzip or Parquet, which may be what it was unpacked from."""
+    found = [
+        entry
+        for entry in sorted(folder.iterdir())
+        if (name := unpacked_name(entry)).suffix in (*TABLE_SUFFIXES, ".txt")
+        and name.stem.removesuffix(_ONLY_SHARD) in stems
+    ]
+    return [entry for entry in found if entry.suffix.lower() in _PLAIN_SUFFIXES] or found
