@@ -20,6 +20,11 @@ TRAINING_METRICS = (
     "epoch",
 )
 
+LLAMA_LIKE = ("llama", "qwen2", "qwen3", "mistral", "gemma", "gemma2", "gemma3_text")
+"""The model types with RoPE, RMS norms, grouped queries and a gated feed-forward layer."""
+
+ALL_LINEAR = "all-linear"
+
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -33,16 +38,37 @@ class ModelSizes(Section):
     """Attention heads."""
     ffn: Count | None = None
     """The width of the feed-forward layers. By default 4 times `hidden`."""
-    family: Literal["bert", "megatron-bert", "gpt2", "llama"] | None = None
+    family: Literal["bert", "megatron-bert", "gpt2", "llama", "qwen2", "qwen3", "mistral", "gemma"] | None = (
+        None
+    )
     """By default `bert` for a classifier, and else `gpt2`. `megatron-bert` normalises before each block."""
     kv_heads: Count | None = None
-    """A Llama's key-value heads. By default as many as `heads`."""
+    """The key-value heads of a Llama or its like. By default as many as `heads`."""
     vocab: Count | None = None
     """Token embeddings. By default as many as the tokenizer needs."""
     positions: Count | None = None
     """Position embeddings. By default `max_length`."""
     tied: bool | None = None
-    """Whether the output layer is the token table. By default for GPT-2, and not for Llama."""
+    """Whether the output layer is the token table. By default for GPT-2 and Gemma."""
+
+
+def _targets(value: Any) -> Any:
+    """In one spelling, so that a trial's id does not depend on it."""
+    names = value.replace(",", " ").split() if isinstance(value, str) else value
+    if not (isinstance(names, list) and names and all(isinstance(name, str) and name for name in names)):
+        raise ValueError("it should be `all-linear`, or names of layers such as [q_proj, v_proj]")
+    return ALL_LINEAR if ALL_LINEAR in names else sorted(set(names))
+
+
+class Lora(Section):
+    rank: Count = 16
+    """Of each adapter's two matrices."""
+    alpha: Positive | None = None
+    """An adapter's output is scaled by alpha / rank. By default twice the rank."""
+    dropout: Share = 0.0
+    """On an adapter's input."""
+    targets: Annotated[Any, PlainValidator(_targets, json_schema_input_type=str | list[str])] = ALL_LINEAR
+    """`all-linear`, or the ends of the names of linear layers, such as `[q_proj, v_proj]`."""
 
 
 def _encoding(name: str) -> str:
@@ -166,9 +192,11 @@ class TrainingParams(Section):
             if sizes.hidden % sizes.heads:
                 cause = f"the model's width and heads do not divide: {sizes.hidden} % {sizes.heads} != 0"
                 yield Problem(cause, f"Use one of {', '.join(map(str, divisors(sizes.hidden)))} heads.", key)
-            elif sizes.family == "llama" and sizes.hidden // sizes.heads % 2:
+            elif sizes.family in LLAMA_LIKE and sizes.hidden // sizes.heads % 2:
                 yield Problem("RoPE needs heads of an even size", "Change `hidden` or `heads`.", key)
-            if sizes.kv_heads and (sizes.family != "llama" or sizes.heads % sizes.kv_heads):
+            if sizes.kv_heads and (sizes.family not in LLAMA_LIKE or sizes.heads % sizes.kv_heads):
                 yield Problem(
-                    "kv_heads needs a Llama whose heads it divides", "Change it, or leave it out.", key
+                    "kv_heads needs a Llama or its like, whose heads it divides",
+                    "Change it, or leave it out.",
+                    key,
                 )

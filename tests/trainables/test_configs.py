@@ -11,6 +11,7 @@ from search_spaces.layouts import Layout
 from sweeps.core.task import Target
 from tests.support import write
 from trainables import TASKS
+from trainables.backends import BACKENDS
 from trainables.backends.deepspeed.config import deepspeed_config
 from trainables.backends.megatron import cpu_shim
 from trainables.backends.megatron.config import Setup
@@ -41,7 +42,9 @@ def test_schedules(given, rates):
 
 @pytest.mark.parametrize(("has_bf16", "precision"), [(True, "bf16"), (False, "fp16")])
 def test_deepspeed_on_a_gpu(has_bf16, precision):
-    config = deepspeed_config(params(), Layout(tensor=8), "llama", params().precision_on("gpu", has_bf16))
+    config = deepspeed_config(
+        params(), Layout(tensor=8), transformers.LlamaConfig(), params().precision_on("gpu", has_bf16)
+    )
     assert [name for name in ("fp16", "bf16") if config[name]["enabled"]] == [precision]
     assert (config["zero_optimization"]["stage"], config["tensor_parallel"]["autotp_size"]) == (1, 8)
 
@@ -54,7 +57,9 @@ def test_the_users_deepspeed_configuration_is_merged_in():
         "fp16": {"enabled": "auto", "initial_scale_power": 8},
     }
     for given in (own, str(write("ds.json", json.dumps(own)))):
-        config = deepspeed_config(params(deepspeed=given), Layout(data=2, zero=2), "bert", "fp16")
+        config = deepspeed_config(
+            params(deepspeed=given), Layout(data=2, zero=2), transformers.BertConfig(), "fp16"
+        )
         assert (
             config["zero_optimization"].items()
             >= {"stage": 2, "offload_optimizer": {"device": "cpu"}}.items()
@@ -92,3 +97,28 @@ def test_the_cpu_shim_refuses_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     with pytest.raises(RuntimeError, match="must not be installed"):
         cpu_shim.install()
+
+
+@pytest.mark.parametrize(
+    ("backend", "layout", "is_refused"),
+    [
+        ("deepspeed", Layout(tensor=2), False),
+        ("deepspeed", Layout(pipeline=2), True),
+        ("deepspeed", Layout(context=2), True),
+        ("megatron", Layout(), True),
+    ],
+)
+@pytest.mark.parametrize(
+    "own", [{"model_type": "mistral"}, {"model_type": "qwen2", "use_sliding_window": True}]
+)
+def test_a_sliding_window_is_honoured_or_refused(own, backend, layout, is_refused):
+    model = Architecture.of(own | {"sliding_window": 16})
+
+    def causes(length):
+        problems = BACKENDS[backend].problems(
+            params(max_length=length), Target(backend, layout, "cpu"), model, False
+        )
+        return [problem.cause for problem in problems]
+
+    assert ["sliding window of 16" in cause for cause in causes(17)] == [True] * is_refused
+    assert causes(16) == []

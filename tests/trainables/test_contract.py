@@ -34,7 +34,11 @@ MODELS = {
     "llama": ("causal_lm", {"family": "llama"}),
     "llama-reward": ("process_reward", {"family": "llama", "tied": True}),
 }
+CURRENT = {family: ("causal_lm", {"family": family}) for family in ("qwen2", "qwen3", "mistral", "gemma")}
+CURRENT["qwen3-classifier"] = ("pair_classification", {"family": "qwen3"})
+ALL = MODELS | CURRENT
 FEW = ("bert", "gpt2", "llama-reward")
+REST = [model for model in ALL if model not in FEW]
 
 # By backend: each layout with the models that it runs. Layouts that differ only in `zero` or `sequence`
 # share a gang, so they stand together.
@@ -43,11 +47,11 @@ QUICK = {
         (Layout(tensor=2), MODELS),
         (Layout(tensor=2, zero=1), ["llama"]),
         *((Layout(data=2, zero=zero), ["gpt2"]) for zero in range(4)),
-        (Layout(pipeline=2), MODELS),
-        (Layout(context=2), MODELS),
+        (Layout(pipeline=2), FEW),
+        (Layout(context=2), FEW),
     ],
     "megatron": [
-        (Layout(tensor=2), MODELS),
+        (Layout(tensor=2), FEW),
         (Layout(tensor=2, sequence=True), FEW),
         *((Layout(data=2, zero=zero), ["llama"]) for zero in range(2)),
         (Layout(pipeline=2, virtual_pipeline=2), FEW),
@@ -55,22 +59,29 @@ QUICK = {
 }
 WIDE = {
     "deepspeed": [
-        (Layout(), FEW),
-        *((Layout(tensor=2, data=2, zero=zero), ["bert", "llama"]) for zero in range(4)),
+        (Layout(), [*FEW, *CURRENT]),
+        (Layout(tensor=2), CURRENT),
+        (Layout(pipeline=2), REST),
+        (Layout(context=2), REST),
+        (Layout(data=2, zero=3), CURRENT),
+        *((Layout(tensor=2, data=2, zero=zero), ["bert", "llama", "qwen3"]) for zero in range(4)),
         (Layout(pipeline=2, data=2, zero=1), FEW),
         (Layout(tensor=2, context=2, zero=1), ["llama"]),
     ],
     "megatron": [
-        (Layout(), FEW),
-        (Layout(pipeline=2), MODELS),
-        (Layout(tensor=2, pipeline=2, data=2, zero=1, sequence=True), FEW),
+        (Layout(), [*FEW, *CURRENT]),
+        (Layout(tensor=2), REST),
+        (Layout(tensor=2, sequence=True), CURRENT),
+        (Layout(data=2, zero=1), CURRENT),
+        (Layout(pipeline=2), ALL),
+        (Layout(tensor=2, pipeline=2, data=2, zero=1, sequence=True), [*FEW, "qwen3"]),
     ],
 }
 
 
 def params_of(model, layout):
-    task, sizes = MODELS[model]
-    grouped = {"kv_heads": 2} if sizes["family"] == "llama" else {}
+    task, sizes = ALL[model]
+    grouped = {"kv_heads": 2} if sizes["family"] not in ("bert", "megatron-bert", "gpt2") else {}
     own = {} if task == "pair_classification" else {"split": "9,1", "eval_examples": 5}
     return {
         "model": {"layers": 4, "hidden": 16, "heads": 4, "ffn": 24, "positions": 64, **sizes, **grouped},
@@ -92,7 +103,7 @@ def params_of(model, layout):
 
 
 def is_supported(backend, layout, model):
-    task = TASKS[MODELS[model][0]]
+    task = TASKS[ALL[model][0]]
     problems = task.check(task.params(**params_of(model, layout)), Target(backend, layout, "cpu"))
     return all(problem.is_harmless for problem in problems)
 
@@ -122,11 +133,11 @@ def loss_of(model, batch, inputs):
 @functools.cache
 def plain_training(name, inputs_json):
     """Ten steps of the plain model. It shares the tokenised examples and their order with the product."""
-    task, inputs = MODELS[name][0], json.loads(inputs_json)
+    task, inputs = ALL[name][0], json.loads(inputs_json)
     workload = WORKLOADS[task](
         SimpleNamespace(), TASKS[task].params(**params_of(name, Layout())), inputs, None
     )
-    config = transformers.AutoConfig.for_model(**inputs["config"], pad_token_id=inputs.get("pad_id"))
+    config = transformers.AutoConfig.for_model(**inputs["config"] | {"pad_token_id": inputs.get("pad_id")})
     config.update({key: 0.0 for key in config.to_dict() if key.endswith(("drop", "dropout", "dropout_prob"))})
     is_classifier = task == "pair_classification"
     factory = (
@@ -160,7 +171,7 @@ def plain_training(name, inputs_json):
 
 @pytest.mark.parametrize(("backend", "layout", "model", "check"), list(cases()))
 def test_contract(runner, backend, layout, model, check):
-    task, params = MODELS[model][0], params_of(model, layout)
+    task, params = ALL[model][0], params_of(model, layout)
     if check == "resume":
         # With dropout and recomputation on, so the undisturbed run also shows that those draw alike.
         params |= {"dropout": 0.1, "steps": 4}

@@ -1,14 +1,21 @@
 """A model's sizes under one set of names, whatever its Hugging Face configuration calls them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from search_spaces.layouts import ModelShape
 
-from ..params import ModelSizes, TrainingParams
+from ..params import LLAMA_LIKE, ModelSizes, TrainingParams
 
-FAMILIES = ("bert", "megatron-bert", "gpt2", "llama")
+FAMILIES = ("bert", "megatron-bert", "gpt2", "llama", "qwen2", "qwen3", "mistral")
 """The model types that every backend and layout knows."""
+
+
+class LinearLayer(NamedTuple):
+    """Its two sizes, of which tensor ranks split one."""
+
+    whole: int
+    split: int
 
 
 @dataclass(frozen=True)
@@ -33,10 +40,11 @@ class Architecture:
         def first(*names: str, default: int) -> int:
             return next((config[name] for name in names if isinstance(config.get(name), int)), default)
 
+        family = config["model_type"]
         hidden = first("hidden_size", "n_embd", "dim", default=768)
         heads = first("num_attention_heads", "n_head", "n_heads", default=12)
         return cls(
-            family=config["model_type"],
+            family=family,
             layers=first("num_hidden_layers", "n_layer", "n_layers", default=12),
             hidden=hidden,
             heads=heads,
@@ -46,13 +54,43 @@ class Architecture:
             vocab=first("vocab_size", default=0),
             positions=first("max_position_embeddings", "n_positions", default=2**31),
             segments=first("type_vocab_size", default=0),
-            tied=config.get("tie_word_embeddings", config["model_type"] != "llama"),
+            tied=config.get("tie_word_embeddings", family not in LLAMA_LIKE or "gemma" in family),
             config=config,
         )
 
     @property
     def is_causal(self) -> bool:
-        return self.family in ("gpt2", "llama")
+        return self.family == "gpt2" or self.is_llama_like
+
+    @property
+    def is_llama_like(self) -> bool:
+        return self.family in LLAMA_LIKE
+
+    @property
+    def linear_layers(self) -> dict[str, LinearLayer] | None:
+        """Those of one transformer layer, by how their names end. None for a type that is not known."""
+        width, ffn = self.hidden, self.ffn
+        if self.is_llama_like:
+            queries, keys = self.heads * self.head_size, self.kv_heads * self.head_size
+            outputs = {"self_attn.q_proj": queries, "self_attn.k_proj": keys, "self_attn.v_proj": keys}
+            outputs |= {"mlp.gate_proj": ffn, "mlp.up_proj": ffn}
+            inputs = {"self_attn.o_proj": queries, "mlp.down_proj": ffn}
+        elif self.family == "gpt2":
+            outputs = {"attn.c_attn": 3 * width, "mlp.c_fc": ffn}
+            inputs = {"attn.c_proj": width, "mlp.c_proj": ffn}
+        elif self.family in FAMILIES:
+            outputs = {f"attention.self.{name}": width for name in ("query", "key", "value")}
+            outputs["intermediate.dense"] = ffn
+            inputs = {"attention.output.dense": width, "output.dense": ffn}
+        else:
+            return None
+        return {name: LinearLayer(width, size) for name, size in (outputs | inputs).items()}
+
+    def window_within(self, length: int) -> int | None:
+        """The sliding window of its attention, if that is shorter than `length` and so has an effect."""
+        is_on = self.family == "mistral" or self.config.get("use_sliding_window")
+        window = self.config.get("sliding_window", 4096) if is_on else None
+        return window if window and window < length else None
 
     @property
     def shape(self) -> ModelShape:
@@ -68,8 +106,12 @@ def fresh_config(params: TrainingParams, default_family: str, vocab: int) -> dic
     config: dict[str, Any] = {"model_type": family, "vocab_size": sizes.vocab or vocab}
     if sizes.tied is not None:
         config["tie_word_embeddings"] = sizes.tied
-    if family in ("gpt2", "llama"):
+    if family in ("gpt2", *LLAMA_LIKE):
         config |= {"bos_token_id": None, "eos_token_id": None}
+    if family in ("qwen3", "gemma"):  # these do not derive it
+        config |= {"head_dim": sizes.hidden // sizes.heads, "pad_token_id": None}
+    if family == "mistral":
+        config["sliding_window"] = None
     if family == "gpt2":
         names = ("n_layer", "n_embd", "n_head", "n_inner", "n_positions")
     else:
@@ -82,7 +124,7 @@ def fresh_config(params: TrainingParams, default_family: str, vocab: int) -> dic
         )
         config |= (
             {"num_key_value_heads": sizes.kv_heads or sizes.heads}
-            if family == "llama"
+            if family in LLAMA_LIKE
             else {"type_vocab_size": 2}
         )
     return config | dict(zip(names, (sizes.layers, sizes.hidden, sizes.heads, ffn, positions), strict=True))

@@ -13,7 +13,7 @@ _ACTIVATIONS_PER_LAYER = 17
 def parameters_per_rank(model: Architecture, target: Target, has_lm_head: bool) -> int:
     """Before ZeRO. A classifier's head is too small to count, but for BERT's pooler."""
     layout, width = target.layout, model.hidden
-    is_llama = model.family == "llama"
+    is_llama = model.is_llama_like
     attended = (model.heads + 2 * model.kv_heads) * model.head_size
     sharded = width * (attended + model.heads * model.head_size + model.ffn * (3 if is_llama else 2))
     sharded += 0 if is_llama else attended + model.ffn

@@ -124,7 +124,7 @@ class TrainingTask(Task[P]):
         yield from map(misfit_problem, model_misfits(target.layout, model.shape))
         # RoBERTa and its kin count positions from the padding id.
         positions = model.positions - 2 * model.family.endswith(("roberta", "camembert"))
-        if params.max_length > positions and model.family != "llama":
+        if params.max_length > positions and not model.is_llama_like:
             cause = f"params.max_length is {params.max_length}, but the model has {positions} positions"
             yield Problem(cause, f"Use at most {positions}.", ("params", "max_length"))
         if not self.is_classifier and model.family.endswith(("bert", "roberta", "electra", "ernie")):

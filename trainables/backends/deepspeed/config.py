@@ -1,6 +1,7 @@
 """The DeepSpeed configuration of a trial. Pure, so that what a GPU would get can be tested anywhere."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,24 @@ from search_spaces.layouts import Layout
 from sweeps.core.errors import InputError, Problem
 
 from ...data.files import read_text
-from ...params import TrainingParams
+from ...params import LLAMA_LIKE, TrainingParams
 
+_BERT_LIKE = ("bert", "megatron-bert", "camembert", "electra", "ernie", "roberta", "xlm-roberta")
+TENSOR_FAMILIES = (*_BERT_LIKE, *LLAMA_LIKE)
+"""The model types that AutoTP is given."""
 
-def _shards(columns: str, rows: str) -> list[dict[str, Any]]:
-    return [
-        {"patterns": [rf".*\.({columns})\.weight$"], "partition_type": "column"},
-        {"patterns": [rf".*\.({rows})\.weight$"], "partition_type": "row"},
-    ]
-
-
-SHARDS = dict.fromkeys(
-    ("bert", "megatron-bert", "camembert", "electra", "ernie", "roberta", "xlm-roberta"),
-    _shards(r"self\.query|self\.key|self\.value|intermediate\.dense", r"output\.dense"),
-) | {"llama": _shards("q_proj|k_proj|v_proj|gate_proj|up_proj", "o_proj|down_proj")}
-"""How AutoTP splits each model type."""
+_BERT_PLAN = {
+    **dict.fromkeys(("self.query", "self.key", "self.value", "intermediate.dense"), "colwise"),
+    "output.dense": "rowwise",
+}
+"""In the form of the `base_model_tp_plan` that other configurations bring."""
+_STYLES: dict[str, dict[str, Any]] = {
+    "colwise": {"partition_type": "column"},
+    "rowwise": {"partition_type": "row"},
+    "replicated_with_grad_allreduce": {"partition_type": "skip", "grad_allreduce": True},
+}
+_PARTS = {"colwise": r"(\.base_layer|\.lora_B\.\w+)?", "rowwise": r"(\.base_layer|\.lora_A\.\w+)?"}
+"""Of a layer with LoRA adapters, the matrices that are split as it is. The other one stays whole."""
 
 _OURS = {
     "train_batch_size": "params.batch_size",
@@ -73,7 +77,10 @@ def own_config(params: TrainingParams) -> dict[str, Any]:
     }
 
 
-def deepspeed_config(params: TrainingParams, layout: Layout, family: str, precision: str) -> dict[str, Any]:
+def deepspeed_config(
+    params: TrainingParams, layout: Layout, model_config: Any, precision: str
+) -> dict[str, Any]:
+    """`model_config` is the Hugging Face model's."""
     config: dict[str, Any] = {
         # The loop deals out the batches, and says where a step ends.
         "train_micro_batch_size_per_gpu": 1,
@@ -86,6 +93,17 @@ def deepspeed_config(params: TrainingParams, layout: Layout, family: str, precis
         "bf16": {"enabled": precision == "bf16"},
     }
     if layout.tensor > 1:
-        shards = {"use_default_specs": False, "layer_specs": SHARDS[family]}
+        shards = {"use_default_specs": False, "layer_specs": _layer_specs(model_config)}
         config["tensor_parallel"] = {"autotp_size": layout.tensor, "partition_config": shards}
     return assign(config, own_config(params))
+
+
+def _layer_specs(model_config: Any) -> list[dict[str, Any]]:
+    """The token table stays whole, since a task takes logits over the whole vocabulary."""
+    plan = _BERT_PLAN if model_config.model_type in _BERT_LIKE else model_config.base_model_tp_plan
+    specs = []
+    for module, style in plan.items():
+        if not style.startswith("embedding"):
+            name = re.escape(module).replace(r"\*", r"\d+")
+            specs.append({"patterns": [rf".*\.{name}{_PARTS.get(style, '')}\.weight$"], **_STYLES[style]})
+    return specs

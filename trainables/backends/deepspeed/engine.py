@@ -51,8 +51,8 @@ class DeepSpeedEngine(Engine):
             betas = (params.betas[0], params.betas[1])
             return torch.optim.AdamW(groups, lr=params.lr, betas=betas, fused=device != "npu")
 
-        config = deepspeed_config(params, layout, spec.architecture.family, precision)
-        self._engine = deepspeed.initialize(model=module, optimizer=optimiser, config=config)[0]
+        config = deepspeed_config(params, layout, spec.config, precision)
+        self._engine = self._initialize(model=module, optimizer=optimiser, config=config)
         self._grad_norm = internals.grad_norm_reader(self._engine)
         if layout.data * layout.context == 1:
             internals.skip_gradient_all_reduce(self._engine)

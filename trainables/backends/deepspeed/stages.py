@@ -50,7 +50,7 @@ def _encoder(model: Any) -> list[Any]:
 
 def _decoder(model: Any, spec: ModelSpec) -> list[Any]:
     base, table = model.base_model, model.get_input_embeddings()
-    is_llama = spec.architecture.family == "llama"
+    is_llama = spec.architecture.is_llama_like
 
     def positions(hidden: torch.Tensor) -> torch.Tensor:
         return torch.arange(hidden.shape[1], device=hidden.device)[None]

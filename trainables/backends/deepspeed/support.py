@@ -8,7 +8,7 @@ from sweeps.core.task import Target, misfit_problem
 
 from ...models.architecture import FAMILIES, Architecture
 from ...params import TrainingParams
-from .config import SHARDS, own_config
+from .config import TENSOR_FAMILIES, own_config
 
 _MEGATRON = "Use `backend: megatron`."
 
@@ -16,7 +16,7 @@ _MEGATRON = "Use `backend: megatron`."
 def problems(
     params: TrainingParams, target: Target, model: Architecture | None, is_classifier: bool
 ) -> Iterator[Problem]:
-    yield from map(misfit_problem, _misfits(target, model, is_classifier))
+    yield from map(misfit_problem, _misfits(params, target, model, is_classifier))
     if params.checkpoint:
         cause = "params.checkpoint is a Megatron checkpoint, which DeepSpeed cannot load"
         yield Problem(cause, _MEGATRON, ("params", "checkpoint"))
@@ -26,7 +26,9 @@ def problems(
         yield from error.problems
 
 
-def _misfits(target: Target, model: Architecture | None, is_classifier: bool) -> Iterator[Misfit]:
+def _misfits(
+    params: TrainingParams, target: Target, model: Architecture | None, is_classifier: bool
+) -> Iterator[Misfit]:
     layout = target.layout
     if layout.sequence:
         yield Misfit(
@@ -41,9 +43,15 @@ def _misfits(target: Target, model: Architecture | None, is_classifier: bool) ->
     if layout.context > 1 and is_classifier:
         yield Misfit("context", "is above 1, but a classifier needs its sequence whole", "Use parallel.data.")
     if model:
-        for key, families in (("tensor", tuple(SHARDS)), ("pipeline", FAMILIES), ("context", FAMILIES)):
+        for key, families in (("tensor", TENSOR_FAMILIES), ("pipeline", FAMILIES), ("context", FAMILIES)):
             if getattr(layout, key) > 1 and model.family not in families:
                 cause = (
                     f"is {getattr(layout, key)}, but DeepSpeed cannot split a `{model.family}` model that way"
                 )
                 yield Misfit(key, cause, f"Use parallel.data, or one of the types {', '.join(families)}.")
+        for key in ("pipeline", "context"):
+            if getattr(layout, key) > 1 and (window := model.window_within(params.max_length)):
+                cause = f"is above 1, which would ignore the model's sliding window of {window} tokens"
+                yield Misfit(
+                    key, cause, "Use parallel.tensor or parallel.data, or a max_length within the window."
+                )

@@ -49,7 +49,7 @@ class Setup:
 
     def transformer(self) -> dict[str, Any]:
         model, layout, given = self.model, self.layout, self.model.config
-        is_llama = model.family == "llama"
+        is_llama = model.is_llama_like
 
         def first(*names: str) -> Any:
             return next((given[name] for name in names if name in given), 0.0)
@@ -71,6 +71,8 @@ class Setup:
             "gated_linear_unit": is_llama,
             "activation_func": _ACTIVATIONS[first("hidden_act", "activation_function")],
             "add_bias_linear": not is_llama,
+            "add_qkv_bias": model.family == "qwen2",
+            "qk_layernorm": model.family == "qwen3",
             "hidden_dropout": first("hidden_dropout_prob", "resid_pdrop"),
             "attention_dropout": first("attention_probs_dropout_prob", "attn_pdrop", "attention_dropout"),
             "tensor_model_parallel_size": layout.tensor,

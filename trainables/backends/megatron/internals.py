@@ -21,6 +21,12 @@ class Bert(BertModel):
         return "b11s"
 
 
+def scale_rope_as_llama3(rotary: Any, rope: dict[str, Any]) -> None:
+    """Its public `rope_scaling` takes the factor alone, and assumes Llama 3.1's values for the rest."""
+    names = ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
+    rotary.inv_freq = rotary._apply_scaling(rotary.inv_freq, **{name: rope[name] for name in names})
+
+
 def _torch_adams(optimizer: Any) -> Iterator[torch.optim.Adam]:
     inner = (chained.optimizer for chained in optimizer.chained_optimizers)
     return (adam for adam in inner if isinstance(adam, torch.optim.Adam))

@@ -15,11 +15,14 @@ from .config import Setup
 
 def block_spec(setup: Setup, config: Any, stage: int | None) -> Any:
     if setup.uses_transformer_engine:
-        spec = gpt_layer_specs.get_gpt_layer_with_transformer_engine_spec()
+        spec = gpt_layer_specs.get_gpt_layer_with_transformer_engine_spec(qk_layernorm=config.qk_layernorm)
     else:
         spec = gpt_layer_specs.get_gpt_layer_local_spec()
         spec.submodules.input_layernorm = spec.submodules.pre_mlp_layernorm = Norm
-        spec.submodules.self_attention.submodules.core_attention = Attention
+        attention = spec.submodules.self_attention.submodules
+        attention.core_attention = Attention
+        if config.qk_layernorm:
+            attention.q_layernorm = attention.k_layernorm = Norm
     if setup.model.family == "bert":
         spec.module = PostNormLayer
     if not setup.model.is_causal:

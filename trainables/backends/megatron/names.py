@@ -51,6 +51,8 @@ _MODULES = {
         "word_embeddings": "model.embed_tokens",
         "input_layernorm": "model.layers.#.input_layernorm",
         "linear_qkv": " ".join(f"model.layers.#.self_attn.{part}_proj" for part in "qkv"),
+        "q_layernorm": "model.layers.#.self_attn.q_norm",
+        "k_layernorm": "model.layers.#.self_attn.k_norm",
         "linear_proj": "model.layers.#.self_attn.o_proj",
         "pre_mlp_layernorm": "model.layers.#.post_attention_layernorm",
         "linear_fc1": "model.layers.#.mlp.gate_proj model.layers.#.mlp.up_proj",
@@ -77,7 +79,11 @@ def parse(name: str, first_layer: int = 0) -> Name:
 def _sources(model: Architecture, name: Name) -> list[str]:
     layer, module, kind = name
     layer = model.layers if layer is None else layer
-    written = _MODULES[model.family][module].replace("#", str(layer)).replace("@", str(layer - 1))
+    written = (
+        _MODULES["llama" if model.is_llama_like else model.family][module]
+        .replace("#", str(layer))
+        .replace("@", str(layer - 1))
+    )
     written = written.replace("encoder.layer.-1.output", "embeddings")
     return [f"{source}.{kind}" for source in written.split()]
 

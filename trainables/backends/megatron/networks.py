@@ -8,7 +8,7 @@ from megatron.core.models.gpt.gpt_model import GPTModel
 
 from ..engine import Tensors, last_tokens
 from .config import Setup
-from .internals import Bert
+from .internals import Bert, scale_rope_as_llama3
 from .layers import block_spec
 
 
@@ -52,6 +52,8 @@ def build_chunk(setup: Setup, config: Any, labels: int | None, stage: int | None
     if model.is_causal:
         is_tied = model.tied and labels is None
         chunk = GPTModel(share_embeddings_and_output_weights=is_tied, **shared, **_rotary(model.config))
+        if (rope := model.config.get("rope_parameters")) and rope["rope_type"] == "llama3":
+            scale_rope_as_llama3(chunk.rotary_pos_emb, rope)
     else:
         chunk = Bert(num_tokentypes=model.segments, add_binary_head=False, **shared)
     if labels is not None and chunk.post_process:
@@ -63,12 +65,7 @@ def build_chunk(setup: Setup, config: Any, labels: int | None, stage: int | None
 def _rotary(config: dict[str, Any]) -> dict[str, Any]:
     if not (rope := config.get("rope_parameters")):
         return {}
-    return {
-        "position_embedding_type": "rope",
-        "rotary_base": rope["rope_theta"],
-        "rope_scaling": rope["rope_type"] == "llama3",
-        "rope_scaling_factor": rope.get("factor", 1.0),
-    }
+    return {"position_embedding_type": "rope", "rotary_base": rope["rope_theta"]}
 
 
 def forward(setup: Setup, chunk: Any, batch: Tensors) -> Any:

@@ -31,7 +31,7 @@ def _axis(name: names.Name) -> int | None:
 
 def _halves(model: Architecture, name: names.Name) -> int:
     """Each shard of a gated layer has its part of the gate, and then its part of the values."""
-    return 2 if model.family == "llama" and name[1] == "linear_fc1" else 1
+    return 2 if model.is_llama_like and name[1] == "linear_fc1" else 1
 
 
 def mark(chunks: Sequence[Any]) -> None:

@@ -19,6 +19,8 @@ _ASSUMED = {
     "activation_function": ("gelu", "gelu_new", "gelu_pytorch_tanh"),
     "attention_bias": (False,),
     "mlp_bias": (False,),
+    "is_decoder": (False,),
+    "add_cross_attention": (False,),
     "scale_attn_weights": (True,),
     "scale_attn_by_inverse_layer_idx": (False,),
     "position_embedding_type": ("absolute",),
@@ -58,8 +60,13 @@ def problems(
     elif model:
         rope = model.config.get("rope_parameters") or model.config.get("rope_scaling") or {}
         given = model.config | {"rope_type": rope.get("rope_type", rope.get("type", "default"))}
+        if window := model.window_within(params.max_length):
+            cause = f"the model attends to a sliding window of {window} tokens, which Megatron would ignore"
+            yield Problem(
+                cause, f"Use a max_length of at most that. Or: {_DEEPSPEED}", ("params", "max_length")
+            )
         for name, known in _ASSUMED.items():
-            if given.get(name, known[0]) not in known:
+            if given.get(name, known[0]) not in known and not (name == "is_decoder" and model.is_causal):
                 cause = f"the model has {name} = {given[name]}, which Megatron would compute differently"
                 yield Problem(cause, _DEEPSPEED, ("params", "model"))
 
