@@ -32,8 +32,8 @@ def stream(inputs, name):
     return np.fromfile(Path(inputs["tokens"], found["file"]), found["dtype"])[found["start"] : found["stop"]]
 
 
-def first_example(inputs):
-    arrays = LabelledExamples(Path(inputs["tokens"], "train")).arrays(np.array([0]))
+def first_example(inputs, split="train"):
+    arrays = LabelledExamples(Path(inputs["tokens"], split)).arrays(np.array([0]))
     return arrays["input_ids"][0], arrays["labels"][0]
 
 
@@ -57,6 +57,24 @@ def test_a_split_takes_documents_in_order(runner):
     ]
     inputs = prepared(runner, "causal_lm", write("d.txt", "one\r\ntwo\r\n"), split=[1, 1])
     assert decoded(inputs, stream(inputs, "dev")) == "two\n"
+
+
+@pytest.mark.parametrize("is_folder", [True, False])
+def test_train_and_dev_in_files_of_their_own(runner, is_folder):
+    files = {
+        name: str(
+            write_rows(f"d/{name}.jsonl", [{"text": name, "input": f"{name} ки", "value": ["+"]}]).absolute()
+        )
+        for name in ("train", "dev")
+    }
+    params = {"model": MODEL, "data": str(Path("d").absolute()) if is_folder else files}
+    inputs = runner.prepare("causal_lm", params)
+    assert [decoded(inputs, stream(inputs, name)) for name in files] == ["train<|end|>", "dev<|end|>"]
+    inputs = runner.prepare("process_reward", params)
+    assert decoded(inputs, first_example(inputs, "dev")[0]) == "dev ки"
+    write_rows("d/dev.jsonl", [{"text": "new"}])
+    inputs = runner.prepare("causal_lm", params)
+    assert decoded(inputs, stream(inputs, "dev")) == "new<|end|>"
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,6 @@ from .sequences import Array, Sequences, write_sequences
 Labelled = tuple[Sequence[int], Sequence[int]]
 
 
-def continuation(tokens: Sequence[int], given: int) -> Labelled:
-    """An example in which each token after the first `given` is to be predicted."""
-    return tokens[:-1], [IGNORED] * (given - 1) + list(tokens[max(given, 1) :])
-
-
 def write_labelled(folder: Path, examples: Sequence[Labelled]) -> None:
     write_sequences(folder, {"tokens": [one[0] for one in examples], "labels": [one[1] for one in examples]})
 

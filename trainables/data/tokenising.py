@@ -1,23 +1,39 @@
 """The tokenizer of a trial: the model's own, a WordPiece vocabulary file, or one made from the data."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from sweeps.core.errors import InputError, Problem
 
-from .files import read_text
+from .files import Stamp, read_text, stamp
 
 _SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]")
 _MAX_WORDS = 30_000
+_FILES = (
+    *("tokenizer.*", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.*", "merges.txt", "s*piece*.model", "chat_template.jinja", "additional_chat_templates/*.jinja"),
+)
 
 
-class SpecialIds(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """A tokenizer with what transformers keeps beside it."""
+
+    tokenizer: Tokenizer
     pad: int | None
     end: int | None
+    special_tokens: dict[str, str]
+    """By names such as `eos_token`."""
+    chat_template: str | None
+
+    @property
+    def end_of_text(self) -> int:
+        return next(one for one in (self.end, self.pad, 0) if one is not None)
 
 
 def vocab_size(tokenizer: Tokenizer) -> int:
@@ -57,7 +73,7 @@ def wordpiece(vocabulary: list[str], lowercase: bool) -> Tokenizer:
     return tokenizer
 
 
-def pretrained(folder: Path, lowercase: bool | None) -> tuple[Tokenizer, SpecialIds]:
+def pretrained(folder: Path, lowercase: bool | None) -> Loaded:
     """The tokenizer that a model folder holds."""
     from transformers import AutoTokenizer
 
@@ -77,17 +93,27 @@ def pretrained(folder: Path, lowercase: bool | None) -> tuple[Tokenizer, Special
         tokenizer.normalizer = normalizers.Sequence([step for step in steps if step is not None])
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    return tokenizer, SpecialIds(loaded.pad_token_id, loaded.eos_token_id)
+    template = loaded.chat_template
+    default = template.get("default") if isinstance(template, dict) else template
+    return Loaded(tokenizer, loaded.pad_token_id, loaded.eos_token_id, loaded.special_tokens_map, default)
 
 
-def for_language_model(folder: Path | None, lowercase: bool | None) -> tuple[Tokenizer, int]:
-    """The folder's tokenizer, or else one with a token for each byte; and the id that ends a text."""
+def for_language_model(folder: Path | None, lowercase: bool | None) -> Loaded:
+    """The folder's tokenizer, or else one with a token for each byte. Do not change it: it is cached."""
+    return _cached(folder, lowercase, tuple(map(stamp, tokenizer_files(folder))) if folder else ())
+
+
+def tokenizer_files(folder: Path) -> list[Path]:
+    return sorted(file for pattern in _FILES for file in folder.glob(pattern))
+
+
+@functools.lru_cache(maxsize=2)
+def _cached(folder: Path | None, lowercase: bool | None, stamps: tuple[Stamp, ...]) -> Loaded:
     if folder:
-        tokenizer, special = pretrained(folder, lowercase)
-        return tokenizer, next(one for one in (special.end, special.pad, 0) if one is not None)
+        return pretrained(folder, lowercase)
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(["<|end|>"])
-    return tokenizer, len(alphabet)
+    return Loaded(tokenizer, None, len(alphabet), {"eos_token": "<|end|>"}, None)

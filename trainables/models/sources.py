@@ -14,7 +14,7 @@ from ..params import TrainingParams
 
 _KEY = ("params", "model")
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
-_SMALL_FILES = ("*.json", "*.txt", "*.model")
+_SMALL_FILES = ("*.json", "*.txt", "*.model", "*.jinja")
 
 
 def is_folder(value: str, base: Path) -> bool:
@@ -97,6 +97,17 @@ def tokenizer_fingerprint(folder: Path) -> str:
 
 def _tokenizer_files(folder: Path) -> list[Path]:
     return sorted([*folder.glob("tokenizer.*"), *folder.glob("vocab.*")])
+
+
+def tokenizer_source(params: TrainingParams) -> str | None:
+    """The name or folder of the trial's pretrained tokenizer, if it has one."""
+    return params.tokenizer or (params.model if isinstance(params.model, str) else None)
+
+
+def known_tokenizer(source: str) -> Path | None:
+    """Its folder, if that is on this machine."""
+    folder = Path(source) if Path(source).is_absolute() else _cached(source)
+    return folder if _is_whole(folder, with_weights=False) else None
 
 
 def known_config(model: str) -> dict[str, Any] | None:

@@ -2,15 +2,18 @@
 
 import itertools
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, PlainValidator
+from pydantic import PlainValidator
 
 from search_spaces.layouts import Layout
 from sweeps.core.errors import InputError, Problem
 from sweeps.core.validation import Count
 
+from ..data.indexed import indexed_files
+from ..data.splits import Data, find_files
 from ..params import TrainingParams
 
 GENERATED_NOTE = Problem(
@@ -32,14 +35,14 @@ def _weights(value: Any) -> list[float]:
 
 
 class LanguageParams(TrainingParams):
-    data: Annotated[str, Field(min_length=1)]
-    """The data file, or `generated`."""
+    data: Data
+    """A file to split, `{train: FILE, dev: FILE}`, a folder with such files, or `generated`."""
     split: Annotated[list[float], PlainValidator(_weights, json_schema_input_type=str | list[float])] = [
         949,
         50,
         1,
     ]
-    """The weights of train, dev and test, which take the documents in this order. Test is left untouched."""
+    """The weights of train, dev and test, which take one file's documents in this order."""
     eval_examples: Count | None = None
     """Evaluates on only this many examples of the dev split, and of each benchmark."""
 
@@ -47,17 +50,42 @@ class LanguageParams(TrainingParams):
         """Logits over a whole vocabulary leave no room for a larger pass."""
         return self.eval_batch_size or self.pass_size(layout)
 
-    def split_ranges(self, documents: int) -> dict[str, range]:
+    def data_files(self) -> dict[str, str]:
+        """The files that are read, by the parameter that names each. Raises InputError."""
+        if isinstance(self.data, str) and not _is_folder(self.data):
+            return {"data": self.data}
+        files = find_files(self.data)
+        return {f"data.{name}": str(files[name]) for name in ("train", "dev")}
+
+    def splits(self, count: Callable[[str], int]) -> dict[str, tuple[str, slice]]:
+        """The file of each split, and its documents in that. `count` gives how many a file has."""
+        files = self.data_files()
+        if whole := files.get("data"):
+            return {name: (whole, part) for name, part in self._shares(count(whole)).items()}
+        return {key.removeprefix("data."): (path, slice(0, count(path))) for key, path in files.items()}
+
+    def split_notices(self) -> Iterator[Problem]:
+        if "split" in self.model_fields_set and "data" not in self.data_files():
+            yield Problem(
+                "params.split has no effect, since train and dev have their own files", kind="notice"
+            )
+
+    def _shares(self, documents: int) -> dict[str, slice]:
         """The documents of train and, if it has weight, of dev. Raises InputError if either gets none."""
         ends = [round(documents * weight / sum(self.split)) for weight in itertools.accumulate(self.split)]
-        ranges = {"train": range(ends[0]), **({"dev": range(ends[0], ends[1])} if self.split[1] else {})}
+        ranges = {"train": slice(0, ends[0]), **({"dev": slice(ends[0], ends[1])} if self.split[1] else {})}
         for name, part in ranges.items():
-            if not part:
+            if part.start == part.stop:
                 cause = f"params.split leaves none of the {documents} documents for {name}"
                 raise InputError(
                     Problem(cause, "Give it more weight, or use more data.", ("params", "split"))
                 )
         return ranges
+
+
+def _is_folder(data: str) -> bool:
+    """Paths are absolute by now, and `generated` is not."""
+    return Path(data).is_absolute() and Path(data).is_dir() and not indexed_files(data)
 
 
 def existing(path: str, parameter: str) -> Path:

@@ -1,66 +1,170 @@
-"""Reads the texts of a language model: documents, or prompts with their responses."""
+"""Reads the data of a language model: texts, prompts with their responses, instructions or chats."""
 
 import functools
+import json
 import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from sweeps.core.errors import InputError, Problem
 
-from ...data.files import Stamp, read_text, stamp
-from ...data.tables import Table, column_key, read_table
+from ...data.chats import Chat, MalformedChat, listed, parse_chat
+from ...data.files import Stamp, read_text, stamp, unpacked_name
+from ...data.tables import TABLE_SUFFIXES, Table, column_key, read_table
 from .params import Columns
 
-Document = tuple[str] | tuple[str, str]
+_NAME_COLUMNS = (
+    "Name your columns like `columns: {text: body}`, `{messages: chat}` or `{instruction: q, response: a}`."
+)
+_CHAT_FORM = 'Write each turn as {"role": "user", "content": "..."}, or remove the row.'
 
-_TABLES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
-_NAME_COLUMNS = "Name your columns like `columns: {text: body}` or `columns: {prompt: q, response: a}`."
+
+@dataclass(frozen=True)
+class Completion:
+    prompt: str
+    response: str
+
+
+@dataclass(frozen=True)
+class Instruction:
+    place: str
+    """Its file and line."""
+    system: str
+    request: str
+    response: str
+
+    def as_chat(self) -> Chat:
+        turns = [{"role": "user", "content": self.request}, {"role": "assistant", "content": self.response}]
+        return parse_chat(self.place, [], turns, self.system, None)
+
+    def as_completion(self) -> Completion:
+        return Completion(
+            "".join(f"{part}\n\n" for part in (self.system, self.request) if part), self.response
+        )
+
+
+Document = str | Completion | Instruction | Chat
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """What one file holds. Its documents are all of one kind."""
+
+    documents: Sequence[Document]
+    notices: list[Problem] = field(default_factory=list)
+    context_columns: list[str] = field(default_factory=list)
+    """Those that are put into instructions besides `input`."""
+
+    @property
+    def texts(self) -> list[str]:
+        """Of a file that is read as plain text, whatever else it has."""
+        return [one if isinstance(one, str) else _given_text(one) for one in self.documents]
+
+
+def _given_text(document: Completion | Instruction | Chat) -> str:
+    if isinstance(document, Chat):
+        raise InputError(
+            Problem("this is a chat, and plain text is needed", "Give a `text`.", place=document.place)
+        )
+    return (document.as_completion() if isinstance(document, Instruction) else document).prompt
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in _TABLES
+    return unpacked_name(path).suffix in TABLE_SUFFIXES
 
 
-def generated_documents(count: int, seed: int) -> list[Document]:
-    """Short stories whose last word is a name from their start."""
+@functools.cache
+def generated_documents(count: int, seed: int, as_chats: bool = False) -> Corpus:
+    """Short stories whose last word is a name from their start, or chats that turn one into JSON."""
     generator = random.Random(seed)
     names, things = ("Ann", "Bo", "Cy", "Dee"), ("cup", "map", "key", "hat", "pen")
-    picks = ((*generator.sample(names, 2), generator.choice(things)) for _ in range(count))
-    return [(f"{one} gave {two} a {thing}. {two} thanked {one}",) for one, two, thing in picks]
+    picks = [(*generator.sample(names, 2), generator.choice(things)) for _ in range(count)]
+    if not as_chats:
+        return Corpus([f"{one} gave {two} a {thing}. {two} thanked {one}" for one, two, thing in picks])
+    rows = (
+        Instruction(
+            "", "", f"{one} gave {two} a {thing}.", json.dumps({"to": two, "from": one, "item": thing})
+        )
+        for one, two, thing in picks
+    )
+    return Corpus([row.as_chat() for row in rows])
 
 
-def read_documents(path: Path, columns: Columns, encoding: str | None) -> list[Document]:
+def read_corpus(path: Path, columns: Columns, encoding: str | None) -> Corpus:
     """The rows of a table, or the lines of any other file with their line ends."""
-    return _read_documents(path, stamp(path), columns, encoding)
+    return _read_corpus(path, stamp(path), columns, encoding)
 
 
 @functools.lru_cache(maxsize=4)
-def _read_documents(path: Path, stamp: Stamp, columns: Columns, encoding: str | None) -> list[Document]:
+def _read_corpus(path: Path, stamp: Stamp, columns: Columns, encoding: str | None) -> Corpus:
     if not is_table(path):
         text = read_text(path, encoding)
         if not text.strip():
             raise InputError(Problem("the file is empty", "Give it some text.", place=f"{path}:1"))
-        return [(line,) for line in text.splitlines(keepends=True)]
-    prompts = [columns.prompt] if columns.prompt else ["prompt", "instruction"]
+        return Corpus(text.splitlines(keepends=True))
+    named = columns.prompt or columns.instruction
+    prompts = [named] if named else ["prompt", "instruction"]
     responses = [columns.response] if columns.response else ["response", "completion", "output"]
-    table = read_table(path, [columns.text, *prompts, *responses], encoding)
+    chats = [columns.messages] if columns.messages else ["messages", "conversations", "conversation"]
+    table = read_table(path, [columns.text, *prompts, *responses, *chats], encoding)
     table.require_rows()
-    prompt, response = (next(filter(table.has, names), None) for names in (prompts, responses))
-    if prompt and response:
-        documents: list[Document] = [
-            (_prompt(table, line, row, prompt), table.text(line, row, response)) for line, row in table.rows
-        ]
-    elif columns.prompt or columns.response:
+    prompt, response, chat = (next(filter(table.has, names), None) for names in (prompts, responses, chats))
+    if columns.messages and not chat:
+        raise InputError(table.lack(columns.messages, _NAME_COLUMNS))
+    if chat and columns.messages:
+        corpus = _chats(table, None, chat)
+    elif prompt and response:
+        corpus = _pairs(table, prompt, response, is_instruction=prompt == columns.instruction)
+    elif named or columns.response:
         raise InputError(table.lack(responses[0] if prompt else prompts[0], _NAME_COLUMNS))
     elif table.has(columns.text):
-        documents = [(table.text(line, row, columns.text),) for line, row in table.rows]
+        texts = [table.text(line, row, columns.text) for line, row in table.rows]
+        corpus = Corpus(texts, table.unread([columns.text], _NAME_COLUMNS))
+    elif chat:
+        corpus = _chats(table, None, chat)
     else:
         raise InputError(table.lack(columns.text, _NAME_COLUMNS))
     table.raise_problems()
-    return documents
+    return corpus
 
 
-def _prompt(table: Table, line: int, row: dict[str, object], column: str) -> str:
-    text = table.text(line, row, column)
-    if column_key(column) != "instruction":
-        return text
-    return f"{text}\n\n{row['input']}\n\n" if row.get("input") else f"{text}\n\n"
+def _pairs(table: Table, prompt: str, response: str, is_instruction: bool) -> Corpus:
+    if isinstance(table.rows[0][1].get(column_key(prompt)), list):
+        return _chats(table, prompt, response)
+    if not is_instruction and column_key(prompt) != "instruction":
+        pairs = [
+            Completion(table.text(line, row, prompt), table.text(line, row, response))
+            for line, row in table.rows
+        ]
+        return Corpus(pairs, table.unread([prompt, response], _NAME_COLUMNS))
+
+    def optional(line: int, row: dict[str, Any], column: str) -> str:
+        value = row.get(column)
+        is_given = value and value == value and column not in (column_key(prompt), column_key(response))
+        return table.text(line, row, column) if is_given and str(value).strip() else ""
+
+    instructions = []
+    for line, row in table.rows:
+        parts = [table.text(line, row, prompt), optional(line, row, "input"), optional(line, row, "context")]
+        request, system = "\n\n".join(filter(None, parts)), optional(line, row, "system")
+        instructions.append(
+            Instruction(f"{table.path}:{line}", system, request, table.text(line, row, response))
+        )
+    context = list(filter(table.has, ("context", "system")))
+    return Corpus(instructions, table.unread([prompt, response, "input", *context], _NAME_COLUMNS), context)
+
+
+def _chats(table: Table, given: str | None, learnt: str) -> Corpus:
+    """`given` is the column of the turns before those in `learnt`, if they stand apart."""
+    chats = []
+    for line, row in table.rows:
+        try:
+            before, turns = listed(given and row.get(column_key(given))), listed(row.get(column_key(learnt)))
+            chats.append(
+                parse_chat(f"{table.path}:{line}", before, turns, row.get("system"), row.get("tools"))
+            )
+        except MalformedChat as error:
+            table.complain(line, str(error), _CHAT_FORM)
+    return Corpus(chats, table.unread([given or learnt, learnt, "system", "tools"], _NAME_COLUMNS))

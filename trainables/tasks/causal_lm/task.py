@@ -1,25 +1,34 @@
 """`causal_lm` as the driver sees it: checks and tokenising."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
+from search_spaces.identity import stable_hash
 from sweeps.core.errors import InputError, Problem
 
 from ...data import tokenising
-from ...data.files import digest
+from ...data.chat_template import ChatTemplate
+from ...data.files import Stamp, digest, stamp
 from ...data.indexed import indexed_files, read_index
-from ...data.token_examples import Labelled, continuation, window_starts, write_labelled
+from ...data.splits import DATA_PATHS
+from ...data.token_examples import window_starts, write_labelled
+from ...models import sources
 from ...params import TRAINING_METRICS
 from ..base import GENERATED, UNKNOWN, TrainingTask
 from ..language import GENERATED_NOTE, existing
-from .documents import Document, generated_documents, is_table, read_documents
+from .documents import Completion, Corpus, generated_documents, is_table, read_corpus
+from .examples import TEMPLATE_WORDS, Encoder, encoder_of, trainable
 from .params import Columns, LmParams
+from .preview import preview
 
-_SOURCES = ("data", "wikitext", "lambada")
+GENERATED_CHATS = "generated_chats"
+
+_BENCHMARKS = ("wikitext", "lambada")
+_SOURCES = ("data", *_BENCHMARKS)
 
 
 class CausalLm(TrainingTask[LmParams]):
@@ -27,10 +36,17 @@ class CausalLm(TrainingTask[LmParams]):
     params = LmParams
     metrics = ("eval_loss", "perplexity", "wikitext_perplexity", "lambada_accuracy", *TRAINING_METRICS)
     is_classifier = False
-    paths = _SOURCES
+    paths = (*DATA_PATHS, *_BENCHMARKS)
+
+    def is_path(self, name: str, value: str, folder: Path) -> bool:
+        if name == "chat_template":
+            return value not in TEMPLATE_WORDS
+        if (name, value) == ("data", GENERATED_CHATS):
+            return (folder / value).exists()
+        return super().is_path(name, value, folder)
 
     def data_problems(self, params: LmParams) -> Iterator[Problem]:
-        if GENERATED in _given(params).values():
+        if GENERATED in _given(params).values() or params.data == GENERATED_CHATS:
             yield GENERATED_NOTE
         if params.eval_stride and params.eval_stride > params.max_length:
             cause = "params.eval_stride is above max_length, so tokens would be left out"
@@ -41,21 +57,27 @@ class CausalLm(TrainingTask[LmParams]):
             )
         for source in _given(params):
             try:
-                if source != "data":
-                    _documents(params, source)
-                elif files := indexed_files(params.data):
-                    params.split_ranges(len(read_index(*files).offsets) - 1)
+                if source == "data":
+                    yield from _data_notices(params)
                 else:
-                    params.split_ranges(len(_documents(params, source)))
+                    _benchmark(params, source)
             except InputError as error:
                 yield from error.problems
 
     def read(self, params: LmParams, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
-        return {
+        fingerprint = {
             f"the file of params.{source}": "".join(map(digest, indexed_files(path) or [Path(path)]))
-            for source, path in _given(params).items()
-            if path != GENERATED
-        }, {}
+            for source, path in (params.data_files() | _given(params, _BENCHMARKS)).items()
+            if path not in (GENERATED, GENERATED_CHATS)
+        }
+        if labelled := _labelled_splits(params):
+            source = sources.tokenizer_source(params)
+            encoder = encoder_of(params, sources.fetch(source, with_weights=False) if source else None)
+            if template := _template(encoder, labelled):
+                fingerprint["the chat template"] = stable_hash(vars(template))
+            if columns := [name for corpus, _ in labelled.values() for name in corpus.context_columns]:
+                fingerprint["the columns in the prompts"] = stable_hash(columns)
+        return fingerprint, {}
 
     def count_examples(self, params: LmParams, inputs: dict[str, Any]) -> int:
         if stream := inputs["streams"].get("train"):
@@ -70,74 +92,105 @@ class CausalLm(TrainingTask[LmParams]):
         self, params: LmParams, cache: Path, tokenizer_folder: Path | None, into: Path
     ) -> dict[str, Any]:
         """A split is a folder of labelled examples, or else one of the `streams`, which ranks cut up."""
-        tokenizer, end = tokenising.for_language_model(tokenizer_folder, params.lowercase)
+        encoder = encoder_of(params, tokenizer_folder)
+        tokenizer, end, labelled = encoder.tokenizer, encoder.end, _labelled_splits(params)
         tokenizer.save(str(into / "tokenizer.json"))
         vocab_size = tokenising.vocab_size(tokenizer)
         streams: dict[str, dict[str, Any]] = {}
 
-        def write_stream(name: str, source: str, documents: list[Document]) -> None:
-            path = getattr(params, source)
+        def write_stream(name: str, path: str, texts: list[str]) -> None:
             if path == GENERATED or is_table(Path(path)):
-                tokens = [
-                    token
-                    for one in tokenizer.encode_batch([one[0] for one in documents])
-                    for token in (*one.ids, end)
-                ]
+                tokens = [token for one in tokenizer.encode_batch(texts) for token in (*one.ids, end)]
             else:  # the lines of a text file are one text
-                tokens = tokenizer.encode("".join(one[0] for one in documents)).ids
+                tokens = tokenizer.encode("".join(texts)).ids
             np.array(tokens, np.int32).tofile(into / f"{name}.bin")
             streams[name] = {"file": f"{name}.bin", "dtype": "int32", "start": 0, "stop": len(tokens)}
 
-        if files := indexed_files(params.data):
-            index = read_index(*files)
-            for name, part in params.split_ranges(len(index.offsets) - 1).items():
+        for name, (path, part) in _splits(params).items():
+            if files := indexed_files(path):
+                index = read_index(*files)
                 start, stop = int(index.offsets[part.start]), int(index.offsets[part.stop])
                 streams[name] = {"file": str(files[0]), "dtype": index.dtype, "start": start, "stop": stop}
-            vocab_size = max(vocab_size, int(np.memmap(files[0], index.dtype, "r").max()) + 1)
-        else:
-            documents = _documents(params, "data")
-            for name, part in params.split_ranges(len(documents)).items():
-                own = documents[part.start : part.stop]
-                if len(own[0]) == 1:
-                    write_stream(name, "data", own)
-                else:
-                    own = own[: params.eval_examples] if name == "dev" else own
-                    write_labelled(
-                        into / name, [_response(tokenizer, one, [end], params.max_length) for one in own]
-                    )
+                vocab_size = max(vocab_size, _highest_token(files[0], stamp(files[0]), index.dtype) + 1)
+            elif name not in labelled:
+                write_stream(name, path, _corpus(params, path).texts[part])
+            else:
+                own = _corpus(params, path).documents[part][: params.eval_examples if name == "dev" else None]
+                write_labelled(into / name, trainable(encoder.encode(own), params.max_length, name))
         if params.wikitext:
-            write_stream("wikitext", "wikitext", _documents(params, "wikitext"))
+            write_stream("wikitext", params.wikitext, _benchmark(params, "wikitext"))
         if params.lambada:
-            passages = [one[0].strip() for one in _documents(params, "lambada") if " " in one[0].strip()]
-            cut = (
-                (text[: text.rindex(" ")], text[text.rindex(" ") :])
+            passages = [text.strip() for text in _benchmark(params, "lambada") if " " in text.strip()]
+            last_words = [
+                [encoder.completion(Completion(text[: text.rindex(" ")], text[text.rindex(" ") :]), [])]
                 for text in passages[: params.eval_examples]
-            )
-            write_labelled(
-                into / "lambada", [_response(tokenizer, one, [], params.max_length) for one in cut]
-            )
+            ]
+            write_labelled(into / "lambada", trainable(last_words, params.max_length, "lambada"))
         for name, stream in streams.items():
             if stream["stop"] - stream["start"] < 2:
                 cause = f"the {name} text has fewer than two tokens"
                 raise InputError(Problem(cause, "Give it more weight, or more data.", ("params", "split")))
-        return {"vocab_size": vocab_size, "streams": streams}
+        if template := _template(encoder, labelled):
+            template.save(into)
+        stop_id = encoder.end_of_turn(template) if template else end
+        return {"vocab_size": vocab_size, "streams": streams, "stop_id": stop_id}
 
 
-def _given(params: LmParams) -> dict[str, str]:
-    return {source: path for source in _SOURCES if (path := getattr(params, source)) not in (None, UNKNOWN)}
+def _given(params: LmParams, sources: tuple[str, ...] = _SOURCES) -> dict[str, Any]:
+    return {source: path for source in sources if (path := getattr(params, source)) not in (None, UNKNOWN)}
 
 
-def _documents(params: LmParams, source: str) -> list[Document]:
+def _splits(params: LmParams) -> dict[str, tuple[str, slice]]:
+    def count(path: str) -> int:
+        files = indexed_files(path)
+        return len(read_index(*files).offsets) - 1 if files else len(_corpus(params, path).documents)
+
+    return params.splits(count)
+
+
+@functools.lru_cache(maxsize=2)
+def _highest_token(file: Path, stamp: Stamp, dtype: str) -> int:
+    return int(np.memmap(file, dtype, "r").max())
+
+
+def _corpus(params: LmParams, path: str) -> Corpus:
+    if path in (GENERATED, GENERATED_CHATS):
+        return generated_documents(400, seed=0, as_chats=path == GENERATED_CHATS)
+    return read_corpus(existing(path, "data"), params.columns, params.encoding)
+
+
+def _benchmark(params: LmParams, source: str) -> list[str]:
     path = getattr(params, source)
     if path == GENERATED:
-        return generated_documents(400 if source == "data" else 8, seed=_SOURCES.index(source))
-    return read_documents(
-        existing(path, source), params.columns if source == "data" else Columns(), params.encoding
-    )
+        return generated_documents(8, seed=_SOURCES.index(source)).texts
+    return read_corpus(existing(path, source), Columns(), params.encoding).texts
 
 
-def _response(tokenizer: Tokenizer, texts: Document, ending: list[int], length: int) -> Labelled:
-    """Only the second text is predicted. When the two are too long, the first loses its start."""
-    response = [*tokenizer.encode(texts[-1], add_special_tokens=False).ids, *ending][:length]
-    prompt = tokenizer.encode(texts[0]).ids[len(response) - length - 1 :]
-    return continuation([*prompt, *response], len(prompt))
+def _labelled_splits(params: LmParams) -> dict[str, tuple[Corpus, slice]]:
+    """Those of which only responses are learnt."""
+    return {
+        name: (corpus, part)
+        for name, (path, part) in _splits(params).items()
+        if not indexed_files(path) and not isinstance((corpus := _corpus(params, path)).documents[0], str)
+    }
+
+
+def _template(encoder: Encoder, labelled: dict[str, tuple[Corpus, slice]]) -> ChatTemplate | None:
+    templates = (encoder.template_for(corpus.documents[0]) for corpus, _ in labelled.values())
+    return next(filter(None, templates), None)
+
+
+def _data_notices(params: LmParams) -> Iterator[Problem]:
+    """A tokenizer that is yet to be downloaded leaves only the sizes to show."""
+    splits = _splits(params)
+    yield from params.split_notices()
+    if params.data == GENERATED:
+        return
+    sizes = " and ".join(f"{part.stop - part.start} for {name}" for name, (_, part) in splits.items())
+    yield Problem(f"Of the data's documents, there are {sizes}", kind="notice")
+    for path in params.data_files().values():
+        yield from () if indexed_files(path) else _corpus(params, path).notices
+    source = sources.tokenizer_source(params)
+    folder = sources.known_tokenizer(source) if source else None
+    if (labelled := _labelled_splits(params)) and (folder or not source):
+        yield from preview(params, encoder_of(params, folder), labelled)

@@ -59,8 +59,8 @@ class PairClassification(TrainingTask[PairParams]):
     ) -> dict[str, Any]:
         examples = _examples(params, cache)
         if tokenizer_folder and not params.vocab_file:
-            tokenizer, special = tokenising.pretrained(tokenizer_folder, params.lowercase)
-            pad_id = next(one for one in (special.pad, special.end, 0) if one is not None)
+            loaded = tokenising.pretrained(tokenizer_folder, params.lowercase)
+            tokenizer, pad_id = loaded.tokenizer, loaded.end_of_text if loaded.pad is None else loaded.pad
         else:
             lowercase = params.lowercase is not False
             texts = (text for example in examples.splits["train"].texts for text in example)

@@ -19,10 +19,15 @@ Solution = tuple[str, list[int]]
 """The text, and for each placeholder in it the index of a reward token."""
 
 
-def read_solutions(params: RewardParams) -> list[Solution]:
-    if params.data == GENERATED:
+def read_splits(params: RewardParams) -> dict[str, list[Solution]]:
+    splits = params.splits(lambda path: len(_solutions(params, path)))
+    return {name: _solutions(params, path)[part] for name, (path, part) in splits.items()}
+
+
+def _solutions(params: RewardParams, data: str) -> list[Solution]:
+    if data == GENERATED:
         return _generated(params.placeholder)
-    path = existing(params.data, "data")
+    path = existing(data, "data")
     return _read(path, stamp(path), params.encoding, params.placeholder, tuple(params.reward_tokens))
 
 

@@ -12,12 +12,13 @@ from sweeps.core.errors import InputError, Problem
 from ...data import tokenising
 from ...data.batches import IGNORED
 from ...data.files import digest
+from ...data.splits import DATA_PATHS
 from ...data.token_examples import Labelled, write_labelled
 from ...params import TRAINING_METRICS
 from ..base import GENERATED, UNKNOWN, TrainingTask
 from ..language import GENERATED_NOTE
 from .params import RewardParams
-from .solutions import Solution, read_solutions
+from .solutions import Solution, read_splits
 
 
 class ProcessReward(TrainingTask[RewardParams]):
@@ -25,16 +26,18 @@ class ProcessReward(TrainingTask[RewardParams]):
     params = RewardParams
     metrics = ("accuracy", "eval_loss", *TRAINING_METRICS)
     is_classifier = False
-    paths = ("data",)
+    paths = DATA_PATHS
 
     def data_problems(self, params: RewardParams) -> Iterator[Problem]:
         if params.data == GENERATED:
             yield GENERATED_NOTE
         if params.data != UNKNOWN:
-            params.split_ranges(len(read_solutions(params)))
+            read_splits(params)
+            yield from params.split_notices()
 
     def read(self, params: RewardParams, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
-        return {} if params.data == GENERATED else {"the data": digest(Path(params.data))}, {}
+        files = params.data_files()
+        return {f"the {key}": digest(Path(path)) for key, path in files.items() if path != GENERATED}, {}
 
     def token_settings(self, params: RewardParams) -> list[Any]:
         own = params.model_dump(
@@ -45,15 +48,14 @@ class ProcessReward(TrainingTask[RewardParams]):
     def tokenise(
         self, params: RewardParams, cache: Path, tokenizer_folder: Path | None, into: Path
     ) -> dict[str, Any]:
-        tokenizer, _ = tokenising.for_language_model(tokenizer_folder, params.lowercase)
+        tokenizer = tokenising.for_language_model(tokenizer_folder, params.lowercase).tokenizer
         tokenizer.save(str(into / "tokenizer.json"))
         rewards = [tokenizer.encode(reward, add_special_tokens=False).ids for reward in params.reward_tokens]
         if any(len(ids) != 1 for ids in rewards) or len({ids[0] for ids in rewards}) < len(rewards):
             cause = f"the reward tokens must be single and distinct, but they have the ids {rewards}"
             raise InputError(Problem(cause, "Choose others.", ("params", "reward_tokens")))
-        solutions = read_solutions(params)
-        for name, part in params.split_ranges(len(solutions)).items():
-            examples = [_labelled(tokenizer, solutions[index], params) for index in part]
+        for name, solutions in read_splits(params).items():
+            examples = [_labelled(tokenizer, solution, params) for solution in solutions]
             examples = [example for example in examples if max(example[1]) != IGNORED]
             if not examples:
                 cause = (
