@@ -1,7 +1,6 @@
-"""Builds the Hugging Face model of a trial, and writes one out."""
+"""Builds the Hugging Face model of a trial."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -53,30 +52,37 @@ class ModelSpec:
 
     def build(self, dtype: torch.dtype | str = torch.float32) -> Any:
         """The same weights on every rank. Pretrained ones that are stored as `dtype` stay memory-mapped."""
+        if self.folder is not None:
+            return self.load(dtype)[0]
         torch.manual_seed(self.seed)
-        if self.folder is None:
-            return self._factory.from_config(self.config)
-        return self._factory.from_pretrained(
-            self.folder, config=self.config, dtype=dtype, ignore_mismatched_sizes=True, local_files_only=True
-        )
+        return self._factory.from_config(self.config)
 
-    def export(self, weights: dict[str, torch.Tensor], tokens: Path, folder: Path) -> None:
-        """Writes whole `weights`, with the tokenizer, as a folder that plain transformers loads."""
+    def load(
+        self, dtype: torch.dtype | str, weights: dict[str, torch.Tensor] | None = None
+    ) -> tuple[Any, set[str]]:
+        """From the folder, or from `weights` in its place. Also names the weights that start anew."""
+        torch.manual_seed(self.seed)
+        classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        if self.is_classifier:
+            classes = transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+        factory = classes[type(self.config)] if weights else self._factory  # which needs a folder
+        model, report = factory.from_pretrained(
+            None if weights else self.folder,
+            state_dict=weights,
+            config=self.config,
+            dtype=dtype,
+            ignore_mismatched_sizes=True,
+            local_files_only=True,
+            output_loading_info=True,
+        )
+        return model, {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+
+    def holding(self, weights: dict[str, torch.Tensor]) -> Any:
+        """The model with these whole weights, which are not copied."""
         with torch.device("meta"):
             model = self._factory.from_config(self.config)
         model.load_state_dict(weights, strict=False, assign=True)
         model.tie_weights()
         if missing := [name for name, parameter in model.named_parameters() if parameter.is_meta]:
             raise RuntimeError(f"the backend gave no weights for {', '.join(missing)}")
-        model.save_pretrained(folder)
-        names = [
-            "input_ids",
-            "attention_mask",
-            *(["token_type_ids"] if self.architecture.segments > 1 else []),
-        ]
-        tokenizer = transformers.PreTrainedTokenizerFast(
-            tokenizer_file=str(tokens / "tokenizer.json"), model_input_names=names
-        )
-        if self.is_classifier:
-            tokenizer.pad_token = tokenizer.convert_ids_to_tokens(self.config.pad_token_id)
-        tokenizer.save_pretrained(folder)
+        return model

@@ -169,6 +169,7 @@ class TrainingTask(Task[P]):
             cause = f"the data needs {inputs['vocab_size']} token embeddings, but the model has {model.vocab}"
             raise InputError(Problem(cause, "Use the model's own vocabulary.", ("params", "model")))
         inputs |= {"tokens": str(tokens), "model": folder and str(folder), "config": model.config}
+        inputs["tokenizer"] = tokenizer and str(tokenizer)
         baselines = {"accuracy": inputs["majority"]} if "majority" in inputs else {}
         prefix = self._prefix_in_steps(params, inputs)
         return Prepared(inputs | {"backend": target.backend}, fingerprint, prefix, baselines)

@@ -1,6 +1,7 @@
 """`causal_lm` on a rank: its examples, perplexities and samples."""
 
 import functools
+import itertools
 import json
 
 import numpy as np
@@ -8,8 +9,10 @@ import torch
 from tokenizers import Tokenizer
 
 from ...data.batches import IGNORED
+from ...data.chat_template import ChatTemplate
 from ...data.sequences import Array
 from ...data.token_examples import LabelledExamples, Windows
+from ...models.export import stop_ids
 from ...workload import Examples, Workload
 from .params import LmParams
 
@@ -72,7 +75,13 @@ class LmWorkload(Workload[LmParams]):
         if not params.prompts:
             return
         tokenizer = Tokenizer.from_file(str(self.tokens / "tokenizer.json"))
-        prompts = [tokenizer.encode(prompt or " ").ids for prompt in params.prompts]
+        template, stops = ChatTemplate.saved_in(self.tokens), stop_ids(self.inputs)
+        prompts = [
+            tokenizer.encode(
+                template.prompt(text) if template else text or " ", add_special_tokens=not template
+            ).ids
+            for text in params.prompts
+        ]
         made: list[list[int]] = [[] for _ in prompts]
 
         def next_tokens(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -82,7 +91,10 @@ class LmWorkload(Workload[LmParams]):
             texts = [[*prompt, *own][-params.max_length :] for prompt, own in zip(prompts, made, strict=True)]
             for own, (token,) in zip(made, self.measure(_Prompts(texts), next_tokens), strict=True):
                 own.append(int(token))
-        texts_made = tokenizer.decode_batch(made, skip_special_tokens=False)
+            if all(set(own) & set(stops) for own in made):
+                break
+        ended = [list(itertools.takewhile(lambda token: token not in stops, own)) for own in made]
+        texts_made = tokenizer.decode_batch(ended, skip_special_tokens=False)
         samples = [
             {"prompt": prompt, "text": text} for prompt, text in zip(params.prompts, texts_made, strict=True)
         ]

@@ -1,0 +1,120 @@
+"""Writes a trained model as a Hugging Face folder: its base's own files, changed only where training did.
+
+They are copied and not saved anew, because older transformers and other runtimes misread what the newest
+writes: version 4 ignores `rope_parameters`, for one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from ..data import tokenising
+from ..data.chat_template import ChatTemplate
+from ..params import TrainingParams
+
+CONFIG, _GENERATION, _TOKENIZER = "config.json", "generation_config.json", "tokenizer_config.json"
+
+
+def export(model: Any, params: TrainingParams, inputs: dict[str, Any], folder: Path) -> None:
+    """`inputs` are those that the task prepared."""
+    model.save_pretrained(folder)
+    write_settings(model, model.dtype, params, inputs, folder / CONFIG)
+
+
+def write_settings(
+    model: Any, dtype: Any, params: TrainingParams, inputs: dict[str, Any], config: Path
+) -> None:
+    """All but the weights, which are in the folder of the file `config` already."""
+    folder = config.parent
+    write_json(config, _config(model, dtype, inputs))
+    _write_generation_config(inputs, folder)
+    _write_tokenizer(model.config, params, inputs, folder)
+    for weights in folder.glob("*.safetensors"):  # the library makes them private
+        shutil.copymode(config, weights)
+
+
+def stop_ids(inputs: dict[str, Any]) -> list[int]:
+    """The tokens that end a generation: the base's, and the one that training taught."""
+    own, taught = _own_stop_ids(_generation_config(inputs)), inputs.get("stop_id")
+    return own if taught is None or taught in own else [*own, taught]
+
+
+def _own_stop_ids(generation_config: dict[str, Any]) -> list[int]:
+    ids = generation_config.get("eos_token_id")
+    return [] if ids is None else ids if isinstance(ids, list) else [ids]
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    content: dict[str, Any] = json.loads(file.read_bytes()) if file.is_file() else {}
+    return content
+
+
+def write_json(file: Path, content: dict[str, Any]) -> None:
+    file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _config(model: Any, dtype: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+    base = inputs["model"]
+    config = read_json(Path(base, CONFIG)) if base else model.config.to_diff_dict() | {"use_cache": True}
+    config["architectures"] = [type(model).__name__]
+    for name in {"dtype", "torch_dtype"} & set(config) or {"dtype"}:
+        config[name] = str(dtype).removeprefix("torch.")
+    if "labels" in inputs:
+        for stale in ("num_labels", "_num_labels", "problem_type"):
+            config.pop(stale, None)
+        config |= {name: getattr(model.config, name) for name in ("id2label", "label2id", "pad_token_id")}
+    return config
+
+
+def _generation_config(inputs: dict[str, Any]) -> dict[str, Any]:
+    """The base's. An older model keeps it in its configuration."""
+    if not inputs["model"]:
+        return {}
+    base = Path(inputs["model"])
+    if (base / _GENERATION).is_file():
+        return read_json(base / _GENERATION)
+    derived: dict[str, Any] = transformers.GenerationConfig.from_model_config(
+        read_json(base / CONFIG)
+    ).to_diff_dict()
+    return derived
+
+
+def _write_generation_config(inputs: dict[str, Any], folder: Path) -> None:
+    if "labels" in inputs:
+        return
+    config, stops = _generation_config(inputs), stop_ids(inputs)
+    if stops != _own_stop_ids(config):
+        config["eos_token_id"] = stops
+        config.pop("_from_model_config", None)  # or it would be made again from config.json
+    write_json(folder / _GENERATION, config)
+
+
+def _write_tokenizer(config: Any, params: TrainingParams, inputs: dict[str, Any], folder: Path) -> None:
+    tokens, source = Path(inputs["tokens"]), inputs["tokenizer"]
+    base = Path(source) if source and not params.vocab_file else None
+    trained = transformers.PreTrainedTokenizerFast(tokenizer_file=str(tokens / "tokenizer.json"))
+    loaded = tokenising.for_language_model(base, None) if base or "labels" not in inputs else None
+    if base and params.lowercase is None:
+        for file in tokenising.tokenizer_files(base):
+            (folder / file.relative_to(base)).parent.mkdir(exist_ok=True)
+            shutil.copyfile(file, folder / file.relative_to(base))
+        changes: dict[str, Any] = {}
+    else:
+        trained.chat_template = loaded and loaded.chat_template
+        trained.save_pretrained(folder)
+        segments = ["token_type_ids"] * (getattr(config, "type_vocab_size", 0) > 1)
+        changes = {"model_input_names": ["input_ids", "attention_mask", *segments]}
+        changes |= loaded.special_tokens if loaded else {}
+    if "labels" in inputs:
+        changes |= {"model_max_length": params.max_length, "truncation_side": "right"}
+        if loaded is None or loaded.pad is None:
+            changes["pad_token"] = trained.convert_ids_to_tokens(inputs["pad_id"])
+    template = ChatTemplate.saved_in(tokens)
+    if template and loaded and template.source != loaded.chat_template:
+        (folder / "chat_template.jinja").write_text(template.source, encoding="utf-8")
+        changes |= {"chat_template": template.source, "eos_token": template.special_tokens["eos_token"]}
+    if changes:
+        write_json(folder / _TOKENIZER, read_json(folder / _TOKENIZER) | changes)
