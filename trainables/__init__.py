@@ -1,9 +1,10 @@
 """What runs on the ranks: tasks and backends under one training loop.
 
 This package is loaded under a private name (see `sweeps.own_packages`), so its modules import each other
-relatively. The driver imports it too; torch is imported only once a rank trains.
+relatively. The driver imports it too; torch is imported only to train or to merge.
 """
 
+from pathlib import Path
 from typing import Any
 
 from sweeps.core.task import Task
@@ -15,3 +16,10 @@ from .tasks.process_reward.task import ProcessReward
 TASKS: dict[str, Task[Any]] = {
     task.name: task for task in (PairClassification(), CausalLm(), ProcessReward())
 }
+
+
+def merge_adapter(folder: Path) -> list[str]:
+    """Makes a whole model of an exported LoRA adapter, in place. Returns what the user should know."""
+    from .models.adapter_export import merge
+
+    return merge(folder)

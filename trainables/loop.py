@@ -17,6 +17,8 @@ from .backends import BACKENDS
 from .backends.engine import Step
 from .data.batches import deal, epoch_batches
 from .data.sequences import Array
+from .models.adapter_export import export_adapter
+from .models.export import export
 from .models.hugging_face import ModelSpec
 from .params import TrainingParams
 from .schedule import Schedule
@@ -107,8 +109,15 @@ class Loop:
         if self._gives_score(evaluation):
             self._workload.write_outputs()
             if self._params.save_model and (weights := self._engine.whole_weights()):
-                self._spec.export(weights, self._workload.tokens, self._trial.dir / "model")
+                self._export(weights)
         return evaluation
+
+    def _export(self, weights: dict[str, torch.Tensor]) -> None:
+        inputs, folder = self._workload.inputs, self._trial.dir / "model"
+        if self._engine.adapted is None:
+            export(self._spec.holding(weights), self._params, inputs, folder)
+        else:
+            export_adapter(self._engine.adapted, weights, self._spec, self._params, inputs, folder)
 
     def _gives_score(self, evaluation: dict[str, float]) -> bool:
         objective = self._trial.objective

@@ -98,6 +98,8 @@ class TrainingParams(Section):
     """A Hugging Face name or folder, or the sizes of a fresh model: `{layers: 2, hidden: 64, heads: 4}`."""
     checkpoint: str | None = None
     """A Megatron checkpoint with the weights to start from. `model` gives its sizes."""
+    lora: Lora | None = None
+    """Freezes the model, and trains LoRA adapters and any classifier's head."""
     tokenizer: str | None = None
     """A Hugging Face name or folder. By default the model's."""
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from search_spaces.dotted import flatten
 from search_spaces.identity import stable_hash
 
-from ..core.errors import Problem
+from ..core.errors import InputError, Problem
 from ..core.messages import Entry
 from ..core.task import Prepared, SchedulePrefix, Target
 from ..scripts.job import Job
@@ -121,6 +121,12 @@ class Trainable(ABC):
     def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:
         """The keys of a sweep file, such that the file works outside its `project` folder."""
         return keys
+
+    @classmethod
+    def merge_adapter(cls, folder: Path) -> list[str]:
+        """Makes a whole model of the LoRA adapter from `copy_weights`. Returns notes for the user."""
+        fix = "Leave it out, and merge a script's adapter with PEFT's `merge_and_unload`."
+        raise InputError(Problem("--merge is for the built-in tasks", fix))
 
     @classmethod
     def copy_weights(

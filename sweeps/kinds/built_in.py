@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.errors import Problem
 from ..core.messages import Entry
+from ..core.own_packages import built_in_trainables
 from ..core.task import Prepared, SchedulePrefix, Target, Task
 from ..core.validation import Section, validate
 from .base import Trainable
@@ -74,3 +75,8 @@ class BuiltIn(Trainable):
         for file in (*trial_dir.glob("*_predict.json"), *trial_dir.glob("artifacts/samples.json")):
             shutil.copy(file, into)
         return []
+
+    @classmethod
+    def merge_adapter(cls, folder: Path) -> list[str]:
+        notes: list[str] = built_in_trainables().merge_adapter(folder)
+        return notes

@@ -8,6 +8,7 @@ from unittest import mock
 def train(trial):
     from trainables import TASKS
     from trainables.backends.engine import Engine
+    from trainables.models.hugging_face import ModelSpec
 
     task, inputs, bad_steps = (trial.params.pop(name) for name in ("task", "inputs", "bad_steps"))
     real_step, steps = Engine.train_step, []
@@ -19,7 +20,8 @@ def train(trial):
             engine, passes, (lambda logits, _: logits.float().sum() * math.inf) if is_bad else loss, lr
         )
         if len(steps) == 1:
-            held = engine.gather(held_bytes(engine))
+            reads = sum(call.args[2:] in ((), (None,)) for call in load.call_args_list)
+            held = engine.gather(held_bytes(engine) | {"model_reads": reads})
             trial.report(
                 {f"held_{kind}": max(one[kind] for one in held) for kind in held[0]}, step=trial._step
             )
@@ -27,6 +29,9 @@ def train(trial):
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(Engine, "train_step", train_step))
+        load = stack.enter_context(
+            mock.patch.object(ModelSpec, "load", autospec=True, side_effect=ModelSpec.load)
+        )
         if inputs["backend"] == "deepspeed":
             from deepspeed.accelerator import get_accelerator
 

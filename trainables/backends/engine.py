@@ -41,6 +41,8 @@ class Engine(ABC):
     owns_loss: bool
     """Has logits, and is the first of the tensor ranks that have the same ones."""
     length_multiple: int = 1
+    adapted: Any = None
+    """The PEFT model, in a trial with LoRA."""
 
     def train_step(self, passes: Sequence[Batch], loss: Measure, lr: float) -> Step:
         """`loss` gives a pass's part of the global batch's loss."""

@@ -5,6 +5,7 @@ from sweeps.core.task import Target
 
 from ..params import TrainingParams
 from .architecture import Architecture
+from .lora_targets import adapter_parameters
 
 _ACTIVATIONS_PER_LAYER = 17
 """Values kept for each token and unit of width, with an attention kernel that keeps no scores."""
@@ -36,14 +37,15 @@ def estimate(
 ) -> dict[str, int]:
     """Bytes by kind. Buffers of the libraries and the runtime itself come on top."""
     layout = target.layout
-    count = parameters_per_rank(model, target, has_lm_head)
+    whole = parameters_per_rank(model, target, has_lm_head)
+    trained = adapter_parameters(model, params.lora, layout.tensor) if params.lora else whole
     size = 4 if params.precision == "fp32" or (params.precision == "auto" and target.device == "cpu") else 2
     is_deepspeed = target.backend == "deepspeed"
     stage = params.zero_stage(layout, is_mixed=size == 2) if is_deepspeed else layout.zero
     # Adam's two moments, and master weights in mixed precision or under DeepSpeed's ZeRO.
     optimiser = 8 + (4 if size == 2 or (is_deepspeed and stage) else 0)
 
-    def share(from_stage: int) -> int:
+    def share(from_stage: int, count: int = trained) -> int:
         return count // (layout.data * layout.context if stage >= from_stage else 1)
 
     tokens = params.pass_size(layout) * params.max_length // layout.context
@@ -54,6 +56,7 @@ def estimate(
     split = layout.tensor if layout.sequence else 17 / (5 + 12 / layout.tensor)
     logits = tokens * model.vocab * (size + 8) if has_lm_head else 0
     return {
+        **({"frozen_weights": share(3, whole) * size} if params.lora else {}),
         "weights": share(3) * size,
         "gradients": share(2) * (size if is_deepspeed else 4),
         "optimizer": share(1) * optimiser,

@@ -21,6 +21,7 @@ from ..data.files import digest
 from ..data.sequences import Sequences, building
 from ..models import memory, sources
 from ..models.architecture import Architecture, fresh_config
+from ..models.lora_targets import unknown_targets
 from ..params import ModelSizes, TrainingParams
 from ..schedule import Schedule
 
@@ -122,6 +123,8 @@ class TrainingTask(Task[P]):
         if model is None:
             return
         yield from map(misfit_problem, model_misfits(target.layout, model.shape))
+        if params.lora and (layers := model.linear_layers):
+            yield from unknown_targets(params.lora, layers)
         # RoBERTa and its kin count positions from the padding id.
         positions = model.positions - 2 * model.family.endswith(("roberta", "camembert"))
         if params.max_length > positions and not model.is_llama_like:

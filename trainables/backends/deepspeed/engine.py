@@ -12,6 +12,7 @@ from deepspeed.pipe import PipelineModule
 from search_spaces.layouts import Layout
 
 from ...devices import DTYPES
+from ...models import lora
 from ...models.hugging_face import ModelSpec
 from ...params import TrainingParams
 from ..engine import Engine, Measure, Tensors, gather_on_first
@@ -26,6 +27,9 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
         internals.never_compile_on_cpu()
     get_accelerator().set_device(int(os.environ["LOCAL_RANK"]))
     deepspeed.init_distributed("gloo" if device == "cpu" else None, auto_mpi_discovery=False, verbose=False)
+    if params.lora:
+        return LoraEngine(spec, params, layout, device)
+    lora.forget_base()
     if layout.pipeline == 1:
         return DeepSpeedEngine(spec, params, layout, device)
     with internals.reusing_groups():
@@ -36,7 +40,7 @@ class DeepSpeedEngine(Engine):
     def __init__(self, spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> None:
         self.layout, self.length_multiple = layout, layout.context
         precision = params.precision_on(device, get_accelerator().is_bf16_supported())
-        self._model = spec.build(DTYPES[precision])
+        self._model = self._build(spec, params, DTYPES[precision])
         if params.recompute:
             self._model.gradient_checkpointing_enable({"use_reentrant": False})
         module = self._split(spec)
@@ -49,7 +53,9 @@ class DeepSpeedEngine(Engine):
                 {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
             ]
             betas = (params.betas[0], params.betas[1])
-            return torch.optim.AdamW(groups, lr=params.lr, betas=betas, fused=device != "npu")
+            return torch.optim.AdamW(
+                [one for one in groups if one["params"]], lr=params.lr, betas=betas, fused=device != "npu"
+            )
 
         config = deepspeed_config(params, layout, spec.config, precision)
         self._engine = self._initialize(model=module, optimizer=optimiser, config=config)
@@ -63,6 +69,12 @@ class DeepSpeedEngine(Engine):
         self.replica = torch.distributed.get_rank(self._engine.data_parallel_group) // layout.context
         rank = torch.distributed.get_rank()
         self.owns_loss = self._engine.is_last_stage() if layout.pipeline > 1 else rank % layout.tensor == 0
+
+    def _build(self, spec: ModelSpec, params: TrainingParams, dtype: torch.dtype) -> Any:
+        return spec.build(dtype)
+
+    def _initialize(self, **arguments: Any) -> Any:
+        return deepspeed.initialize(**arguments)[0]
 
     def _split(self, spec: ModelSpec) -> Any:
         if self.layout.context > 1:
@@ -105,11 +117,41 @@ class DeepSpeedEngine(Engine):
         self._engine.save_checkpoint(str(folder), _TAG)
 
     def load(self, folder: Path) -> None:
-        if self._engine.load_checkpoint(str(folder), _TAG)[0] is None:
+        self._load(folder)
+
+    def _load(self, folder: Path, **options: bool) -> None:
+        if self._engine.load_checkpoint(str(folder), _TAG, **options)[0] is None:
             raise FileNotFoundError(f"{folder} holds no DeepSpeed checkpoint")
 
     def close(self) -> None:
         self._engine.destroy()
+
+
+class LoraEngine(DeepSpeedEngine):
+    """Its checkpoints and its `whole_weights` hold only what is trained."""
+
+    def _build(self, spec: ModelSpec, params: TrainingParams, dtype: torch.dtype) -> Any:
+        assert params.lora
+        is_partitioned = self.layout.zero == 3  # the engine then owns the weights' storage
+        self._with_base = lora.AdaptedModel(spec, params.lora, dtype, None if is_partitioned else self.layout)
+        self.adapted = self._with_base.model
+        return self.adapted
+
+    def _initialize(self, **arguments: Any) -> Any:
+        with internals.initialising_adapters(lora.is_stand_in, self._with_base.restore_base):
+            engine = super()._initialize(**arguments)
+        self._with_base.keep_base()
+        return engine
+
+    def whole_weights(self) -> Tensors | None:
+        weights = internals.whole_trained_state(self._engine)
+        return None if torch.distributed.get_rank() else weights
+
+    def save(self, folder: Path) -> None:
+        self._engine.save_checkpoint(str(folder), _TAG, exclude_frozen_parameters=True)
+
+    def load(self, folder: Path) -> None:
+        self._load(folder, load_module_strict=False)
 
 
 class PipelineEngine(DeepSpeedEngine):

@@ -4,9 +4,11 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import deepspeed
 import torch
+from deepspeed.module_inject.layers import GatherReplacedLayerParams, TensorParallel_Layer
 from deepspeed.runtime.utils import clip_grad_norm_
 
 
@@ -55,8 +57,51 @@ def skip_at_lowest_scale(engine: Any) -> None:
     engine.optimizer.loss_scaler.raise_error_at_min_scale = False
 
 
+@contextlib.contextmanager
+def initialising_adapters(
+    is_stand_in: Callable[[torch.Tensor], bool], after_split: Callable[[], None]
+) -> Iterator[None]:
+    """Around `deepspeed.initialize` of a PEFT model, whose frozen weights may be stand-ins.
+
+    AutoTP takes any module with a `weight` for a single layer, and PEFT's wrappers have one. It would also
+    copy the stand-ins, and the engine has no hook between splitting a model and moving it to the device.
+    """
+    from peft.tuners.tuners_utils import BaseTunerLayer
+
+    move, place = TensorParallel_Layer.move, deepspeed.DeepSpeedEngine._configure_distributed_model
+
+    def move_unless_stand_in(layer: Any, tensor: torch.Tensor) -> Any:
+        return tensor if is_stand_in(tensor) else move(layer, tensor)
+
+    def place_after_split(engine: Any, model: Any) -> None:
+        after_split()
+        place(engine, model)
+
+    with (
+        mock.patch.object(BaseTunerLayer, "weight", property()),
+        mock.patch.object(TensorParallel_Layer, "move", move_unless_stand_in),
+        mock.patch.object(deepspeed.DeepSpeedEngine, "_configure_distributed_model", place_after_split),
+    ):
+        yield
+
+
 def whole_state(engine: Any) -> Any:
     """`save_16bit_model` would write rank 0's shard alone under AutoTP. Every rank must call this."""
     if engine.autotp_size() > 1 or engine.zero_optimization_stage() == 3:
         return engine._consolidated_16bit_state_dict()
     return engine.module.state_dict()
+
+
+def whole_trained_state(engine: Any) -> dict[str, torch.Tensor]:
+    """Without the frozen weights, which its own gathering under AutoTP cannot leave out."""
+    state: dict[str, torch.Tensor] = {}
+    for prefix, module in engine.module.named_modules():
+        if trained := {
+            name: p for name, p in module.named_parameters(prefix, recurse=False) if p.requires_grad
+        }:
+            own = list(trained.values())
+            with deepspeed.zero.GatheredParameters(own), GatherReplacedLayerParams(own, module):
+                state |= {
+                    name: parameter.detach().to("cpu", copy=True) for name, parameter in trained.items()
+                }
+    return state

@@ -30,6 +30,10 @@ def _misfits(
     params: TrainingParams, target: Target, model: Architecture | None, is_classifier: bool
 ) -> Iterator[Misfit]:
     layout = target.layout
+    if params.lora and layout.pipeline > 1:
+        yield Misfit(
+            "pipeline", "is above 1, which does not go with params.lora", "Use parallel.tensor, or ZeRO 3."
+        )
     if layout.sequence:
         yield Misfit(
             "sequence", "is on, which DeepSpeed does not have", f"{_MEGATRON} Or use parallel.context."

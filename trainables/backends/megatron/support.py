@@ -46,6 +46,11 @@ def problems(
         yield Problem(cause, f"Install it. Or: {_DEEPSPEED}", ("parallel", "context"), kind="absent")
     if target.device == "npu":
         yield Problem("megatron-core does not run on NPUs", _DEEPSPEED, ("backend",))
+    if params.lora:
+        fix = "Use `backend: deepspeed`, which has it with parallel.tensor, parallel.data and parallel.zero."
+        yield Problem(
+            "params.lora is given, which the Megatron backend does not have", fix, ("params", "lora")
+        )
     if params.deepspeed is not None:
         yield Problem(
             "params.deepspeed is given, but the backend is megatron", "Remove it.", ("params", "deepspeed")
