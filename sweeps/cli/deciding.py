@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError, Problem
+from ..decision.dtype import Dtype
 from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, program, progress, write_new
 
 
@@ -114,17 +115,22 @@ def export(
         str | None, typer.Option("--register", metavar="NAME", help="In MLflow's model registry.")
     ] = None,
     address: Address = None,
+    dtype: Annotated[Dtype | None, typer.Option(help="Of the weights. [default: as trained]")] = None,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="A whole model, in place of a LoRA adapter.")
+    ] = False,
 ) -> None:
     """Write the best trial as a Hugging Face folder."""
-    from ..decision.export import export, register
+    from ..decision.export import export
     from ..decision.rerun import require_best
     from ..results import Results
     from ..scheduling import cluster
+    from ..tracking.model_registry import register
 
     loaded, output = Results.load(dir), output or dir / "export"
     chosen = loaded._find(trial) if trial else require_best(loaded)
     with progress() as observer, cluster.connected(address):
-        notes = export(loaded, chosen, output, observer)
+        notes = export(loaded, chosen, output, observer, dtype, merge)
     print(
         f"Trial {chosen.id} is in {output}: {', '.join(sorted(file.name for file in output.iterdir()))}.",
         *notes,

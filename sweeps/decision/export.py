@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -13,7 +12,6 @@ from ruamel.yaml import YAML
 from ..core.errors import InputError, Problem
 from ..core.redaction import SECRET_NAME, redacted
 from ..core.state import Checkpoint, Status, TrialState
-from ..core.telemetry import QUIET_MLFLOW
 from ..driver.observer import Observer
 from ..driver.run import RunOptions, open_registry
 from ..kinds.weights import Scored
@@ -23,6 +21,7 @@ from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder, TrialFolder
 from ..store.journal import Journal
+from .dtype import Dtype, convert
 from .rerun import (
     in_this_project,
     kind_of,
@@ -36,7 +35,14 @@ from .rerun import (
 )
 
 
-def export(results: Results, trial: TrialResult, target: Path, observer: Observer) -> list[str]:
+def export(
+    results: Results,
+    trial: TrialResult,
+    target: Path,
+    observer: Observer,
+    dtype: Dtype | None = None,
+    merge: bool = False,
+) -> list[str]:
     """Returns what the user should know of it. The folder appears only once it is whole."""
     if trial.state != TrialState.COMPLETED:
         raise InputError(
@@ -55,7 +61,11 @@ def export(results: Results, trial: TrialResult, target: Path, observer: Observe
         draft = Path(scratch.name, "draft")
         draft.mkdir()
         notes = _copy_weights(results, trial, draft, observer)
+        notes += kind_of(results).merge_adapter(draft) if merge else []
+        notes += convert(draft, dtype) if dtype else []
         (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")
+        for weights in draft.rglob("*.safetensors"):  # the library makes them private
+            shutil.copymode(draft / "sweep.yaml", weights)
         draft.replace(target)
     return notes
 
@@ -183,27 +193,3 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
     yaml.width = 4096
     yaml.dump(redacted(keys | ({"env": env} if env else {})), text)
     return "\n".join([*lines, text.getvalue()])
-
-
-def register(results: Results, trial: TrialResult, folder: Path, name: str) -> str:
-    """Adds the folder to the trial's run, and to MLflow's model registry. Returns the version."""
-    os.environ.update(QUIET_MLFLOW)
-    from mlflow import MlflowClient
-    from mlflow.exceptions import MlflowException
-
-    if trial.mlflow_run_id is None:
-        raise InputError(Problem(f"trial {trial.id} is not in MLflow yet", "`sweep run` catches MLflow up."))
-    try:
-        client = MlflowClient(results.tracking_uri, results.tracking_uri)
-        try:
-            client.create_registered_model(name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-        client.log_artifacts(trial.mlflow_run_id, str(folder), "model")
-        source = f"{client.get_run(trial.mlflow_run_id).info.artifact_uri}/model"
-        tags = {"sweep.trial": trial.id, "sweep.score": str(trial.score)}
-        return str(client.create_model_version(name, source, trial.mlflow_run_id, tags).version)
-    except MlflowException as error:
-        cause = f"the model is in {folder}, but MLflow did not register it: {error.message}".rstrip(".")
-        raise InputError(Problem(cause, "Check the name and the server.")) from None

@@ -7,9 +7,10 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.objective import Objective
-from sweeps.decision.export import export, register
+from sweeps.decision.export import export
 from sweeps.results.comparison import compare_scores
 from sweeps.results.insights import evidence
+from sweeps.tracking.model_registry import register
 from tests.simulation import Simulation, Watcher
 from tests.support import LOSS, read_rows, refusal, write
 
@@ -118,6 +119,7 @@ class TestRuns:
         ],
     )
     def test_plain_transformers_reproduces_the_score_of_the_exported_model(self, backend, parallel, at):
+        import mlflow
         import torch
         from mlflow import MlflowClient
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -157,6 +159,11 @@ class TestRuns:
         assert register(results, results.best, Path("model"), "pairs") == "1"
         version = MlflowClient(results.tracking_uri, results.tracking_uri).get_model_version("pairs", "1")
         assert version.run_id == results.best.mlflow_run_id
+        files = mlflow.artifacts.download_artifacts(version.source)
+        assert Path(files, "model.safetensors").is_file()
+        (answer,) = mlflow.transformers.load_model(files)({"text": "a", "text_pair": "b"}, top_k=1)
+        expected = model(**tokenizer("a", "b", return_tensors="pt")).logits.softmax(-1).max().item()
+        assert answer["score"] == pytest.approx(expected, abs=1e-6)
 
     @pytest.mark.heavy
     def test_trials_that_branch_from_a_common_start_equal_separate_runs(self):
