@@ -18,6 +18,7 @@ NAMES = (
     "scale",
     "throughput",
     "hook",
+    "lora",
     "replay",
     "gap_rule",
     "rung_cost",
