@@ -93,7 +93,9 @@ def test_a_sweep_with_no_completed_trial_exits_1_and_shows_the_error_once():
     assert "--retry-failed" in done.stdout
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("number", "status"), [pytest.param(signal.SIGINT, 130, marks=pytest.mark.heavy), (signal.SIGKILL, -9)]
+)
 def test_an_interrupted_sweep_leaves_no_process_and_the_same_command_finishes_it(number, status):
     write("s.yaml", FILE + "params: {total: 60, pause: 0.05}\ncheckpoint: {every: 0.3s}")
     driver = subprocess.Popen([SWEEP, "run", "s.yaml"], start_new_session=True)

@@ -110,12 +110,13 @@ class TestRuns:
         assert verdict_after(project(0)) == "x=1"
         assert verdict_after(project(10), on_change="redo") is None
 
+    @pytest.mark.heavy
     @pytest.mark.parametrize(
         ("backend", "parallel", "at"),
         [
             ("deepspeed", {"tensor": 2}, "last"),
-            pytest.param("megatron", {"tensor": 2, "pipeline": 2}, "last", marks=pytest.mark.heavy),
-            pytest.param("deepspeed", {"data": 2, "zero": 3}, "best", marks=pytest.mark.heavy),
+            ("megatron", {"tensor": 2, "pipeline": 2}, "last"),
+            ("deepspeed", {"data": 2, "zero": 3}, "best"),
         ],
     )
     def test_plain_transformers_reproduces_the_score_of_the_exported_model(self, backend, parallel, at):

@@ -93,6 +93,7 @@ def test_sigterm_waits_for_a_save_and_a_second_signal_does_not():
     assert (results.trials[0].state, mlflow_runs(results)[1].info.status) == ("pending", "KILLED")
 
 
+@pytest.mark.heavy
 def test_a_killed_driver_takes_a_launcher_and_all_its_descendants_with_it():
     write(
         "train.py",

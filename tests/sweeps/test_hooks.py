@@ -113,7 +113,8 @@ def test_a_resumed_script_starts_in_an_empty_folder_and_then_has_its_files_again
     }
 
 
-@pytest.mark.parametrize("mode", ["disabled", pytest.param("offline", marks=pytest.mark.heavy)])
+@pytest.mark.heavy
+@pytest.mark.parametrize("mode", ["disabled", "offline"])
 def test_a_wandb_sweep_runs_its_script_unchanged(mode, monkeypatch):
     write(
         "train.py",

@@ -17,14 +17,10 @@ def run(text):
     return Results.load("runs/s"), done.stderr
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("launcher", "venv"),
-    [
-        ("torchrun", None),
-        pytest.param("deepspeed", None, marks=pytest.mark.heavy),
-        pytest.param("paddle", "paddle", marks=pytest.mark.heavy),
-        pytest.param("msrun", "mindspore", marks=pytest.mark.heavy),
-    ],
+    [("torchrun", None), ("deepspeed", None), ("paddle", "paddle"), ("msrun", "mindspore")],
 )
 def test_two_trials_of_two_ranks_with_a_prune_and_a_crashed_rank(launcher, venv):
     python = ROOT / ".venvs" / (venv or "") / "bin/python"
