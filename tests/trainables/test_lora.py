@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -129,7 +130,7 @@ def test_lora_agrees_with_peft(runner, layout, family):
     [
         (TP2, "bert"),
         *(
-            pytest.param(layout, "llama", marks=pytest.mark.heavy)
+            pytest.param(layout, "gemma", marks=pytest.mark.heavy)  # its output layer is tied
             for layout in (TP2, Layout(data=2, zero=2), Layout(data=2, zero=3), Layout())
         ),
     ],
@@ -148,7 +149,7 @@ def test_a_kept_base_and_a_pause_change_nothing(runner, layout, family):
     assert repeatable(first) + repeatable(second) == repeatable(fresh) != repeatable(other)
     reads = [outcome.series("held_model_reads")[0] for outcome in (fresh, other, first)]
     assert reads == [1, *[layout.zero == 3] * 2]
-    file = next(runner.folder.glob("store/*/checkpoints/step-2/**/*model_states.pt"))
+    file = max(runner.folder.glob("store/*/checkpoints/step-2/**/*model_states.pt"), key=os.path.getmtime)
     names = torch.load(file, weights_only=False)["module"]
     assert {"lora_" in name or "modules_to_save" in name for name in names} == {True}
 

@@ -148,7 +148,7 @@ class LoraEngine(DeepSpeedEngine):
         return None if torch.distributed.get_rank() else weights
 
     def save(self, folder: Path) -> None:
-        self._engine.save_checkpoint(str(folder), _TAG, exclude_frozen_parameters=True)
+        internals.save_trained(self._engine, str(folder), _TAG)
 
     def load(self, folder: Path) -> None:
         self._load(folder, load_module_strict=False)

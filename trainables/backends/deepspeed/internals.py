@@ -105,3 +105,12 @@ def whole_trained_state(engine: Any) -> dict[str, torch.Tensor]:
                     name: parameter.detach().to("cpu", copy=True) for name, parameter in trained.items()
                 }
     return state
+
+
+def save_trained(engine: Any, folder: str, tag: str) -> None:
+    """`exclude_frozen_parameters` alone keeps a tied output layer, which is the frozen token table."""
+    named = engine.module.named_parameters(remove_duplicate=False)
+    frozen = {name for name, parameter in named if not parameter.requires_grad}
+    state = {name: value for name, value in engine.module_state_dict().items() if name not in frozen}
+    with mock.patch.object(type(engine), "module_state_dict", return_value=state):
+        engine.save_checkpoint(folder, tag, exclude_frozen_parameters=True)
