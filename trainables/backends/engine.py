@@ -129,8 +129,18 @@ def last_tokens(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
     return values[torch.arange(len(values), device=values.device), mask.sum(dim=1) - 1]
 
 
-def gather_on_first(weights: Tensors) -> Tensors | None:
-    """All ranks' weights together, on rank 0."""
-    parts: Any = None if torch.distributed.get_rank() else [None] * torch.distributed.get_world_size()
-    torch.distributed.gather_object(weights, parts)
-    return parts and {name: weight for part in parts for name, weight in part.items()}
+def gather_on_first(weights: Tensors, device: torch.device) -> Tensors | None:
+    """All ranks' weights together, in rank 0's host memory. They cross `device` one at a time."""
+    listings: list[Any] = [None] * torch.distributed.get_world_size()
+    torch.distributed.all_gather_object(listings, [(name, w.shape, w.dtype) for name, w in weights.items()])
+    if torch.distributed.get_rank():
+        for weight in weights.values():
+            torch.distributed.send(weight.to(device).contiguous(), 0)
+        return None
+    whole = {name: weight.cpu() for name, weight in weights.items()}
+    for rank, listing in enumerate(listings[1:], 1):
+        for name, shape, dtype in listing:
+            weight = torch.empty(shape, dtype=dtype, device=device)
+            torch.distributed.recv(weight, rank)
+            whole[name] = weight.cpu()
+    return whole

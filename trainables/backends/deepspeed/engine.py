@@ -195,9 +195,5 @@ class PipelineEngine(DeepSpeedEngine):
         return results
 
     def whole_weights(self) -> Tensors | None:
-        own = {
-            name: p.detach().cpu()
-            for name, p in self._model.named_parameters()
-            if p.numel() and not self.replica
-        }
-        return gather_on_first(own)
+        own = {name: p.detach() for name, p in self._model.named_parameters() if p.numel()}
+        return gather_on_first({} if self.replica else own, self.device)

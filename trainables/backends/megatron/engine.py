@@ -157,7 +157,7 @@ class MegatronEngine(Engine):
         return self._run(passes, measure, is_training=False)
 
     def whole_weights(self) -> Tensors | None:
-        return gather_on_first(shards.collect(self._setup.model, self._chunks))
+        return gather_on_first(shards.collect(self._setup.model, self._chunks), self.device)
 
     def _state(self, is_loading: bool) -> dict[str, Any]:
         metadata = _SHARDING | {
