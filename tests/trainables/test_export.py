@@ -153,3 +153,14 @@ def test_megatron_honours_llama3_rope_scaling(runner):
         for backend in ("deepspeed", "megatron")
     )
     assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+def test_weights_are_not_rounded_to_the_dtype_that_a_configuration_misstates():
+    config = transformers.LlamaConfig(**SIZES)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    model.save_pretrained("base")
+    config.dtype = torch.bfloat16
+    spec = ModelSpec(config, "base", is_classifier=False, seed=0)
+    loaded = spec.load_unconverted(torch.bfloat16)
+    loaded.use_stored()
+    torch.testing.assert_close(loaded.model.state_dict(), model.state_dict(), atol=0, rtol=0)

@@ -29,7 +29,7 @@ from .test_contract import WORKLOADS, loss_of, tensors
 from .test_export import save_base
 
 TASK_OF = {"bert": "pair_classification", "qwen2": "pair_classification", "mistral": "process_reward"}
-TP2 = Layout(tensor=2)
+TP2, ZERO3 = Layout(tensor=2), Layout(data=2, zero=3)
 FAMILIES = ("bert", "llama", "qwen2", "qwen3", "mistral", "gemma", "gemma2", "gemma3_text")
 CASES = [
     *(pytest.param(TP2, family, id=f"tensor-{family}") for family in ("bert", "qwen3")),
@@ -131,8 +131,9 @@ def test_lora_agrees_with_peft(runner, layout, family):
         (TP2, "bert"),
         *(
             pytest.param(layout, "gemma", marks=pytest.mark.heavy)  # its output layer is tied
-            for layout in (TP2, Layout(data=2, zero=2), Layout(data=2, zero=3), Layout())
+            for layout in (TP2, Layout(data=2, zero=2), ZERO3, Layout())
         ),
+        pytest.param(Layout(tensor=2, data=2, zero=3), "bert", marks=pytest.mark.heavy),
     ],
 )
 def test_a_kept_base_and_a_pause_change_nothing(runner, layout, family):
@@ -148,26 +149,29 @@ def test_a_kept_base_and_a_pause_change_nothing(runner, layout, family):
     second = run(curve=first.curve_at_checkpoint(2, Objective("loss", "min")), dir=first.dir)
     assert repeatable(first) + repeatable(second) == repeatable(fresh) != repeatable(other)
     reads = [outcome.series("held_model_reads")[0] for outcome in (fresh, other, first)]
-    assert reads == [1, *[layout.zero == 3] * 2]
+    assert reads == [1, 0, 0]
     file = max(runner.folder.glob("store/*/checkpoints/step-2/**/*model_states.pt"), key=os.path.getmtime)
     names = torch.load(file, weights_only=False)["module"]
     assert {"lora_" in name or "modules_to_save" in name for name in names} == {True}
 
 
 @pytest.mark.heavy
-def test_a_kept_base_in_bf16_changes_nothing(runner):
+@pytest.mark.parametrize("layout", [TP2, ZERO3])
+def test_a_kept_base_in_bf16_changes_nothing(runner, layout):
     task, params = settings("llama")
-    fresh, again = (runner.run(task, params | {"precision": "bf16"}, "deepspeed", TP2) for _ in range(2))
+    fresh, again = (runner.run(task, params | {"precision": "bf16"}, "deepspeed", layout) for _ in range(2))
     assert (repeatable(fresh), again.series("held_model_reads")) == (repeatable(again), [0])
     assert "Merging rounds the weights" in merge_adapter(again.dir / "model")[0]
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("family", ["gemma2", "gemma3_text"])
-def test_all_weights_of_a_later_gemma_train_alike_on_tensor_ranks(runner, family):
+@pytest.mark.parametrize(
+    ("layout", "family"), [(TP2, "gemma2"), (TP2, "gemma3_text"), (ZERO3, "gemma3_text"), (ZERO3, "bert")]
+)
+def test_all_weights_of_a_base_in_bf16_train_as_on_one_rank(runner, layout, family):
     task, params = settings(family)
     params |= {"lora": None, "lr": 1e-3}
-    split, whole = (runner.run(task, params, "deepspeed", layout) for layout in (TP2, Layout()))
+    split, whole = (runner.run(task, params, "deepspeed", one) for one in (layout, Layout()))
     for name in ("loss", "grad_norm"):
         assert split.series(name) == pytest.approx(whole.series(name), abs=1e-5)
 

@@ -1,13 +1,18 @@
 """Builds the Hugging Face model of a trial."""
 
+import functools
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
+from ..devices import DTYPES
 from ..params import TrainingParams
+from . import sources
 from .architecture import Architecture
+from .loaded_model import LoadedModel
 
 _DROPOUTS = (
     *("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout"),
@@ -50,18 +55,27 @@ class ModelSpec:
             return transformers.AutoModelForSequenceClassification
         return transformers.AutoModelForCausalLM
 
-    def build(self, dtype: torch.dtype | str = torch.float32) -> Any:
-        """The same weights on every rank. Pretrained ones that are stored as `dtype` stay memory-mapped."""
-        if self.folder is not None:
-            return self.load(dtype)[0]
-        torch.manual_seed(self.seed)
-        return self._factory.from_config(self.config)
+    @property
+    def stored_dtype(self) -> torch.dtype:
+        """That of the weights, which a configuration may misstate. Of several, one that holds them all."""
+        if self.folder is None:
+            return torch.float32
+        files = sources.weight_files(Path(self.folder))
+        states = (transformers.modeling_utils.load_state_dict(str(file), "meta") for file in files)
+        dtypes = {one.dtype for state in states for one in state.values() if one.is_floating_point()}
+        return functools.reduce(torch.promote_types, dtypes & set(DTYPES.values()) or {torch.float32})
 
-    def load(
-        self, dtype: torch.dtype | str, weights: dict[str, torch.Tensor] | None = None
-    ) -> tuple[Any, set[str]]:
-        """From the folder, or from `weights` in its place. Also names the weights that start anew."""
+    def build(self, dtype: torch.dtype = torch.float32) -> Any:
+        return self.load(dtype).model
+
+    def load(self, dtype: torch.dtype, weights: dict[str, torch.Tensor] | None = None) -> LoadedModel:
+        """From the folder, or from `weights` in its place, and alike on every rank.
+
+        Weights that are stored as `dtype` stay memory-mapped. A fresh model is always in fp32.
+        """
         torch.manual_seed(self.seed)
+        if self.folder is None:
+            return LoadedModel(self._factory.from_config(self.config), self.is_classifier)
         classes = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
         if self.is_classifier:
             classes = transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
@@ -75,7 +89,17 @@ class ModelSpec:
             local_files_only=True,
             output_loading_info=True,
         )
-        return model, {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+        new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+        return LoadedModel(model, self.is_classifier, new)
+
+    def load_unconverted(self, dtype: torch.dtype) -> LoadedModel:
+        """As `load`, but with no converted copy of the whole: its body has stand-ins until `use_stored`."""
+        if self.folder is None:
+            return self.load(dtype)
+        mapped = self.load(self.stored_dtype)
+        loaded = self.load(dtype, mapped.state_with_stand_ins(dtype))
+        loaded.stored = {name: parameter.data for name, parameter in mapped.body.items()}
+        return loaded
 
     def holding(self, weights: dict[str, torch.Tensor]) -> Any:
         """The model with these whole weights, which are not copied."""

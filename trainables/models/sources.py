@@ -22,7 +22,7 @@ def is_folder(value: str, base: Path) -> bool:
     return not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", value) or (base / value).is_dir()
 
 
-def _weights(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     return next((found for pattern in _WEIGHTS if (found := sorted(folder.glob(pattern)))), [])
 
 
@@ -53,7 +53,7 @@ def fetch(model: str, with_weights: bool = True) -> Path:
             folder = Path(
                 snapshot_download(model, allow_patterns=[*_SMALL_FILES, pattern], ignore_patterns=ignored)
             )
-            if _weights(folder) or not with_weights:
+            if weight_files(folder) or not with_weights:
                 _cached.cache_clear()
                 return folder
         reason = "it has no PyTorch weights"
@@ -66,13 +66,13 @@ def fetch(model: str, with_weights: bool = True) -> Path:
 def _is_whole(folder: Path | None, with_weights: bool) -> bool:
     if folder is None or not _tokenizer_files(folder):
         return False
-    weights = _weights(folder)
+    weights = weight_files(folder)
     shards = re.search(r"-of-(\d+)", weights[0].name) if weights else None
     return not with_weights or len(weights) == (int(shards[1]) if shards else 1)
 
 
 def fingerprint(folder: Path) -> str:
-    return "".join(digest(file)[:8] for file in (folder / "config.json", *_weights(folder)))
+    return "".join(digest(file)[:8] for file in (folder / "config.json", *weight_files(folder)))
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -125,7 +125,9 @@ def presence_problems(params: TrainingParams) -> Iterator[Problem]:
             if not _is_whole(_cached(source), with_weights):
                 yield Problem(f"The {what} {source} will be downloaded from Hugging Face", kind="notice")
         elif not (
-            (path / "config.json").is_file() and _weights(path) if with_weights else _tokenizer_files(path)
+            (path / "config.json").is_file() and weight_files(path)
+            if with_weights
+            else _tokenizer_files(path)
         ):
             lack = f"holds no {what}" if path.is_dir() else "does not exist"
             fix = "Give a folder that `save_pretrained` wrote, or a Hugging Face name."

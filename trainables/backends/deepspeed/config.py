@@ -94,7 +94,11 @@ def deepspeed_config(
     }
     if layout.tensor > 1:
         shards = {"use_default_specs": False, "layer_specs": _layer_specs(model_config)}
-        config["tensor_parallel"] = {"autotp_size": layout.tensor, "partition_config": shards}
+        config["tensor_parallel"] = {
+            "autotp_size": layout.tensor,
+            "partition_config": shards,
+            "keep_module_on_host": layout.zero == 3,  # until ZeRO has split it further
+        }
     return assign(config, own_config(params))
 
 

@@ -40,7 +40,8 @@ class DeepSpeedEngine(Engine):
     def __init__(self, spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> None:
         self.layout, self.length_multiple = layout, layout.context
         precision = params.precision_on(device, get_accelerator().is_bf16_supported())
-        self._model = self._build(spec, params, DTYPES[precision])
+        self._dtype = DTYPES[precision]
+        self._model = self._build(spec, params)
         if params.recompute:
             self._model.gradient_checkpointing_enable({"use_reentrant": False})
         module = self._split(spec)
@@ -49,8 +50,11 @@ class DeepSpeedEngine(Engine):
             """Made once the model is sharded. torch's fused Adam needs no compiler, unlike DeepSpeed's."""
             trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
             groups = [
-                {"params": [p for p in trained if p.ndim > 1], "weight_decay": params.weight_decay},
-                {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+                {
+                    "params": [p for p in trained if internals.ndim(p) > 1],
+                    "weight_decay": params.weight_decay,
+                },
+                {"params": [p for p in trained if internals.ndim(p) <= 1], "weight_decay": 0.0},
             ]
             betas = (params.betas[0], params.betas[1])
             return torch.optim.AdamW(
@@ -58,7 +62,8 @@ class DeepSpeedEngine(Engine):
             )
 
         config = deepspeed_config(params, layout, spec.config, precision)
-        self._engine = self._initialize(model=module, optimizer=optimiser, config=config)
+        with internals.before_placing(self._before_placing):
+            self._engine = self._initialize(model=module, optimizer=optimiser, config=config)
         self._grad_norm = internals.grad_norm_reader(self._engine)
         if layout.data * layout.context == 1:
             internals.skip_gradient_all_reduce(self._engine)
@@ -70,8 +75,16 @@ class DeepSpeedEngine(Engine):
         rank = torch.distributed.get_rank()
         self.owns_loss = self._engine.is_last_stage() if layout.pipeline > 1 else rank % layout.tensor == 0
 
-    def _build(self, spec: ModelSpec, params: TrainingParams, dtype: torch.dtype) -> Any:
-        return spec.build(dtype)
+    def _build(self, spec: ModelSpec, params: TrainingParams) -> Any:
+        if self.layout.zero < 3:
+            return spec.build(self._dtype)
+        loaded = spec.load_unconverted(self._dtype)
+        loaded.use_stored()
+        return loaded.model
+
+    def _before_placing(self, engine: Any, model: Any) -> None:
+        if self.layout.zero == 3:
+            internals.partition_one_at_a_time(engine, model, self._dtype)
 
     def _initialize(self, **arguments: Any) -> Any:
         return deepspeed.initialize(**arguments)[0]
@@ -130,15 +143,18 @@ class DeepSpeedEngine(Engine):
 class LoraEngine(DeepSpeedEngine):
     """Its checkpoints and its `whole_weights` hold only what is trained."""
 
-    def _build(self, spec: ModelSpec, params: TrainingParams, dtype: torch.dtype) -> Any:
+    def _build(self, spec: ModelSpec, params: TrainingParams) -> Any:
         assert params.lora
-        is_partitioned = self.layout.zero == 3  # the engine then owns the weights' storage
-        self._with_base = lora.AdaptedModel(spec, params.lora, dtype, None if is_partitioned else self.layout)
+        self._with_base = lora.AdaptedModel(spec, params.lora, self._dtype, self.layout)
         self.adapted = self._with_base.model
         return self.adapted
 
+    def _before_placing(self, engine: Any, model: Any) -> None:
+        self._with_base.restore_base()
+        super()._before_placing(engine, model)
+
     def _initialize(self, **arguments: Any) -> Any:
-        with internals.initialising_adapters(lora.is_stand_in, self._with_base.restore_base):
+        with internals.initialising_adapters():
             engine = super()._initialize(**arguments)
         self._with_base.keep_base()
         return engine

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
+from itertools import filterfalse
 from typing import Any
 from unittest import mock
 
@@ -10,6 +11,9 @@ import deepspeed
 import torch
 from deepspeed.module_inject.layers import GatherReplacedLayerParams, TensorParallel_Layer
 from deepspeed.runtime.utils import clip_grad_norm_
+from deepspeed.runtime.zero.utils import is_zero_param
+
+from ...models.loaded_model import is_stand_in
 
 
 def never_compile_on_cpu() -> None:
@@ -57,30 +61,69 @@ def skip_at_lowest_scale(engine: Any) -> None:
     engine.optimizer.loss_scaler.raise_error_at_min_scale = False
 
 
-@contextlib.contextmanager
-def initialising_adapters(
-    is_stand_in: Callable[[torch.Tensor], bool], after_split: Callable[[], None]
-) -> Iterator[None]:
-    """Around `deepspeed.initialize` of a PEFT model, whose frozen weights may be stand-ins.
+def before_placing(call: Callable[[Any, Any], None]) -> contextlib.AbstractContextManager[Any]:
+    """Around `deepspeed.initialize`, which has no hook between splitting a model and moving it to the device.
 
-    AutoTP takes any module with a `weight` for a single layer, and PEFT's wrappers have one. It would also
-    copy the stand-ins, and the engine has no hook between splitting a model and moving it to the device.
+    `call` gets the engine and the model there.
     """
+    place = deepspeed.DeepSpeedEngine._configure_distributed_model
+
+    def call_and_place(engine: Any, model: Any) -> None:
+        call(engine, model)
+        place(engine, model)
+
+    return mock.patch.object(deepspeed.DeepSpeedEngine, "_configure_distributed_model", call_and_place)
+
+
+def partition_one_at_a_time(engine: Any, model: Any, dtype: torch.dtype) -> None:
+    """For ZeRO 3, whose engine would cast all parameters and move them to the device before it splits any.
+
+    Building under `zero.Init` would avoid that too, but would draw other initial weights on each layout.
+    """
+    partition = None
+    for parameter in filterfalse(is_zero_param, model.parameters()):
+        # A copy even on CPU, since the broadcast that follows would write to a mapped file's pages.
+        parameter.data = parameter.data.to(
+            engine.device, dtype, copy=True, memory_format=torch.contiguous_format
+        )
+        if partition:
+            partition([parameter])
+        else:
+            deepspeed.zero.Init(
+                torch.nn.ParameterList([parameter]),
+                engine.mpu and engine.mpu.get_data_parallel_group(),
+                config_dict_or_path=engine.config,
+                dtype=dtype,
+                mpu=engine.mpu,
+            )
+            partition = parameter.convert_to_zero_parameters
+    for buffer in model.buffers():
+        buffer.data = buffer.data.to(engine.device)
+
+
+def ndim(parameter: torch.nn.Parameter) -> int:
+    """Once ZeRO 3 has split a parameter, its own shape is that of an empty vector."""
+    return len(getattr(parameter, "ds_shape", parameter.shape))
+
+
+@contextlib.contextmanager
+def initialising_adapters() -> Iterator[None]:
+    """Around `deepspeed.initialize` of a PEFT model, whose frozen weights may be stand-ins."""
     from peft.tuners.tuners_utils import BaseTunerLayer
 
-    move, place = TensorParallel_Layer.move, deepspeed.DeepSpeedEngine._configure_distributed_model
+    move = TensorParallel_Layer.move
 
     def move_unless_stand_in(layer: Any, tensor: torch.Tensor) -> Any:
         return tensor if is_stand_in(tensor) else move(layer, tensor)
 
-    def place_after_split(engine: Any, model: Any) -> None:
-        after_split()
-        place(engine, model)
-
     with (
+        # AutoTP takes any module with a `weight` for a single layer, and PEFT's wrappers have one.
         mock.patch.object(BaseTunerLayer, "weight", property()),
         mock.patch.object(TensorParallel_Layer, "move", move_unless_stand_in),
-        mock.patch.object(deepspeed.DeepSpeedEngine, "_configure_distributed_model", place_after_split),
+        # Every rank has the same weights already, and each trial would send the whole base again.
+        mock.patch.object(deepspeed.DeepSpeedEngine, "_broadcast_model", lambda engine: None),
+        # Its time grows with the square of the parameters' number, which adapters triple.
+        mock.patch.object(deepspeed.DeepSpeedEngine, "_check_for_duplicates", lambda engine, optimizer: None),
     ):
         yield
 
@@ -111,6 +154,9 @@ def save_trained(engine: Any, folder: str, tag: str) -> None:
     """`exclude_frozen_parameters` alone keeps a tied output layer, which is the frozen token table."""
     named = engine.module.named_parameters(remove_duplicate=False)
     frozen = {name for name, parameter in named if not parameter.requires_grad}
-    state = {name: value for name, value in engine.module_state_dict().items() if name not in frozen}
-    with mock.patch.object(type(engine), "module_state_dict", return_value=state):
+
+    def trained_state(engine: Any, **_: Any) -> dict[str, torch.Tensor]:
+        return {name: value for name, value in engine.module.state_dict().items() if name not in frozen}
+
+    with mock.patch.object(type(engine), "module_state_dict", trained_state):
         engine.save_checkpoint(folder, tag, exclude_frozen_parameters=True)

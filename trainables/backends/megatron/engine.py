@@ -96,7 +96,7 @@ class MegatronEngine(Engine):
             assert folder
             load_pretrained(folder, model, self._chunks)
         elif not is_huge:
-            weights = spec.build("auto").state_dict()
+            weights = spec.build(spec.stored_dtype).state_dict()
             shards.fill(model, self._chunks, lambda name: names.to_megatron(model, name, weights))
         return config
 
