@@ -13,6 +13,8 @@ from search_spaces.layouts import Layout
 from sweeps.core.messages import Order
 from tests.support import read_rows, shared, write
 
+from .test_export import save_base
+
 TP2 = Layout(tensor=2)
 SIZES = {"family": "megatron-bert", "layers": 2, "hidden": 16, "heads": 4}
 PAIRS = {"model": SIZES, "data": "generated", "dropout": 0, "save_model": True, "steps": 0}
@@ -178,3 +180,23 @@ def test_each_task_trains_on_real_files(runner, task, data, family, own):
     assert len(set(losses)) == 10
     assert all(map(math.isfinite, losses))
     assert task != "causal_lm" or losses[-1] < losses[0] - 0.3
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("task", "family", "layout", "settings"),
+    [
+        ("causal_lm", "llama", TP2, {"pad_token_id": 220}),  # a space
+        ("causal_lm", "llama", Layout(tensor=2, sequence=True), {"pad_token_id": 220}),
+        ("causal_lm", "gpt2", TP2, {"embd_pdrop": 1.0, "attn_pdrop": 0.0, "resid_pdrop": 0.0}),
+        ("pair_classification", "bert", TP2, {"classifier_dropout": 1.0}),
+    ],
+)
+def test_megatron_honours_settings_that_its_own_models_lack(runner, task, family, layout, settings):
+    """Dropping everything is the one dropout that two backends draw alike."""
+    params = {"model": save_base(family, **settings), "data": "generated", "max_length": 32, "batch_size": 4}
+    params |= {"steps": 2, "log_interval": 1} | ({"split": "1,0"} if task == "causal_lm" else {})
+    own = runner.run(task, params, "megatron", layout)
+    plain = runner.run(task, params, "deepspeed", Layout(data=2))
+    for name in ("loss", "grad_norm"):
+        assert own.series(name) == pytest.approx(plain.series(name), rel=1e-5)

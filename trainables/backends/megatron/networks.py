@@ -1,5 +1,6 @@
 """Megatron's GPT and BERT models, with a classification head where the task needs one."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,11 +16,11 @@ from .layers import block_spec
 class Head(torch.nn.Linear):
     """Stands in for the output layer. Every tensor rank computes all of it."""
 
-    def __init__(self, config: Any, labels: int, is_pooled: bool) -> None:
+    def __init__(self, config: Any, labels: int, is_pooled: bool, dropout: float) -> None:
         super().__init__(config.hidden_size, labels, bias=is_pooled)
         self._is_sequence_split = config.sequence_parallel
         self.pooler = torch.nn.Linear(config.hidden_size, config.hidden_size) if is_pooled else None
-        self.dropout = torch.nn.Dropout(config.hidden_dropout)
+        self.dropout = torch.nn.Dropout(dropout)
 
     def forward(self, hidden: torch.Tensor, **_: Any) -> Any:  # type: ignore[override]
         if self._is_sequence_split:
@@ -56,10 +57,24 @@ def build_chunk(setup: Setup, config: Any, labels: int | None, stage: int | None
             scale_rope_as_llama3(chunk.rotary_pos_emb, rope)
     else:
         chunk = Bert(num_tokentypes=model.segments, add_binary_head=False, **shared)
+    if chunk.pre_process:
+        chunk.embedding.embedding_dropout.p = model.config.get("embd_pdrop", config.hidden_dropout)
+        if model.family != "gpt2" and (pad := model.config.get("pad_token_id")) is not None:
+            chunk.embedding.word_embeddings.register_forward_hook(partial(_detach_padding, pad % model.vocab))
     if labels is not None and chunk.post_process:
-        chunk.output_layer = Head(config, labels, is_pooled=not model.is_causal)
+        own = model.config.get("classifier_dropout") if model.family == "bert" else None
+        dropout = config.hidden_dropout if own is None else own
+        chunk.output_layer = Head(config, labels, is_pooled=not model.is_causal, dropout=dropout)
         chunk.lm_head = _Unchanged()
     return chunk
+
+
+def _detach_padding(pad: int, table: Any, inputs: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+    """As `padding_idx` does in transformers. It matters where that token also ends a chat's turns."""
+    is_padding = inputs[0] == pad
+    if table.reduce_scatter_embeddings:
+        is_padding = is_padding.T.chunk(table.tp_group.size())[table.tp_group.rank()]
+    return torch.where(is_padding[..., None], output.detach(), output)
 
 
 def _rotary(config: dict[str, Any]) -> dict[str, Any]:
