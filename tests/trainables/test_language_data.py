@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from tests.support import refusal, shared, write, write_rows
+from trainables import TASKS
 from trainables.data.batches import IGNORED
 from trainables.data.token_examples import LabelledExamples, Windows
 
@@ -140,3 +141,10 @@ def test_the_real_process_reward_sample(runner):
         Path(prepared(runner, "process_reward", file, max_length=8192)["tokens"], "train")
     )
     assert (len(examples), examples.targets(np.arange(100))) == (100, file.read_text().count("ки"))
+
+
+def test_a_column_beside_the_solutions_is_named():
+    file = write_rows("d.jsonl", [{"id": 1, "question": "1+1?", "input": "2 ки", "value": ["+"]}])
+    task = TASKS["process_reward"]
+    (notice,) = task.data_problems(task.params(model=MODEL, data=str(file.absolute()), split="1,0"))
+    assert notice.cause == "Of d.jsonl, these columns are not read: `question`"

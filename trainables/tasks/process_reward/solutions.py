@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sweeps.core.errors import InputError
+from sweeps.core.errors import InputError, Problem
 
 from ...data.files import Stamp, stamp
 from ...data.tables import read_table
@@ -20,13 +20,18 @@ Solution = tuple[str, list[int]]
 
 
 def read_splits(params: RewardParams) -> dict[str, list[Solution]]:
-    splits = params.splits(lambda path: len(_solutions(params, path)))
-    return {name: _solutions(params, path)[part] for name, (path, part) in splits.items()}
+    splits = params.splits(lambda path: len(_solutions(params, path)[0]))
+    return {name: _solutions(params, path)[0][part] for name, (path, part) in splits.items()}
 
 
-def _solutions(params: RewardParams, data: str) -> list[Solution]:
+def unread_columns(params: RewardParams) -> list[Problem]:
+    return [notice for path in params.data_files().values() for notice in _solutions(params, path)[1]]
+
+
+def _solutions(params: RewardParams, data: str) -> tuple[list[Solution], list[Problem]]:
+    """With notices about the file."""
     if data == GENERATED:
-        return _generated(params.placeholder)
+        return _generated(params.placeholder), []
     path = existing(data, "data")
     return _read(path, stamp(path), params.encoding, params.placeholder, tuple(params.reward_tokens))
 
@@ -49,7 +54,7 @@ def _generated(placeholder: str) -> list[Solution]:
 @functools.lru_cache(maxsize=4)
 def _read(
     path: Path, stamp: Stamp, encoding: str | None, placeholder: str, rewards: tuple[str, ...]
-) -> list[Solution]:
+) -> tuple[list[Solution], list[Problem]]:
     table = read_table(path, ["input", "label", "value"], encoding)
     table.require_rows()
     column = "value" if table.has("value") else "label"
@@ -71,7 +76,7 @@ def _read(
         else:
             solutions.append((text, [rewards.index(verdict) for verdict in given]))
     table.raise_problems()
-    return solutions
+    return solutions, table.unread(["input", column], "The task reads `input`, and `value` or else `label`.")
 
 
 def _listed(value: Any) -> list[Any]:

@@ -18,7 +18,7 @@ from ...params import TRAINING_METRICS
 from ..base import GENERATED, UNKNOWN, TrainingTask
 from ..language import GENERATED_NOTE
 from .params import RewardParams
-from .solutions import Solution, read_splits
+from .solutions import Solution, read_splits, unread_columns
 
 
 class ProcessReward(TrainingTask[RewardParams]):
@@ -34,6 +34,7 @@ class ProcessReward(TrainingTask[RewardParams]):
         if params.data != UNKNOWN:
             read_splits(params)
             yield from params.split_notices()
+            yield from unread_columns(params)
 
     def read(self, params: RewardParams, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
         files = params.data_files()
