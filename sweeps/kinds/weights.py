@@ -11,6 +11,8 @@ from typing import Any
 from ..store.checkpoints import CHECKPOINTS, SAVED_MARK
 
 _HUGGING_FACE_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+_CONFIGS = ("config.json", "adapter_config.json")
+"""Of a whole model, and of a PEFT adapter."""
 WEIGHT_SUFFIXES = frozenset(
     (
         ".safetensors",
@@ -92,7 +94,7 @@ def _own_files(trial_dir: Path, pattern: str) -> list[Path]:
 
 def _is_model(folder: Path) -> bool:
     has_weights = any(file for pattern in _HUGGING_FACE_WEIGHTS for file in folder.glob(pattern))
-    return has_weights and (folder / "config.json").exists()
+    return has_weights and any((folder / name).exists() for name in _CONFIGS)
 
 
 def _step_of(model: Path) -> int | None:
@@ -113,7 +115,7 @@ def _chosen_model(parent: Path, scored: Scored) -> Path | None:
         is_named_so = ("final" if scored.is_at_end else "best") in model.name
         return is_scored, step is None, step or 0, is_named_so, -len(model.parts), model.stat().st_mtime_ns
 
-    folders = {file.parent for file in _own_files(parent, "config.json")} - {parent}
+    folders = {file.parent for name in _CONFIGS for file in _own_files(parent, name)} - {parent}
     return max(filter(_is_model, folders), key=preference, default=None)
 
 

@@ -32,6 +32,17 @@ def test_the_weights_are_those_of_the_score_or_are_said_to_be_others(folders, st
     assert notes[1:] == [f"Its score is from step {step}, and these weights {doubt}."] * bool(doubt)
 
 
+def test_a_scripts_adapter_is_exported_with_its_configuration():
+    for name in ("adapter_config.json", "adapter_model.safetensors", "optimizer.pt"):
+        write(f"trial/output/checkpoint-5/{name}", "")
+    Path("into").mkdir()
+    copy_own_weights(Path("trial"), lambda folder: False, Path("into"), Scored(5, 5))
+    assert {file.name for file in Path("into").iterdir()} == {
+        "adapter_config.json",
+        "adapter_model.safetensors",
+    }
+
+
 def test_weights_in_another_dtype():
     import torch
     import transformers
