@@ -223,6 +223,11 @@ def test_what_it_cannot_do_is_refused_by_the_plan(option, expected):
     assert expected in refusal(plan, SWEEP, option)
 
 
+def test_the_recipes_profile_for_gpus_plans_anywhere():
+    planned = Sweep.from_file("smollm_lora.yaml", "gpu").plan()
+    assert len(planned["trials"]) == 12
+
+
 @pytest.mark.heavy
 def test_the_recipe_exports_an_adapter_and_a_model_that_both_score_answer_and_stop():
     import peft

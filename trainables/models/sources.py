@@ -104,6 +104,11 @@ def tokenizer_source(params: TrainingParams) -> str | None:
     return params.tokenizer or (params.model if isinstance(params.model, str) else None)
 
 
+def fetch_tokenizer(params: TrainingParams) -> Path | None:
+    source = tokenizer_source(params)
+    return fetch(source, with_weights=False) if source else None
+
+
 def known_tokenizer(source: str) -> Path | None:
     """Its folder, if that is on this machine."""
     folder = Path(source) if Path(source).is_absolute() else _cached(source)

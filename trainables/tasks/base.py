@@ -151,7 +151,7 @@ class TrainingTask(Task[P]):
             fingerprint["the model"] = sources.fingerprint(folder)
         if params.vocab_file:
             fingerprint["the vocabulary"] = digest(Path(params.vocab_file))
-        tokenizer = sources.fetch(params.tokenizer, with_weights=False) if params.tokenizer else folder
+        tokenizer = sources.fetch_tokenizer(params)
         if tokenizer and params.tokenizer:
             fingerprint["the tokenizer"] = sources.tokenizer_fingerprint(tokenizer)
         tokens = cache / f"tokens-{stable_hash([fingerprint, *self.token_settings(params)])}"

@@ -71,8 +71,7 @@ class CausalLm(TrainingTask[LmParams]):
             if path not in (GENERATED, GENERATED_CHATS)
         }
         if labelled := _labelled_splits(params):
-            source = sources.tokenizer_source(params)
-            encoder = encoder_of(params, sources.fetch(source, with_weights=False) if source else None)
+            encoder = encoder_of(params, sources.fetch_tokenizer(params))
             if template := _template(encoder, labelled):
                 fingerprint["the chat template"] = stable_hash(vars(template))
             if columns := [name for corpus, _ in labelled.values() for name in corpus.context_columns]:
