@@ -63,7 +63,8 @@ class ModelSpec:
         files = sources.weight_files(Path(self.folder))
         states = (transformers.modeling_utils.load_state_dict(str(file), "meta") for file in files)
         dtypes = {one.dtype for state in states for one in state.values() if one.is_floating_point()}
-        return functools.reduce(torch.promote_types, dtypes & set(DTYPES.values()) or {torch.float32})
+        usual: set[torch.dtype] = dtypes & set(DTYPES.values())
+        return functools.reduce(torch.promote_types, usual or {torch.float32})
 
     def build(self, dtype: torch.dtype = torch.float32) -> Any:
         return self.load(dtype).model
