@@ -19,6 +19,7 @@ NAMES = (
     "throughput",
     "hook",
     "lora",
+    "peak_memory",
     "replay",
     "gap_rule",
     "rung_cost",
