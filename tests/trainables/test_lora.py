@@ -139,12 +139,12 @@ def test_lora_agrees_with_peft(runner, layout, family):
 def test_a_kept_base_and_a_pause_change_nothing(runner, layout, family):
     task, params = settings(family, dropout=0.1)
     params |= {"dropout": 0.1, "recompute": True, "steps": 4, "save_model": False}
+    params["deepspeed"] = {"zero_optimization": {"stage3_param_persistence_threshold": 0}}
     run = functools.partial(runner.run, task, params, "deepspeed", layout)
     fresh = run()
     targets = ["query"] if family == "bert" else ["down_proj"]
-    other = runner.run(
-        task, params | {"seed": 1, "lora": {"rank": 2, "targets": targets}}, "deepspeed", layout
-    )
+    pruned = params | {"seed": 1, "lora": {"rank": 2, "targets": targets}}
+    other = runner.run(task, pruned, "deepspeed", layout, orders=[Order.CONTINUE, Order.CONTINUE, Order.STOP])
     first = run(orders=[Order.CONTINUE, Order.SUSPEND])
     second = run(curve=first.curve_at_checkpoint(2, Objective("loss", "min")), dir=first.dir)
     assert repeatable(first) + repeatable(second) == repeatable(fresh) != repeatable(other)

@@ -169,6 +169,11 @@ class LoraEngine(DeepSpeedEngine):
     def load(self, folder: Path) -> None:
         self._load(folder, load_module_strict=False)
 
+    def close(self) -> None:
+        if self.layout.zero == 3:  # or the kept base would have parameters that are gathered, or half so
+            self._engine.empty_partition_cache()
+        super().close()
+
 
 class PipelineEngine(DeepSpeedEngine):
     def _split(self, spec: ModelSpec) -> Any:
