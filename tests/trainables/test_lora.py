@@ -156,6 +156,16 @@ def test_a_kept_base_and_a_pause_change_nothing(runner, layout, family):
 
 
 @pytest.mark.heavy
+def test_a_base_is_not_kept_for_a_trial_that_offloads_it(runner):
+    task, params = settings("llama")
+    offload = {"zero_optimization": {"offload_param": {"device": "cpu"}}}
+    plain = runner.run(task, params, "deepspeed", ZERO3)
+    offloaded = runner.run(task, params | {"deepspeed": offload}, "deepspeed", ZERO3)
+    assert offloaded.series("held_model_reads") == [1]
+    assert offloaded.series("loss") == pytest.approx(plain.series("loss"), abs=1e-5)
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize("layout", [TP2, ZERO3])
 def test_a_kept_base_in_bf16_changes_nothing(runner, layout):
     task, params = settings("llama")

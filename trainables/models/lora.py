@@ -37,15 +37,17 @@ def forget_base() -> None:
 
 
 class AdaptedModel:
-    """The `layout` decides how the engine holds the base."""
+    """The `layout` and the engine's `settings`, such as offloading, decide how it holds the base."""
 
-    def __init__(self, spec: ModelSpec, lora: Lora, dtype: torch.dtype, layout: Layout) -> None:
+    def __init__(
+        self, spec: ModelSpec, lora: Lora, dtype: torch.dtype, layout: Layout, settings: object
+    ) -> None:
         import peft  # only trials with LoRA pay for it
 
         self._key, self._is_partitioned = None, layout.zero == 3
         if spec.folder:
             task = spec.is_classifier and spec.config.num_labels
-            self._key = spec.folder, sources.fingerprint(Path(spec.folder)), task, dtype, layout
+            self._key = spec.folder, sources.fingerprint(Path(spec.folder)), task, dtype, layout, settings
         if _kept and _kept.key == self._key:
             base, self._stand_ins = spec.load(dtype, dict(_kept.stand_ins)), _kept.stand_ins
         else:

@@ -17,7 +17,7 @@ from ...models.hugging_face import ModelSpec
 from ...params import TrainingParams
 from ..engine import Engine, Measure, Tensors, gather_on_first
 from . import internals, stages, ulysses
-from .config import deepspeed_config
+from .config import deepspeed_config, own_config
 
 _TAG = "deepspeed"
 
@@ -145,7 +145,7 @@ class LoraEngine(DeepSpeedEngine):
 
     def _build(self, spec: ModelSpec, params: TrainingParams) -> Any:
         assert params.lora
-        self._with_base = lora.AdaptedModel(spec, params.lora, self._dtype, self.layout)
+        self._with_base = lora.AdaptedModel(spec, params.lora, self._dtype, self.layout, own_config(params))
         self.adapted = self._with_base.model
         return self.adapted
 
