@@ -12,6 +12,7 @@ from sweeps.driver.run import RunOptions
 from sweeps.scheduling.run import opened
 from sweeps.store.checkpoints import checkpoint_key
 from sweeps.store.folder import SweepFolder
+from sweeps.tracking.mirror import mirrors_of
 
 
 class Watcher(PlainObserver):
@@ -69,6 +70,14 @@ class Simulation:
                         del busy[gang]
                 self.controller.tick({})
         return Results.load(self.folder.path)
+
+    def run_mirrored(self, place=0):
+        """With MLflow's mirror, or at place 1 that of `storage.study`."""
+        mirror = mirrors_of(self.plan.settings.storage, {}, self.folder, self.watcher.note)[place]
+        results = self.run(mirrors=[mirror])
+        mirror.finish_soon(results, lambda: None)
+        mirror.wait(float("inf"))
+        return results
 
     def _train(self, assignment):
         def send(*events):

@@ -7,7 +7,6 @@ import pytest
 from dashboards.ranking import print_csv, print_ranking
 from dashboards.report import render_report
 from sweeps import Results, Sweep
-from sweeps.tracking.mirror import mirrors_of
 from tests.simulation import Simulation
 from tests.support import LOSS, mlflow_runs
 
@@ -45,9 +44,5 @@ def test_a_folder_that_did_not_store_it_has_it_from_its_curves():
 
 
 def test_mlflow():
-    made = simulation("best")
-    (mirror,) = mirrors_of(made.plan.settings.storage, {}, made.folder, print)
-    results = made.run(mirrors=[mirror])
-    mirror.finish_soon(results, lambda: None)
-    mirror.wait(float("inf"))
+    results = simulation("best").run_mirrored()
     assert mlflow_runs(results)[2][results.best.id].data.metrics["sweep/score_step"] == 7
