@@ -16,6 +16,9 @@ CHECKPOINTS = "checkpoints"
 SAVED_MARK = ".saved"
 """In each checkpoint that goes to an object store, which has no empty folders."""
 
+_MAX_COPY_BYTES = 5 * 2**30
+"""S3 copies no larger object in one request, and pyarrow never copies in parts."""
+
 
 def checkpoint_key(trial: str, step: int) -> str:
     return f"{trial}/{CHECKPOINTS}/step-{step}"
@@ -174,8 +177,17 @@ class ObjectStore(Store):
             self._opened[0].delete_dir(self._path(key))
 
     def duplicate(self, key: str, to: str) -> None:
-        for name in self._files(key):
-            self._opened[0].copy_file(self._path(f"{key}/{name}"), self._path(f"{to}/{name}"))
+        system = self._opened[0]
+        for name, size in self._files(key).items():
+            source, target = self._path(f"{key}/{name}"), self._path(f"{to}/{name}")
+            if size <= _MAX_COPY_BYTES:
+                system.copy_file(source, target)
+                continue
+            with (
+                system.open_input_stream(source, None) as old,
+                system.open_output_stream(target, None) as new,
+            ):
+                shutil.copyfileobj(old, new, 2**24)
 
 
 def open_store(where: str | None, trials: Path, prefix: str) -> Store:
