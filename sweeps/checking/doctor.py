@@ -140,6 +140,21 @@ def _stores(plan: Plan) -> Iterator[Finding]:
 
         MlflowClient(storage.tracking).search_experiments(max_results=1)
 
+    def artifacts() -> None:
+        from mlflow import MlflowClient
+
+        from ..tracking.writer import is_server, open_experiment
+
+        client = MlflowClient(storage.tracking)
+        if not (is_server(storage.tracking) or client.get_experiment_by_name(plan.settings.name)):
+            return
+        run = client.create_run(open_experiment(client, plan.settings.name), run_name="sweep doctor").info
+        try:
+            client.log_text(run.run_id, "probe", "probe.txt")
+        finally:
+            client.set_terminated(run.run_id)
+            client.delete_run(run.run_id)
+
     def database() -> None:
         import sqlalchemy
 
@@ -156,9 +171,11 @@ def _stores(plan: Plan) -> Iterator[Finding]:
 
     yield Finding("ok", "sweep file", counted(plan.size, "trial"))
     if storage.tracking:
-        yield _tried(
-            "storage.tracking", "Check the URI, that the server runs, and MLFLOW_TRACKING_*.", mlflow
-        )
+        fix = "Check the URI, that the server runs, and MLFLOW_TRACKING_*."
+        yield (reached := _tried("storage.tracking", fix, mlflow))
+        if reached.state == "ok":
+            fix = "Install the client of the server's artifact store, such as boto3, and give it credentials."
+            yield _tried("storage.tracking's files", fix, artifacts)
     if storage.study:
         yield _tried(
             "storage.study",

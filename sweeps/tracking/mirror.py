@@ -15,10 +15,13 @@ from ..file.settings import Storage
 from ..results import Results
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
+from .artifacts import Uploads
 
 _BATCH_SECONDS = 2
 _PATIENCE_SECONDS = {"local": 300, "remote": 20}
 """How long the end of a run waits for one write."""
+_MAX_FAILED_TRIALS = 3
+"""When so many in a row cannot be written, the others are left for the next batch."""
 
 Page = Callable[[], str | None]
 
@@ -47,7 +50,7 @@ class Mirror:
         self._last: tuple[Results, Page] | None = None
         self._thread = threading.Thread(target=self._loop, name=f"{name} mirror", daemon=True)
         self._writer: Writer | None = None
-        self._error: str | None = "it did not answer in time"
+        self._error: str | None = None
         self._wrote_at = time.monotonic()
         self._is_given_up = False
 
@@ -75,55 +78,80 @@ class Mirror:
         self._is_given_up = True
         if self._error:
             self._note(
-                f"{self._name} is behind ({self._error}). The results are safe; the next run catches it up."
+                f"{self._name} is behind, and stays so until this is mended: {self._error.rstrip('.')}. The "
+                "results are safe. `sweep doctor FILE` checks the stores, and running again copies the rest."
+            )
+        elif self._thread.is_alive():
+            self._note(
+                f"{self._name} is behind: it was too slow. The results are safe; run again to copy them."
             )
 
     def _loop(self) -> None:
         while True:
             last = self._last
             try:
-                writer = self._write(is_closing=last is not None)
-                if last and not self._is_given_up:
-                    writer.finish(*last)
+                is_whole = self._write(is_closing=last is not None)
+                if is_whole:
                     self._error = None
+                if last and not self._is_given_up:
+                    self._connected().finish(*last)
             except Exception as error:
-                self._writer = None  # the next one looks up how far this one came
-                self._error = Redactor()(str(error).strip().partition("\n")[0])[:200] if last else self._error
-                if not self._is_given_up:
-                    log.exception("%s could not be written", self._name)
+                self._fail(error)
             if last:
                 return
             self._closing.wait(_BATCH_SECONDS)
 
-    def _write(self, is_closing: bool) -> Writer:
-        writer = self._writer = self._writer or self._connect()
+    def _connected(self) -> Writer:
+        self._writer = self._writer or self._connect()
+        return self._writer
+
+    def _fail(self, error: Exception) -> None:
+        self._writer = None  # the next one looks up how far this one came
+        self._error = Redactor()(str(error).strip().partition("\n")[0] or repr(error))[:300]
+        if not self._is_given_up:
+            log.error("%s could not be written", self._name, exc_info=error)
+
+    def _write(self, is_closing: bool) -> bool:
+        """Whether all trials were written. One that is refused goes last, and holds up no other."""
+        self._connected()
         with self._lock:
             batch = (self._unfinished if is_closing else {}) | self._changed
+        is_whole, in_a_row = True, 0
         for trial_id, trial in batch.items():
-            if self._is_given_up:
+            if self._is_given_up or in_a_row == _MAX_FAILED_TRIALS:
                 break
-            writer.write(trial, is_closing)
-            self._wrote_at = time.monotonic()
+            writer = self._connected()
+            try:
+                writer.write(trial, is_closing)
+            except Exception as error:
+                self._fail(error)
+                is_whole, in_a_row = False, in_a_row + 1
+                with self._lock:
+                    self._changed[trial_id] = self._changed.pop(trial_id, trial)
+                continue
+            self._wrote_at, in_a_row = time.monotonic(), 0
             with self._lock:
                 self._unfinished[trial_id] = trial
                 if trial.status.is_final:
                     del self._unfinished[trial_id]
                 if self._changed.get(trial_id) is trial:
                     del self._changed[trial_id]
-        writer.flush()
-        return writer
+        self._connected().flush()
+        return is_whole
 
 
 def mirrors_of(
     storage: Storage, env: Mapping[str, str], folder: SweepFolder, note: Callable[[str], None]
 ) -> list[Mirror]:
+    uploads = Uploads()  # they outlive a writer that has failed
+
     def mlflow() -> Writer:
         os.environ.update(
             {name: os.environ.get(name, value) for name, value in IMPATIENT_MLFLOW.items()} | QUIET_MLFLOW
         )
         from .writer import MlflowWriter
 
-        return MlflowWriter(folder, storage.tracking, Redactor(env))
+        return MlflowWriter(folder, storage.tracking, Redactor(env), uploads)
 
     def database() -> Writer:
         from .database import DatabaseWriter

@@ -24,7 +24,7 @@ from ..core.state import TrialState
 from ..results import Results
 from ..store.folder import SweepFolder, read_json, write_json
 from ..store.journal import StoredTrial
-from .artifacts import copy_artifacts
+from .artifacts import Uploads, copy_artifacts
 from .mirror import Page
 from .own_runs import OwnRuns, read_own_runs
 
@@ -59,26 +59,31 @@ class _Child:
     """The last step that is written of each metric, which a resumed trial must not repeat."""
 
 
+def is_server(uri: str | None) -> bool:
+    """A server chooses where files go. Beside a bare database they stay in the sweep folder."""
+    return bool(uri and uri.startswith(("http", "databricks")))
+
+
+def open_experiment(client: MlflowClient, name: str, artifacts: str | None = None) -> str:
+    """The id of the experiment, which is made or restored if need be."""
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        return client.create_experiment(
+            name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+        )
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    return str(experiment.experiment_id)
+
+
 class MlflowWriter:
-    def __init__(self, folder: SweepFolder, uri: str | None, redact: Redactor) -> None:
+    def __init__(self, folder: SweepFolder, uri: str | None, redact: Redactor, uploads: Uploads) -> None:
         manifest = folder.read_manifest()
         assert manifest
-        self._folder, self._redact = folder, redact
+        self._folder, self._redact, self._uploads = folder, redact, uploads
         _drop_if_moved(folder)
         self._client = client = MlflowClient(uri or folder.tracking_uri, uri or folder.tracking_uri)
-        experiment = client.get_experiment_by_name(manifest.name)
-        if experiment and experiment.lifecycle_stage == "deleted":
-            client.restore_experiment(experiment.experiment_id)
-        is_served = bool(uri and uri.startswith(("http", "databricks")))
-        self._experiment = (
-            experiment.experiment_id
-            if experiment
-            else client.create_experiment(
-                manifest.name,
-                None if is_served else (folder.mlflow / "artifacts").as_uri(),
-                tags={"mlflow.experimentKind": "custom_model_development"},
-            )
-        )
+        artifacts = None if is_server(uri) else (folder.mlflow / "artifacts").as_uri()
+        self._experiment = open_experiment(client, manifest.name, artifacts)
         notes = {"mlflow.note.content": "\n\n".join(manifest.notes)[:_MAX_VALUE]} if manifest.notes else {}
         self._tags = {"sweep.uid": manifest.uid, **notes}
         self._children: dict[str, _Child] = {}
@@ -100,7 +105,10 @@ class MlflowWriter:
         # Tags, since params cannot change and a sweep can.
         objective = str(Objective(**manifest.objective))
         self._log(self._parent, tags={"objective": objective, "mlflow.note.content": "", **self._tags})
-        client.log_text(self._parent, redact(json.dumps(manifest.settings, indent=1)), "settings.json")
+        self._upload_text(redact(json.dumps(manifest.settings, indent=1)), "settings.json")
+
+    def _upload_text(self, text: str, name: str) -> None:
+        self._uploads.send(name, lambda: self._client.log_text(self._parent, text, name))
 
     def _runs(self, condition: str) -> Iterator[Run]:
         token = None
@@ -140,7 +148,9 @@ class MlflowWriter:
         child.offset = offset
         if child.version != version:
             self._change_state(child, trial, is_settled)
-            if is_settled or not child.version:
+            if is_settled:
+                self._uploads.send(definition.id, lambda: self._upload(definition.id, child.run_id, version))
+            elif not child.version:
                 self._client.set_tag(child.run_id, "sweep.version", version)
             child.version = version
 
@@ -198,11 +208,18 @@ class MlflowWriter:
                 self._client.update_run(child.run_id, "RUNNING")
             return
         self._copy_own_runs(child, read_own_runs(self._folder.trial(trial.definition.id)))
-        with tempfile.TemporaryDirectory() as copies:
-            copy_artifacts(self._folder.trial(trial.definition.id), Path(copies), self._redact)
-            self._client.log_artifacts(child.run_id, copies)
         ended = int(status.spans[-1][2] * 1000) if status.spans else None
         self._client.set_terminated(child.run_id, _STATUSES.get(status.state, "KILLED"), ended)
+
+    def _upload(self, trial_id: str, run_id: str, version: str) -> None:
+        """The tag comes last: a later run writes each trial again that lacks it."""
+        folder = self._folder.trial(trial_id)
+        for own in read_own_runs(folder).artifacts:
+            self._client.log_artifacts(run_id, str(own))
+        with tempfile.TemporaryDirectory() as copies:
+            copy_artifacts(folder, Path(copies), self._redact)
+            self._client.log_artifacts(run_id, copies)
+        self._client.set_tag(run_id, "sweep.version", version)
 
     def _copy_own_runs(self, child: _Child, own: OwnRuns) -> None:
         """A name that the run has already stays as it is."""
@@ -215,8 +232,6 @@ class MlflowWriter:
             {name: value for name, value in own.params.items() if name not in known.params},
             {name: value for name, value in own.tags.items() if name not in known.tags},
         )
-        for folder in own.artifacts:
-            self._client.log_artifacts(child.run_id, str(folder))
 
     def flush(self) -> None:
         runs = {trial_id: child.run_id for trial_id, child in self._children.items()}
@@ -243,11 +258,12 @@ class MlflowWriter:
             point = Metric("sweep/best_score", best.score, int(time.time() * 1000), 0)
             self._log(self._parent, tags=tags, points=[point] * is_new)
         if html := page():
-            self._client.log_text(self._parent, html, "report.html")
+            self._upload_text(html, "report.html")
         is_whole = all(trial.is_finished for trial in results.trials)
         self._client.set_terminated(
             self._parent, ("FINISHED" if best else "FAILED") if is_whole else "KILLED"
         )
+        self._uploads.send_waiting()
 
     def _log(
         self,
