@@ -49,17 +49,17 @@ class Hardware:
                 return Shape(layout.ranks, nodes)
         return Shape(layout.ranks) if device == "cpu" else None
 
-    def gang(self, device: str, ranks: int, cpus_per_rank: float) -> Resources:
-        """What a gang reserves on each node. CPU ranks may outnumber the cores, and then share them."""
+    def gang(self, device: str, count: float, cpus_per_rank: float) -> Resources:
+        """What a gang reserves on a node for `count` accelerators or CPU ranks, which may share cores."""
         if device == "cpu":
-            return {"CPU": _reservable(min(ranks * cpus_per_rank, max(self.per_node("cpu"), 1)))}
+            return {"CPU": _reservable(min(count * cpus_per_rank, max(self.per_node("cpu"), 1)))}
         name = device.upper()
-        cores = min(node.get("CPU", 0) * ranks / node[name] for node in self.nodes if node.get(name))
-        return {name: ranks, "CPU": _reservable(cores)}
+        cores = min(node.get("CPU", 0) * count / node[name] for node in self.nodes if node.get(name))
+        return {name: count, "CPU": _reservable(cores)}
 
     def gangs_that_fit(self, gang: Resources) -> int:
         return sum(
-            min(int(node.get(name, 0) / amount) for name, amount in gang.items() if amount)
+            min(int(node.get(name, 0) / amount + 1e-9) for name, amount in gang.items() if amount)
             for node in self.nodes
         )
 
@@ -91,10 +91,25 @@ class Placement:
     hardware: Hardware
     device: str
     cpus_per_rank: float
+    devices_per_rank: float = 1
 
     @property
     def devices(self) -> int:
         return self.hardware.counts()[f"{self.device}s"]
+
+    def share(self, ranks: int) -> float:
+        """How much of an accelerator each rank of such a gang has.
+
+        Several ranks get whole ones, since NCCL refuses two on one. A share that leaves a useless rest, such
+        as 0.4, grows to fill it. Ray counts in ten-thousandths.
+        """
+        if ranks > 1 or self.device == "cpu":
+            return 1
+        return 10_000 // int(1 / self.devices_per_rank + 1e-9) / 10_000
+
+    def device_count(self, ranks: int) -> float:
+        """What a gang counts for in device-hours."""
+        return ranks * self.share(ranks)
 
     def fits(self, layout: Layout) -> bool:
         return self.hardware.shape(self.device, layout, self.cpus_per_rank) is not None
@@ -104,7 +119,9 @@ class Placement:
 
     def resources(self, shape: Shape) -> Resources:
         """What a gang reserves on each of its nodes."""
-        return self.hardware.gang(self.device, shape.ranks // shape.nodes, self.cpus_per_rank)
+        return self.hardware.gang(
+            self.device, self.device_count(shape.ranks) / shape.nodes, self.cpus_per_rank
+        )
 
     def gangs_that_fit(self, layout: Layout) -> int:
         shape = self.shape(layout)

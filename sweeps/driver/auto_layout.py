@@ -23,7 +23,7 @@ _MAX_CONTENDERS = 4
 
 
 class AutoLayout:
-    """Without `is_auto`, each trial keeps the layout that was declared. `memory` is that of one rank."""
+    """Without `is_auto`, each trial keeps the layout that was declared. `memory` is that of one device."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class AutoLayout:
     ) -> None:
         self._trainable, self._backend, self._placement = trainable, backend, placement
         self._trials, self.is_auto = trials, is_auto
-        self._room = (memory or math.inf) * _USABLE
+        self._usable, self._too_big = (memory or math.inf) * _USABLE, math.inf
         self._paces: dict[Layout, float] = {}
 
     def _target(self, layout: Layout) -> Target:
@@ -51,7 +51,7 @@ class AutoLayout:
 
     def note_too_big(self, estimate: int) -> None:
         """No trial is given a choice whose estimate is as high as one that ran out of memory."""
-        self._room = min(self._room, estimate - 1)
+        self._too_big = min(self._too_big, estimate)
 
     def note_pace(self, layout: Layout, seconds: float) -> None:
         self._paces[layout] = seconds
@@ -104,4 +104,5 @@ class AutoLayout:
         choices = (
             LayoutChoice(layout, changes) for changes in ({}, *trainable.smaller_passes(trial.params, target))
         )
-        return next((choice for choice in choices if self.estimate(trial, choice) <= self._room), None)
+        room = min(self._usable * self._placement.share(layout.ranks), self._too_big - 1)
+        return next((choice for choice in choices if self.estimate(trial, choice) <= room), None)

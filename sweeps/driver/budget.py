@@ -6,7 +6,7 @@ becomes urgent, and goes before all others. Until then a budget changes nothing.
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ..core.objective import Objective
 from ..core.ranking import likely_winner, winner
@@ -30,37 +30,47 @@ def _seconds_to_complete(trial: SweepTrial) -> float:
 
 
 class Budget:
-    """`began` is on the monotonic clock, and `rank_seconds` is what earlier runs have spent."""
+    """`began` is on the monotonic clock. `devices` counts those of a gang with so many ranks."""
 
-    def __init__(self, settings: BudgetSettings, grace: float, began: float, rank_seconds: float) -> None:
+    def __init__(
+        self,
+        settings: BudgetSettings,
+        grace: float,
+        began: float,
+        earlier: Iterable[SweepTrial],
+        devices: Callable[[int], float],
+    ) -> None:
+        self._devices = devices
+        spent = sum(trial.status.seconds * devices(trial.ranks) for trial in earlier)
         self.is_limited = bool(settings.time or settings.device_hours)
         self.deadline = began + settings.time if settings.time else math.inf
         self._grace = grace_within_budget(settings, grace) + 1
         self._seconds_to_stop = min(self._grace, _MARGIN_SECONDS)
         self._closing = min(_CLOSING_SECONDS, (settings.time or math.inf) / 4)
-        self._rank_seconds = (settings.device_hours or math.inf) * 3600 - rank_seconds
+        self._device_seconds = (settings.device_hours or math.inf) * 3600 - spent
 
     def spend(self, attempt: Attempt, save_seconds: float) -> None:
         """Counts the attempt's time since the last call, and learns how long a trial takes to stop."""
         seconds = attempt.count_time()
-        self._rank_seconds -= seconds * attempt.trial.ranks
+        self._device_seconds -= seconds * self._devices(attempt.trial.ranks)
         to_stop = seconds + max(seconds, attempt.report_gap) + save_seconds
         self._seconds_to_stop = min(self._grace, max(self._seconds_to_stop, to_stop))
 
     def _seconds_left(self) -> float:
         return self.deadline - self._closing - self._grace - time.monotonic()
 
-    def _rank_seconds_left(self, running: Iterable[Attempt]) -> float:
+    def _device_seconds_left(self, running: Iterable[Attempt]) -> float:
         """Less what it takes to stop: each running trial must hear of it, reach its next report, and save."""
-        return self._rank_seconds - self._seconds_to_stop * max(1, sum(one.trial.ranks for one in running))
+        held = sum(self._devices(one.trial.ranks) for one in running) or self._devices(1)
+        return self._device_seconds - self._seconds_to_stop * held
 
     def is_used_up(self, running: Iterable[Attempt]) -> bool:
-        return min(self._seconds_left(), self._rank_seconds_left(running)) <= 0
+        return min(self._seconds_left(), self._device_seconds_left(running)) <= 0
 
     def needs_devices(self, trial: SweepTrial, running: Iterable[Attempt]) -> bool:
         """Whether other trials would spend the device-hours that this one needs to complete."""
-        needed = (_MARGIN * _seconds_to_complete(trial) + _MARGIN_SECONDS) * trial.ranks
-        return self._rank_seconds_left(running) < needed
+        needed = (_MARGIN * _seconds_to_complete(trial) + _MARGIN_SECONDS) * self._devices(trial.ranks)
+        return self._device_seconds_left(running) < needed
 
     def urgent(
         self,
@@ -72,12 +82,12 @@ class Budget:
         """The trial that must go first from now on, if any. The one `so_far` gives way only to a better."""
         begun = [trial for trial in trials if trial.stored]
         best = winner(begun, objective)
-        seconds, rank_seconds = self._seconds_left(), self._rank_seconds_left(running)
+        seconds, device_seconds = self._seconds_left(), self._device_seconds_left(running)
         candidates = {
             trial.id: trial
             for trial in begun
             if trial.state in (TrialState.RUNNING, TrialState.PAUSED)
-            and _seconds_to_complete(trial) <= min(seconds, rank_seconds / trial.ranks)
+            and _seconds_to_complete(trial) <= min(seconds, device_seconds / self._devices(trial.ranks))
         }
         rivals = [best, *candidates.values()] if best else candidates.values()
         likely = candidates.get(likely_winner({one.id: one.status.rungs for one in rivals}, objective) or "")

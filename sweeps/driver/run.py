@@ -131,7 +131,7 @@ def make_driver(
         memory = auto_layout.memory(trial.planned, trial.choice)
         return (memory.get("weights", 0) + memory.get("optimizer", 0)) * trial.ranks
 
-    spent = sum(trial.status.seconds * trial.ranks for trial in registry.trials.values())
+    trials, devices = registry.trials.values(), plan.placement.device_count
     trainable = plan.trainable
     advice = ScoreAdvice(place, trainable.objective_fix, trainable.progress_fix, trainable.evaluation_fix)
     controller = Controller(
@@ -144,7 +144,7 @@ def make_driver(
             registry, settings.checkpoint, settings.limits.free_disk, checkpoint_bytes, announcer.note_once
         ),
         auto_layout,
-        Budget(settings.budget, settings.limits.grace, plan.made_at, spent),
+        Budget(settings.budget, settings.limits.grace, plan.made_at, trials, devices),
         Failures(settings.limits.retries),
         Activity(plan.placement, folder, announcer.note_once),
         announcer,
@@ -200,7 +200,5 @@ def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sa
 
 def auto_layout_of(plan: Plan, rank_memory: float | None) -> AutoLayout:
     settings = plan.settings
-    memory = settings.resources.memory or rank_memory
-    return AutoLayout(
-        plan.trainable, settings.backend, plan.placement, plan.size, settings.parallel == "auto", memory
-    )
+    memory, is_auto = settings.resources.memory or rank_memory, settings.parallel == "auto"
+    return AutoLayout(plan.trainable, settings.backend, plan.placement, plan.size, is_auto, memory)

@@ -112,8 +112,10 @@ class Resources(Section):
     """What a rank runs on. `auto` is an accelerator if the cluster has any."""
     cpus_per_rank: Annotated[float, pydantic.Field(ge=0.01)] = 1
     """The share of the cores that a CPU rank takes."""
+    devices_per_rank: Annotated[float, pydantic.Field(ge=0.01, le=1)] = 1
+    """The share of an accelerator that a trial of one rank takes, such as 0.25 for four on each."""
     memory: Bytes | None = None
-    """What a rank has, for `parallel: auto`. By default the nodes are asked."""
+    """What a whole accelerator or a CPU rank has, for `parallel: auto`. By default the nodes are asked."""
 
 
 class Limits(Section):

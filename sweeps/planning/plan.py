@@ -95,7 +95,10 @@ class Plan:
 
     @property
     def placement(self) -> Placement:
-        return Placement(self.hardware, self.resolver.device, self.settings.resources.cpus_per_rank)
+        resources = self.settings.resources
+        return Placement(
+            self.hardware, self.resolver.device, resources.cpus_per_rank, resources.devices_per_rank
+        )
 
     @property
     def size(self) -> int:
@@ -234,6 +237,9 @@ def make_plan(
     if plan.prune != settings.prune:
         cause = "`seed` is an axis, so trials are grouped as replicates and none is pruned"
         problems.append(Problem(cause, "To prune all the same, set `prune: cautious`.", kind="note"))
+    if plan.placement.share(1) < 1 and any(one.ranks > 1 for one in (*plan.trials, *plan.samples)):
+        cause = "resources.devices_per_rank holds only for trials of one rank; the others take whole devices"
+        problems.append(Problem(cause, kind="note"))
     placed = document.placed(problems)
     plan.notes = [dataclasses.replace(note, place="") for note in placed if note.is_harmless]
     obstacles = [problem for problem in placed if not problem.is_harmless]

@@ -99,10 +99,11 @@ def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:
     share, paused = _expected_pruning(plan.prune, count, can_pause=size > 0)
     starts = max(one.start_seconds for one in probes) * (gangs if plan.trainable.keeps_ranks_warm else count)
     held = size * (min(count, paused + gangs) + plan.settings.checkpoint.keep)
+    hours = plan.placement.share(ranks) / 3600
     return {
         "seconds": (whole * share / ranks + starts) / gangs,
-        "device_hours": (whole * share + starts * ranks) / 3600,
-        "unpruned_device_hours": (whole + starts * ranks) / 3600,
+        "device_hours": (whole * share + starts * ranks) * hours,
+        "unpruned_device_hours": (whole + starts * ranks) * hours,
         "disk_bytes": int(min(held, plan.settings.checkpoint.max_disk or math.inf)),
         "gangs": gangs,
         "probed": len(probes),

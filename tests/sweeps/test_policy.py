@@ -247,6 +247,14 @@ def test_auto_takes_the_narrowest_layout_that_fits_and_lets_a_probe_decide_betwe
     assert auto_layout.choose(plan.example).layout == second
 
 
+@pytest.mark.parametrize(("share", "ranks"), [(1, 1), (0.5, 1), (0.25, 2)])
+def test_auto_counts_the_share_of_a_device_that_one_rank_gets(share, ranks):
+    model = {"model": {"layers": 48, "hidden": 4096, "heads": 64, "family": "megatron-bert"}}
+    sweep = built_in(params=model, parallel="auto", resources={"devices_per_rank": share})
+    plan = sweep._plan(Hardware(({"CPU": 8, "GPU": 8},)), None, True)
+    assert auto_layout_of(plan, 500e9).choose(plan.example).layout.ranks == ranks
+
+
 @pytest.mark.parametrize("save", [(10, 0), None])
 @pytest.mark.parametrize(("prune", "pruner"), [("auto", GapPruner), ("moderate", PromotionPruner)])
 def test_only_the_optuna_pruners_answer_prunes_a_trial_whether_or_not_it_can_pause(
