@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import psutil
 
 from ..core.telemetry import QUIET_MLFLOW
-from ..core.variables import PLACEMENT, VISIBLE_DEVICES
+from ..core.variables import HIP_DEVICES, PLACEMENT, VISIBLE_DEVICES
 
 LOOPBACK = "127.0.0.1"
 
@@ -25,7 +25,7 @@ def forwarded() -> dict[str, str]:
 def node_environment(
     changes: Mapping[str, str | None], device: str, address: str, threads: float
 ) -> dict[str, str]:
-    """What all of a gang's processes on this node get, over the variables in which Ray chose the devices."""
+    """What all of a gang's processes on this node get. The kinds of device that it does not use are hidden."""
     interface = _interface(address)
     defaults = {
         "GLOO_SOCKET_IFNAME": interface,
@@ -35,11 +35,18 @@ def node_environment(
         "PYTHONUNBUFFERED": "1",
         **QUIET_MLFLOW,  # DeepSpeed and transformers import it
     }
-    devices = {name: "" for kind, name in VISIBLE_DEVICES.items() if kind != device}
+    others = (device_variables(kind, "") for kind in VISIBLE_DEVICES if kind != device)
+    devices = {name: value for hidden in others for name, value in hidden.items()}
     devices |= {"DS_ACCELERATOR": "cpu"} if device == "cpu" else {}
     inherited = {name: value for name, value in os.environ.items() if name not in PLACEMENT}
     merged = {**defaults, **inherited, "OMP_NUM_THREADS": str(max(1, int(threads))), **changes, **devices}
     return {name: value for name, value in merged.items() if value is not None}
+
+
+def device_variables(device: str, ids: str) -> dict[str, str]:
+    """Those that show a process just these devices. Where AMD's own is set, it outranks CUDA's."""
+    has_hip = device == "gpu" and HIP_DEVICES in os.environ
+    return {VISIBLE_DEVICES[device]: ids} | ({HIP_DEVICES: ids} if has_hip else {})
 
 
 def rank_variables(rank: int, per_node: int, ranks: int) -> dict[str, str]:

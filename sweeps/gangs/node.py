@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import json
-import os
 import shutil
 import signal
 import socket
@@ -14,7 +13,6 @@ from pathlib import Path
 
 from ..core.messages import Assignment, Entry
 from ..core.own_packages import own_program
-from ..core.variables import VISIBLE_DEVICES
 from ..scripts.hooks.protocol import HookSettings
 from ..scripts.job import Job
 from ..scripts.launchers.base import NodePlacement
@@ -24,7 +22,7 @@ from ..store import script_output
 from ..store.folder import TrialFolder
 from .command_execution import CommandExecution, CommandStatus
 from .config import GangConfig
-from .environment import LOOPBACK, node_environment, rank_variables
+from .environment import LOOPBACK, device_variables, node_environment, rank_variables
 from .hook_files import HookFiles
 from .processes import Processes
 from .rank_messages import Start
@@ -41,6 +39,8 @@ class NodeShare:
     node: int = 0
     nodes: int = 1
     address: str = LOOPBACK
+    devices: tuple[str, ...] = ()
+    """The ids of its accelerators."""
 
 
 class GangNode:
@@ -60,7 +60,7 @@ class GangNode:
         return TrialFolder(Path(self._assignment.dir))
 
     def devices(self) -> str:
-        return os.environ.get(VISIBLE_DEVICES.get(self._config.device, ""), "")
+        return ",".join(self.share.devices)
 
     def claim_port(self, use: str = "rendezvous") -> int:
         """A free TCP port. Holding its UDP twin keeps other gangs off it, and leaves it usable."""
@@ -88,6 +88,7 @@ class GangNode:
         shared = node_environment(
             self._config.env, self._config.device, share.address, share.cores / share.ranks
         )
+        shared |= device_variables(self._config.device, self.devices()) if share.devices else {}
         return shared | {"MASTER_ADDR": master, "MASTER_PORT": str(port), "LOCAL_SIZE": str(share.ranks)}
 
     def start_ranks(
@@ -115,7 +116,7 @@ class GangNode:
         share, job = self.share, self._workspace.entry
         assert isinstance(job, Job)
         ranks = min(share.ranks, job.launches[number].ranks or share.ranks)
-        devices = list(filter(None, self.devices().split(",")))[:ranks]
+        devices = list(share.devices[:ranks])
         scratch = Path(tempfile.mkdtemp(dir=self.scratch))
         placement = NodePlacement(
             share.node, share.nodes, ranks, share.address, master, port, devices, scratch, free_port

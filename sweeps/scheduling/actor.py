@@ -33,9 +33,11 @@ class GangSpec:
 def _gang_node(spec: GangSpec, node: int) -> GangNode:
     ranks, nodes = spec.shape
     address = LOOPBACK if nodes == 1 else ray.util.get_node_ip_address()
-    return GangNode(
-        ray.get(spec.config), NodeShare(ranks // nodes, spec.resources["CPU"], node, nodes, address)
-    )
+    config = ray.get(spec.config)
+    # Ray's own variable has them in the order of a set, or is not set at all.
+    ids = ray.get_runtime_context().get_accelerator_ids().get(config.device.upper(), [])
+    devices = tuple(sorted(ids, key=lambda one: (len(one), one)))
+    return GangNode(config, NodeShare(ranks // nodes, spec.resources["CPU"], node, nodes, address, devices))
 
 
 class GangActor(tune.Trainable):

@@ -80,9 +80,12 @@ class SweepScheduler(FIFOScheduler):
             return None
         idle = self._pool.idle()
 
-        def warm_first(want: tuple[TuneJob, Shape]) -> tuple[bool, bool]:
-            gang = want[0].gang(want[1])
-            return gang not in idle, self._last_on.get(gang) != want
+        def warm_first(want: tuple[TuneJob, Shape]) -> tuple[bool, int, bool]:
+            """Ray gives out the lowest free devices. So with the widest gangs first, blocks are aligned."""
+            job, shape = want
+            gang = job.gang(shape)
+            width = 0 if gang in idle or job.placement.device == "cpu" else shape.ranks
+            return gang not in idle, -width, self._last_on.get(gang) != want
 
         for job, shape in sorted(wanted, key=warm_first):
             if self._pool.has_room(gang := job.gang(shape)) and (reserved := job.source.reserve(shape)):

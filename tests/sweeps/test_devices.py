@@ -1,5 +1,7 @@
 """Device assignment, on Ray's logical accelerators."""
 
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,7 +38,31 @@ def test_eight_accelerators_hold_two_disjoint_gangs_of_four(monkeypatch, resourc
         gangs.add((devices, port, facts(trial.dir)["pid"]))
     devices, ports, _ = zip(*gangs, strict=True)
     assert len(gangs) == len(set(ports)) == 2
-    assert sorted(",".join(devices).split(",")) == list("01234567")
+    assert sorted(devices) == ["0,1,2,3", "4,5,6,7"]
+
+
+@pytest.mark.heavy
+def test_gangs_of_several_sizes_get_aligned_blocks_in_order_even_if_ray_sets_no_variable(monkeypatch):
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 7}')
+    monkeypatch.setenv("RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "8,9,10,11,12,13,14")
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "8,9,10,11,12,13,14")
+    keys = {"space": {"parallel.data": [1, 2, 4]}, "params": {"together": 3, "x": 0}}
+    results = Sweep(trainable=functions.meet, objective=LOSS, **keys).run()
+    for name in ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"):
+        assert {facts(trial.dir)["env"][name] for trial in results.trials} == {"8,9,10,11", "12,13", "14"}
+
+
+@pytest.mark.parametrize(("first", "said"), [("sweeps", "['0', '1']"), ("os", "instead of ROCR_VISIBLE")])
+def test_ray_reads_amd_cards_under_slurm_only_with_our_variable(first, said):
+    code = f"""
+import {first}
+from ray._private.accelerators import AMDGPUAcceleratorManager
+print(AMDGPUAcceleratorManager.get_current_process_visible_accelerator_ids())
+"""
+    env = os.environ | {"ROCR_VISIBLE_DEVICES": "4,5", "CUDA_VISIBLE_DEVICES": "4,5"}
+    done = sweep("-c", code.replace("sweeps", "sweeps.scheduling"), program=[sys.executable], env=env)
+    assert said in done.stdout + done.stderr
 
 
 def test_many_gangs_each_start_once_on_the_devices_that_the_caller_allows(monkeypatch):
