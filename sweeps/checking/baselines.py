@@ -8,7 +8,7 @@ from typing import Any
 import pydantic
 
 from ..core.errors import InputError, Problem
-from ..scheduling.node_info import local_gpus
+from ..scheduling.gpus import local_gpus
 from ..store.folder import write_json
 
 _FORM = pydantic.TypeAdapter(dict[str, dict[str, dict[str, float]]])

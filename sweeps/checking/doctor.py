@@ -3,7 +3,6 @@
 import importlib.metadata
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -28,6 +27,7 @@ from ..gangs.node import GangNode, NodeShare
 from ..planning.plan import Plan
 from ..planning.source import SweepSource
 from ..scheduling import cluster
+from ..scheduling.gpus import TORCH_FIX, torch_failure
 from ..store.checkpoints import FolderStore, open_store
 from ..store.folder import SweepFolder
 
@@ -91,12 +91,8 @@ def _devices(hardware: Hardware) -> Finding:
     counts = hardware.counts()
     text = ", ".join(f"{count} {kind[:-1].upper()}s" for kind, count in counts.items() if count)
     if counts["gpus"]:
-        asked = subprocess.run(
-            [sys.executable, "-c", "import torch; exit(not torch.cuda.is_available())"], capture_output=True
-        )
-        if asked.returncode:
-            fix = "Install the build of torch for your driver's CUDA version; `nvidia-smi` shows that."
-            return Finding("FAILED", "devices", f"{text}, but torch can use no GPU", fix)
+        if failure := torch_failure(None, {}, needs_torch=True):
+            return Finding("FAILED", "devices", f"{text}, but none is usable by {failure}", TORCH_FIX)
     elif shutil.which("nvidia-smi"):
         fix = f"Check `nvidia-smi`, and that {VISIBLE_DEVICES['gpu']} does not hide them."
         return Finding("note", "devices", f"{text}; there is an NVIDIA driver, but no GPU is visible", fix)

@@ -25,7 +25,7 @@ def forwarded() -> dict[str, str]:
 def node_environment(
     changes: Mapping[str, str | None], device: str, address: str, threads: float
 ) -> dict[str, str]:
-    """What all of a gang's processes on this node get. The kinds of device that it does not use are hidden."""
+    """What all of a gang's processes on this node get. Devices of other kinds are hidden."""
     interface = _interface(address)
     defaults = {
         "GLOO_SOCKET_IFNAME": interface,

@@ -31,6 +31,11 @@ class Trainable(ABC):
     """Where it runs, if not in the sweep file's folder."""
     python: str | None = None
     """The interpreter that it names for set-up commands."""
+    runs_in_known_python = True
+    """False for a program that may choose an interpreter by itself."""
+    main_python: str | None = None
+    """The interpreter that it trains in, if not ours."""
+    needs_torch = False
     preloaded_task: str | None = None
     """The built-in task whose libraries a forkserver may import for its ranks."""
     estimates_memory = False

@@ -17,7 +17,7 @@ from .weights import Scored
 
 class BuiltIn(Trainable):
     evaluation_fix = "They have too few steps. Give them more data or a smaller batch."
-    estimates_memory = True
+    estimates_memory = needs_torch = True
     export_params = {"save_model": True}
 
     def __init__(self, name: str, task: Task[Any], backend: str) -> None:

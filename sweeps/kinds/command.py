@@ -88,6 +88,9 @@ class Command(Trainable):
         ):
             self.ranks, self.has_ranks_in_id = asked, False
         self.python, self.resumes_from_store = self._job.python, self._job.hook_saves
+        main = self._launches[("command",)]
+        self.main_python = (written := main.python or self.python) and os.path.expanduser(written)  # noqa: PTH111
+        self.runs_in_known_python = program_of(main.words, "")[0][:1] == [""]
         problems += [reserved_problem(name) for name in settings.env if name.startswith(OWNED_VARIABLES)]
         if metrics.format not in (None, *FORMATS):
             cause = (

@@ -1,4 +1,4 @@
-"""Works out what all the gangs of a run are told, and refuses storage that its nodes do not share."""
+"""Works out what all the gangs of a run are told, and refuses storage and GPUs that its nodes cannot use."""
 
 import contextlib
 from pathlib import Path
@@ -51,8 +51,10 @@ class Forkservers(contextlib.ExitStack):
 def make_gang_config(
     plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool, forkserver: str | None = None
 ) -> GangConfig:
-    """The cluster must be running."""
-    settings, entry = plan.settings, plan.trainable.entry()
+    """The cluster must be running. Raises InputError."""
+    settings, trainable, entry = plan.settings, plan.trainable, plan.trainable.entry()
+    if plan.resolver.device == "gpu" and trainable.runs_in_known_python:
+        node_info.refuse_unusable_gpus(trainable.main_python, _environment(plan), trainable.needs_torch)
     return GangConfig(
         entry=entry,
         device=plan.resolver.device,

@@ -1,14 +1,14 @@
-"""Asks the nodes of a cluster what only they can know: whether they see a folder, and their memory."""
+"""Asks the nodes of a cluster what only they can know: whether they see a folder, and their devices."""
 
 import secrets
-import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
 from . import cluster
+from .gpus import TORCH_FIX, local_gpus, torch_failure
 
 T = TypeVar("T")
 
@@ -62,11 +62,10 @@ def _own_memory(device: str) -> float | None:
     return min((memory for _, memory in local_gpus()), default=None) if device == "gpu" else None
 
 
-def local_gpus() -> list[tuple[str, float]]:
-    """The name and the bytes of each GPU of this machine."""
-    query = ["nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader,nounits"]
-    try:
-        lines = subprocess.run(query, capture_output=True, text=True, timeout=30).stdout.splitlines()
-        return [(name, float(size) * 2**20) for name, _, size in (line.rpartition(",") for line in lines)]
-    except (OSError, ValueError, subprocess.TimeoutExpired):
-        return []
+def refuse_unusable_gpus(python: str | None, env: Mapping[str, str | None], needs_torch: bool) -> None:
+    """Raises InputError where trials would train on the CPU unnoticed. See `gpus.torch_failure`."""
+    for address, failure in _on_nodes(torch_failure, "gpu", python, env, needs_torch).items():
+        if failure:
+            raise cluster.unusable(
+                f"trials run on GPUs, but on {address} none is usable by {failure}", TORCH_FIX
+            )

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from sweeps import Sweep
-from sweeps.scheduling import cluster
-from tests.support import LOSS, sweep, write
+from sweeps import Results, Sweep
+from sweeps.scheduling import cluster, node_info
+from sweeps.scheduling.gpus import torch_failure
+from tests.support import LOSS, refusal, sweep, write
 
 from . import functions
 from .functions import facts
@@ -88,3 +89,54 @@ def test_an_existing_cluster_is_used_by_its_address_and_left_running(monkeypatch
         assert done.returncode == 0, done.stderr
         assert "with loss 3.0000" in done.stdout
         assert ray.cluster_resources()["GPU"] == 2
+
+
+@pytest.fixture
+def cards(monkeypatch, tmp_path):
+    """An nvidia-smi that lists three, on a machine whose torch has no CUDA."""
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("needs a torch that can use no GPU")
+    script = '#!/bin/sh\ncase "$*" in *--id=GPU-b) echo "B, 2";; *) printf "A, 1\\nB, 2\\nC, 3\\n";; esac'
+    write(tmp_path / "bin/nvidia-smi", script).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 2}')
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+@pytest.mark.parametrize(
+    ("visible", "mebibytes"), [(None, 1), ("2,1", 2), ("2", 3), ("GPU-b", 2), ("", None)]
+)
+def test_the_memory_is_that_of_the_smallest_visible_card(cards, monkeypatch, visible, mebibytes):
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert node_info.rank_memory("gpu") == (mebibytes and mebibytes * 2**20)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {
+            "trainable": "pair_classification",
+            "params": {"data": "generated", "model": {"layers": 1, "hidden": 8, "heads": 2}},
+        },
+        {"trainable": functions.descend},
+        {"command": "train.py"},
+    ],
+    ids=["built-in", "function", "command"],
+)
+def test_a_gpu_sweep_whose_torch_has_no_cuda_starts_no_trial(cards, keys):
+    write("train.py", "print('step 1/1 loss 1')")
+    said = refusal(Sweep(objective=LOSS, **keys).run, "s")
+    assert ("Torch not compiled with CUDA" in said, "resources.device=cpu" in said) == (True, True), said
+    assert {trial.state for trial in Results.load("s").trials} == {"pending"}
+
+
+def test_code_that_may_not_use_torch_is_not_held_to_it(cards, tmp_path):
+    write(tmp_path / "packages/jax/__init__.py", "")
+    assert torch_failure(None, {"PYTHONPATH": str(tmp_path / "packages")}, needs_torch=False) is None
+    write("train.sh", "")
+    plan = Sweep(command="bash train.sh", objective=LOSS)._plan(cluster.find_hardware(), None, to_run=True)
+    assert not plan.trainable.runs_in_known_python

@@ -10,7 +10,7 @@ from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended, Entry, Order
 from sweeps.core.objective import Objective
 from sweeps.core.task import Target
-from sweeps.scheduling.node_info import local_gpus
+from sweeps.scheduling.gpus import local_gpus
 from tests.support import LOSS, Gang, processes_in, write
 from trainables import TASKS
 

@@ -25,6 +25,10 @@ _TAG = "deepspeed"
 def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> Engine:
     if device == "cpu":
         internals.never_compile_on_cpu()
+    elif get_accelerator().device_name() == "cpu":
+        raise RuntimeError(
+            f"the trial is to run on {device.upper()}s, but DeepSpeed finds none: see `sweep doctor`"
+        )
     get_accelerator().set_device(int(os.environ["LOCAL_RANK"]))
     deepspeed.init_distributed("gloo" if device == "cpu" else None, auto_mpi_discovery=False, verbose=False)
     if params.lora:
