@@ -2,6 +2,7 @@
 
 import json
 import math
+import types
 
 import pytest
 import torch
@@ -91,6 +92,18 @@ def test_megatron_on_a_gpu(has_transformer_engine):
     assert TASKS["causal_lm"].environment(Target("megatron", layout, "gpu")) == {
         "CUDA_DEVICE_MAX_CONNECTIONS": "1"
     }
+
+
+@pytest.mark.parametrize(("major", "precision"), [(7, "fp16"), (8, "bf16")])
+def test_auto_precision_takes_no_emulated_bf16(monkeypatch, major, precision):
+    from trainables.backends.deepspeed.engine import has_bf16
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(major=major))
+    monkeypatch.setattr(torch.cuda, "_check_bf16_tensor_supported", lambda _: True)
+    assert torch.cuda.is_bf16_supported()  # which is what DeepSpeed asks
+    assert params().precision_on("gpu", has_bf16("gpu")) == precision
 
 
 def test_the_cpu_shim_refuses_a_gpu(monkeypatch):

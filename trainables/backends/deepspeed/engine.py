@@ -40,10 +40,17 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
         return PipelineEngine(spec, params, layout, device)
 
 
+def has_bf16(device: str) -> bool:
+    """DeepSpeed's own check counts the slow emulation that torch offers on a T4 or a V100."""
+    if device == "gpu":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(get_accelerator().is_bf16_supported())
+
+
 class DeepSpeedEngine(Engine):
     def __init__(self, spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> None:
         self.layout, self.length_multiple = layout, layout.context
-        precision = params.precision_on(device, get_accelerator().is_bf16_supported())
+        precision = params.precision_on(device, has_bf16(device))
         self._dtype = DTYPES[precision]
         self._model = self._build(spec, params)
         if params.recompute:
