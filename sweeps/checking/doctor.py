@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from search_spaces.layouts import Layout
 
+from ..core.compiler import c_compiler
 from ..core.curve import Curve, Report
 from ..core.errors import InputError, counted
 from ..core.hardware import Hardware
@@ -47,7 +48,7 @@ def diagnose(source: SweepSource | None) -> Iterator[Finding]:
     yield from _versions()
     hardware = cluster.find_hardware()
     yield _devices(hardware)
-    yield _compiler()
+    yield from _compilers()
     yield from map(_disk, dict.fromkeys([Path.cwd(), Path(tempfile.gettempdir())]))
     yield _tried(
         "file locks", "Put the sweep folder on a file system that has them, with `--dir`.", _lock_here
@@ -99,11 +100,17 @@ def _devices(hardware: Hardware) -> Finding:
     return Finding("ok", "devices", text)
 
 
-def _compiler() -> Finding:
+def _compilers() -> Iterator[Finding]:
+    if found := c_compiler():
+        yield Finding("ok", "C compiler", found)
+    else:
+        fix = "Megatron on GPUs then runs without its fusions, and `torch.compile` fails. Install gcc and "
+        yield Finding("note", "C compiler", "there is none, or no Python.h", f"{fix}Python's headers.")
     if found := shutil.which(os.environ.get("CXX", "c++")):
-        return Finding("ok", "compiler", found)
-    fix = "Built-in tasks need none. DeepSpeed's own optimisers and offload do: install g++."
-    return Finding("note", "compiler", "there is no C++ compiler", fix)
+        yield Finding("ok", "C++ compiler", found)
+    else:
+        fix = "Built-in tasks need none. DeepSpeed's own optimisers and offload do: install g++."
+        yield Finding("note", "C++ compiler", "there is none", fix)
 
 
 def _disk(folder: Path) -> Finding:

@@ -9,6 +9,8 @@ import torch
 import transformers
 
 from search_spaces.layouts import Layout
+from sweeps.checking import doctor
+from sweeps.core.compiler import c_compiler
 from sweeps.core.task import Target
 from tests.support import write
 from trainables import TASKS
@@ -73,7 +75,7 @@ def test_the_users_deepspeed_configuration_is_merged_in():
 def test_megatron_on_a_gpu(has_transformer_engine):
     model = Architecture.of(transformers.LlamaConfig(vocab_size=32001).to_dict())
     layout = Layout(tensor=4, pipeline=2, virtual_pipeline=2, data=2, zero=1, sequence=True)
-    setup = Setup(model, params(), layout, "bf16", on_gpu=True, has_transformer_engine=has_transformer_engine)
+    setup = Setup(model, params(), layout, "bf16", True, has_transformer_engine, has_compiler=True)
     expected = {
         "transformer_impl": "transformer_engine" if has_transformer_engine else "local",
         "apply_rope_fusion": has_transformer_engine,
@@ -92,6 +94,17 @@ def test_megatron_on_a_gpu(has_transformer_engine):
     assert TASKS["causal_lm"].environment(Target("megatron", layout, "gpu")) == {
         "CUDA_DEVICE_MAX_CONNECTIONS": "1"
     }
+
+
+def test_megatron_does_without_its_compiled_fusions_where_there_is_no_c_compiler(monkeypatch):
+    from megatron.core import jit
+
+    assert jit.jit_fuser is torch.compile
+    monkeypatch.setenv("CC", "absent")
+    model = Architecture.of(transformers.LlamaConfig().to_dict())
+    config = Setup(model, params(), Layout(), "bf16", True, False, c_compiler() is not None).transformer()
+    assert [name for name, value in config.items() if "fusion" in name and value] == []
+    assert "without its fusions" in next(doctor._compilers()).fix
 
 
 @pytest.mark.parametrize(("major", "precision"), [(7, "fp16"), (8, "bf16")])

@@ -29,6 +29,12 @@ class Setup:
     precision: str
     on_gpu: bool
     has_transformer_engine: bool
+    has_compiler: bool
+
+    @property
+    def fuses(self) -> bool:
+        """Megatron's own fusions go through `torch.compile`, which fails without a C compiler."""
+        return self.on_gpu and self.has_compiler
 
     @property
     def uses_transformer_engine(self) -> bool:
@@ -87,8 +93,8 @@ class Setup:
             "batch_p2p_comm": self.on_gpu and layout.virtual_pipeline == 1,
             "overlap_p2p_comm": self.on_gpu and layout.virtual_pipeline > 1,
             "use_cpu_initialization": not self.on_gpu,
-            "bias_dropout_fusion": self.on_gpu,
-            "bias_activation_fusion": self.on_gpu and first("hidden_act") == "silu" and is_llama,
+            "bias_dropout_fusion": self.fuses,
+            "bias_activation_fusion": self.fuses and first("hidden_act") == "silu" and is_llama,
             "apply_rope_fusion": self.uses_transformer_engine and is_llama,
             "transformer_impl": "transformer_engine" if self.uses_transformer_engine else "local",
             **(recompute if self.params.recompute else {}),

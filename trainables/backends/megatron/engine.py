@@ -17,6 +17,7 @@ from megatron.core.transformer import TransformerConfig
 from megatron.core.utils import get_batch_on_this_cp_rank
 
 from search_spaces.layouts import Layout
+from sweeps.core.compiler import c_compiler
 
 from ...models.hugging_face import ModelSpec
 from ...models.memory import parameters_in_all
@@ -51,7 +52,8 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
     precision = params.precision_on(
         device, on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     )
-    setup = Setup(spec.architecture, params, layout, precision, on_gpu, is_installed("transformer-engine"))
+    has_engine, has_compiler = is_installed("transformer-engine"), c_compiler() is not None
+    setup = Setup(spec.architecture, params, layout, precision, on_gpu, has_engine, has_compiler)
     return MegatronEngine(spec, setup)
 
 
