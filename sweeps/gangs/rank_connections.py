@@ -84,7 +84,7 @@ class RankConnections:
                 if isinstance(sent, Ended) and sent.error:
                     self._raise_if_a_peer_died(rank)
                     cause = f"rank {rank} raised {sent.error}"
-                    raise GangFailure(cause, rank, sent.is_retryable, exception=sent.error)
+                    raise GangFailure(cause, rank, sent.is_retryable, sent.fault, sent.error)
             if not ready:
                 self._raise_if_dead()
                 watch()

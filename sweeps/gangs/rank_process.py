@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 import wrapt
 
 from ..core.curve import Report
+from ..core.faults import Fault, fault_of
 from ..core.messages import Ended, Entry, Saved
 from ..core.own_packages import built_in_trainables
 from ..core.trial import Save, Trial, TrialEnded
@@ -103,7 +104,7 @@ class _Rank:
                     type(error), error, error.__traceback__ and error.__traceback__.tb_next
                 )
                 summary = f"{type(error).__name__}: {error}".strip(": \n").splitlines()[0][:500]
-                ended = Ended(error=summary, is_retryable=self._function is not None)
+                ended = Ended(error=summary, is_retryable=self._function is not None, fault=_fault(error))
         else:
             ended = Ended(stopped=self._stopped)
         self._mlflow.end_trial(folder)
@@ -153,6 +154,14 @@ class _Rank:
             return self._coordinator.recv()
         except (EOFError, OSError):
             os._exit(1)
+
+
+def _fault(error: BaseException) -> Fault | None:
+    """From all lines of the message, since NCCL gives its reason last, and from what it was raised `from`."""
+    chain = [error]
+    while (cause := chain[-1].__cause__) and cause not in chain:
+        chain.append(cause)
+    return fault_of("".join(line for one in chain for line in traceback.format_exception_only(one)))
 
 
 def _load(entry: Entry) -> _Function:

@@ -178,3 +178,23 @@ def test_memory_and_descriptors_stay_flat_over_200_trials_on_one_gang(backend, l
         early_fds,
         late_fds,
     )
+
+
+NCCL = "NCCL error in: NCCLUtils.cpp:94, unhandled cuda error\nncclUnhandledCudaError: Call failed.\nLast error:\n"
+
+
+@pytest.mark.parametrize(
+    ("message", "cause", "fault"),
+    [
+        (NCCL + "Cuda failure 2 'out of memory'", None, "memory"),
+        (NCCL + "Failed to CUDA calloc 10485760 bytes", None, "memory"),
+        ("the step failed", MemoryError(), "memory"),
+        (NCCL + "Cuda failure 'invalid argument'", None, None),
+    ],
+)
+def test_out_of_memory_is_recognised_wherever_the_error_has_it(message, cause, fault):
+    def train(trial):
+        raise RuntimeError(message) from cause
+
+    with Gang(train, 1, ".") as gang:
+        assert gang.run().ended.fault == fault
