@@ -3,11 +3,13 @@
 import re
 from typing import Literal
 
-Fault = Literal["memory", "port", "disk", "node"]
+Fault = Literal["memory", "port", "disk", "node", "memory_monitor"]
+"""With `memory_monitor`, Ray ended the gang because its node was short of memory, whichever trial took it."""
 
 OUT_OF_MEMORY = re.compile(
     r"[Oo]ut of [Mm]emory|MemoryError|ResourceExhaustedError|[Cc]an(?:'t|not) allocate memory|oom[-_]kill"
     r"|CUBLAS_STATUS_ALLOC_FAILED|std::bad_alloc|Memory not enough|memory isn't enough"
+    r"|Failed to CUDA (?:host )?[cm]?alloc"  # NCCL
 )
 BROKEN_CONNECTION = re.compile(
     r"Connection (?:reset|closed) by peer|Broken pipe|remote process exited|ncclRemoteError|NCCL communicator"
@@ -27,4 +29,4 @@ def fault_of(error: str) -> Fault | None:
 
 def is_blameless(fault: Fault | None) -> bool:
     """Whether it is the machine's doing, whatever the trial's settings."""
-    return fault in ("node", "port", "disk")
+    return fault in ("node", "port", "disk", "memory_monitor")

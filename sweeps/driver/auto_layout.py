@@ -37,6 +37,7 @@ class AutoLayout:
         self._trainable, self._backend, self._placement = trainable, backend, placement
         self._trials, self.is_auto = trials, is_auto
         self._usable, self._too_big = (memory or math.inf) * _USABLE, math.inf
+        self.is_in_host_memory = placement.device == "cpu"
         self._paces: dict[Layout, float] = {}
 
     def _target(self, layout: Layout) -> Target:

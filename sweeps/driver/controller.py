@@ -4,7 +4,7 @@ import copy
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..core.curve import Curve, Report
 from ..core.errors import InputError
@@ -21,6 +21,7 @@ from .budget import Budget
 from .checkpoints import Checkpoints
 from .disk import full_disk
 from .failures import Failures
+from .host_memory import HostMemory
 from .observer import Announcer
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
@@ -56,6 +57,7 @@ class Controller:
         self._reserved: dict[str, SweepTrial] = {}
         self._running: dict[str, Attempt] = {}
         self._ended: list[str] = []
+        self._host_memory = HostMemory()
         self._evaluation_seconds = 0.0
         self._has_score = any(trial.score is not None for trial in registry.trials.values())
         self._has_completed = winner(list(registry.trials.values()), registry.objective) is not None
@@ -88,9 +90,13 @@ class Controller:
         ended, self._ended = self._ended, []
         return ended
 
+    @property
+    def _takes_trials(self) -> bool:
+        return not self._is_stopping and len(self._running) + len(self._reserved) < self._host_memory.limit
+
     def demand(self) -> Mapping[Shape, int]:
         try:
-            return {} if self._is_stopping else self.queue.demand()
+            return self.queue.demand() if self._takes_trials else {}
         except InputError as error:
             self._refuse(error)
             return {}
@@ -137,7 +143,7 @@ class Controller:
 
     def reserve(self, shape: Shape) -> Reservation | None:
         try:
-            trial = None if self._is_stopping else self.queue.take(shape)
+            trial = self.queue.take(shape) if self._takes_trials else None
         except InputError as error:
             self._refuse(error)
             return None
@@ -158,6 +164,7 @@ class Controller:
         curve, restore = self._files.begin_attempt(trial)
         trial.status.follow(curve)
         trial.status.spans = [*trial.status.spans, [gang, began, began]]
+        self._host_memory.note_start(trial.id, self._running)
         self._running[trial.id] = Attempt(trial, curve, restore, curve.step, can_save=bool(trial.saved_step))
         self._mind_budget()  # one more trial would now have to be stopped
         self._announcer.publish(trial)
@@ -298,16 +305,27 @@ class Controller:
 
     def _fail(self, attempt: Attempt, ended: Ended) -> None:
         assert ended.error
-        trial, status, summary = attempt.trial, attempt.trial.status, ended.error.splitlines()[0]
+        trial, status, error = attempt.trial, attempt.trial.status, ended.error
+        summary = error.splitlines()[0]
         if attempt.restore and attempt.curve.step == attempt.first_step and not ended.fault:
             self._files.distrust(attempt.restore)  # the script may have been killed while it wrote that
-        if ended.fault == "memory" and self._auto_layout.is_auto and self._shrink(trial):
+        if ended.fault == "memory_monitor" and self._host_memory.is_to_blame(trial.id):
+            ended = replace(ended, fault="memory")
+            may_shrink = self._auto_layout.is_in_host_memory
+        else:
+            may_shrink = ended.fault == "memory"
+        if may_shrink and self._auto_layout.is_auto and self._shrink(trial):
+            status.suspend()
+        elif ended.fault == "memory_monitor":
+            self._announcer.note(
+                f"Trial {trial.id} is tried again, with at most {self._host_memory.limit} at once: {summary}"
+            )
             status.suspend()
         elif self._failures.is_retried(trial.id, ended):
             self._announcer.note(f"Trial {trial.id} is tried again: {summary}")
             status.suspend()
         else:
-            status.fail("out of memory: " * (ended.fault == "memory") + ended.error, ended.fault)
+            status.fail("out of memory: " * (ended.fault == "memory") + error, ended.fault)
             if self._failures.is_one_of_many(ended) and not self._has_score and self.queue.has_work:
                 self._announcer.note_once("Stopping: several trials failed alike, and none has a score.")
                 self._is_stopping = True

@@ -14,6 +14,7 @@ from ..gangs.coordinator import Coordinator
 from ..gangs.environment import LOOPBACK
 from ..gangs.node import GangNode, NodeShare
 from ..gangs.rank_messages import GangFailure
+from .ray_internals import MEMORY_MONITOR
 from .tune_results import EVENTS, as_result
 
 _BATCH_SECONDS = 0.5
@@ -83,7 +84,8 @@ class GangActor(tune.Trainable):
                 self._metrics |= as_result(event.metrics)
         if events and isinstance(ended := events[-1], Ended):
             self._is_busy = False
-            if ended.fault == "node":  # Tune gives up an actor and its placement group only on an error
+            # Tune gives up an actor and its placement group only on an error.
+            if ended.fault in ("node", "memory_monitor"):
                 self._fatal, events = ended.error, events[:-1]
         return {**self._metrics, EVENTS: events}
 
@@ -128,6 +130,8 @@ class _RemoteNode:
                 return ray.get(self._actor.call.remote(method, *arguments))
             except ray.exceptions.RayTaskError as error:
                 raise GangFailure(f"node {self._node} of the gang raised {error.cause!r}") from None
+            except ray.exceptions.OutOfMemoryError:
+                raise GangFailure(MEMORY_MONITOR, fault="memory_monitor") from None
             except ray.exceptions.RayError:
                 raise GangFailure(f"node {self._node} of the gang was lost", fault="node") from None
 

@@ -57,6 +57,43 @@ def lean() -> Iterator[None]:
         yield
 
 
+MEMORY_MONITOR = "Ray's memory monitor ended the gang, since its node was short of host memory"
+
+
+@contextlib.contextmanager
+def surviving_lost_actors() -> Iterator[None]:
+    """Tune ends the whole experiment at an actor's error of a kind that it does not expect.
+
+    One is that of the memory monitor, for which the trial's error file then has MEMORY_MONITOR.
+    """
+    from ray.air.execution._internal.actor_manager import RayActorManager
+    from ray.exceptions import OutOfMemoryError, RayActorError, RayError, RayTaskError
+    from ray.tune.experiment import Trial
+
+    def expecting(method: Any) -> Any:
+        def call(manager: Any, exception: Exception, **others: Any) -> None:
+            if not isinstance(exception, RayActorError | RayTaskError):
+                start = f"{MEMORY_MONITOR}\n" * isinstance(exception, OutOfMemoryError)
+                exception = RayActorError(error_msg=f"{start}{exception}")
+            method(manager, exception=exception, **others)
+
+        return call
+
+    def default_result(trial: Any, ask: Any = Trial._get_default_result_or_future) -> Any:
+        try:
+            return ask(trial)
+        except RayError:
+            trial._default_result_or_future = None
+            return None
+
+    methods = {name: getattr(RayActorManager, name) for name in ("_actor_task_failed", "_actor_start_failed")}
+    with (
+        mock.patch.multiple(RayActorManager, **{name: expecting(one) for name, one in methods.items()}),
+        mock.patch.object(Trial, "_get_default_result_or_future", default_result),
+    ):
+        yield
+
+
 def shut_down() -> None:
     """Ray ends the whole process if another thread's garbage collection frees a handle as it shuts down."""
     import ray

@@ -20,7 +20,7 @@ from ..core.messages import Ended
 from ..core.state import TrialState
 from ..driver.trial_source import Reservation
 from .gang_pool import Gang, GangPool
-from .ray_internals import actor_of
+from .ray_internals import MEMORY_MONITOR, actor_of
 from .tune_job import TuneJob
 from .tune_results import EVENTS
 
@@ -166,10 +166,7 @@ class SweepScheduler(FIFOScheduler):
         source, turn = entry.job.source, self._turns.get(trial)
         # One that never started takes the blame, so that a gang which cannot start is not tried for ever.
         if turn and (turn.is_assigned or source.start(entry.id, len(self._gang_numbers))):
-            error = f"the gang was lost\n{_error_of(trial)}".strip()
-            source.handle(
-                entry.id, [Ended(error=error, fault="node" if turn.has_actor or turn.is_reused else None)]
-            )
+            source.handle(entry.id, [_loss(turn, _error_of(trial))])
         self._forget(entry)
 
     def _end_turn(self, entry: _Entry) -> None:
@@ -186,6 +183,16 @@ class SweepScheduler(FIFOScheduler):
     def _stop(self, entry: _Entry) -> None:
         self._forget(entry)
         self._controller.stop_trial(entry.tune_trial)
+
+
+def _loss(turn: _Turn, error: str) -> Ended:
+    """The memory monitor may also have ended the gang while it was idle or starting, through no trial's fault."""
+    _, monitor, details = error.partition(MEMORY_MONITOR)
+    if monitor and turn.has_actor:
+        usage = details.strip().partition("\n")[0]
+        return Ended(error=f"{monitor}\n{usage}".strip(), fault="memory_monitor", exception=monitor)
+    is_blameless = monitor or turn.has_actor or turn.is_reused
+    return Ended(error=f"the gang was lost\n{error}".strip(), fault="node" if is_blameless else None)
 
 
 def _error_of(trial: Trial) -> str:

@@ -17,7 +17,7 @@ from search_spaces.identity import point_name
 
 from ..core.redaction import redacted
 from ..driver.trial_source import Reservation
-from . import cluster
+from . import cluster, ray_internals
 from .actor import GangActor
 from .callbacks import SweepCallbacks
 from .gang_pool import Gang, GangPool
@@ -75,6 +75,7 @@ def run_jobs(
         # Tune copies what loggers have written each time that it saves its state.
         cluster.environment(_SETTINGS | {"TUNE_GLOBAL_CHECKPOINT_S": "auto" if callbacks else _NEVER}),
         contextlib.closing(GangPool(cluster.find_hardware())) as pool,
+        ray_internals.surviving_lost_actors(),
     ):
         scheduler = SweepScheduler(open_jobs, pool)
         tune.run(
