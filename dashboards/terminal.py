@@ -1,5 +1,6 @@
 """The console and the table style that all terminal output shares."""
 
+import os
 import re
 import sys
 from typing import Any
@@ -21,6 +22,12 @@ def harmless(text: str) -> str:
 class _Console(Console):
     def render_str(self, text: str, **options: Any) -> Any:
         return super().render_str(harmless(text), **options)
+
+    def on_broken_pipe(self) -> None:
+        """A signal that ends a run also ends the `tee` behind it. The run must still put its trials away."""
+        if not self.stderr:
+            super().on_broken_pipe()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def console(stderr: bool = False) -> Console:

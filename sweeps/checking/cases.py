@@ -148,10 +148,9 @@ def run_cases(
     folder = next(path for number in itertools.count(1) if not (path := parent / str(number)).exists())
     folder.mkdir(parents=True)
     matrix = _Matrix(plans, cases, folder, observer)
-    with Interrupts() as interrupts, logging_to(folder / "driver.log"):
+    with Interrupts(), logging_to(folder / "driver.log"):
         matrix.set_up()
         with cluster.running(next(iter(plans.values())).hardware), contextlib.closing(matrix):
-            interrupts.install(None)
             if matrix.open_jobs():
                 run_jobs(matrix.open_jobs)
     return matrix.results

@@ -1,33 +1,53 @@
-"""The first Ctrl-C or SIGTERM lets running trials save. A second one ends them at once."""
+"""The first Ctrl-C, SIGTERM or SIGHUP lets running trials save. A further Ctrl-C ends them at once.
+
+SIGTERM may well come twice, as from `timeout`, and its sender follows it with SIGKILL. So it never escalates.
+"""
 
 import contextlib
+import os
 import signal
 import threading
+import time
 from collections.abc import Callable
+
+from ..core.signals import ENDING
+
+_ECHO_SECONDS = 0.1
+"""A second SIGINT that comes sooner is the same one, passed on by a parent process."""
 
 
 class Interrupts:
+    """Until `on_first` is set, the first signal raises KeyboardInterrupt too."""
+
     def __init__(self) -> None:
-        self.count = 0
-        self._on_first: Callable[[], None] | None = None
+        self.on_first: Callable[[], None] | None = None
+        self._first: tuple[int, float] | None = None
+        self._terminals = [descriptor for descriptor in (1, 2) if os.isatty(descriptor)]
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> "Interrupts":
-        self.install(None)
+        for number in ENDING if threading.current_thread() is threading.main_thread() else ():
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                self._stack.callback(signal.signal, number, signal.signal(number, self._handle))
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
-    def install(self, on_first: Callable[[], None] | None) -> None:
-        """Call it again once Ray has started, which takes SIGTERM for itself."""
-        self._on_first = on_first
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                self._stack.callback(signal.signal, number, signal.signal(number, self._handle))
+    @property
+    def has_come(self) -> bool:
+        return self._first is not None
 
-    def _handle(self, *_: object) -> None:
-        self.count += 1
-        if self.count > 1 or self._on_first is None:
+    def _handle(self, number: int, _: object) -> None:
+        for descriptor in self._terminals:
+            if not os.isatty(descriptor):  # it has hung up, and each write would raise
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        if self._first is None:
+            self._first = number, time.monotonic()
+            if self.on_first is None:
+                raise KeyboardInterrupt
+            self.on_first()
+        elif number == signal.SIGINT and (
+            self._first[0] != number or time.monotonic() - self._first[1] > _ECHO_SECONDS
+        ):
             raise KeyboardInterrupt
-        self._on_first()

@@ -17,6 +17,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from ..core import signals
 from ..core.own_packages import built_in_trainables, own_program
 from . import rank_process, subreaper
 from .processes import Processes
@@ -39,6 +40,7 @@ def forkserver(task: str, backend: str, env: Mapping[str, str]) -> Iterator[str]
 
 def serve() -> None:
     address, task, backend = sys.argv[1:]
+    signals.leave_to_the_driver()  # its ranks would end with it
     server = socket.socket(socket.AF_UNIX)
     server.bind(address)
     server.listen(socket.SOMAXCONN)

@@ -28,6 +28,7 @@ def serve() -> None:
         if child:
             for number in PASSED_ON:
                 signal.signal(number, pass_on)
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
             end_as(int(answers.readline() or -signal.SIGKILL))
     from . import rank_process
 

@@ -18,6 +18,7 @@ from typing import Any, NoReturn
 
 import wrapt
 
+from ..core import signals
 from ..core.curve import Report
 from ..core.faults import Fault, fault_of
 from ..core.messages import Ended, Entry, Saved
@@ -41,6 +42,7 @@ def serve() -> NoReturn:
     del sys.argv[1:]
     if not gc.get_freeze_count():  # the forkserver has frozen its imports
         gc.set_threshold(_OBJECTS_WHILE_STARTING)
+    signals.leave_to_the_driver()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     coordinator = Client(address if isinstance(address, str) else tuple(address), authkey=key)

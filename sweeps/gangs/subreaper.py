@@ -42,7 +42,9 @@ def _end_descendants() -> None:
 def _spawn(program: list[str]) -> int:
     try:  # in a session of its own, since a launcher may signal its whole group
         restored = (signal.SIGPIPE, signal.SIGXFSZ)
-        return os.posix_spawnp(program[0], program, os.environ, setsid=True, setsigdef=restored)
+        return os.posix_spawnp(
+            program[0], program, os.environ, setsid=True, setsigdef=restored, setsigmask=()
+        )
     except OSError as error:
         print(f"{program[0]} cannot be started: {error.strerror}", file=sys.stderr)
         sys.exit(127)
@@ -70,6 +72,7 @@ def supervise(parent_pipe: int, start: Callable[[], int]) -> int:
 
     for number in PASSED_ON:
         signal.signal(number, pass_on)
+    signal.pthread_sigmask(signal.SIG_SETMASK, (signal.SIGINT, signal.SIGHUP))  # Ray's has SIGTERM too
     threading.Thread(target=await_owner, daemon=True).start()
     while (ended := os.wait())[0] != child:
         pass
@@ -82,6 +85,7 @@ def end_as(status: int) -> NoReturn:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(OSError):
             signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
         os.kill(os.getpid(), -status)
     os._exit(status)
 

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from ..core import signals
 from ..core.errors import InputError, Problem
 from ..core.hardware import Hardware
 from ..core.redaction import redacted
@@ -75,7 +76,7 @@ def connected(address: str | None) -> Iterator[None]:
             Problem("this process is connected to Ray already", "Leave `address` out to use that.")
         )
     try:
-        with environment({"RAY_USAGE_STATS_ENABLED": "0"}):
+        with environment({"RAY_USAGE_STATS_ENABLED": "0"}), ray_internals.without_signal_handler():
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         fix = "Check the address and the token with `ray status`, or leave `--address` out to run here."
@@ -115,7 +116,12 @@ def running(hardware: Hardware) -> Iterator[None]:
         }
         (resources,) = hardware.nodes
         try:
-            with environment(private) as before, ray_internals.lean():
+            with (
+                environment(private) as before,
+                ray_internals.lean(),
+                ray_internals.without_signal_handler(),
+                signals.blocked(),
+            ):
                 ray.init(
                     "local",
                     num_cpus=int(resources["CPU"]),

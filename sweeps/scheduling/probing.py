@@ -10,6 +10,7 @@ from typing import Any
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
+from ..driver.interrupts import Interrupts
 from ..driver.probe import Probe, ProbeResult
 from ..driver.run import auto_layout_of
 from ..driver.sweep_trial import LayoutChoice
@@ -56,7 +57,7 @@ def estimate(plan: Plan) -> dict[str, Any]:
             ProbeResult(one, auto_layout.choose(one) or LayoutChoice(one.layout))
             for one in near[:_MAX_PROBES]
         ]
-        with cluster.running(plan.hardware):
+        with Interrupts(), cluster.running(plan.hardware):
             gang_config = make_gang_config(plan, FolderStore(scratch), True, False)
             run_probes(plan, gang_config, probes, scratch, scratch / "cache", saves=True)
     if not (measured := [one for one in probes if one.pace]):

@@ -57,6 +57,13 @@ def lean() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def without_signal_handler() -> Iterator[None]:
+    """`ray.init` would take SIGTERM for itself, and end Ray on it."""
+    with mock.patch("ray._private.utils.set_sigterm_handler"):
+        yield
+
+
 MEMORY_MONITOR = "Ray's memory monitor ended the gang, since its node was short of host memory"
 
 
@@ -95,13 +102,21 @@ def surviving_lost_actors() -> Iterator[None]:
 
 
 def shut_down() -> None:
-    """Ray ends the whole process if another thread's garbage collection frees a handle as it shuts down."""
+    """Ray ends the whole process if another thread's garbage collection frees a handle as it shuts down.
+
+    The processes of an embedded one block SIGTERM, and Ray would wait a second for each before it kills it.
+    """
     import ray
+    from ray._private.node import Node
+
+    def kill_all(node: Any, kill: Any = Node.kill_all_processes, **options: Any) -> None:
+        kill(node, **options | {"allow_graceful": False})
 
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        ray.shutdown()
+        with mock.patch.object(Node, "kill_all_processes", kill_all):
+            ray.shutdown()
     finally:
         if was_enabled:
             gc.enable()

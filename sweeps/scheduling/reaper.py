@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 
+from ..core import signals
 from ..core.own_packages import own_program
 from ..gangs.processes import end_marked
 
@@ -17,7 +18,9 @@ MARK = "SWEEP_RAY_HOME"
 @contextlib.contextmanager
 def reaping(home: str) -> Iterator[None]:
     command = own_program(__name__, home)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as reaper:
+    with signals.blocked():
+        reaper = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    with reaper:
         try:
             yield
         finally:

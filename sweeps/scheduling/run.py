@@ -101,19 +101,18 @@ def run_plan(
                 set_up(plan, folder.setup_log)
                 forkserver = closing.enter_context(Forkservers()).of(plan)
                 closing.enter_context(cluster.running(plan.hardware))
-                interrupts.install(None)
                 for mirror in options.mirrors:
                     mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
                 job = sweep.tune_job(forkserver)
                 _probe_layouts(sweep, job, observer)
-                interrupts.install(controller.interrupt)
+                interrupts.on_first = controller.interrupt
                 run_job(job, callbacks, folder.tune, plan.settings.name)
         finally:
             controller.abandon()
             results = Results.load(folder.shown)
             for mirror in options.mirrors:
                 mirror.finish_soon(results, lambda: observer.page(results))
-    if interrupts.count or controller.is_interrupted:
+    if interrupts.has_come or controller.is_interrupted:
         raise KeyboardInterrupt
     if controller.refusal:
         raise controller.refusal

@@ -186,7 +186,7 @@ class SweepScheduler(FIFOScheduler):
 
 
 def _loss(turn: _Turn, error: str) -> Ended:
-    """The memory monitor may also have ended the gang while it was idle or starting, through no trial's fault."""
+    """The memory monitor may also have ended the gang while it was idle or starting, which blames nobody."""
     _, monitor, details = error.partition(MEMORY_MONITOR)
     if monitor and turn.has_actor:
         usage = details.strip().partition("\n")[0]

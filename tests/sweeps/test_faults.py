@@ -180,7 +180,7 @@ def test_memory_and_descriptors_stay_flat_over_200_trials_on_one_gang(backend, l
     )
 
 
-NCCL = "NCCL error in: NCCLUtils.cpp:94, unhandled cuda error\nncclUnhandledCudaError: Call failed.\nLast error:\n"
+NCCL = "NCCL error: unhandled cuda error\nncclUnhandledCudaError: Call failed.\nLast error:\n"
 
 
 @pytest.mark.parametrize(

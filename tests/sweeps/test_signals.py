@@ -1,0 +1,94 @@
+"""A signal to the whole job ends a sweep as Ctrl-C does."""
+
+import contextlib
+import multiprocessing
+import os
+import pty
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from sweeps import Results
+from sweeps.driver.interrupts import Interrupts
+from tests.support import SWEEP, Gang, is_gone, mlflow_runs, started, wait_until, write
+
+from . import functions
+
+FUNCTION = f"trainable: {functions.__file__}:descend\nparams: {{total: 9000, pause: 0.05}}\nranks: 2"
+BUILT_IN = """
+trainable: pair_classification
+params: {model: {layers: 1, hidden: 8, heads: 2}, data: generated, steps: 90000, log_interval: 1}
+"""
+
+
+@contextlib.contextmanager
+def training(keys, *before, **options):
+    """On leaving, the sweep must end as after Ctrl-C."""
+    write("s.yaml", f"{keys}\nobjective: {{metric: loss, mode: min}}")
+    with started(*before, SWEEP, "run", "s.yaml", **options) as driver:
+        reports = wait_until(
+            lambda: [one for one in Path().glob("runs/s/*/*/*.jsonl") if one.stat().st_size], 300
+        )
+        processes = psutil.Process(driver.pid).children(recursive=True)
+        yield driver, processes
+        assert driver.wait(50) == 130
+        assert wait_until(lambda: all(is_gone(process.pid) for process in processes), seconds=30)
+    results = Results.load("runs/s")
+    assert (results.trials[0].state, len(list(reports[0].parent.glob("checkpoints/*")))) == ("paused", 1)
+    _, parent, children = mlflow_runs(results)
+    assert [run.info.status for run in (parent, *children.values())] == ["KILLED", "KILLED"]
+
+
+def test_sigterm_twice_to_the_process_group_as_from_timeout_with_a_pipe_whose_reader_is_gone():
+    with training(FUNCTION, stderr=subprocess.PIPE) as (driver, _):
+        driver.stderr.close()
+        driver.terminate()
+        time.sleep(0.2)
+        os.killpg(driver.pid, signal.SIGTERM)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("keys", [FUNCTION, BUILT_IN], ids=["function", "built-in"])
+def test_a_signal_to_every_process_as_from_slurm(keys, number):
+    with training(keys) as (driver, processes):
+        for process in (*processes, driver):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+
+@pytest.mark.heavy
+def test_a_terminal_that_hangs_up():
+    outer, inner = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), inner)
+    with training(FUNCTION, "sh", "-c", 'exec "$@" <"$0"', os.ttyname(inner), **streams):
+        os.close(inner)
+        os.close(outer)
+
+
+def test_under_nohup_a_hangup_changes_nothing():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        with Interrupts() as interrupts:
+            signal.raise_signal(signal.SIGHUP)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    assert not interrupts.has_come
+
+
+def test_what_a_rank_starts_can_still_be_terminated():
+    def train(trial):
+        forked = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
+        forked.start()
+        child = subprocess.Popen(["sleep", "60"])
+        time.sleep(0.5)
+        forked.terminate(), child.terminate(), forked.join()
+        trial.report({"forked": forked.exitcode, "child": child.wait()})
+
+    with Gang(train, 1, ".") as gang:
+        outcome = gang.run()
+    assert outcome.series("forked") + outcome.series("child") == [-15, -15]
