@@ -6,6 +6,7 @@ import json
 import math
 import os
 import socket
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ FORMAT = 2
 """Each format has only added keys, so an earlier one is read with their defaults."""
 
 _WHOLE_SWEEP = "sweep"
+_HEARTBEAT_SECONDS = 10
+"""How often a run touches its lock file."""
 
 
 @dataclass
@@ -115,6 +118,7 @@ class SweepFolder:
         self.driver_log = self.path / "driver.log"
         self.setup_log = self.path / "setup.log"
         self.activity = self.path / "activity.json"
+        self.slurm_job = self.path / "slurm.json"
         self.confirmation = self.path / "confirm"
         self.verdict = self.confirmation / "verdict.json"
         self._requests = self.path / "requests"
@@ -163,10 +167,18 @@ class SweepFolder:
             file.truncate(0)
             file.write(f"process {os.getpid()} on {socket.gethostname()}")
             file.flush()
+            is_over = threading.Event()
+            threading.Thread(target=self._beat, args=(is_over,), daemon=True).start()
             try:
                 yield
             finally:
+                is_over.set()
                 file.truncate(0)
+
+    def _beat(self, is_over: threading.Event) -> None:
+        while not is_over.wait(_HEARTBEAT_SECONDS):
+            with contextlib.suppress(OSError):
+                os.utime(self._lock)
 
     def request_stop(self, trial_id: str | None) -> None:
         """Asks the running driver to stop a trial, or with None the whole sweep."""
@@ -180,9 +192,12 @@ class SweepFolder:
         return [None if request.name == _WHOLE_SWEEP else request.name for request in requests]
 
     def is_locked(self) -> bool:
+        """On some network file systems a lock holds for one host only. There the heartbeat tells."""
         try:
-            with self._lock.open() as file:
-                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+            with self._lock.open(errors="replace") as file:
+                host, age = file.read().partition(" on ")[2], time.time() - os.fstat(file.fileno()).st_mtime
+                is_elsewhere = host not in ("", socket.gethostname()) and age < 6 * _HEARTBEAT_SECONDS
+                return is_elsewhere or not _try_lock(file.fileno(), fcntl.LOCK_SH)
         except OSError:
             return False
 
