@@ -11,6 +11,10 @@ from ..core.variables import HIP_DEVICES, PLACEMENT, VISIBLE_DEVICES
 LOOPBACK = "127.0.0.1"
 
 _FORWARDED = ("NCCL_", "HF_", "MLFLOW_TRACKING_")
+_SLURM_TASK = {
+    f"SLURM_{name}" for name in ("NTASKS", "NPROCS", "NTASKS_PER_NODE", "PROCID", "LOCALID", "NODEID")
+}
+"""They describe Ray's node. Lightning would take its ranks from them, and requeue the job by itself."""
 
 
 def forwarded() -> dict[str, str]:
@@ -38,7 +42,7 @@ def node_environment(
     others = (device_variables(kind, "") for kind in VISIBLE_DEVICES if kind != device)
     devices = {name: value for hidden in others for name, value in hidden.items()}
     devices |= {"DS_ACCELERATOR": "cpu"} if device == "cpu" else {}
-    inherited = {name: value for name, value in os.environ.items() if name not in PLACEMENT}
+    inherited = {name: value for name, value in os.environ.items() if name not in PLACEMENT | _SLURM_TASK}
     merged = {**defaults, **inherited, "OMP_NUM_THREADS": str(max(1, int(threads))), **changes, **devices}
     return {name: value for name, value in merged.items() if value is not None}
 
