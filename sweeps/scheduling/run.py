@@ -107,6 +107,8 @@ def run_plan(
                 _probe_layouts(sweep, job, observer)
                 interrupts.on_first = controller.interrupt
                 run_job(job, callbacks, folder.tune, plan.settings.name)
+                if not controller.is_done:  # Tune returns at once on SIGUSR1
+                    controller.interrupt()
         finally:
             controller.abandon()
             results = Results.load(folder.shown)
