@@ -19,6 +19,10 @@ from .reaper import MARK, reaping
 
 _MAX_TEMP_PATH = 20  # Ray's socket paths must fit in 107 bytes, and it adds most of them
 
+OBJECT_STORE_BYTES = 200 * 2**20
+
+_is_head = False
+"""Whether other nodes may join the Ray that this process has started."""
 _given_back: dict[str, str | None] = {}
 """What the running embedded Ray has changed of the caller's variables."""
 
@@ -44,7 +48,7 @@ def _is_connected() -> bool:
 
 def is_embedded() -> bool:
     """Whether trials will run on this machine alone, on a Ray of our own."""
-    return bool(_given_back) or not _is_connected()
+    return (bool(_given_back) and not _is_head) or not _is_connected()
 
 
 def given_back() -> dict[str, str | None]:
@@ -88,32 +92,46 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def running(hardware: Hardware) -> Iterator[None]:
-    """Starts an embedded Ray unless one is connected."""
+def private_folder() -> Iterator[str]:
+    """For the files of one Ray node. On leaving, all that was started with its `node_variables` is ended."""
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _MAX_TEMP_PATH else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="sw", dir=parent, ignore_cleanup_errors=True) as home,
+        reaping(home),
+    ):
+        yield home
+
+
+def node_variables(folder: str) -> dict[str, str]:
+    return {
+        MARK: folder,
+        "SPT_NOENV": "1",  # or Ray's processes write their titles over the mark
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_worker_niceness": "0",  # ranks inherit it, and could not undo it
+    }
+
+
+@contextlib.contextmanager
+def running(hardware: Hardware, as_head: bool = False) -> Iterator[None]:
+    """Starts an embedded Ray unless one is connected. Only `as_head` does it listen beyond loopback."""
+    global _is_head
     if _is_connected():
         yield
         return
     import ray
 
-    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _MAX_TEMP_PATH else "/tmp"
-    with (
-        tempfile.TemporaryDirectory(prefix="sw", dir=parent, ignore_cleanup_errors=True) as home,
-        ray_internals.single_machine(),
-        reaping(home),
-    ):
+    with private_folder() as home, contextlib.nullcontext() if as_head else ray_internals.single_machine():
         # Without this file in its home, Ray asks the cloud metadata addresses, even with usage stats off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         private = {
             "HOME": home,
-            MARK: home,
-            "SPT_NOENV": "1",  # or Ray's processes write their titles over the mark
             "NETRC": os.environ.get("NETRC", str(Path.home() / ".netrc")),  # W&B's logger is a Ray actor
             "PYTHONUSERBASE": site.getuserbase(),
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_worker_niceness": "0",  # ranks inherit it, and could not undo it
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": str(int(as_head)),
+            **node_variables(home),
             **_token(),
         }
+        _is_head = as_head
         (resources,) = hardware.nodes
         try:
             with (
@@ -126,7 +144,7 @@ def running(hardware: Hardware) -> Iterator[None]:
                     "local",
                     num_cpus=int(resources["CPU"]),
                     include_dashboard=False,
-                    object_store_memory=200 * 2**20,
+                    object_store_memory=OBJECT_STORE_BYTES,
                     logging_level=logging.ERROR,
                     log_to_driver=False,
                     _temp_dir=home,

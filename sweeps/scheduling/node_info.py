@@ -13,23 +13,19 @@ from .gpus import TORCH_FIX, local_gpus, torch_failure
 T = TypeVar("T")
 
 
-def _on_nodes(function: Callable[..., T], device: str, *arguments: Any) -> dict[str, T]:
-    """By the address of each node that can take a rank."""
+def _on_nodes(function: Callable[..., T], device: str, *arguments: Any) -> list[tuple[str, T]]:
+    """The address and the answer of each node that can take a rank."""
     if cluster.is_embedded():
-        return {"this machine": function(*arguments)}
+        return [("this machine", function(*arguments))]
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     task = ray.remote(function)
-    answers = {
-        node["NodeManagerAddress"]: task.options(
-            num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        ).remote(*arguments)
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get(device.upper())
-    }
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get(device.upper())]
+    places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+    answers = [task.options(num_cpus=0, scheduling_strategy=place).remote(*arguments) for place in places]
     try:
-        return {address: ray.get(answer) for address, answer in answers.items()}
+        return list(zip((node["NodeManagerAddress"] for node in nodes), ray.get(answers), strict=True))
     except ray.exceptions.RayError as error:
         fix = "Install the same version of sweep-orchestrator on every node."
         raise cluster.unusable(
@@ -42,7 +38,7 @@ def nodes_without(folder: Path, device: str) -> list[str]:
     marker = folder / f".seen-{secrets.token_hex(8)}"
     marker.touch()
     try:
-        return [address for address, sees in _on_nodes(_sees, device, marker).items() if not sees]
+        return [address for address, sees in _on_nodes(_sees, device, marker) if not sees]
     finally:
         marker.unlink()
 
@@ -53,7 +49,7 @@ def _sees(marker: Path) -> bool:
 
 def rank_memory(device: str) -> float | None:
     """The bytes that a rank can count on, if the nodes can tell."""
-    return min(filter(None, _on_nodes(_own_memory, device, device).values()), default=None)
+    return min((memory for _, memory in _on_nodes(_own_memory, device, device) if memory), default=None)
 
 
 def _own_memory(device: str) -> float | None:
@@ -64,7 +60,7 @@ def _own_memory(device: str) -> float | None:
 
 def refuse_unusable_gpus(python: str | None, env: Mapping[str, str | None], needs_torch: bool) -> None:
     """Raises InputError where trials would train on the CPU unnoticed. See `gpus.torch_failure`."""
-    for address, failure in _on_nodes(torch_failure, "gpu", python, env, needs_torch).items():
+    for address, failure in _on_nodes(torch_failure, "gpu", python, env, needs_torch):
         if failure:
             raise cluster.unusable(
                 f"trials run on GPUs, but on {address} none is usable by {failure}", TORCH_FIX
