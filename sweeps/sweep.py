@@ -150,9 +150,8 @@ class Sweep:
         on_change = _checked(on_change)
         for note in self._source.notes:
             observer.note(note)
-        manifest = None if dir is None else SweepFolder(dir).read_manifest()
         with cluster.connected(address):
-            plan = self._plan(cluster.find_hardware(), manifest.profile if manifest else None, to_run=True)
+            plan = self._plan_in(dir, cluster.find_hardware())
             folder = SweepFolder(plan.default_dir if dir is None else dir)
             folder.read_manifest()  # refuses a newer format before anything is written
             from .driver.run import RunOptions
@@ -166,6 +165,11 @@ class Sweep:
     def _results(self, dir: str | os.PathLike[str] | None) -> Results:
         folder = dir or self._dir or self._plan(cluster.find_hardware(), None, to_run=False).default_dir
         return Results.load(folder)
+
+    def _plan_in(self, dir: str | os.PathLike[str] | None, hardware: Hardware) -> Plan:
+        """For a run in that folder."""
+        manifest = None if dir is None else SweepFolder(dir).read_manifest()
+        return self._plan(hardware, manifest.profile if manifest else None, to_run=True)
 
     def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
         return self._source.plan(hardware, remembered, to_run)

@@ -2,7 +2,7 @@
 
 import typer
 
-from . import deciding, running, scripts
+from . import deciding, running, scripts, submitting
 
 app = typer.Typer(
     help="Hyperparameter sweeps for multi-rank finetuning. Try `sweep run afqmc.yaml`, or `sweep init`.",
@@ -13,8 +13,9 @@ app = typer.Typer(
 )
 
 for command in (
-    *(running.init, running.plan, running.run, running.stop, running.finish),
+    *(running.init, running.plan, running.run, submitting.submit, running.stop, running.finish),
     *(deciding.results, deciding.logs, deciding.ui, deciding.report, deciding.confirm, deciding.export),
     *(scripts.import_, scripts.parse, scripts.check, running.replay, running.doctor),
 ):
     app.command(command.__name__.rstrip("_"))(command)
+app.command("slurm-job", hidden=True)(submitting.slurm_job)

@@ -1,6 +1,7 @@
 """The commands that lead from results to a decision."""
 
 import contextlib
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -22,10 +23,15 @@ def results(
     from dashboards.ranking import print_csv, print_ranking
 
     from ..results import Results
+    from ..scheduling.slurm.jobs import job_of
     from ..store.folder import SweepFolder
 
     if as_json and as_csv:
         raise InputError(Problem("--json and --csv are both given", "Choose one."))
+    if job := job_of(SweepFolder(dir)):
+        if not SweepFolder(dir).read_manifest():
+            raise InputError(Problem(f"there are no results yet. {job}", "Ask again once it has started."))
+        print(f"{job}.", file=sys.stderr)
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
             watch_sweep(dir, SweepFolder(dir).is_locked)

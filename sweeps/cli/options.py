@@ -17,6 +17,8 @@ from ..core.redaction import Redactor
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or the name of a bundled recipe.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep folder.")]
+NewFolder = Annotated[Path | None, typer.Option(help="The sweep folder. [default: runs/NAME-PROFILE]")]
+RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")]
 TrialId = Annotated[str | None, typer.Argument(help="An id or its start. [default: the best trial]")]
 Profile = Annotated[str | None, typer.Option(help="Merge this profile over the rest of the file.")]
 Options = Annotated[

@@ -9,13 +9,28 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import InputError, Problem
-from .options import Address, AsJson, File, Folder, OnChange, Options, Profile, print_json, program, progress
+from .options import (
+    Address,
+    AsJson,
+    File,
+    Folder,
+    NewFolder,
+    OnChange,
+    Options,
+    Profile,
+    RetryFailed,
+    print_json,
+    program,
+    progress,
+)
 
 if TYPE_CHECKING:
     from ..results import Results
+    from ..store.folder import SweepFolder
 
 _STOP_SECONDS = 120
 """On top of the sweep's grace."""
+_SLURM_SECONDS = 3
 
 
 def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("sweep.yaml")) -> None:
@@ -51,10 +66,10 @@ def run(
     file: File,
     profile: Profile = None,
     options: Options = None,
-    dir: Annotated[Path | None, typer.Option(help="The sweep folder. [default: runs/NAME-PROFILE]")] = None,
+    dir: NewFolder = None,
     address: Address = None,
     on_change: OnChange = None,
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
+    retry_failed: RetryFailed = False,
 ) -> None:
     """Run a sweep, or whatever is missing of it."""
     from ..sweep import Sweep
@@ -62,7 +77,7 @@ def run(
     with progress() as observer:
         sweep = Sweep.from_file(file, profile, options or ())
         results = sweep._run(dir, address, on_change, retry_failed, observer)
-    _conclude(results)
+    conclude(results)
 
 
 def finish(
@@ -81,10 +96,10 @@ def finish(
 
     with progress() as observer, cluster.connected(address):
         results = finish(Results.load(dir), trials or (), observer, on_change)
-    _conclude(results)
+    conclude(results)
 
 
-def _conclude(results: "Results") -> None:
+def conclude(results: "Results") -> None:
     from dashboards.ranking import print_next_steps, print_ranking
 
     print_ranking(results, 20, program())
@@ -100,9 +115,14 @@ def stop(
 ) -> None:
     """Stop a running sweep, or one of its trials."""
     from ..results import Results
+    from ..scheduling.slurm import jobs
     from ..store.folder import SweepFolder
 
-    results, folder = Results.load(dir), SweepFolder(dir)
+    folder = SweepFolder(dir)
+    if not trial and jobs.job_of(folder):
+        _stop_job(folder)
+        return
+    results = Results.load(dir)
     chosen = results._find(trial) if trial else None
     if not folder.is_locked():
         raise InputError(Problem(f"the sweep in {dir} is not running", "There is nothing to stop."))
@@ -115,6 +135,21 @@ def stop(
             raise typer.Exit(1)
         time.sleep(0.3)
     print(Results.load(dir)._find(chosen.id) if chosen else "Stopped. Run the same command again to go on.")
+
+
+def _stop_job(folder: "SweepFolder") -> None:
+    """It is told again and again, since it may be requeued or start just then."""
+    from ..scheduling.slurm import jobs
+
+    manifest = folder.read_manifest()
+    deadline = time.monotonic() + (manifest.settings["limits"]["grace"] if manifest else 0) + _STOP_SECONDS
+    while job := jobs.job_of(folder):
+        if time.monotonic() > deadline:
+            print(f"It was asked to stop, and has not yet. {job}.", file=sys.stderr)
+            raise typer.Exit(1)
+        jobs.cancel(job)
+        time.sleep(_SLURM_SECONDS)
+    print("Stopped. Submit it again to go on.")
 
 
 def replay(

@@ -154,6 +154,48 @@ class Checkpoint(Section):
     """The most that the stored checkpoints may add up to."""
 
 
+def _job_time(value: Any) -> Any:
+    if isinstance(value, int | float) or str(value).isdecimal():
+        raise ValueError("Slurm would read it as minutes and sweep as seconds, so write it like 30m or 24h")
+    if match := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", str(value)):
+        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    return value
+
+
+def _one_line(value: str) -> str:
+    if not value.isprintable():
+        raise ValueError("it should be one line of text")
+    return value
+
+
+Line = Annotated[str, pydantic.AfterValidator(_one_line)]
+
+
+class Slurm(Section):
+    nodes: Annotated[Count, pydantic.Field(le=10_000)] = 1
+    """How many nodes the job has."""
+    gpus_per_node: Natural = 0
+    """The GPUs on each."""
+    cpus_per_node: Count | None = None
+    """The cores on each. By default, the share of a node's that goes with those GPUs."""
+    memory: Bytes | None = None
+    """The host memory on each. By default, what the cluster gives."""
+    time: Annotated[Seconds, pydantic.Field(ge=60), pydantic.BeforeValidator(_job_time)] | None = None
+    """The time limit of one job, such as `24h` or `1-00:00:00`. It is requeued until the sweep is done."""
+    partition: Line | None = None
+    """By default, the cluster's default one."""
+    account: Annotated[Line, pydantic.BeforeValidator(_variable)] | None = None
+    """The account that is charged."""
+    options: list[Annotated[Line, pydantic.Field(pattern="^-")]] = []
+    """Further `#SBATCH` lines, such as `--qos=high`."""
+
+    @pydantic.field_serializer("time")
+    def _with_unit(self, seconds: float | None) -> str | None:
+        """Stored settings are read again."""
+        return None if seconds is None else f"{seconds:.0f}s"
+
+
 class Settings(CommandSettings):
     """A hyperparameter sweep."""
 
@@ -187,6 +229,8 @@ class Settings(CommandSettings):
     """The sweep ends within it, with its best so far."""
     storage: Storage = Storage()
     """Servers and shared storage, for a cluster."""
+    slurm: Slurm | None = None
+    """The job that `sweep submit` asks for."""
     checkpoint: Checkpoint = Checkpoint()
     """When checkpoints are written, and which are kept."""
     env: dict[

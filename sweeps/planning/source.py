@@ -33,7 +33,7 @@ class SweepSource:
             profile = remembered if remembered in layers.named(document, "profiles") else profile
         if profile is not None:
             document = layers.with_named(document, "profiles", profile)
-        return self._with_options(document), profile
+        return self.with_options(document), profile
 
     def plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
         document, profile = self.layered(hardware, remembered)
@@ -46,7 +46,7 @@ class SweepSource:
         document, profile = self.layered(hardware)
         plans, problems = {}, list(known)
         for name in names:
-            case = self._with_options(layers.with_named(document, "cases", name))
+            case = self.with_options(layers.with_named(document, "cases", name))
             case.tree.setdefault("objective", {"metric": "loss", "mode": "min"})
             try:
                 plans[name] = dataclasses.replace(
@@ -58,7 +58,7 @@ class SweepSource:
             raise InputError(*document.placed(problems))
         return plans
 
-    def _with_options(self, document: Document) -> Document:
+    def with_options(self, document: Document) -> Document:
         for option in self.options:
             document = layers.with_option(document, option, self.cwd)
         return document

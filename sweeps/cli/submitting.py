@@ -1,0 +1,122 @@
+"""`sweep submit`, and the command that its batch script runs."""
+
+import contextlib
+import os
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..core.errors import InputError, Problem
+from .options import File, NewFolder, OnChange, Options, Profile, RetryFailed, program
+from .running import conclude
+
+if TYPE_CHECKING:
+    from ..kinds.base import Trainable
+
+
+def submit(
+    file: File,
+    profile: Profile = None,
+    options: Options = None,
+    dir: NewFolder = None,
+    on_change: OnChange = None,
+    retry_failed: RetryFailed = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the batch script instead.")] = False,
+) -> None:
+    """Run a sweep as a Slurm job, which is requeued until the sweep is done."""
+    from ..scheduling.slurm import jobs, script
+    from ..scheduling.slurm.planning import plan_job
+    from ..store.folder import SweepFolder
+    from ..sweep import Sweep
+
+    plan, asked, cpus = plan_job(Sweep.from_file(file, profile, options or ())._source, dir, not dry_run)
+    folder, name = SweepFolder(dir or plan.default_dir), f"sweep-{plan.settings.name}"
+    if not str(folder.path).isprintable() or "\\" in str(folder.path):
+        cause = f"Slurm cannot write its log into {str(folder.path)!r}"
+        raise InputError(Problem(cause, "Choose a `--dir` with no backslash and no control character."))
+    given = [("dir", folder.shown), ("profile", profile), ("on-change", on_change)]
+    flags = [
+        f"--{flag}={value}" for flag, value in (*given, *(("set", one) for one in options or ())) if value
+    ]
+    flags += [f"--gpus={asked.gpus_per_node}", *["--retry-failed"] * retry_failed]
+    command = [str(Path(sys.argv[0]).absolute()), "slurm-job", *flags, "--", file]
+    text = script.batch_script(asked, name, plan.settings.limits.grace, cpus, folder.path, command)
+    if dry_run:
+        print(text, end="")
+        return
+    job, shown = jobs.submit(text, name, folder), shlex.quote(str(folder.shown))
+    log = shlex.quote(str(folder.shown / script.log_name(job)))
+    print(f"Submitted Slurm job {job}. To follow it, and to stop it:")
+    for line in (
+        f"squeue -j {job}",
+        f"tail -F {log}",
+        f"{program()} results {shown}",
+        f"{program()} stop {shown}",
+    ):
+        print(f"  {line}")
+
+
+def slurm_job(
+    file: File,
+    dir: Annotated[Path, typer.Option()],
+    gpus: Annotated[int, typer.Option(help="On each node.")],
+    profile: Profile = None,
+    options: Options = None,
+    on_change: OnChange = None,
+    retry_failed: RetryFailed = False,
+) -> None:
+    """Run a sweep inside its Slurm job. The script from `sweep submit` calls this."""
+    from dashboards.progress import Progress
+
+    from ..driver.interrupts import Interrupts
+    from ..scheduling import cluster
+    from ..scheduling.slurm import allocation, jobs, script
+    from ..sweep import Sweep
+
+    warnings: list[int] = []
+
+    def on_warning(number: int, _: object) -> None:
+        if not interrupts.has_come:
+            warnings.append(number)
+            signal.raise_signal(signal.SIGTERM)
+
+    if int(os.environ.get("SLURM_RESTART_COUNT", 0)):  # they were meant for how things stood at the start
+        retry_failed, on_change = False, None if on_change == "redo" else on_change
+    trainable = before = None
+    with Interrupts() as interrupts:
+        signal.signal(signal.Signals[f"SIG{script.WARNING}"], on_warning)
+        with contextlib.suppress(KeyboardInterrupt):
+            with allocation.ray_on_all_nodes(gpus), Progress() as observer:
+                sweep = Sweep.from_file(file, profile, options or ())
+                trainable = sweep._plan_in(dir, cluster.find_hardware()).trainable
+                before = _what_is_kept(dir, trainable)
+                results = sweep._run(dir, None, on_change, retry_failed, observer)
+            conclude(results)
+        interrupts.on_first = lambda: None
+        if not warnings:
+            print("Interrupted. Finished trials are kept. Submit the sweep again to go on.", file=sys.stderr)
+            raise typer.Exit(130)
+        if trainable is None or _what_is_kept(dir, trainable) == before:
+            cause = "the job's time is up, and no trial has ended or saved in it, so it is not requeued"
+            raise InputError(Problem(cause, "Give it a longer `slurm.time`, or have the trials save."))
+        print("The job's time is nearly up. It is requeued, and will go on.", file=sys.stderr, flush=True)
+        jobs.requeue_own()
+
+
+def _what_is_kept(dir: Path, trainable: "Trainable") -> set[Any]:
+    """What a later run would go on from."""
+    from ..results import Results
+    from ..store.folder import SweepFolder
+
+    folder = SweepFolder(dir)
+    trials = Results.load(dir).trials if folder.read_manifest() else []
+    points = {one.id: trainable.resume_point(folder.trial(one.id).output, ()) for one in trials}
+    return {
+        (one.id, one.is_finished, one.progress, points[one.id])
+        for one in trials
+        if one.is_finished or one.progress or points[one.id]
+    }

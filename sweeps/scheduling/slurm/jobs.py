@@ -1,0 +1,87 @@
+"""Slurm's commands: submitting a sweep's job, finding it again from the sweep folder, and ending it."""
+
+import contextlib
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+
+from ...core.errors import InputError, Problem
+from ...file.settings import Slurm
+from ...store.folder import SweepFolder, read_json, write_json
+
+_OVER = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "OUT_OF_MEMORY")
+
+
+@dataclass(frozen=True)
+class SlurmJob:
+    id: str
+    state: str
+    """Slurm's word, such as PENDING or RUNNING."""
+    where: str
+    """Its nodes, or why it waits."""
+
+    def __str__(self) -> str:
+        return f"Slurm job {self.id} is {self.state.lower()}: {self.where}"
+
+
+def _call(*command: str, fix: str = "", input: str | None = None) -> str:
+    """Raises InputError."""
+    try:
+        done = subprocess.run(command, input=input, capture_output=True, text=True, errors="surrogateescape")
+    except FileNotFoundError:
+        cause = f"there is no `{command[0]}` on this machine"
+        raise InputError(Problem(cause, "Do this on a login node of the cluster.")) from None
+    if done.returncode:
+        raise InputError(Problem(done.stderr.strip().rstrip(".") or f"{command[0]} failed", fix))
+    return done.stdout
+
+
+def cpus_of(asked: Slurm) -> int | None:
+    """By default the cores that go with the GPUs on the partition's nodes. Slurm's own default is one."""
+    if asked.cpus_per_node or not asked.gpus_per_node:
+        return asked.cpus_per_node
+    shares = []
+    with contextlib.suppress(InputError):
+        for line in _call("sinfo", "--noheader", "--Node", "--exact", "--format=%P %c %G").splitlines():
+            partition, cores, generic = line.split(maxsplit=2)
+            names = (asked.partition or "").split(",")
+            is_ours = partition.rstrip("*") in names if asked.partition else partition.endswith("*")
+            gpus = sum(map(int, re.findall(r"(?:^|,)gpu:(?:[^:,(]+:)?(\d+)(?=$|[,(])", generic)))
+            if is_ours and gpus >= asked.gpus_per_node:
+                shares.append(max(1, int(cores) * asked.gpus_per_node // gpus))
+    return min(shares, default=None)
+
+
+def submit(script: str, name: str, folder: SweepFolder) -> str:
+    """Returns the job's id. Raises InputError, also when the folder has a job or a run already."""
+    if job := job_of(folder):
+        raise InputError(Problem(f"{folder.shown} is in use. {job}", "Wait for it, or use `sweep stop`."))
+    with folder.locked():  # makes the folder for the log, unless it is in use or not ours
+        pass
+    answer = _call("sbatch", "--parsable", input=script, fix="Correct the keys under `slurm`.")
+    job_id = answer.split()[-1].partition(";")[0]
+    write_json(folder.slurm_job, {"id": job_id, "name": name})
+    return job_id
+
+
+def job_of(folder: SweepFolder) -> SlurmJob | None:
+    """The one last submitted for this folder, if Slurm can be asked from here and it has not ended."""
+    if not (submitted := read_json(folder.slurm_job)):
+        return None
+    with contextlib.suppress(InputError):  # squeue also fails for an id that it has forgotten
+        listed = _call("squeue", "--noheader", f"--jobs={submitted['id']}", "--format=%U|%T|%R|%j")
+        for user, state, where, name in (line.split("|", 3) for line in listed.splitlines()):
+            if (user, name) == (str(os.getuid()), submitted["name"]) and state not in _OVER:  # ids are reused
+                return SlurmJob(submitted["id"], state, where.strip("()"))
+    return None
+
+
+def cancel(job: SlurmJob) -> None:
+    """One that runs is told through its driver alone, so that even a script can save first."""
+    with contextlib.suppress(InputError):  # it may have ended meanwhile
+        _call("scancel", *("--batch", "--signal=TERM") * (job.state == "RUNNING"), job.id)
+
+
+def requeue_own() -> None:
+    _call("scontrol", "requeue", os.environ["SLURM_JOB_ID"], fix="Submit the sweep again to go on.")
