@@ -61,9 +61,8 @@ class Slurm:
         for node in ("n1", "n2"):
             start("slurmd", "-D", "-N", node)
         wait_until(lambda: self.run("sinfo", "-h", "-o", "%D %T").stdout.strip() == "2 idle")
-        stack.callback(self._end_jobs)
 
-    def _end_jobs(self):
+    def end_jobs(self):
         """They are no descendants of the daemons."""
         self.run("scancel", "--partition=gpu")
         wait_until(lambda: not self.run("squeue", "-h").stdout)

@@ -39,10 +39,16 @@ def train(trial):
 
 
 @pytest.fixture(scope="module")
-def slurm():
+def daemons():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, contextlib.ExitStack() as stack:
         Path(folder).chmod(0o755)
         yield Slurm(stack, Path(folder))
+
+
+@pytest.fixture
+def slurm(daemons):
+    yield daemons
+    daemons.end_jobs()
 
 
 class Job:
@@ -94,7 +100,7 @@ def test_a_gang_across_two_nodes_is_requeued_cancelled_and_stopped_and_ends_with
     Path("slow").touch()
     job = Job(slurm, keys)
     job.wait_for_start(1)
-    places = [(env["SLURMD_NODENAME"], env["CUDA_VISIBLE_DEVICES"]) for env in job.environments()]
+    places = sorted((env["SLURMD_NODENAME"], env["CUDA_VISIBLE_DEVICES"]) for env in job.environments())
     assert (places, "SLURM_NTASKS" in job.environments()[3]) == (
         [("n1", "0,1")] * 2 + [("n2", "0,1")] * 2,
         False,

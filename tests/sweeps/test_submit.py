@@ -34,7 +34,8 @@ def planned(text, *options):
 
 
 def test_a_dry_run_prints_the_script_keeps_text_as_text_and_writes_nothing():
-    keys = "name: 'a \"b\" #1'\nranks: 16\nslurm: {nodes: 2, gpus_per_node: 8, time: 36h, memory: 1GiB, account: 42}"
+    keys = "name: 'a \"b\" #1'\nranks: 16\n"
+    keys += "slurm: {nodes: 2, gpus_per_node: 8, time: 36h, memory: 1GiB, account: 42}"
     done = sweep("submit", write("s.yaml", FILE + keys), "--dry-run", "--set", "env.A=$(x); 'y'")
     lines = done.stdout.splitlines()
     wanted = [

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ...core.errors import InputError, Problem
-from ...core.hardware import Hardware
+from ...core.hardware import Hardware, Resources
 from ...file.settings import Slurm, read_settings
 from ...planning.plan import Plan
 from ...planning.source import SweepSource
@@ -12,7 +12,8 @@ from .jobs import cpus_of
 
 
 def _nodes(asked: Slurm, cpus: int | None) -> Hardware:
-    return Hardware(({"CPU": cpus or 1, "GPU": asked.gpus_per_node},) * asked.nodes)
+    node: Resources = {"CPU": cpus or 1, "GPU": asked.gpus_per_node}
+    return Hardware((node,) * asked.nodes)
 
 
 def plan_job(source: SweepSource, dir: Path | None, to_run: bool) -> tuple[Plan, Slurm, int | None]:

@@ -43,7 +43,7 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
 def has_bf16(device: str) -> bool:
     """DeepSpeed's own check counts the slow emulation that torch offers on a T4 or a V100."""
     if device == "gpu":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(get_accelerator().is_bf16_supported())
 
 
