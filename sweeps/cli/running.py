@@ -1,5 +1,6 @@
 """The commands that prepare, run and stop a sweep."""
 
+import itertools
 import shlex
 import sys
 import time
@@ -187,13 +188,21 @@ def doctor(
     ] = None,
     profile: Profile = None,
     options: Options = None,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Also run a tiny real sweep, and check its numbers.")
+    ] = False,
 ) -> None:
     """Check this machine, and say how to mend what is wrong."""
     from ..checking.doctor import diagnose
     from ..sweep import Sweep
 
     is_sound = True
-    for finding in diagnose(Sweep.from_file(file, profile, options or ())._source if file else None):
+    findings = diagnose(Sweep.from_file(file, profile, options or ())._source if file else None)
+    if thorough:
+        from ..thorough import run_tiny_sweeps
+
+        findings = itertools.chain(findings, run_tiny_sweeps())
+    for finding in findings:
         is_sound &= finding.state != "FAILED"
         print(
             f"{finding.state:7}{finding.topic}: {finding.text}",
