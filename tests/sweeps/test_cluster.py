@@ -2,9 +2,6 @@
 
 import contextlib
 import json
-import os
-import secrets
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,15 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from sweeps import Results
-from sweeps.core.telemetry import QUIET_MLFLOW
-from tests.support import SWEEP, holders_of, isolated, started, wait_until, write
+from sweeps import Results, Sweep
+from tests.support import holders_of, isolated, wait_until, write
 from tests.sweeps.hooked import TORCHRUN, by_hand, copy_scripts, starts_of
+from tests.sweeps.ray_nodes import HEAD, Cluster
 
 pytestmark = pytest.mark.heavy
 
-BIN = Path(sys.executable).parent
-HEAD = "192.0.2.1"
+BUCKET = f"s3://ann:sesame-s3@bucket/sweeps?endpoint_override={HEAD}:9000&scheme=http&region=us-east-1"
 CONNECT = f"import ray; ray.init('{HEAD}:6379'); "
 PENDING_GROUPS = (
     CONNECT + "print(*{one['state'] for one in ray.util.placement_group_table().values()} & {'PENDING'})"
@@ -52,148 +48,6 @@ torch.distributed.destroy_process_group()
 """
 
 
-class Cluster:
-    """Nothing leads out of its namespaces. The nodes see `hidden` as an empty folder."""
-
-    def __init__(self, stack, scratch):
-        self._stack, self._scratch, self.hidden = stack, scratch, scratch / "hidden"
-        self.hidden.mkdir()
-        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")  # or Ray asks for cloud metadata
-        own = {
-            "HOME": str(scratch),
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
-            "RAY_TMPDIR": str(scratch),
-        }
-        quiet = {
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
-            **QUIET_MLFLOW,
-        }
-        self.env = {"PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true", **own, **quiet}
-        self._net = self._namespace()
-        self._shell(
-            self._net,
-            f"ip link add hub type bridge && ip addr add {HEAD}/24 dev hub "
-            "&& ip link set hub up && ip route add default dev hub",
-        )
-        self.start(
-            BIN / "ray",
-            "start",
-            "--head",
-            "--block",
-            "--num-cpus=0",
-            "--include-dashboard=false",
-            *self._ray(HEAD),
-        )
-        self.wait_for(6379)
-        self.nodes = {}
-
-    def _namespace(self):
-        holder = self._stack.enter_context(
-            started(*isolated("sh", "-c", "echo && exec sleep 3600"), stdout=subprocess.PIPE)
-        )
-        holder.stdout.readline()
-        return holder.pid
-
-    def _shell(self, net, text):
-        subprocess.run(["nsenter", f"--net=/proc/{net}/ns/net", "sh", "-c", text], check=True)
-
-    @staticmethod
-    def _ray(address):
-        return f"--node-ip-address={address}", "--object-store-memory=100000000", "--disable-usage-stats"
-
-    def inside(self, *command):
-        return ["nsenter", f"--net=/proc/{self._net}/ns/net", *map(str, command)]
-
-    def start(self, *command, **options):
-        return self._stack.enter_context(started(*self.inside(*command), **{"env": self.env, **options}))
-
-    def run(self, *command, **options):
-        return subprocess.run(
-            self.inside(*command), **{"env": self.env, **options}, capture_output=True, text=True
-        )
-
-    def wait_for(self, port):
-        wait_until(lambda: f":{port} " in self.run("ss", "-ltn").stdout)
-
-    def add_node(self, number):
-        net, address, stack = (
-            self._namespace(),
-            f"192.0.2.{number}",
-            self._stack.enter_context(contextlib.ExitStack()),
-        )
-        self._shell(
-            self._net,
-            f"ip link add n{number} type veth peer name eth0 netns {net} "
-            f"&& ip link set n{number} master hub up",
-        )
-        self._shell(
-            net, f"ip addr add {address}/24 dev eth0 && ip link set eth0 up && ip route add default dev eth0"
-        )
-        hiding = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs tmpfs {self.hidden} && exec "$@"', "sh"]
-        ray = [BIN / "ray", "start", f"--address={HEAD}:6379", "--block", "--num-cpus=1", *self._ray(address)]
-        env = self.env | {"NODE": str(number)}
-        node = stack.enter_context(
-            started(
-                "nsenter",
-                f"--net=/proc/{net}/ns/net",
-                *hiding,
-                *ray,
-                env=env,
-                cwd="/",
-                stdout=subprocess.PIPE,
-                text=True,
-            )
-        )
-        assert any("runtime started" in line for line in node.stdout)
-        self.nodes[number] = stack
-
-    def sweep(self, *options):
-        return [SWEEP, "run", "s.yaml", "--address", f"{HEAD}:6379", *options]
-
-    def start_stores(self):
-        programs = next(Path("/usr/lib/postgresql").glob("*/bin"), None) or pytest.skip(
-            "needs Debian's postgresql"
-        )
-        data, user = (
-            self._scratch / "postgres",
-            ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"],
-        )
-        data.mkdir()
-        shutil.chown(data, "postgres")
-        password = write(self._scratch / "password", "sesame-db")
-        subprocess.run(
-            [*user, programs / "initdb", "-N", "-D", data, "-A", "scram-sha-256", f"--pwfile={password}"],
-            check=True,
-            cwd="/",
-        )
-        self.start(*user, programs / "postgres", "-D", data, "-k", data, "-h", "127.0.0.1", cwd="/")
-        self.start(BIN / "moto_server", "-H", HEAD, "-p", 9000, stderr=subprocess.DEVNULL)
-        store = [
-            "--backend-store-uri",
-            f"sqlite:///{self._scratch}/mlflow.db",
-            "--artifacts-destination",
-            self._scratch / "artifacts",
-        ]
-        self.start(
-            BIN / "mlflow",
-            "server",
-            *store,
-            "--workers",
-            1,
-            env=self.env | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        )
-        for port in (5432, 9000, 5000):
-            self.wait_for(port)
-        self.python(f"import requests; requests.put('http://{HEAD}:9000/bucket').raise_for_status()")
-
-    def python(self, code):
-        done = self.run(sys.executable, "-c", code)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
-
 @pytest.fixture(scope="module")
 def cluster():
     with (
@@ -205,6 +59,11 @@ def cluster():
         made.add_node(2)
         made.add_node(3)
         yield made
+
+
+@pytest.fixture(scope="module")
+def stores(cluster):
+    cluster.start_stores()
 
 
 def project(text):
@@ -276,14 +135,32 @@ def test_a_node_that_joins_gets_a_gang_and_the_others_stay_warm(cluster):
     wait_until(lambda: cluster.python(f"{CONNECT}print(ray.cluster_resources()['CPU'])").strip() == "2.0")
 
 
+def test_a_built_in_task_is_paused_on_nodes_that_share_no_folder_and_scores_as_on_one(cluster, stores):
+    params = {
+        "model": {"layers": 1, "hidden": 16, "heads": 2},
+        "data": "generated",
+        "steps": 20,
+        "dropout": 0,
+    }
+    keys = {"trainable": "pair_classification", "params": params, "prune": "aggressive"}
+    keys |= {"objective": {"metric": "eval_loss", "mode": "min"}, "space": {"lr": [1e-3, 2e-3, 3e-3, 4e-3]}}
+    write(
+        "s.yaml", json.dumps(keys | {"parallel": {"data": 2, "zero": 1}, "storage": {"checkpoints": BUCKET}})
+    )
+    done = cluster.run(*cluster.sweep("--dir", cluster.hidden / "built-in"))
+    assert done.returncode == 0, done.stdout + done.stderr
+    best = Results.load(cluster.hidden / "built-in").best
+    assert (cluster.hidden / "built-in/driver.log").read_text().count(": Placed(") > 4
+    alone = Sweep(**keys | {"space": {"lr": [best.params["lr"]]}}).run().best
+    assert best.score == pytest.approx(alone.score, abs=1e-5)
+
+
 def test_nodes_that_share_nothing_with_servers_for_all_stores_and_a_node_that_is_replaced(
-    cluster, monkeypatch
+    cluster, stores, monkeypatch
 ):
-    cluster.start_stores()
     monkeypatch.chdir(cluster.hidden)
     study = "postgresql://postgres:sesame-db@127.0.0.1/postgres"
-    bucket = f"s3://ann:sesame-s3@bucket/sweeps?endpoint_override={HEAD}:9000&scheme=http&region=us-east-1"
-    storage = {"study": study, "tracking": "http://ann:sesame-ml@127.0.0.1:5000", "checkpoints": bucket}
+    storage = {"study": study, "tracking": "http://ann:sesame-ml@127.0.0.1:5000", "checkpoints": BUCKET}
     project(
         f"trainable: train.py:train\nparams: {{steps: 60}}\nspace: {{x: [1, 2]}}\nprune: none\n"
         f"checkpoint: {{every: 0.5s}}\nlimits: {{retries: 0}}\nstorage: {json.dumps(storage)}"
