@@ -1,33 +1,25 @@
-# A RayJob for KubeRay. The image has sweep-orchestrator, and the volume `sweeps` has your project.
-# The secret `ray-auth` has a random token under the key `token`.
+# A RayJob for KubeRay 1.5.1 or later: kubectl apply -f kuberay.yaml
+# IMAGE has bash, wget and sweep-orchestrator[kuberay]. The volume claim `sweeps` has your project.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
   name: sweep
 spec:
-  entrypoint: sweep run /sweeps/sweep.yaml --dir /sweeps/runs/sweep --address auto
+  entrypoint: exec sweep run /sweeps/sweep.yaml --dir /sweeps/runs/sweep --address auto
   shutdownAfterJobFinishes: true
   backoffLimit: 3   # each new attempt resumes the sweep
-  submitterPodTemplate:
-    spec:
-      restartPolicy: Never
-      containers:
-        - name: submitter
-          image: &image IMAGE
-          env: &env
-            - {name: RAY_AUTH_MODE, value: token}
-            - {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: ray-auth, key: token}}}
-            - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
   rayClusterSpec:
+    rayVersion: "2.61.0"   # that of the image; authOptions is refused without it
+    authOptions: {mode: token}   # the operator makes a token, and gives it to all pods and to itself
     headGroupSpec:
-      rayStartParams: {num-cpus: "0"}
+      rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
       template:
         spec:
           containers:
             - name: head
-              image: *image
-              env: *env
-              resources: {limits: {cpu: 4, memory: 16Gi}}
+              image: &image IMAGE
+              env: [{name: RAY_JOB_STOP_WAIT_TIME_S, value: "120"}]   # a stopped job has 3 s to save otherwise
+              resources: {limits: {cpu: "4", memory: 16Gi}}
               volumeMounts: &mounts
                 - {name: sweeps, mountPath: /sweeps}
           volumes: &volumes
@@ -43,7 +35,6 @@ spec:
             containers:
               - name: worker
                 image: *image
-                env: *env
-                resources: {limits: {cpu: 64, memory: 512Gi, nvidia.com/gpu: 8}}
+                resources: {limits: {cpu: "64", memory: 512Gi, nvidia.com/gpu: "8"}}
                 volumeMounts: *mounts
             volumes: *volumes
