@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 
-.PHONY: setup run test test-all chaos lint bench lock
+.PHONY: setup run test test-all test-newest chaos lint bench lock
 
 setup: .venv/installed
 
@@ -22,11 +22,23 @@ test: setup
 
 test-all: setup .venvs/installed .venvs/frameworks/installed .venvs/transformers4/installed
 	$(BIN)/python -m pytest $(ARGS)
+	$(MAKE) test-newest
 
-# What the heavy tests need besides: Debian's browser and database, and a venv for each of two launchers.
+# What a plain `pip install` would get today, where our code leans on the libraries most. torch takes several GB.
+NEWEST_TESTS = tests/sweeps/test_thorough.py tests/sweeps/test_kuberay.py tests/sweeps/test_loopback.py \
+  tests/sweeps/test_ray_internals.py tests/sweeps/test_gangs.py tests/sweeps/test_mirror_errors.py
+test-newest:
+	test -x .venvs/newest/bin/python || $(PYTHON) -m venv .venvs/newest
+	.venvs/newest/bin/pip install --quiet --upgrade --upgrade-strategy eager \
+	  --editable '.[megatron,kuberay]' pytest hypothesis kubernetes-validate
+	.venvs/newest/bin/python -m pytest $(NEWEST_TESTS)
+	.venvs/newest/bin/python -m pytest -m 'not heavy' tests/trainables
+
+# What the heavy tests need besides: Debian's browser, database and Slurm, and a venv for each of two launchers.
 .venvs/installed:
-	command -v chromium && ls /usr/lib/postgresql/*/bin/initdb || \
-	  { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium postgresql iproute2; }
+	command -v chromium && command -v slurmd && ls /usr/lib/postgresql/*/bin/initdb || \
+	  { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
+	    chromium postgresql iproute2 slurmctld slurmd slurm-client munge; }
 	$(PYTHON) -m venv .venvs/paddle && .venvs/paddle/bin/pip install --quiet paddlepaddle==3.3.1 setuptools
 	$(PYTHON) -m venv .venvs/mindspore && .venvs/mindspore/bin/pip install --quiet mindspore==2.10.0 'numpy<2'
 	touch $@
