@@ -96,7 +96,6 @@ def slurm_job(
                 before = _what_is_kept(dir, trainable)
                 results = sweep._run(dir, None, on_change, retry_failed, observer)
             conclude(results)
-        interrupts.on_first = lambda: None
         if not warnings:
             print("Interrupted. Finished trials are kept. Submit the sweep again to go on.", file=sys.stderr)
             raise typer.Exit(130)

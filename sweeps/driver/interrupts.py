@@ -9,6 +9,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from typing import ClassVar
 
 from ..core.signals import ENDING
 
@@ -17,7 +18,9 @@ _ECHO_SECONDS = 0.1
 
 
 class Interrupts:
-    """Until `on_first` is set, the first signal raises KeyboardInterrupt too."""
+    """Until `on_first` is set, the first signal raises KeyboardInterrupt too. Outer ones count it too."""
+
+    _entered: ClassVar[list["Interrupts"]] = []
 
     def __init__(self) -> None:
         self.on_first: Callable[[], None] | None = None
@@ -29,6 +32,8 @@ class Interrupts:
         for number in ENDING if threading.current_thread() is threading.main_thread() else ():
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 self._stack.callback(signal.signal, number, signal.signal(number, self._handle))
+        self._entered.append(self)
+        self._stack.callback(self._entered.remove, self)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -43,7 +48,8 @@ class Interrupts:
             if not os.isatty(descriptor):  # it has hung up, and each write would raise
                 os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         if self._first is None:
-            self._first = number, time.monotonic()
+            for one in self._entered:
+                one._first = number, time.monotonic()
             if self.on_first is None:
                 raise KeyboardInterrupt
             self.on_first()

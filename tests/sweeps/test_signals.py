@@ -80,6 +80,15 @@ def test_under_nohup_a_hangup_changes_nothing():
     assert not interrupts.has_come
 
 
+def test_a_repeated_sigterm_does_not_cut_short_the_end_of_a_slurm_job():
+    with Interrupts() as job:
+        with Interrupts() as run:
+            run.on_first = lambda: None
+            signal.raise_signal(signal.SIGTERM)
+        assert job.has_come
+        signal.raise_signal(signal.SIGTERM)
+
+
 def test_what_a_rank_starts_can_still_be_terminated():
     def train(trial):
         forked = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
