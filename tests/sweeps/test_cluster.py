@@ -136,23 +136,19 @@ def test_a_node_that_joins_gets_a_gang_and_the_others_stay_warm(cluster):
 
 
 def test_a_built_in_task_is_paused_on_nodes_that_share_no_folder_and_scores_as_on_one(cluster, stores):
-    params = {
-        "model": {"layers": 1, "hidden": 16, "heads": 2},
-        "data": "generated",
-        "steps": 20,
-        "dropout": 0,
-    }
-    keys = {"trainable": "pair_classification", "params": params, "prune": "aggressive"}
-    keys |= {"objective": {"metric": "eval_loss", "mode": "min"}, "space": {"lr": [1e-3, 2e-3, 3e-3, 4e-3]}}
-    write(
-        "s.yaml", json.dumps(keys | {"parallel": {"data": 2, "zero": 1}, "storage": {"checkpoints": BUCKET}})
-    )
-    done = cluster.run(*cluster.sweep("--dir", cluster.hidden / "built-in"))
+    params = {"model": {"layers": 1, "hidden": 16, "heads": 2}, "data": "generated", "steps": 300}
+    keys = {"trainable": "pair_classification", "params": params | {"dropout": 0, "lr": 3e-4}}
+    keys |= {"objective": {"metric": "eval_loss", "mode": "min"}}
+    spread = {"parallel": {"data": 2, "zero": 1}, "storage": {"checkpoints": BUCKET}}
+    write("s.yaml", json.dumps(keys | spread))
+    folder = cluster.hidden / "built-in"
+    driver = cluster.start(*cluster.sweep("--dir", folder))
+    wait_until(lambda: driver.poll() or any(one.stat().st_size for one in folder.glob("*/*/*.jsonl")), 300)
+    driver.terminate()
+    assert (driver.wait(120), Results.load(folder).trials[0].state) == (130, "paused")
+    done = cluster.run(*cluster.sweep("--dir", folder))
     assert done.returncode == 0, done.stdout + done.stderr
-    best = Results.load(cluster.hidden / "built-in").best
-    assert (cluster.hidden / "built-in/driver.log").read_text().count(": Placed(") > 4
-    alone = Sweep(**keys | {"space": {"lr": [best.params["lr"]]}}).run().best
-    assert best.score == pytest.approx(alone.score, abs=1e-5)
+    assert Results.load(folder).best.score == pytest.approx(Sweep(**keys).run().best.score, abs=1e-5)
 
 
 def test_nodes_that_share_nothing_with_servers_for_all_stores_and_a_node_that_is_replaced(
