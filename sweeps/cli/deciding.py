@@ -28,13 +28,18 @@ def results(
 
     if as_json and as_csv:
         raise InputError(Problem("--json and --csv are both given", "Choose one."))
-    if job := job_of(SweepFolder(dir)):
-        if not SweepFolder(dir).read_manifest():
+    folder, job = SweepFolder(dir), None
+    try:
+        job = job_of(folder)
+    except InputError as error:
+        print(f"{error.problems[0].cause}.", file=sys.stderr)
+    if job:
+        if not folder.read_manifest():
             raise InputError(Problem(f"there are no results yet. {job}", "Ask again once it has started."))
         print(f"{job}.", file=sys.stderr)
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
-            watch_sweep(dir, SweepFolder(dir).is_locked)
+            watch_sweep(dir, folder.is_locked)
     loaded = Results.load(dir)
     if as_json:
         print_json(loaded.to_json())

@@ -120,7 +120,13 @@ def stop(
     from ..store.folder import SweepFolder
 
     folder = SweepFolder(dir)
-    if not trial and jobs.job_of(folder):
+    try:
+        job = None if trial else jobs.job_of(folder)
+    except InputError:
+        if not folder.is_locked():
+            raise
+        job = None  # a run can be stopped through its folder, without Slurm
+    if job:
         _stop_job(folder)
         return
     results = Results.load(dir)

@@ -102,3 +102,25 @@ def test_a_run_on_another_host_is_seen_by_its_heartbeat_where_locks_are_not_shar
     assert SweepFolder("s").is_locked()
     os.utime(lock, (0, 0))
     assert not SweepFolder("s").is_locked()
+
+
+def submitted_before(tmp_path, squeue):
+    """A folder whose job had the id 7. The next job gets 8."""
+    write(tmp_path / "bin/squeue", f"#!/bin/sh\n{squeue}\n").chmod(0o755)
+    write(tmp_path / "bin/sbatch", "#!/bin/sh\necho 8\n").chmod(0o755)
+    write("s.yaml", FILE + "slurm: {nodes: 1}")
+    return write("runs/s/slurm.json", '{"id": "7", "name": "sweep-s"}')
+
+
+def test_a_job_is_not_taken_for_ended_while_slurms_controller_is_down(tmp_path):
+    record = submitted_before(tmp_path, "echo 'Unable to contact slurm controller' >&2; exit 1")
+    for command in (("stop", "runs/s"), ("submit", "s.yaml"), ("results", "runs/s")):
+        done = sweep(*command)
+        assert (done.returncode, done.stdout) == (2, "")
+        assert "whether job 7 has ended: Unable to contact slurm controller" in done.stderr
+    assert '"7"' in record.read_text()
+
+
+def test_a_job_that_slurm_has_forgotten_has_ended(tmp_path):
+    submitted_before(tmp_path, "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1")
+    assert sweep("submit", "s.yaml").stdout.startswith("Submitted Slurm job 8.")

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 from dataclasses import dataclass
 
@@ -66,14 +67,23 @@ def submit(script: str, name: str, folder: SweepFolder) -> str:
 
 
 def job_of(folder: SweepFolder) -> SlurmJob | None:
-    """The one last submitted for this folder, if Slurm can be asked from here and it has not ended."""
-    if not (submitted := read_json(folder.slurm_job)):
+    """The one last submitted for this folder, unless it has ended or this machine has no Slurm.
+
+    Raises InputError if Slurm gives no answer, since the job may well be there.
+    """
+    if not (submitted := read_json(folder.slurm_job)) or not shutil.which("squeue"):
         return None
-    with contextlib.suppress(InputError):  # squeue also fails for an id that it has forgotten
+    try:
         listed = _call("squeue", "--noheader", f"--jobs={submitted['id']}", "--format=%U|%T|%R|%j")
-        for user, state, where, name in (line.split("|", 3) for line in listed.splitlines()):
-            if (user, name) == (str(os.getuid()), submitted["name"]) and state not in _OVER:  # ids are reused
-                return SlurmJob(submitted["id"], state, where.strip("()"))
+    except InputError as error:
+        if "Invalid job id" in (said := error.problems[0].cause):  # it ended, and Slurm has forgotten it
+            return None
+        cause = f"Slurm cannot tell whether job {submitted['id']} has ended: {said}"
+        fix = f"Try again when `squeue` works. If the job is surely over, delete {folder.slurm_job}."
+        raise InputError(Problem(cause, fix)) from None
+    for user, state, where, name in (line.split("|", 3) for line in listed.splitlines()):
+        if (user, name) == (str(os.getuid()), submitted["name"]) and state not in _OVER:  # ids are reused
+            return SlurmJob(submitted["id"], state, where.strip("()"))
     return None
 
 
