@@ -23,7 +23,7 @@ def results(
     from dashboards.ranking import print_csv, print_ranking
 
     from ..results import Results
-    from ..scheduling.slurm.jobs import job_of
+    from ..scheduling.slurm.jobs import is_running_or_queued, job_of
     from ..store.folder import SweepFolder
 
     if as_json and as_csv:
@@ -39,7 +39,7 @@ def results(
         print(f"{job}.", file=sys.stderr)
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
-            watch_sweep(dir, folder.is_locked)
+            watch_sweep(dir, (lambda: is_running_or_queued(folder)) if job else folder.is_locked)
     loaded = Results.load(dir)
     if as_json:
         print_json(loaded.to_json())

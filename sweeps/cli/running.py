@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 _STOP_SECONDS = 120
 """On top of the sweep's grace."""
-_SLURM_SECONDS = 3
 
 
 def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("sweep.yaml")) -> None:
@@ -155,7 +154,7 @@ def _stop_job(folder: "SweepFolder") -> None:
             print(f"It was asked to stop, and has not yet. {job}.", file=sys.stderr)
             raise typer.Exit(1)
         jobs.cancel(job)
-        time.sleep(_SLURM_SECONDS)
+        time.sleep(jobs.POLL_SECONDS)
     print("Stopped. Submit it again to go on.")
 
 

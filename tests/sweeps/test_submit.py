@@ -8,6 +8,7 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.file.settings import Settings, Slurm
+from sweeps.scheduling.slurm import jobs
 from sweeps.scheduling.slurm.jobs import cpus_of
 from sweeps.scheduling.slurm.planning import plan_job
 from sweeps.store.folder import SweepFolder
@@ -124,3 +125,10 @@ def test_a_job_is_not_taken_for_ended_while_slurms_controller_is_down(tmp_path):
 def test_a_job_that_slurm_has_forgotten_has_ended(tmp_path):
     submitted_before(tmp_path, "echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1")
     assert sweep("submit", "s.yaml").stdout.startswith("Submitted Slurm job 8.")
+
+
+@pytest.mark.parametrize(("state", "goes_on"), [("PENDING", True), ("COMPLETED", False)])
+def test_watching_goes_on_while_a_requeued_job_waits(tmp_path, monkeypatch, state, goes_on):
+    monkeypatch.setattr(jobs, "POLL_SECONDS", 0)
+    submitted_before(tmp_path, f"echo '{os.getuid()}|{state}|(BeginTime)|sweep-s'")
+    assert jobs.is_running_or_queued(SweepFolder("runs/s")) == goes_on

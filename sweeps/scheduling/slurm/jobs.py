@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 
 from ...core.errors import InputError, Problem
@@ -12,6 +13,8 @@ from ...file.settings import Slurm
 from ...store.folder import SweepFolder, read_json, write_json
 
 _OVER = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "OUT_OF_MEMORY")
+POLL_SECONDS = 3
+"""Between two questions to the controller, which all of a cluster's users share."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,14 @@ def job_of(folder: SweepFolder) -> SlurmJob | None:
         if (user, name) == (str(os.getuid()), submitted["name"]) and state not in _OVER:  # ids are reused
             return SlurmJob(submitted["id"], state, where.strip("()"))
     return None
+
+
+def is_running_or_queued(folder: SweepFolder) -> bool:
+    """For a loop that follows a sweep through its requeues. It waits before it asks Slurm."""
+    if folder.is_locked():
+        return True
+    time.sleep(POLL_SECONDS)
+    return job_of(folder) is not None
 
 
 def cancel(job: SlurmJob) -> None:
