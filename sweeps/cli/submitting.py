@@ -6,16 +6,13 @@ import shlex
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ..core.errors import InputError, Problem
 from .options import File, NewFolder, OnChange, Options, Profile, RetryFailed, program
 from .running import conclude
-
-if TYPE_CHECKING:
-    from ..kinds.base import Trainable
 
 
 def submit(
@@ -75,6 +72,7 @@ def slurm_job(
     from ..driver.interrupts import Interrupts
     from ..scheduling import cluster
     from ..scheduling.slurm import allocation, jobs, script
+    from ..scheduling.slurm.progress import JobProgress
     from ..sweep import Sweep
 
     warnings: list[int] = []
@@ -86,36 +84,20 @@ def slurm_job(
 
     if int(os.environ.get("SLURM_RESTART_COUNT", 0)):  # they were meant for how things stood at the start
         retry_failed, on_change = False, None if on_change == "redo" else on_change
-    trainable = before = None
+    progress = None
     with Interrupts() as interrupts:
         signal.signal(signal.Signals[f"SIG{script.WARNING}"], on_warning)
         with contextlib.suppress(KeyboardInterrupt):
             with allocation.ray_on_all_nodes(gpus), Progress() as observer:
                 sweep = Sweep.from_file(file, profile, options or ())
-                trainable = sweep._plan_in(dir, cluster.find_hardware()).trainable
-                before = _what_is_kept(dir, trainable)
+                progress = JobProgress(dir, sweep._plan_in(dir, cluster.find_hardware()).trainable)
                 results = sweep._run(dir, None, on_change, retry_failed, observer)
             conclude(results)
         if not warnings:
             print("Interrupted. Finished trials are kept. Submit the sweep again to go on.", file=sys.stderr)
             raise typer.Exit(130)
-        if trainable is None or _what_is_kept(dir, trainable) == before:
+        if not (progress and progress.was_made()):
             cause = "the job's time is up, and no trial has ended or saved in it, so it is not requeued"
             raise InputError(Problem(cause, "Give it a longer `slurm.time`, or have the trials save."))
         print("The job's time is nearly up. It is requeued, and will go on.", file=sys.stderr, flush=True)
         jobs.requeue_own()
-
-
-def _what_is_kept(dir: Path, trainable: "Trainable") -> set[Any]:
-    """What a later run would go on from."""
-    from ..results import Results
-    from ..store.folder import SweepFolder
-
-    folder = SweepFolder(dir)
-    trials = Results.load(dir).trials if folder.read_manifest() else []
-    points = {one.id: trainable.resume_point(folder.trial(one.id).output, ()) for one in trials}
-    return {
-        (one.id, one.is_finished, one.progress, points[one.id])
-        for one in trials
-        if one.is_finished or one.progress or points[one.id]
-    }
