@@ -168,8 +168,7 @@ class Sweep:
 
     def _plan_in(self, dir: str | os.PathLike[str] | None, hardware: Hardware) -> Plan:
         """For a run in that folder."""
-        manifest = None if dir is None else SweepFolder(dir).read_manifest()
-        return self._plan(hardware, manifest.profile if manifest else None, to_run=True)
+        return self._plan(hardware, None if dir is None else SweepFolder(dir).last_profile(), to_run=True)
 
     def _plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
         return self._source.plan(hardware, remembered, to_run)

@@ -191,6 +191,10 @@ class SweepFolder:
             request.unlink(missing_ok=True)
         return [None if request.name == _WHOLE_SWEEP else request.name for request in requests]
 
+    def last_profile(self) -> str | None:
+        manifest = self.read_manifest()
+        return manifest.profile if manifest else None
+
     def is_locked(self) -> bool:
         """On some network file systems a lock holds for one host only. There the heartbeat tells."""
         try:

@@ -21,8 +21,7 @@ def plan_job(source: SweepSource, dir: Path | None, to_run: bool) -> tuple[Plan,
 
     The nodes choose the profile, which may in turn have a `slurm` of its own.
     """
-    manifest = SweepFolder(dir).read_manifest() if dir else None
-    remembered = manifest.profile if manifest else None
+    remembered = SweepFolder(dir).last_profile() if dir else None
     asked = read_settings(source.with_options(source.document))[0].slurm or Slurm()
     asked = read_settings(source.layered(_nodes(asked, cpus_of(asked)), remembered)[0])[0].slurm or asked
     cpus = cpus_of(asked)
