@@ -1,4 +1,4 @@
-# A RayJob for KubeRay 1.5.1 or later: kubectl apply -f kuberay.yaml
+# A RayJob for KubeRay 1.6 or later: kubectl apply -f kuberay.yaml
 # IMAGE has bash, wget and sweep-orchestrator[kuberay]. The volume claim `sweeps` has your project.
 apiVersion: ray.io/v1
 kind: RayJob
