@@ -96,7 +96,10 @@ class Coordinator:
         self._nodes.each(lambda node: node.open_trial(runner.assignment))
         if isinstance(runner, FunctionRunner):
             starts = self._nodes.each(lambda node: node.start_message(rendezvous))
-            return runner.run(self._warm_ranks(runner, starts), starts[0].entry.reports_once_a_step)
+            ended = runner.run(self._warm_ranks(runner, starts), starts[0].entry.reports_once_a_step)
+            if ended.needs_new_ranks:
+                self._end_ranks()
+            return ended
         assert isinstance(runner, CommandRunner) and isinstance(self._config.entry, Job)
         ended = runner.run(self._config.entry)
         self._end_ranks()

@@ -38,7 +38,7 @@ class FunctionRunner(Runner):
             if all(isinstance(message, Ended) for message in messages):
                 if not (stopped := any(message.stopped for message in messages)):
                     self._confirm()
-                return Ended(stopped=stopped)
+                return Ended(stopped=stopped, needs_new_ranks=any(one.needs_new_ranks for one in messages))
             report = _merged(messages)
             if report.step != self._saved_step:
                 self._confirm()

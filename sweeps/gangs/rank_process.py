@@ -1,5 +1,6 @@
 """A rank process: runs the trainable for one trial after another."""
 
+import dataclasses
 import faulthandler
 import gc
 import importlib
@@ -7,7 +8,6 @@ import importlib.util
 import json
 import os
 import pickle
-import random
 import signal
 import sys
 import traceback
@@ -15,8 +15,6 @@ from collections.abc import Callable
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import Any, NoReturn
-
-import wrapt
 
 from ..core import signals
 from ..core.curve import Report
@@ -27,6 +25,7 @@ from ..core.trial import Save, Trial, TrialEnded
 from ..store.folder import TrialFolder
 from .own_mlflow import WarmMlflow
 from .rank_messages import Reply, Reported, Start
+from .rank_state import RankState
 from .torch_internals import WarmProcessGroup
 
 _USUAL_THRESHOLDS = gc.get_threshold()
@@ -58,11 +57,8 @@ class _Rank:
         self._rank, self._world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         self._function: _Function | None = None
         self._group, self._mlflow = WarmProcessGroup(), WarmMlflow(self._rank)
-        self._seed = self._modules = 0
+        self._state, self._modules = RankState(), 0
         self._stopped = self._is_trial_frozen = False
-        self._cwd, self._environ = Path.cwd(), dict(os.environ)
-        wrapt.register_post_import_hook(lambda numpy_random: numpy_random.seed(self._seed), "numpy.random")
-        wrapt.register_post_import_hook(lambda torch: torch.manual_seed(self._seed), "torch")
 
     def run_next(self) -> None:
         start: Start = self._receive()
@@ -92,10 +88,10 @@ class _Rank:
             if self._function is None:
                 self._mlflow.begin_trial(folder)
                 self._function = _load(start.entry)
-                self._cwd, self._environ = Path.cwd(), dict(os.environ)
-            self._reset(seed=int(assignment.id[:8], 16))
-            self._mlflow.begin_trial(folder)
-            self._function(trial, assignment.inputs)
+                self._state.remember()
+            with self._state.trial(seed=int(assignment.id[:8], 16)):
+                self._mlflow.begin_trial(folder)
+                self._function(trial, assignment.inputs)
         except TrialEnded:
             ended = Ended(stopped=True)
         except BaseException as error:
@@ -110,10 +106,9 @@ class _Rank:
         else:
             ended = Ended(stopped=self._stopped)
         self._mlflow.end_trial(folder)
-        for stream in (sys.stdout, sys.stderr):
-            if not stream.closed:
-                stream.flush()
-        self._coordinator.send(ended)
+        self._state.flush()
+        is_reusable = self._state.is_reusable(folder.path, folder.log(self._rank))
+        self._coordinator.send(dataclasses.replace(ended, needs_new_ranks=not is_reusable))
         if self._is_trial_frozen:
             self._is_trial_frozen, self._modules = False, 0
             gc.unfreeze()
@@ -121,19 +116,6 @@ class _Rank:
         if len(sys.modules) > self._modules:  # keeps the next collections from walking what was imported
             self._modules = len(sys.modules)
             gc.freeze()
-
-    def _reset(self, seed: int) -> None:
-        """Undoes what the last trial did to the process, so that a warm rank starts as a fresh one does."""
-        os.chdir(self._cwd)
-        for name in os.environ.keys() - self._environ.keys():
-            del os.environ[name]
-        os.environ.update(self._environ)
-        self._seed = seed
-        random.seed(seed)
-        if "numpy.random" in sys.modules:
-            sys.modules["numpy.random"].seed(seed)
-        if "torch" in sys.modules:
-            sys.modules["torch"].manual_seed(seed)
 
     def _deliver(self, report: Report, save: Save | None) -> None:
         if gc.get_threshold()[0] == _OBJECTS_WHILE_STARTING:
