@@ -3,8 +3,9 @@
 import re
 from typing import Literal
 
-Fault = Literal["memory", "port", "disk", "node", "memory_monitor"]
-"""With `memory_monitor`, Ray ended the gang because its node was short of memory, whichever trial took it."""
+Fault = Literal["memory", "port", "disk", "node", "memory_monitor", "signal"]
+"""With `memory_monitor`, Ray ended the gang because its node was short of memory, whichever trial took it.
+With `signal`, a script was told to end from outside, and exited as if it were done."""
 
 OUT_OF_MEMORY = re.compile(
     r"[Oo]ut of [Mm]emory|MemoryError|ResourceExhaustedError|[Cc]an(?:'t|not) allocate memory|oom[-_]kill"
@@ -29,4 +30,4 @@ def fault_of(error: str) -> Fault | None:
 
 def is_blameless(fault: Fault | None) -> bool:
     """Whether it is the machine's doing, whatever the trial's settings."""
-    return fault in ("node", "port", "disk", "memory_monitor")
+    return fault in ("node", "port", "disk", "memory_monitor", "signal")

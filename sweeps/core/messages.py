@@ -105,6 +105,8 @@ class Ended:
     """The type and the first line of what the function raised, if it did."""
     unusable_checkpoint: str | None = None
     """Why it could not go on from the checkpoint that it was given."""
+    was_signalled: bool = False
+    """A script exited with status 0, but only after SIGTERM or SIGINT."""
     needs_new_ranks: bool = field(default=False, compare=False)
     """The function has left something in a rank that cannot be undone."""
     evaluation_seconds: float = field(default=0.0, compare=False)

@@ -53,6 +53,12 @@ class Attempt:
             status.pace = max(0.0, report.time - self._origin[0]) / (progress - self._origin[1])
 
     @property
+    def has_reached_its_end(self) -> bool:
+        """Its last step is reported, and either scored or saved. Without a total that cannot be known."""
+        curve = self.curve
+        return curve.progress == 1 and curve.step in (curve.evaluated_at, self.trial.saved_step)
+
+    @property
     def may_have_missed_evaluation(self) -> bool:
         """For one that returned: it was resumed with nothing left to train, and its end has no score."""
         curve = self.curve

@@ -258,6 +258,8 @@ class Controller:
             self._announcer.note(cause)
             self._failures.distrust_checkpoints(trial.id)
             status.checkpoint = None
+        if not (ended.stopped or ended.error):
+            ended = self._judge_return(attempt, ended)
         if curve.divergence:
             status.diverge(curve.divergence)
         elif attempt.pruned:
@@ -282,6 +284,15 @@ class Controller:
         self.queue.put_back(trial)
         self._record(trial)
         self._prune_waiting()
+
+    def _judge_return(self, attempt: Attempt, ended: Ended) -> Ended:
+        """A trainable that returns may only have obeyed a signal. If it did stop early, it will again."""
+        trial, step = attempt.trial, attempt.curve.step
+        if self.is_interrupted and (ended.was_signalled or not attempt.has_reached_its_end):
+            return replace(ended, stopped=True)
+        if ended.was_signalled and self._failures.is_signal_from_outside(trial.id, step):
+            return replace(ended, error=f"a signal ended the script at step {step}", fault="signal")
+        return ended
 
     def _record(self, trial: SweepTrial) -> None:
         self._registry.save(trial)

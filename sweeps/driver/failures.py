@@ -17,6 +17,8 @@ class Failures:
         self._gone_back: set[str] = set()
         self._unresumed: set[str] = set()
         self._errors: Counter[str] = Counter()
+        self._signalled_at: set[tuple[str, int]] = set()
+        self._script_signals_itself = False
 
     def is_retried(self, trial_id: str, ended: Ended) -> bool:
         """A lost node or a port that was taken is not the trial's doing, and does not use up its retries."""
@@ -26,6 +28,12 @@ class Failures:
         return (
             ended.is_retryable and ended.fault != "memory" and self._attempts[trial_id, blameless] <= allowed
         )
+
+    def is_signal_from_outside(self, trial_id: str, step: int) -> bool:
+        """Not once a trial has had one twice at the same step: a script may end with `kill 0`."""
+        self._script_signals_itself |= (trial_id, step) in self._signalled_at
+        self._signalled_at.add((trial_id, step))
+        return not self._script_signals_itself
 
     def may_go_back(self, trial_id: str) -> bool:
         """Whether a trial may drop a checkpoint to redo an evaluation. Once: its last step may have none."""

@@ -37,7 +37,7 @@ class Exit:
     status: int
     time: float
     was_told: bool
-    """Its launcher ended it, because another had failed."""
+    """It got SIGTERM or SIGINT: from its launcher because another had failed, or with the whole job."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ _SETTLE_SECONDS = 1
 
 
 class CommandRunner(Runner):
+    _was_signalled = False
+
     def run(self, job: Job) -> Ended:
         total, epochs = job.total_and_epochs(self.assignment.params)
         self._merger = self._make_merger(job, math.ceil(total) if total else None, epochs)
@@ -26,7 +28,7 @@ class CommandRunner(Runner):
         for number in range(len(job.launches)):
             if not self._run_one(job, number):
                 return Ended(stopped=True)
-        return Ended()
+        return Ended(was_signalled=self._was_signalled)
 
     def _make_merger(self, job: Job, total: int | None, epochs: float | None) -> Merger:
         return Merger(total, epochs, self._curve.step)
@@ -53,6 +55,7 @@ class CommandRunner(Runner):
                 return False
             is_over = all(own.status is not None for own in polled)
             if is_over and is_done:
+                self._was_signalled |= any(one.was_told for one in exits)
                 nodes.each(lambda node: node.end_processes())
                 return True
             if any(one.status for one in exits) or any(own.status for own in polled if not is_done):

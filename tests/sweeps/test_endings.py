@@ -1,0 +1,92 @@
+"""A trial's end is judged by what it did, whatever its exit status says."""
+
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from sweeps import Results, Sweep
+from sweeps.core.messages import Ended
+from tests.simulation import Simulation
+from tests.support import LOSS, SWEEP, Gang, plan, started, wait_until, write
+
+POLITE = """
+import os, signal, sys, time
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+for step in range(1, 101):
+    print(f"step {step}/100 loss {1 / step}", flush=True)
+    if os.path.exists("slow"):
+        os.kill(os.getppid(), signal.SIGTERM) if "worker" in sys.argv else open("pid", "w").write(str(os.getpid()))
+        time.sleep(100)
+"""
+
+
+def simulate(fault=None, **keys):
+    keys = {"trainable": print, "objective": LOSS, "space": {"x": [0, 1]}, "prune": "none", **keys}
+    return Simulation(Sweep(**keys), fault=fault)
+
+
+def outcomes(results):
+    return [(one.state, one.score) for one in results.trials]
+
+
+def test_a_trial_that_returns_early_as_the_run_is_interrupted_is_not_completed():
+    def returns(assignment, step):
+        if step == 2:
+            first.controller.interrupt()
+            return Ended()
+
+    first = simulate(returns)
+    assert outcomes(first.run()) == [("pending", None)] * 2
+    assert outcomes(simulate().run()) == [("completed", 0.05), ("completed", 1.05)]
+
+
+def test_a_trial_that_stops_early_by_itself_completes():
+    early = simulate(lambda assignment, step: step == 3 and Ended())
+    assert outcomes(early.run()) == [("completed", 0.5), ("completed", 1.5)]
+
+
+def test_a_script_that_a_signal_ends_with_status_0_is_tried_again_with_no_retry_left():
+    steps = [2, 5]
+
+    def signalled(assignment, step):
+        return steps[:1] == [step] and steps.pop(0) and Ended(was_signalled=True)
+
+    run = simulate(signalled, limits={"retries": 0})
+    assert outcomes(run.run()) == [("completed", 0.05), ("completed", 1.05)]
+    assert "a signal ended the script at step 1" in "".join(run.watcher.notes)
+
+
+def test_a_script_that_always_signals_itself_completes_and_only_one_trial_is_repeated():
+    run = simulate(lambda assignment, step: step == 3 and Ended(was_signalled=True))
+    assert (outcomes(run.run()), len(run.assignments)) == ([("completed", 0.5), ("completed", 1.5)], 3)
+
+
+@pytest.mark.parametrize("is_signalled", [True, False])
+def test_a_gang_tells_a_signal_from_a_scripts_own_end(is_signalled):
+    write("train.py", POLITE)
+    write("slow" if is_signalled else "other", "")
+    with Gang(
+        plan("command: train.py worker\nobjective: {metric: loss, mode: min}").trainable.entry(), 1, "."
+    ) as gang:
+        assert gang.run().ended == Ended(was_signalled=is_signalled)
+
+
+@pytest.mark.heavy
+def test_a_script_that_exits_0_as_it_and_the_driver_get_sigterm_runs_again():
+    write("train.py", POLITE)
+    write("s.yaml", "command: train.py\nobjective: {metric: loss, mode: min}")
+    slow = write("slow", "")
+    with started(SWEEP, "run", "s.yaml") as driver:
+        wait_until(lambda: Path("pid").exists() and Path("pid").read_text())
+        script = psutil.Process(int(Path("pid").read_text()))
+        script.terminate()
+        os.kill(driver.pid, signal.SIGTERM)
+        assert driver.wait() == 130
+    assert outcomes(Results.load("runs/s")) == [("pending", None)]
+    slow.unlink()
+    with started(SWEEP, "run", "s.yaml") as driver:
+        assert driver.wait() == 0
+    assert outcomes(Results.load("runs/s")) == [("completed", 0.01)]
