@@ -3,9 +3,10 @@
 import re
 from typing import Literal
 
-Fault = Literal["memory", "port", "disk", "node", "memory_monitor", "signal"]
+Fault = Literal["memory", "port", "disk", "node", "memory_monitor", "signal", "time"]
 """With `memory_monitor`, Ray ended the gang because its node was short of memory, whichever trial took it.
-With `signal`, a script was told to end from outside, and exited as if it were done."""
+With `signal`, a script was told to end from outside, and exited as if it were done. With `time`, the
+trial passed `limits.time`."""
 
 OUT_OF_MEMORY = re.compile(
     r"[Oo]ut of [Mm]emory|MemoryError|ResourceExhaustedError|[Cc]an(?:'t|not) allocate memory|oom[-_]kill"

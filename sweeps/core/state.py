@@ -68,6 +68,8 @@ class Checkpoint:
     reports: int
     """How many of the trial's reports came before it."""
     bytes: int = 0
+    seconds: float = 0.0
+    """How long the trial had run by then, less any work that was lost."""
 
 
 @dataclass

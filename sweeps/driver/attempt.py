@@ -18,6 +18,8 @@ class Attempt:
     is_cancelled: bool = False
     is_suspended: bool = False
     """It was told to save and stop."""
+    is_overdue: bool = False
+    """It has passed `limits.time`."""
     can_save: bool = False
     """As far as is known."""
     report_gap: float = 0.0
@@ -25,6 +27,9 @@ class Attempt:
 
     def __post_init__(self) -> None:
         self.counted_at = self.recorded_at = time.monotonic()
+        saved = self.trial.status.checkpoint
+        self.seconds = saved.seconds if saved else 0.0
+        """What `limits.time` counts: this attempt, and those that led up to its checkpoint."""
         self._reported_at: float | None = None
         self._origin: tuple[float, float] | None = None
 
@@ -32,6 +37,7 @@ class Attempt:
         """Adds the seconds since the last call to the trial's, and returns them."""
         status, before, self.counted_at = self.trial.status, self.counted_at, time.monotonic()
         status.seconds += self.counted_at - before
+        self.seconds += self.counted_at - before
         status.spans[-1][2] = round(time.time(), 2)
         return self.counted_at - before
 

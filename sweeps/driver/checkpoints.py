@@ -9,6 +9,7 @@ from ..core.messages import Saved
 from ..core.ranking import may_end_in_top, rank
 from ..core.state import Checkpoint, TrialState
 from ..file.settings import Checkpoint as CheckpointSettings
+from .attempt import Attempt
 from .disk import disk_shortage
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
@@ -39,10 +40,10 @@ class Checkpoints:
         self.largest = max(map(_bytes, self._holders.values()), default=0)
         self.save_seconds: float | None = None
 
-    def commit(self, trial: SweepTrial, saved: Saved, reports: int) -> None:
+    def commit(self, attempt: Attempt, saved: Saved) -> None:
         """Records a checkpoint that all ranks have written. Only then is the one before it removed."""
-        earlier = trial.saved_step
-        trial.status.checkpoint = Checkpoint(saved.step, reports, saved.bytes)
+        trial, earlier = attempt.trial, attempt.trial.saved_step
+        trial.status.checkpoint = Checkpoint(saved.step, attempt.curve.reports, saved.bytes, attempt.seconds)
         self._registry.save(trial)
         if earlier not in (0, saved.step):
             self._registry.store.remove(trial.id, earlier)

@@ -218,7 +218,8 @@ class Controller:
         if attempt.is_cancelled:
             return Order.CANCEL
         must_wait = self.queue.runs_only_urgent and trial is not self.queue.urgent and attempt.can_save
-        attempt.is_suspended |= self._is_stopping or must_wait
+        attempt.is_overdue |= attempt.seconds > self._failures.time_limit and not attempt.is_suspended
+        attempt.is_suspended |= self._is_stopping or must_wait or attempt.is_overdue
         return Order.SUSPEND if attempt.is_suspended else order
 
     def _judge(self, attempt: Attempt, at_rung: AtRung) -> Order:
@@ -236,7 +237,7 @@ class Controller:
 
     def _commit_checkpoint(self, attempt: Attempt, saved: Saved) -> None:
         parent, attempt.can_save = attempt.trial, True
-        self._checkpoints.commit(parent, saved, attempt.curve.reports)
+        self._checkpoints.commit(attempt, saved)
         children = self.queue.prefixes.children(parent, saved.step)
         for child in children if children and self._registry.has_checkpoint(parent) else ():
             self._files.inherit(child, parent)
@@ -266,6 +267,9 @@ class Controller:
             status.prune(attempt.pruned)
         elif attempt.is_cancelled and (ended.stopped or ended.error):
             status.stop_by_user()
+        elif attempt.is_overdue and (ended.stopped or ended.error):
+            limit = f"{self._failures.time_limit:g} s"
+            status.fail(f"it ran for longer than limits.time, {limit}; with a higher one it goes on", "time")
         elif ended.stopped or (ended.error and (self._is_stopping or attempt.is_suspended)):
             status.suspend()
         elif ended.error:

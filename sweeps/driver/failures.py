@@ -1,5 +1,6 @@
 """Which failed attempts are tried again, and when a sweep is not worth going on with."""
 
+import math
 from collections import Counter
 
 from ..core.faults import is_blameless
@@ -11,8 +12,8 @@ _MAX_UNRESUMED = 2
 
 
 class Failures:
-    def __init__(self, retries: int) -> None:
-        self._retries = retries
+    def __init__(self, retries: int, time_limit: float | None) -> None:
+        self._retries, self.time_limit = retries, time_limit or math.inf
         self._attempts: Counter[tuple[str, bool]] = Counter()
         self._gone_back: set[str] = set()
         self._unresumed: set[str] = set()

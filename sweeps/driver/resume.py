@@ -4,6 +4,7 @@ All is decided before anything is written, so a refusal leaves the folder as it 
 """
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -71,6 +72,7 @@ class Resume:
         is_scored_again = self._apply_objective([one for one in revisions if not one.is_anew])
         for revision in revisions if self.retry_failed else ():
             _retry(revision)
+        self._apply_time_limit(revisions)
         self._review_pruning(revisions, is_scored_again)
 
         if self.earlier and (edits := list(differences(self.earlier.settings, registry.manifest.settings))):
@@ -130,6 +132,15 @@ class Resume:
             else:
                 _score_again(revision, curve)
         return bool(curves)
+
+    def _apply_time_limit(self, revisions: list[_Revision]) -> None:
+        then, now = (
+            one.settings["limits"].get("time") or math.inf
+            for one in (self.earlier or self.registry.manifest, self.registry.manifest)
+        )
+        for revision in (one for one in revisions if one.status.fault == "time" and now > then):
+            revision.status.retry()
+            revision.revise("to go on, since limits.time is higher now")
 
     def _review_pruning(self, revisions: list[_Revision], is_scored_again: bool) -> None:
         """A trial stays pruned only if the policy would prune it among the trials that there are now."""

@@ -145,7 +145,7 @@ def make_driver(
         ),
         auto_layout,
         Budget(settings.budget, settings.limits.grace, plan.made_at, trials, devices),
-        Failures(settings.limits.retries),
+        Failures(settings.limits.retries, settings.limits.time),
         Activity(plan.placement, folder, announcer.note_once),
         announcer,
         advice if plan.needs_score else None,

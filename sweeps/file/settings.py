@@ -123,6 +123,8 @@ class Limits(Section):
     """How often a failed trial is tried again."""
     silence: Seconds = 1800
     """How long a trial may go without a report or a line of output. 0 is no limit."""
+    time: Annotated[Seconds, pydantic.Field(gt=0)] | None = None
+    """How long one trial may run. Waiting, and work that a crash lost, do not count."""
     grace: Seconds = 30
     """How long a trial may take to save and end, once it is told to stop."""
     free_disk: Bytes = 256e6

@@ -2,15 +2,17 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 from sweeps import Results, Sweep
+from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
 from tests.simulation import Simulation
-from tests.support import LOSS, SWEEP, Gang, plan, started, wait_until, write
+from tests.support import LOSS, SWEEP, Gang, started, wait_until, write
 
 POLITE = """
 import os, signal, sys, time
@@ -68,9 +70,8 @@ def test_a_script_that_always_signals_itself_completes_and_only_one_trial_is_rep
 def test_a_gang_tells_a_signal_from_a_scripts_own_end(is_signalled):
     write("train.py", POLITE)
     write("slow" if is_signalled else "other", "")
-    with Gang(
-        plan("command: train.py worker\nobjective: {metric: loss, mode: min}").trainable.entry(), 1, "."
-    ) as gang:
+    planned = Sweep(command="train.py worker", objective=LOSS)._plan(Hardware(({"CPU": 1},)), None, True)
+    with Gang(planned.trainable.entry(), 1, ".") as gang:
         assert gang.run().ended == Ended(was_signalled=is_signalled)
 
 
@@ -90,3 +91,29 @@ def test_a_script_that_exits_0_as_it_and_the_driver_get_sigterm_runs_again():
     with started(SWEEP, "run", "s.yaml") as driver:
         assert driver.wait() == 0
     assert outcomes(Results.load("runs/s")) == [("completed", 0.01)]
+
+
+@pytest.fixture
+def slow_steps(monkeypatch):
+    """A fault that only moves the clock: a step takes a minute at x=0, and a second otherwise."""
+    real, skipped = time.monotonic, []
+    monkeypatch.setattr(time, "monotonic", lambda: real() + sum(skipped))
+    return lambda assignment, step: skipped.append(1 if assignment.params["x"] else 60)
+
+
+def test_a_trial_fails_at_its_time_limit_over_all_attempts_and_goes_on_when_that_is_raised(slow_steps):
+    simulate(slow_steps, limits={"time": "9.5m"}).run(turns=5, is_killed=False)
+    limited = simulate(slow_steps, limits={"time": "9.5m"})
+    good, late = limited.run().trials
+    assert (good.score, late.state, late.progress) == (1.05, "failed", 0.5)
+    assert "longer than limits.time, 570 s" in late.error
+    assert (simulate(limits={"time": "9.5m"}).run().best.score, len(limited.assignments)) == (1.05, 2)
+    raised = simulate(slow_steps, limits={"time": "1h"})
+    assert (raised.run().best.score, raised.steps) == (0.05, 10)
+
+
+@pytest.mark.heavy
+def test_a_stuck_script_that_keeps_printing_is_ended():
+    write("train.py", "import time\nwhile True:\n    print('waiting')\n    time.sleep(0.1)")
+    (trial,) = Sweep(command="train.py", objective=LOSS, limits={"time": 3}).run().trials
+    assert (trial.state, "limits.time" in trial.error, len(trial._spans)) == ("failed", True, 1)
