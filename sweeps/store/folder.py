@@ -5,6 +5,7 @@ import fcntl
 import json
 import math
 import os
+import re
 import socket
 import threading
 import time
@@ -16,11 +17,16 @@ from urllib.parse import quote
 
 from ..core.curve import Report
 from ..core.errors import InputError, Problem
+from .ownership import has_mark, is_vacant
 
 FORMAT = 2
 """Each format has only added keys, so an earlier one is read with their defaults."""
 
 _WHOLE_SWEEP = "sweep"
+_REQUEST = re.compile(rf"{_WHOLE_SWEEP}|[0-9a-f]{{12}}")
+_LOCK_MARK = re.compile(rb"\A(?:\0*\Z|process \d+ on )")
+_MANIFEST_MARK = re.compile(rb'\A{\s*"name": .*\s*"profile": .*\s*"objective": ')
+_JOURNAL_MARK = re.compile(rb'"study_name":"sweep"|"user_attrs":{"definition":')
 _HEARTBEAT_SECONDS = 10
 """How often a run touches its lock file."""
 
@@ -151,8 +157,8 @@ class SweepFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Makes the caller the folder's only writer. The system drops the lock when the process ends."""
-        self._refuse_foreign_files()
         try:
+            self._refuse_foreign_files()
             self.path.mkdir(parents=True, exist_ok=True)
             file = self._lock.open("a+")
         except OSError as error:
@@ -186,7 +192,9 @@ class SweepFolder:
         (self._requests / (trial_id or _WHOLE_SWEEP)).touch()
 
     def take_requests(self) -> list[str | None]:
-        requests = list(self._requests.glob("*"))
+        requests = [
+            one for one in self._requests.glob("*") if _REQUEST.fullmatch(one.name) and is_vacant(one)
+        ]
         for request in requests:
             request.unlink(missing_ok=True)
         return [None if request.name == _WHOLE_SWEEP else request.name for request in requests]
@@ -205,10 +213,18 @@ class SweepFolder:
         except OSError:
             return False
 
+    @property
+    def entries(self) -> list[Path]:
+        """All that a sweep writes directly into its folder."""
+        return [path for path in vars(self).values() if path.parent == self.path != path]
+
+    def is_ours(self) -> bool:
+        """Whether a sweep has used it. Each of three files shows that, since any may be damaged."""
+        marks = {self._lock: _LOCK_MARK, self.manifest: _MANIFEST_MARK, self.journal: _JOURNAL_MARK}
+        return any(has_mark(path, mark) for path, mark in marks.items())
+
     def _refuse_foreign_files(self) -> None:
-        ours = (self.journal, self.trials, self.superseded, self.cache, self.mlflow, self.driver_log)
-        clashes = [path.name for path in ours if path.exists()]
-        if clashes and not self.manifest.exists() and not self._lock.exists():
+        if not self.is_ours() and (clashes := [path.name for path in self.entries if not is_vacant(path)]):
             cause = f"{self.shown} is no sweep folder, and already holds {', '.join(clashes)}"
             raise InputError(Problem(cause, "Choose a new folder with `--dir`."))
 
