@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import re
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from .. import answer, verdict
 from ..terminal import duration, number
 from .figures import figures
 
+REPORT_MARK = re.compile(rb"\A<!doctype html>(?:\s*<(?:html|head|meta)[^>]*>)+\s*<title>Sweep ")
+"""How every report starts, also those of earlier releases."""
 _MAX_FAILURES = 30
 
 

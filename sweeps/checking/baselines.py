@@ -1,6 +1,7 @@
 """The recorded values that cases are held to, by environment, case and metric."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from ..core.errors import InputError, Problem
 from ..scheduling.gpus import local_gpus
 from ..store.folder import write_json
 
+BASELINES_MARK = re.compile(rb"{")
+"""Enough, since the whole file is validated when it is read."""
 _FORM = pydantic.TypeAdapter(dict[str, dict[str, dict[str, float]]])
 
 

@@ -8,7 +8,8 @@ from ..core.errors import InputError, Problem
 from ..driver.observer import Observer
 from ..planning.source import SweepSource
 from ..scheduling import cluster
-from .baselines import Baselines, default_environment
+from ..store.outputs import check_file
+from .baselines import BASELINES_MARK, Baselines, default_environment
 from .cases import CaseResult, judge, run_cases
 from .selection import cases_of, select
 
@@ -36,6 +37,8 @@ def check(source: SweepSource, options: CheckOptions, observer: Observer) -> lis
         baselines = Baselines(
             options.baselines, options.environment or default_environment(first.resolver.device)
         )
+        if options.updates_baselines:
+            check_file(baselines.path, BASELINES_MARK)
         for note in source.notes:
             observer.note(note)
         ran = run_cases(plans, cases, options.dir or Path(f"{first.default_dir}-check"), observer)

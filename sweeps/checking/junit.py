@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from xml.etree import ElementTree
 
 from .cases import CaseResult
 
+JUNIT_MARK = re.compile(rb"\A<\?xml [^>]*>\s*<testsuite name=")
 
-def write_junit(path: Path, suite_name: str, results: Sequence[CaseResult]) -> None:
+
+def junit_xml(suite_name: str, results: Sequence[CaseResult]) -> str:
     """A case that failed to run is an error, and one that failed its check is a failure."""
     suite = ElementTree.Element(
         "testsuite",
@@ -33,5 +34,4 @@ def write_junit(path: Path, suite_name: str, results: Sequence[CaseResult]) -> N
             ElementTree.SubElement(
                 case, "error" if result.error else "failure", message=text.split("\n")[0]
             ).text = text
-    path.parent.mkdir(parents=True, exist_ok=True)
-    ElementTree.ElementTree(suite).write(path, encoding="utf-8", xml_declaration=True)
+    return ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True).decode()

@@ -9,7 +9,7 @@ import typer
 
 from ..core.errors import InputError, Problem
 from ..decision.dtype import Dtype
-from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, program, progress, write_new
+from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, program, progress
 
 
 def results(
@@ -88,12 +88,14 @@ def report(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="[default: DIR/report.html]")] = None,
 ) -> None:
     """Write the results as one HTML file that works offline."""
-    from dashboards.report import render_report
+    from dashboards.report import REPORT_MARK, render_report
 
     from ..results import Results
+    from ..store.outputs import check_file, write_file
 
-    output = output or dir / "report.html"
-    write_new(output, render_report(Results.load(dir)), may_replace=True)
+    loaded, output = Results.load(dir), output or dir / "report.html"
+    check_file(output, REPORT_MARK)
+    write_file(output, render_report(loaded), REPORT_MARK)
     print(f"Wrote {output}.")
 
 

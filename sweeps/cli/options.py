@@ -12,7 +12,6 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ..core.errors import InputError, Problem
 from ..core.redaction import Redactor
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or the name of a bundled recipe.")]
@@ -59,14 +58,3 @@ def progress() -> Iterator[Any]:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))
-
-
-def write_new(path: Path, text: str, may_replace: bool) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w" if may_replace else "x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(
-            Problem(f"{path} cannot be written: {error.strerror}", "Choose another place with `-o`.")
-        ) from None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import Address, AsJson, File, Options, Profile, print_json, program, progress, write_new
+from .options import Address, AsJson, File, Options, Profile, print_json, program, progress
 
 if TYPE_CHECKING:
     from ..checking.cases import CaseResult
@@ -20,12 +20,15 @@ def import_(
     from dashboards.terminal import console
 
     from ..importing import import_script
+    from ..store.outputs import check_file, write_file
 
+    if output:
+        check_file(output)
     imported = import_script(script)
     if output is None:
         print(imported.text, end="")
         return
-    write_new(output, imported.text, may_replace=False)
+    write_file(output, imported.text)
     shown = shlex.quote(str(output))
     lines = [f"Wrote {shown}: {imported.summary}.", *imported.remarks, "", f"Next: {program()} plan {shown}"]
     console().print("\n".join(lines), soft_wrap=True)
@@ -77,11 +80,14 @@ def check(
 ) -> None:
     """Run a file's named cases against their expectations."""
     from ..checking.check import CheckOptions, check
-    from ..checking.junit import write_junit
+    from ..checking.junit import JUNIT_MARK, junit_xml
     from ..checking.selection import read_patterns
     from ..scheduling import cluster
+    from ..store.outputs import check_file, write_file
     from ..sweep import Sweep
 
+    if junit:
+        check_file(junit, JUNIT_MARK)
     chosen = [*(only or ()), *read_patterns(only_from or ())] if only or only_from else None
     skipped = [*(skip or ()), *read_patterns(skip_from or ())]
     with progress() as observer, cluster.connected(address):
@@ -90,7 +96,7 @@ def check(
         cases = check(source, CheckOptions(dir, chosen, skipped, baselines, environment, update), observer)
     _print_verdicts(cases)
     if junit:
-        write_junit(junit, Path(file).stem, cases)
+        write_file(junit, junit_xml(Path(file).stem, cases), JUNIT_MARK)
     raise typer.Exit(int(any(case.has_failed for case in cases)))
 
 

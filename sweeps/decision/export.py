@@ -21,6 +21,7 @@ from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder, TrialFolder
 from ..store.journal import Journal
+from ..store.outputs import new_folder
 from .dtype import Dtype, convert
 from .rerun import (
     in_this_project,
@@ -48,25 +49,13 @@ def export(
         raise InputError(
             Problem(f"trial {trial.id} is {trial.outcome}", "Only a completed trial can be exported.")
         )
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
-        raise InputError(Problem(f"{target} exists already", "Remove it, or choose another place with `-o`."))
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".export-", dir=target.parent)
-    except OSError as error:
-        raise InputError(
-            Problem(f"{target} cannot be written: {error.strerror}", "Choose another place.")
-        ) from None
-    with scratch:
-        draft = Path(scratch.name, "draft")
-        draft.mkdir()
+    with new_folder(target) as draft:
         notes = _copy_weights(results, trial, draft, observer)
         notes += kind_of(results).merge_adapter(draft) if merge else []
         notes += convert(draft, dtype) if dtype else []
         (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")
         for weights in draft.rglob("*.safetensors"):  # the library makes them private
             shutil.copymode(draft / "sweep.yaml", weights)
-        draft.replace(target)
     return notes
 
 
