@@ -19,7 +19,7 @@ class Activity:
         waiting = {str(shape.ranks): self._reason(shape, held.get(shape, 0)) for shape in demand}
         if (activity := {"waiting": waiting}) != self._written:
             self._written = activity
-            write_json(self._folder.activity, activity)
+            write_json(self._folder.activity, activity, is_disposable=True)
         if held or not waiting:
             self._held_at = time.monotonic()
         elif time.monotonic() - self._held_at > _PATIENCE_SECONDS:

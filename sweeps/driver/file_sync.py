@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..core.durability import flush_tree
 from ..store.checkpoints import Store
 from ..store.shipping import files_key, input_key, shipped_folders
 from .sweep_trial import SweepTrial
@@ -30,3 +31,4 @@ class FileSync:
         """After one."""
         if self._is_needed:
             self._store.get(files_key(trial.id), trial.folder.path)
+            flush_tree(trial.folder.path)

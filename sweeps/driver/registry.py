@@ -10,6 +10,7 @@ from search_spaces.layouts import Layout
 from search_spaces.space import Space
 
 from ..core.curve import Curve
+from ..core.durability import flush
 from ..core.objective import Objective
 from ..core.protection import Protection
 from ..core.ranking import setting_of
@@ -122,6 +123,7 @@ class TrialRegistry:
         assert trial.stored
         trial.status.layout = dataclasses.asdict(trial.choice.layout)
         trial.status.overrides = trial.choice.overrides
+        flush(trial.folder.reports)  # the status counts them
         self.journal.save(trial.stored)
 
     def has_checkpoint(self, trial: SweepTrial) -> bool:

@@ -39,7 +39,7 @@ class TrialFiles:
             set_aside(folder)
         shared = {key: self._registry.manifest.settings[key] for key in _IN_CONFIG}
         params = redacted(self._trainable.defaults() | trial.planned.params | trial.choice.overrides)
-        write_json(folder.config, trial.listing() | {"params": params} | shared)
+        write_json(folder.config, trial.listing() | {"params": params} | shared, is_disposable=True)
         self._file_sync.send(trial)
         return self._registry.read_curve(trial), restore
 

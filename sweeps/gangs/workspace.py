@@ -4,6 +4,7 @@ import dataclasses
 import shutil
 from pathlib import Path
 
+from ..core.durability import flush_tree
 from ..core.messages import Assignment
 from ..scripts.job import Job
 from ..store.checkpoints import SAVED_MARK, checkpoint_key
@@ -17,6 +18,7 @@ class Workspace:
         self._store, self._is_shared, self._scratch = gang_config.store, gang_config.is_folder_shared, scratch
         self._staged = scratch / "staged"
         self._trial = ""
+        self._shared_dir: Path | None = None
         self._fetched_at: dict[Path, int] = {}
         here = unpack_code(gang_config.code, gang_config.cwd, scratch / "code")
         entry = gang_config.entry
@@ -29,7 +31,7 @@ class Workspace:
 
     def open(self, assignment: Assignment, ranks: range) -> Assignment:
         """The assignment with this node's paths."""
-        self._trial = assignment.id
+        self._trial, self._shared_dir = assignment.id, Path(assignment.dir) if self._is_shared else None
         shutil.rmtree(self._staged, ignore_errors=True)
         if not self._is_shared:
             assignment = self._fetched(assignment, ranks)
@@ -70,9 +72,13 @@ class Workspace:
             (folder / SAVED_MARK).touch()
             self._store.put(folder, checkpoint_key(self._trial, step))
             shutil.rmtree(folder)
+        elif saved := self._store.local(checkpoint_key(self._trial, step)):
+            flush_tree(saved, parents=3)
         self._send_files()
 
     def leave(self) -> None:
+        if self._shared_dir:
+            flush_tree(self._shared_dir)
         self._send_files()
         shutil.rmtree(self._staged, ignore_errors=True)
 

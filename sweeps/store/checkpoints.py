@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
+from ..core import durability
 from ..core.errors import InputError, Problem
 from ..core.redaction import redacted
 
@@ -56,6 +57,7 @@ class Store(ABC):
         source, target = self.local(key), other.local(to)
         if source and target:
             shutil.copytree(source, target, copy_function=_link_or_copy)
+            durability.flush_tree(target, parents=3)
             return
         with tempfile.TemporaryDirectory() as scratch:
             self.get(key, Path(scratch))

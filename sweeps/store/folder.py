@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ..core.curve import Report
+from ..core.durability import flush
 from ..core.errors import InputError, Problem
 from .ownership import has_mark, is_vacant
 
@@ -238,10 +239,15 @@ def _try_lock(descriptor: int, kind: int, pause: float = 0) -> bool:
     return True
 
 
-def write_json(path: Path, value: Any) -> None:
-    """Replaces the file in one step, so that a reader or a crash never sees half of it."""
+def write_json(path: Path, value: Any, is_disposable: bool = False) -> None:
+    """Replaces the file in one step, so that neither a reader nor a crash sees half of it.
+
+    Unless it `is_disposable`, that holds for a power cut too.
+    """
     draft = path.with_name(f".{path.name}.new")
     draft.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
+    if not is_disposable:
+        flush(draft)
     draft.replace(path)
 
 

@@ -242,7 +242,7 @@ class MlflowWriter:
             "trials": runs,
         }
         if ids != self._saved_ids:
-            write_json(self._folder.mlflow_runs, ids)
+            write_json(self._folder.mlflow_runs, ids, is_disposable=True)
             self._saved_ids = ids
 
     def finish(self, results: Results, page: Page) -> None:

@@ -1,0 +1,65 @@
+"""Gets files onto the disk before a record names them, and tells later whether they are as they were."""
+
+import contextlib
+import errno
+import os
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+_CHUNK_BYTES = 2**22
+_THREADS = 8
+_CANNOT_FLUSH = (errno.ENOENT, errno.EINVAL, errno.ENOTSUP, errno.EACCES, errno.EBADF)
+"""It is gone, or its file system or mode does not allow it. A full or failing disk is not among them."""
+
+
+def flush(path: Path) -> None:
+    """A file's content, or a folder's list of names."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_FLUSH:
+            raise
+
+
+def flush_tree(folder: Path, parents: int = 1) -> None:
+    """All that it holds, and its name in so many folders above it."""
+    files = _files(folder)
+    for path in (*files, *{file.parent for file in files} | {folder}, *folder.parents[:parents]):
+        flush(path)
+
+
+def checksums(folder: Path) -> str:
+    """One word for each file, from its name and its content."""
+    return " ".join(_checksums(folder).values())
+
+
+def damage(folder: Path, recorded: str) -> str | None:
+    """What has happened to the files since their `checksums` were taken. Further files do not count."""
+    wanted, found = set(recorded.split()), _checksums(folder)
+    if wanted <= set(found.values()):
+        return None
+    changed = [file for file, checksum in found.items() if checksum not in wanted]
+    return f"{changed[0]} is damaged" if changed else f"a file is missing from {folder}"
+
+
+def _files(folder: Path) -> list[Path]:
+    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return sorted(file for file in found if not file.is_symlink() and file.is_file())
+
+
+def _checksums(folder: Path) -> dict[Path, str]:
+    def checksum(file: Path) -> str:
+        value = zlib.crc32(os.fsencode(file.relative_to(folder)))
+        with contextlib.suppress(OSError), file.open("rb") as opened:  # then it differs from the whole file's
+            while chunk := opened.read(_CHUNK_BYTES):
+                value = zlib.crc32(chunk, value)
+        return f"{value:08x}"
+
+    files = _files(folder)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return dict(zip(files, pool.map(checksum, files), strict=True))
