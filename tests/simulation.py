@@ -85,6 +85,9 @@ class Simulation:
 
         curve, ended = assignment.curve, Ended()
         total = assignment.params.get("total") or assignment.params.get("steps") or 20
+        if assignment.checkpoint and (damage := self.store.damage(assignment.id, assignment.checkpoint)):
+            send(Ended(stopped=True, damaged_checkpoint=damage))
+            return
         for step in range(curve.step + 1, total + 1):
             if failure := self.fault(assignment, step):
                 ended = failure
@@ -97,9 +100,9 @@ class Simulation:
             is_rung = curve.add(report) and step < total and self.controller.queue.policy.prunes
             order = send(report, *[AtRung(bool(self.save))] * bool(is_rung))
             if self.save and (order in (Order.PAUSE, Order.SUSPEND) or step in (total, *assignment.save_at)):
-                (folder := self.store.local(checkpoint_key(assignment.id, step))).mkdir(parents=True)
+                (folder := self.store.local(key := checkpoint_key(assignment.id, step))).mkdir(parents=True)
                 (folder / "weights").write_text(str(assignment.params))
-                send(Saved(step, *self.save))
+                send(Saved(step, *self.save, self.store.checksums(key)))
             if curve.divergence or (order not in (None, Order.CONTINUE) and step < total):
                 ended = Ended(stopped=True)
                 break

@@ -6,6 +6,7 @@ from typing import Any
 
 from .curve import Curve, Report
 from .faults import Fault
+from .state import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Assignment:
     """False once checkpoints that a hook wrote have proved unusable."""
     evaluation_seconds: float = 0.0
     """The latest that an `Ended` has given."""
+    checkpoint: Checkpoint | None = None
+    """The record of the one in the store, which its files are checked against."""
 
 
 class Order(enum.Enum):
@@ -91,6 +94,7 @@ class Saved:
     step: int
     bytes: int = field(default=0, compare=False)
     seconds: float = field(default=0.0, compare=False)
+    checksums: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,8 @@ class Ended:
     """The type and the first line of what the function raised, if it did."""
     unusable_checkpoint: str | None = None
     """Why it could not go on from the checkpoint that it was given."""
+    damaged_checkpoint: str | None = None
+    """What is wrong with the files of that checkpoint. Nothing was started."""
     was_signalled: bool = False
     """A script exited with status 0, but only after SIGTERM or SIGINT."""
     needs_new_ranks: bool = field(default=False, compare=False)

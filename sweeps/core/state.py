@@ -70,6 +70,8 @@ class Checkpoint:
     bytes: int = 0
     seconds: float = 0.0
     """How long the trial had run by then, less any work that was lost."""
+    checksums: str = ""
+    """Of its files, as its store takes them. Format 1 has none."""
 
 
 @dataclass

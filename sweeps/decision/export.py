@@ -126,9 +126,12 @@ def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, Checkpoint
     manifest, status = manifest_of(results), _status(results, trial)
     store = open_store(manifest.source["checkpoints"], SweepFolder(results.dir).trials, manifest.uid)
     saved = status.checkpoint
-    return (
-        (store, saved) if saved and saved.step == status.step and store.has(trial.id, status.step) else None
-    )
+    if not (saved and saved.step == status.step and store.has(trial.id, status.step)):
+        return None
+    if damage := store.damage(trial.id, saved):
+        fix = "Restore it from a copy. Without that checkpoint's folder, a built-in task is trained again."
+        raise InputError(Problem(f"trial {trial.id} cannot be exported, since {damage}", fix))
+    return store, saved
 
 
 def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, trial: TrialResult) -> bool:

@@ -43,7 +43,9 @@ class Checkpoints:
     def commit(self, attempt: Attempt, saved: Saved) -> None:
         """Records a checkpoint that all ranks have written. Only then is the one before it removed."""
         trial, earlier = attempt.trial, attempt.trial.saved_step
-        trial.status.checkpoint = Checkpoint(saved.step, attempt.curve.reports, saved.bytes, attempt.seconds)
+        trial.status.checkpoint = Checkpoint(
+            saved.step, attempt.curve.reports, saved.bytes, attempt.seconds, saved.checksums
+        )
         self._registry.save(trial)
         if earlier not in (0, saved.step):
             self._registry.store.remove(trial.id, earlier)

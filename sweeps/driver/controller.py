@@ -179,6 +179,7 @@ class Controller:
             self.queue.prefixes.save_at(trial),
             self._failures.trusts_checkpoints(trial.id),
             self._evaluation_seconds,
+            trial.status.checkpoint,
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
@@ -226,6 +227,7 @@ class Controller:
         can_pause = (
             at_rung.can_save
             and self.queue.policy.pauses
+            and not self._files.is_damaged_often(attempt.trial)
             and self._checkpoints.allows_pause(attempt.trial, len(self._running) - 1, at_rung.start_seconds)
         )
         verdict = self.queue.judge(attempt.trial, attempt.curve, can_pause)
@@ -259,6 +261,8 @@ class Controller:
             self._announcer.note(cause)
             self._failures.distrust_checkpoints(trial.id)
             status.checkpoint = None
+        if ended.damaged_checkpoint:
+            self._files.give_up_checkpoint(trial, ended.damaged_checkpoint)
         if not (ended.stopped or ended.error):
             ended = self._judge_return(attempt, ended)
         if curve.divergence:

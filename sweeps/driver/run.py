@@ -139,7 +139,9 @@ def make_driver(
         TrialQueue(
             registry, missing, policy, sampling, to_sample, auto_layout, plan.placement, announcer.note_once
         ),
-        TrialFiles(registry, plan.trainable, FileSync(registry.store, not cluster.is_folder_shared)),
+        TrialFiles(
+            registry, plan.trainable, FileSync(registry.store, not cluster.is_folder_shared), announcer.note
+        ),
         Checkpoints(
             registry, settings.checkpoint, settings.limits.free_disk, checkpoint_bytes, announcer.note_once
         ),

@@ -1,7 +1,8 @@
 """Brings a trial's folder back to its last checkpoint before each attempt, or fills it from another's."""
 
 import dataclasses
-import shutil
+from collections import Counter
+from collections.abc import Callable
 
 from ..core.curve import Curve
 from ..core.redaction import redacted
@@ -9,24 +10,41 @@ from ..core.state import Status
 from ..kinds.base import Trainable
 from ..store.checkpoints import checkpoint_key
 from ..store.folder import write_json
-from ..store.script_output import set_aside, unused
+from ..store.script_output import set_aside
 from .file_sync import FileSync
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
 
 _IN_CONFIG = ("trainable", "command", "backend", "objective", "env")
 """The sweep's settings that each trial's `config.json` repeats."""
+_OFTEN = 2
 
 
 class TrialFiles:
-    def __init__(self, registry: TrialRegistry, trainable: Trainable, file_sync: FileSync) -> None:
-        self._registry, self._store = registry, registry.store
+    def __init__(
+        self, registry: TrialRegistry, trainable: Trainable, file_sync: FileSync, note: Callable[[str], None]
+    ) -> None:
+        self._registry, self._store, self._note = registry, registry.store, note
+        self._damaged: Counter[str] = Counter()
         self._trainable, self._file_sync = trainable, file_sync
         self._distrusted: set[str] = set()
 
     def distrust(self, checkpoint: str) -> None:
         """This checkpoint, which a script wrote itself, is not resumed from again."""
         self._distrusted.add(checkpoint)
+
+    def give_up_checkpoint(self, trial: SweepTrial, damage: str) -> None:
+        """The trial is to start again. A checkpoint inside the sweep folder is set aside."""
+        self._damaged[trial.id] += 1
+        self._note(f"Trial {trial.id} starts again, since {damage}.")
+        folder, saved = self._registry.folder, self._store.local(checkpoint_key(trial.id, trial.saved_step))
+        if saved and saved.is_relative_to(folder.path) and saved.exists():
+            folder.set_aside(saved, f"{trial.id}-{saved.name}")
+        trial.status.checkpoint = None
+
+    def is_damaged_often(self, trial: SweepTrial) -> bool:
+        """Then its own code is the likely cause, as with a `save` that goes on writing after it returns."""
+        return self._damaged[trial.id] >= _OFTEN
 
     def begin_attempt(self, trial: SweepTrial) -> tuple[Curve, str | None]:
         """Records the trial as running. Returns its curve so far, and a script's own checkpoint."""
@@ -70,9 +88,7 @@ class TrialFiles:
         """Puts away the files of results that were set aside, and removes what a crash left."""
         folder, status = trial.folder, self._registry.stored_status(trial)
         if not status.attempts and folder.reports.exists():
-            superseded = self._registry.folder.superseded
-            superseded.mkdir(exist_ok=True)
-            shutil.move(folder.path, unused(superseded / trial.id))
+            self._registry.folder.set_aside(folder.path)
         if not (self._trainable.resumes_from_store and self._registry.has_checkpoint(trial)):
             status.checkpoint = None
         self._store.keep_only(trial.id, trial.saved_step if status.checkpoint else None)

@@ -91,6 +91,9 @@ class Coordinator:
         self._emit(ended)
 
     def _attempt(self, runner: Runner) -> Ended:
+        saved = runner.assignment.checkpoint
+        if saved and (damage := self._config.store.damage(runner.assignment.id, saved)):
+            return Ended(stopped=True, damaged_checkpoint=damage)
         self._started += 1
         rendezvous = str(self._nodes.first.scratch / f"trial-{self._started}")
         self._nodes.each(lambda node: node.open_trial(runner.assignment))

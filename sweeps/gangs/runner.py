@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from ..core.curve import Report
 from ..core.messages import Assignment, AtRung, Event, Order, Saved
+from ..store.checkpoints import checkpoint_key
 from .config import GangConfig
 from .node_group import NodeGroup
 from .rank_messages import GangFailure
@@ -64,9 +65,10 @@ class Runner(ABC):
 
     def _finish_save(self, step: int) -> Saved:
         self._nodes.each(lambda node: node.finish_save(step))
+        store, trial = self._config.store, self.assignment.id
+        size, checksums = store.size(trial, step), store.checksums(checkpoint_key(trial, step))
         self._saved_at = time.monotonic()
-        size = self._config.store.size(self.assignment.id, step)
-        return Saved(step, size, self._saved_at - self._save_began_at)
+        return Saved(step, size, self._saved_at - self._save_began_at, checksums)
 
     def _check_deadline(self) -> None:
         if time.monotonic() > self._deadline + _UNWIND_SECONDS:

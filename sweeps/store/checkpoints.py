@@ -9,9 +9,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
+from search_spaces.identity import stable_hash
+
 from ..core import durability
 from ..core.errors import InputError, Problem
 from ..core.redaction import redacted
+from ..core.state import Checkpoint
 
 CHECKPOINTS = "checkpoints"
 SAVED_MARK = ".saved"
@@ -51,6 +54,20 @@ class Store(ABC):
 
     @abstractmethod
     def duplicate(self, key: str, to: str) -> None: ...
+
+    @abstractmethod
+    def checksums(self, key: str) -> str: ...
+
+    @abstractmethod
+    def _damage(self, key: str, checksums: str) -> str | None: ...
+
+    def damage(self, trial: str, saved: Checkpoint) -> str | None:
+        """What is wrong with a checkpoint, if anything. It may read all of it, so the driver never asks."""
+        key = checkpoint_key(trial, saved.step)
+        if saved.checksums:
+            return self._damage(key, saved.checksums)
+        is_short = self.size(trial, saved.step) < saved.bytes
+        return f"{self.local(key) or key} has lost some of its bytes" if is_short else None
 
     def send(self, key: str, other: "Store", to: str) -> None:
         """Into another store."""
@@ -111,6 +128,12 @@ class FolderStore(Store):
 
     def duplicate(self, key: str, to: str) -> None:
         self.send(key, self, to)
+
+    def checksums(self, key: str) -> str:
+        return durability.checksums(self._root / key)
+
+    def _damage(self, key: str, checksums: str) -> str | None:
+        return durability.damage(self._root / key, checksums)
 
 
 def _link_or_copy(source: str, target: str) -> None:
@@ -177,6 +200,14 @@ class ObjectStore(Store):
     def delete(self, key: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self._opened[0].delete_dir(self._path(key))
+
+    def checksums(self, key: str) -> str:
+        """Of names and sizes. The store itself guards an object's content."""
+        return " ".join(stable_hash([name, size])[:8] for name, size in self._files(key).items())
+
+    def _damage(self, key: str, checksums: str) -> str | None:
+        is_whole = set(checksums.split()) <= set(self.checksums(key).split())
+        return None if is_whole else f"an object under {self._path(key)} is missing or damaged"
 
     def duplicate(self, key: str, to: str) -> None:
         system = self._opened[0]

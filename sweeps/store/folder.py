@@ -2,10 +2,12 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 import math
 import os
 import re
+import shutil
 import socket
 import threading
 import time
@@ -138,6 +140,11 @@ class SweepFolder:
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.trials / trial_id)
 
+    def set_aside(self, path: Path, name: str = "") -> Path:
+        """Moves a file or folder under `superseded/`, and returns where it is now."""
+        self.superseded.mkdir(exist_ok=True)
+        return Path(shutil.move(path, unused(self.superseded / (name or path.name))))
+
     def read_manifest(self) -> Manifest | None:
         """None when no sweep has run here."""
         try:
@@ -237,6 +244,12 @@ def _try_lock(descriptor: int, kind: int, pause: float = 0) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def unused(path: Path) -> Path:
+    """The path with the first free number added."""
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
+    return next(candidate for candidate in numbered if not candidate.exists())
 
 
 def write_json(path: Path, value: Any, is_disposable: bool = False) -> None:

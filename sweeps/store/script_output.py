@@ -5,20 +5,13 @@ from it by itself. So its files are hidden until its training begins.
 """
 
 import filecmp
-import itertools
 import shutil
 from pathlib import Path
 
-from .folder import TrialFolder
+from .folder import TrialFolder, unused
 
 _REWRITTEN = ("metrics.csv",)
 """Lightning's logger raises if it finds columns in its file that it has not written."""
-
-
-def unused(path: Path) -> Path:
-    """The path with the first free number added."""
-    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
-    return next(candidate for candidate in numbered if not candidate.exists())
 
 
 def set_aside(folder: TrialFolder) -> None:
