@@ -16,7 +16,7 @@ from typing import Any
 from huggingface_hub import snapshot_download
 
 from sweeps import Results
-from sweeps.store.folder import TrialFolder
+from sweeps.store.trial_folder import TrialFolder
 
 from . import measurements
 from .contestants import SWEEP

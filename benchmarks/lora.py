@@ -10,7 +10,7 @@ from typing import Any
 
 from sweeps import Results
 from sweeps.core.curve import Report
-from sweeps.store.folder import TrialFolder
+from sweeps.store.trial_folder import TrialFolder
 
 from .contestants import SWEEP
 from .measurements import measured, print_table

@@ -14,7 +14,7 @@ from statistics import median
 from sweeps import Results
 from sweeps.core.curve import Report
 from sweeps.core.own_packages import built_in_trainables
-from sweeps.store.folder import TrialFolder
+from sweeps.store.trial_folder import TrialFolder
 
 from .baselines.job import ENVIRONMENT, torchrun, train
 from .contestants import SWEEP, write_jobs

@@ -19,7 +19,7 @@ from .decision.export import export
 from .driver.observer import PlainObserver
 from .results import Results, TrialResult
 from .scheduling import cluster
-from .store.folder import TrialFolder
+from .store.trial_folder import TrialFolder
 from .sweep import Sweep
 
 _TOLERANCE = 1e-4

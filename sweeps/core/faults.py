@@ -3,10 +3,10 @@
 import re
 from typing import Literal
 
-Fault = Literal["memory", "port", "disk", "node", "memory_monitor", "signal", "time"]
+Fault = Literal["memory", "port", "disk", "node", "memory_monitor", "signal", "time", "deleted"]
 """With `memory_monitor`, Ray ended the gang because its node was short of memory, whichever trial took it.
 With `signal`, a script was told to end from outside, and exited as if it were done. With `time`, the
-trial passed `limits.time`."""
+trial passed `limits.time`. With `deleted`, its folder or its log was deleted while it ran."""
 
 OUT_OF_MEMORY = re.compile(
     r"[Oo]ut of [Mm]emory|MemoryError|ResourceExhaustedError|[Cc]an(?:'t|not) allocate memory|oom[-_]kill"
@@ -31,4 +31,4 @@ def fault_of(error: str) -> Fault | None:
 
 def is_blameless(fault: Fault | None) -> bool:
     """Whether it is the machine's doing, whatever the trial's settings."""
-    return fault in ("node", "port", "disk", "memory_monitor", "signal")
+    return fault in ("node", "port", "disk", "memory_monitor", "signal", "deleted")

@@ -108,6 +108,8 @@ class Status:
     """The seconds that its whole schedule would take."""
     spans: list[list[float]] = field(default_factory=list)
     """For each attempt: its gang's number, and when it began and ended."""
+    reports: int = 0
+    """How many its file holds at least. Format 1 does not say."""
 
     @property
     def state(self) -> TrialState:
@@ -198,7 +200,7 @@ class Status:
     def follow(self, curve: Curve) -> None:
         """Takes the score, the progress and the metrics from the trial's reports so far."""
         self.score, self.score_step = (None, None) if curve.divergence else (curve.score, curve.score_step)
-        self.progress, self.step = curve.progress, curve.step
+        self.progress, self.step, self.reports = curve.progress, curve.step, curve.reports
         metrics = curve.scored if curve.objective.at == "best" and curve.scored else curve.latest
         self.metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
         self.rungs, self.protected = dict(curve.rungs), list(curve.protected)

@@ -19,9 +19,10 @@ from ..planning.plan import Plan
 from ..results import Results, TrialResult
 from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
-from ..store.folder import SweepFolder, TrialFolder
+from ..store.folder import SweepFolder
 from ..store.journal import Journal
 from ..store.outputs import new_folder
+from ..store.trial_folder import TrialFolder
 from .dtype import Dtype, convert
 from .rerun import (
     in_this_project,
@@ -135,7 +136,8 @@ def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, Checkpoint
 
 
 def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, trial: TrialResult) -> bool:
-    if (found := _checkpoint(results, trial)) is None:
+    found = _checkpoint(results, trial)
+    if found is None or TrialFolder(trial.dir).count_reports() < found[1].reports:
         return False
     store, saved = found
     with open_registry(plan, folder) as registry:

@@ -1,7 +1,6 @@
 """Which checkpoints are kept: what a resume needs, and the final ones of the best trials."""
 
 import math
-import shutil
 from collections.abc import Callable
 
 from ..core.errors import InputError
@@ -10,7 +9,7 @@ from ..core.ranking import may_end_in_top, rank
 from ..core.state import Checkpoint, TrialState
 from ..file.settings import Checkpoint as CheckpointSettings
 from .attempt import Attempt
-from .disk import disk_shortage
+from .disk import disk_shortage, free_bytes
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
 
@@ -69,7 +68,7 @@ class Checkpoints:
         seconds = 2 * (size / _ASSUMED_BYTES_PER_SECOND if self.save_seconds is None else self.save_seconds)
         pace = trial.status.pace or trial.status.seconds / trial.status.progress
         folder = self._registry.store.local("")
-        free = shutil.disk_usage(folder).free - self._free_disk if folder else math.inf
+        free = free_bytes(folder) - self._free_disk if folder else math.inf
         if size * (others + 1) > min(self._room() + _bytes(trial), free / 2):
             self._note("Trials are stopped in place of being paused, since their checkpoints would not fit.")
         elif seconds > max(_NEGLIGIBLE_SECONDS, _WORTH * pace):

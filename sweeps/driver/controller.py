@@ -241,7 +241,7 @@ class Controller:
         parent, attempt.can_save = attempt.trial, True
         self._checkpoints.commit(attempt, saved)
         children = self.queue.prefixes.children(parent, saved.step)
-        for child in children if children and self._registry.has_checkpoint(parent) else ():
+        for child in children if children and not self._files.checkpoint_damage(parent) else ():
             self._files.inherit(child, parent)
             self._checkpoints.hold(child)
             self.queue.put_back(child)
@@ -328,6 +328,8 @@ class Controller:
         summary = error.splitlines()[0]
         if attempt.restore and attempt.curve.step == attempt.first_step and not ended.fault:
             self._files.distrust(attempt.restore)  # the script may have been killed while it wrote that
+        if self._files.were_deleted(trial):
+            ended, summary = replace(ended, fault="deleted"), f"{trial.folder.path} was deleted while it ran"
         if ended.fault == "memory_monitor" and self._host_memory.is_to_blame(trial.id):
             ended = replace(ended, fault="memory")
             may_shrink = self._auto_layout.is_in_host_memory

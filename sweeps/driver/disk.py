@@ -7,9 +7,14 @@ from pathlib import Path
 from ..core.errors import InputError, Problem
 
 
+def free_bytes(folder: Path) -> int:
+    """Also for one that has been deleted, and will be made again."""
+    return shutil.disk_usage(next(one for one in (folder, *folder.parents) if one.exists())).free
+
+
 def disk_shortage(folders: Iterable[Path], needed: float) -> InputError | None:
     for folder in folders:
-        if (free := shutil.disk_usage(folder).free) < needed:
+        if (free := free_bytes(folder)) < needed:
             return full_disk(
                 folder, f"has {free / 1e6:,.0f} MB left, and the sweep needs {needed / 1e6:,.0f} MB"
             )

@@ -80,6 +80,10 @@ class Resume:
         self._write(revisions)
         for told, count in Counter(one.told for one in revisions if one.told).items():
             note(f"{counted(count, 'trial')}: {told}.")
+        finished = (one.trial for one in revisions if one.status.is_final)
+        if damaged := [one.folder.reports for one in finished if not one.folder.has_curve_of(one.status)]:
+            cause = f"lost some or all of their curves, as in {damaged[0]}"
+            note(f"{counted(len(damaged), 'finished trial')}: {cause}. Their scores stand.")
         if removed := len(registry.journal.trials.keys() - registry.trials.keys()):
             gone = "no longer in the sweep, so stored but not ranked"
             note(f"{counted(removed, 'trial')} of earlier runs: {gone}.")
@@ -118,8 +122,12 @@ class Resume:
             assert revision.trial.stored
             if revision.trial.stored.definition.objective != vars(objective):
                 revision.revise(revision.told)
-                if revision.status.attempts:  # or else the files there are of results that were set aside
+                if not revision.status.attempts:  # the files there are of results that were set aside
+                    continue
+                if (folder := revision.trial.folder).has_curve_of(revision.status):
                     curves.append((revision, self.registry.read_curve(revision.trial)))
+                else:
+                    revision.set_aside(f"the objective changed, and {folder.reports} is damaged")
         reported = dict.fromkeys(name for _, curve in curves for name in curve.latest)
         is_unknown = bool(reported) and objective.metric not in reported
         if is_unknown and self.on_change != "redo":

@@ -10,8 +10,8 @@ from ..core.redaction import redacted
 from ..core.state import Status, TrialState
 from ..core.task import Prepared
 from ..planning.points import PlannedTrial
-from ..store.folder import TrialFolder
 from ..store.journal import StoredTrial
+from ..store.trial_folder import TrialFolder
 
 
 @dataclass(frozen=True)

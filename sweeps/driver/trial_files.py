@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 
 from ..core.curve import Curve
 from ..core.redaction import redacted
@@ -50,9 +51,13 @@ class TrialFiles:
         """Records the trial as running. Returns its curve so far, and a script's own checkpoint."""
         folder, status = trial.folder, self._tidy(trial)
         restore = self._trainable.resume_point(folder.output, self._distrusted)
+        if restore and folder.count_reports() < status.reports:
+            self._note(f"Trial {trial.id} starts again, since {folder.reports} is damaged.")
+            restore = None
+        status.reports = folder.count_reports() if restore else _saved_reports(status)
         status.start()
         self._registry.save(trial)
-        folder.keep_reports(None if restore else _saved_reports(status))
+        folder.keep_reports(status.reports)
         if not (restore or status.checkpoint):
             set_aside(folder)
         shared = {key: self._registry.manifest.settings[key] for key in _IN_CONFIG}
@@ -63,6 +68,17 @@ class TrialFiles:
 
     def end_attempt(self, trial: SweepTrial) -> None:
         self._file_sync.fetch(trial)
+
+    def were_deleted(self, trial: SweepTrial) -> bool:
+        """Whether the folder of a trial that was running has been deleted under it."""
+        return not trial.folder.config.exists()
+
+    def checkpoint_damage(self, trial: SweepTrial) -> str | None:
+        """What keeps the trial from going on from its checkpoint, as far as is seen without reading that."""
+        if not self._registry.has_checkpoint(trial):
+            return "its checkpoint is gone"
+        is_whole = trial.folder.count_reports() >= _saved_reports(trial.status)
+        return None if is_whole else f"{trial.folder.reports} is damaged"
 
     def inherit(self, child: SweepTrial, parent: SweepTrial) -> None:
         """Gives a trial another's checkpoint, with the reports that led up to it."""
@@ -87,10 +103,12 @@ class TrialFiles:
     def _tidy(self, trial: SweepTrial) -> Status:
         """Puts away the files of results that were set aside, and removes what a crash left."""
         folder, status = trial.folder, self._registry.stored_status(trial)
-        if not status.attempts and folder.reports.exists():
+        if not status.attempts and any(map(Path.exists, (folder.reports, folder.config, folder.output))):
             self._registry.folder.set_aside(folder.path)
-        if not (self._trainable.resumes_from_store and self._registry.has_checkpoint(trial)):
+        if not self._trainable.resumes_from_store:
             status.checkpoint = None
+        elif status.checkpoint and (damage := self.checkpoint_damage(trial)):
+            self.give_up_checkpoint(trial, damage)
         self._store.keep_only(trial.id, trial.saved_step if status.checkpoint else None)
         folder.path.mkdir(parents=True, exist_ok=True)
         return status

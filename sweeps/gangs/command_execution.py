@@ -23,7 +23,7 @@ from ..scripts.launchers.base import NodePlacement
 from ..scripts.logs.following import Follower, Hooked, LogSettings, Source
 from ..scripts.logs.formats.base import Reading
 from ..scripts.programs import find_program
-from ..store.folder import TrialFolder
+from ..store.trial_folder import TrialFolder
 from .hook_files import HookFiles
 from .own_mlflow import store_variables
 from .processes import Processes
@@ -38,6 +38,8 @@ class Exit:
     time: float
     was_told: bool
     """It got SIGTERM or SIGINT: from its launcher because another had failed, or with the whole job."""
+    has_log: bool = True
+    """Not if that was deleted, and then its last lines were never read."""
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,8 @@ class CommandRunner(Runner):
             if not self._take(polled, may_stop=not is_done):
                 return False
             is_over = all(own.status is not None for own in polled)
+            if lost := [one.rank for one in exits if not one.has_log]:
+                raise GangFailure(f"the log of rank {lost[0]} was deleted while it ran", fault="deleted")
             if is_over and is_done:
                 self._was_signalled |= any(one.was_told for one in exits)
                 nodes.each(lambda node: node.end_processes())

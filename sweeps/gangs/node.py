@@ -19,7 +19,7 @@ from ..scripts.launchers.base import NodePlacement
 from ..scripts.logs.following import Hooked
 from ..scripts.logs.tail import tail
 from ..store import script_output
-from ..store.folder import TrialFolder
+from ..store.trial_folder import TrialFolder
 from .command_execution import CommandExecution, CommandStatus
 from .config import GangConfig
 from .environment import LOOPBACK, device_variables, node_environment, rank_variables

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Mapping
 
-from ..store.folder import TrialFolder
+from ..store.trial_folder import TrialFolder
 
 _URI = "MLFLOW_TRACKING_URI"
 

@@ -22,7 +22,7 @@ from ..core.faults import Fault, fault_of
 from ..core.messages import Ended, Entry, Saved
 from ..core.own_packages import built_in_trainables
 from ..core.trial import Save, Trial, TrialEnded
-from ..store.folder import TrialFolder
+from ..store.trial_folder import TrialFolder
 from .own_mlflow import WarmMlflow
 from .rank_messages import Reply, Reported, Start
 from .rank_state import RankState

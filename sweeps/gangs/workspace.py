@@ -8,8 +8,8 @@ from ..core.durability import flush_tree
 from ..core.messages import Assignment
 from ..scripts.job import Job
 from ..store.checkpoints import SAVED_MARK, checkpoint_key
-from ..store.folder import TrialFolder
 from ..store.shipping import files_key, input_key, shipped_folders, unpack_code
+from ..store.trial_folder import TrialFolder
 from .config import GangConfig
 
 

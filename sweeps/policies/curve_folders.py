@@ -27,9 +27,9 @@ def read_sweep_folder(path: Path) -> list[RecordedRun]:
     for trial in trials:
         if trial.status.state not in (TrialState.COMPLETED, TrialState.DIVERGED):
             continue
-        reports, _ = folder.trial(trial.definition.id).read_reports()
-        if not reports:
-            cause = f"the curve of trial {trial.definition.id} is gone from {path}"
+        reports, _ = (own := folder.trial(trial.definition.id)).read_reports()
+        if not (reports and own.has_curve_of(trial.status)):
+            cause = f"the curve of trial {trial.definition.id} is gone or damaged: {own.reports}"
             raise InputError(Problem(cause, "Replay a whole copy of the sweep folder."))
         points = [(report, float(report.step)) for report in reports]
         runs.append(

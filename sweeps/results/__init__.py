@@ -20,7 +20,8 @@ from ..core.ranking import winner
 from ..core.redaction import anonymous
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
-from ..store.folder import Manifest, SweepFolder, TrialFolder, read_json
+from ..store.folder import Manifest, SweepFolder, read_json
+from ..store.trial_folder import TrialFolder
 
 if TYPE_CHECKING:
     import pandas

@@ -11,7 +11,8 @@ from search_spaces.identity import canonical
 
 from ..core.ranking import SEED, has_replicates
 from ..core.state import TrialState
-from ..store.folder import SweepFolder, TrialFolder, read_json
+from ..store.folder import SweepFolder, read_json
+from ..store.trial_folder import TrialFolder
 from . import Results, TrialResult, show
 from .comparison import compare
 from .confirmation import stored_verdict

@@ -55,7 +55,8 @@ def main() -> int:
         signal.signal(number, pass_on)
     _write_status(status_file, {"pid": script.pid})
     status = script.wait()
-    _write_status(status_file, {"status": status, "time": time.time(), "was_told": bool(told)})
+    facts = {"status": status, "time": time.time(), "was_told": bool(told), "has_log": Path(log).exists()}
+    _write_status(status_file, facts)
     return status if status >= 0 else 128 - status
 
 

@@ -4,23 +4,22 @@ import contextlib
 import fcntl
 import itertools
 import json
-import math
 import os
 import re
 import shutil
 import socket
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ..core.curve import Report
 from ..core.durability import flush
 from ..core.errors import InputError, Problem
 from .ownership import has_mark, is_vacant
+from .trial_folder import TrialFolder
 
 FORMAT = 2
 """Each format has only added keys, so an earlier one is read with their defaults."""
@@ -56,60 +55,6 @@ class Manifest:
     """By metric, what always answering with the majority class would score."""
     policy: str | None = None
     """Describes how trials are pruned, so that a change is noticed. Format 1 has none."""
-
-
-class TrialFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.config = path / "config.json"
-        self.reports = path / "metrics.jsonl"
-        self.artifacts = path / "artifacts"
-        self.own_mlflow = path / "mlflow-stores"
-        """Has a file store for each rank that has called MLflow itself."""
-        self.output = path / "output"
-        """A command's `${trial_dir}`. It is apart from our files, whose names a script may use too."""
-        self.hidden_output = path / "output-0"
-        """Holds `output` while a script starts that a hook is to resume."""
-
-    def log(self, rank: int) -> Path:
-        return self.path / f"rank-{rank}.log"
-
-    def launcher_log(self, node: int) -> Path:
-        return self.path / f"launcher-{node}.log"
-
-    def append_reports(self, reports: Iterable[Report]) -> None:
-        with self.reports.open("a", encoding="utf-8") as file:
-            for report in reports:
-                metrics = {name: n if math.isfinite(n) else str(n) for name, n in report.metrics.items()}
-                file.write(json.dumps(vars(report) | {"metrics": metrics}) + "\n")
-
-    def read_reports(self, offset: int = 0, containing: str = "") -> tuple[list[Report], int]:
-        """The whole reports from byte `offset` on, and the offset after them. `containing` names a metric."""
-        try:
-            with self.reports.open("rb") as file:
-                file.seek(offset)
-                data = file.read()
-        except FileNotFoundError:
-            return [], offset
-        data = data[: data.rfind(b"\n") + 1]
-        mark = json.dumps(containing).encode() if containing else b""
-        rows = (json.loads(line) for line in data.splitlines() if mark in line)
-        reports = [
-            Report(**row | {"metrics": {name: float(n) for name, n in row["metrics"].items()}})
-            for row in rows
-        ]
-        return reports, offset + len(data)
-
-    def keep_reports(self, count: int | None) -> None:
-        """Drops all but the first `count` reports, or with None only a torn one."""
-        if count is None:
-            drop_torn_line(self.reports)
-            return
-        with self.reports.open("a+b") as file:
-            file.seek(0)
-            for _ in range(count):
-                file.readline()
-            file.truncate(file.tell())
 
 
 class SweepFolder:

@@ -8,7 +8,8 @@ import filecmp
 import shutil
 from pathlib import Path
 
-from .folder import TrialFolder, unused
+from .folder import unused
+from .trial_folder import TrialFolder
 
 _REWRITTEN = ("metrics.csv",)
 """Lightning's logger raises if it finds columns in its file that it has not written."""

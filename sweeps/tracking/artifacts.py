@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..core.redaction import Redactor
-from ..store.folder import TrialFolder
+from ..store.trial_folder import TrialFolder
 
 _MAX_TEXT = 16 * 2**20
 """Of a longer log, the end goes."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mlflow.entities import Metric
 
-from ..store.folder import TrialFolder
+from ..store.trial_folder import TrialFolder
 
 
 @dataclass

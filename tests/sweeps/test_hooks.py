@@ -16,7 +16,7 @@ from sweeps.scripts.hooks.protocol import TRACKER, HookSettings, Kind, Message
 from sweeps.scripts.logs.formats.base import Reading
 from sweeps.scripts.logs.hook_merging import HookMerger
 from sweeps.store import script_output
-from sweeps.store.folder import TrialFolder
+from sweeps.store.trial_folder import TrialFolder
 from tests.simulation import Simulation
 from tests.support import LOSS, SWEEP, isolated, mlflow_runs, sweep, write
 from tests.sweeps.hooked import ScriptTrial

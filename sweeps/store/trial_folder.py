@@ -1,0 +1,85 @@
+"""The layout of one trial's folder, and the file of its reports."""
+
+import contextlib
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..core.curve import Report
+from ..core.state import Status
+
+_REPORT = re.compile(rb'{"step": .*, "skipped": [^{]*}')
+"""Far quicker than parsing the line."""
+
+
+class TrialFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.json"
+        self.reports = path / "metrics.jsonl"
+        self.artifacts = path / "artifacts"
+        self.own_mlflow = path / "mlflow-stores"
+        """Has a file store for each rank that has called MLflow itself."""
+        self.output = path / "output"
+        """A command's `${trial_dir}`. It is apart from our files, whose names a script may use too."""
+        self.hidden_output = path / "output-0"
+        """Holds `output` while a script starts that a hook is to resume."""
+
+    def log(self, rank: int) -> Path:
+        return self.path / f"rank-{rank}.log"
+
+    def launcher_log(self, node: int) -> Path:
+        return self.path / f"launcher-{node}.log"
+
+    def append_reports(self, reports: Iterable[Report]) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)  # it may have been deleted under a running trial
+        with self.reports.open("a", encoding="utf-8") as file:
+            for report in reports:
+                metrics = {name: n if math.isfinite(n) else str(n) for name, n in report.metrics.items()}
+                file.write(json.dumps(vars(report) | {"metrics": metrics}) + "\n")
+
+    def read_reports(self, offset: int = 0, containing: str = "") -> tuple[list[Report], int]:
+        """The readable reports from byte `offset` on, and the offset after them. `containing` is a metric."""
+        data = self._report_lines(offset)
+        mark, reports = json.dumps(containing).encode() if containing else b"", []
+        for line in (line for line in data.splitlines() if mark in line):
+            with contextlib.suppress(ValueError):
+                row = json.loads(line)
+                reports.append(
+                    Report(**row | {"metrics": {name: float(n) for name, n in row["metrics"].items()}})
+                )
+        return reports, offset + len(data)
+
+    def _report_lines(self, offset: int = 0) -> bytes:
+        try:
+            with self.reports.open("rb") as file:
+                file.seek(offset)
+                data = file.read()
+        except FileNotFoundError:
+            return b""
+        return data[: data.rfind(b"\n") + 1]
+
+    def count_reports(self) -> int:
+        """Up to the first damage."""
+        lines = self._report_lines().partition(b"\0")[0].split(b"\n")[:-1]
+        return sum(1 for _ in itertools.takewhile(_REPORT.fullmatch, lines))
+
+    def has_curve_of(self, status: Status) -> bool:
+        """Whether all the reports are there that the status was taken from."""
+        if status.reports or not status.step:
+            return self.count_reports() >= status.reports
+        readable = self.read_reports()[0][: self.count_reports()]  # format 1 has only the last step
+        return (
+            any(report.step == status.step for report in readable[-1:]) and b"\0" not in self._report_lines()
+        )
+
+    def keep_reports(self, count: int) -> None:
+        """Drops all but the first `count`."""
+        with self.reports.open("a+b") as file:
+            file.seek(0)
+            for _ in range(count):
+                file.readline()
+            file.truncate(file.tell())
