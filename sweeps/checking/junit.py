@@ -34,4 +34,4 @@ def junit_xml(suite_name: str, results: Sequence[CaseResult]) -> str:
             ElementTree.SubElement(
                 case, "error" if result.error else "failure", message=text.split("\n")[0]
             ).text = text
-    return ElementTree.tostring(suite, encoding="utf-8", xml_declaration=True).decode()
+    return f"<?xml version='1.0' encoding='utf-8'?>\n{ElementTree.tostring(suite, encoding='unicode')}"

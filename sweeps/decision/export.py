@@ -137,7 +137,7 @@ def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, Checkpoint
 
 def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, trial: TrialResult) -> bool:
     found = _checkpoint(results, trial)
-    if found is None or TrialFolder(trial.dir).count_reports() < found[1].reports:
+    if found is None or not TrialFolder(trial.dir).has_reports_before(found[1]):
         return False
     store, saved = found
     with open_registry(plan, folder) as registry:

@@ -77,7 +77,7 @@ class Resume:
 
         if self.earlier and (edits := list(differences(self.earlier.settings, registry.manifest.settings))):
             note("\n".join(["Changed since the last run:", *edits]))
-        self._write(revisions)
+        self._write(revisions, note)
         for told, count in Counter(one.told for one in revisions if one.told).items():
             note(f"{counted(count, 'trial')}: {told}.")
         finished = (one.trial for one in revisions if one.status.is_final)
@@ -183,7 +183,7 @@ class Resume:
             or any(one.is_anew and _has_work(one.trial.status) for one in revisions)
         )
 
-    def _write(self, revisions: list[_Revision]) -> None:
+    def _write(self, revisions: list[_Revision], note: Callable[[str], None]) -> None:
         """Pruned trials go first: after a crash in between, nothing else might show that they must run."""
         registry = self.registry
         for revision in sorted(revisions, key=lambda one: not (one.trial.status.pruned and one.is_anew)):
@@ -193,10 +193,13 @@ class Resume:
             if stored.status.state is TrialState.RUNNING:
                 stored.status.suspend()
                 registry.journal.save(stored)
-        for trial in registry.trials.values():
-            if trial.state is TrialState.PAUSED and not registry.has_checkpoint(trial):
-                trial.status.checkpoint = None
-                trial.status.suspend()
+        paused = (trial for trial in registry.trials.values() if trial.state is TrialState.PAUSED)
+        lacking = [trial for trial in paused if not registry.has_checkpoint(trial)]
+        for trial in lacking:
+            trial.status.checkpoint = None
+            trial.status.suspend()
+        if lacking:
+            note(f"{counted(len(lacking), 'trial')}: to start again, since the checkpoint is gone.")
 
 
 def _has_work(status: Status) -> bool:

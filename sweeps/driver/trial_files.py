@@ -75,9 +75,9 @@ class TrialFiles:
 
     def checkpoint_damage(self, trial: SweepTrial) -> str | None:
         """What keeps the trial from going on from its checkpoint, as far as is seen without reading that."""
-        if not self._registry.has_checkpoint(trial):
+        if not (trial.status.checkpoint and self._registry.has_checkpoint(trial)):
             return "its checkpoint is gone"
-        is_whole = trial.folder.count_reports() >= _saved_reports(trial.status)
+        is_whole = trial.folder.has_reports_before(trial.status.checkpoint)
         return None if is_whole else f"{trial.folder.reports} is damaged"
 
     def inherit(self, child: SweepTrial, parent: SweepTrial) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..core.curve import Report
-from ..core.state import Status
+from ..core.state import Checkpoint, Status
 
 _REPORT = re.compile(rb'{"step": .*, "skipped": [^{]*}')
 """Far quicker than parsing the line."""
@@ -71,10 +71,16 @@ class TrialFolder:
         """Whether all the reports are there that the status was taken from."""
         if status.reports or not status.step:
             return self.count_reports() >= status.reports
-        readable = self.read_reports()[0][: self.count_reports()]  # format 1 has only the last step
-        return (
-            any(report.step == status.step for report in readable[-1:]) and b"\0" not in self._report_lines()
-        )
+        count = self.count_reports()  # format 1 has only the last step
+        return count == self._report_lines().count(b"\n") and self._last_step(count) >= status.step
+
+    def has_reports_before(self, checkpoint: Checkpoint) -> bool:
+        count = checkpoint.reports
+        return self.count_reports() >= count and self._last_step(count) == checkpoint.step
+
+    def _last_step(self, count: int) -> int:
+        reports = self.read_reports()[0][:count]
+        return reports[-1].step if count and len(reports) == count else -1
 
     def keep_reports(self, count: int) -> None:
         """Drops all but the first `count`."""

@@ -20,7 +20,9 @@ signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 for step in range(1, 101):
     print(f"step {step}/100 loss {1 / step}", flush=True)
     if os.path.exists("slow"):
-        os.kill(os.getppid(), signal.SIGTERM) if "worker" in sys.argv else open("pid", "w").write(str(os.getpid()))
+        open("pid", "w").write(str(os.getpid()))
+        if "worker" in sys.argv:
+            os.kill(os.getppid(), signal.SIGTERM)
         time.sleep(100)
 """
 
@@ -38,7 +40,7 @@ def test_a_trial_that_returns_early_as_the_run_is_interrupted_is_not_completed()
     def returns(assignment, step):
         if step == 2:
             first.controller.interrupt()
-            return Ended()
+        return step == 2 and Ended()
 
     first = simulate(returns)
     assert outcomes(first.run()) == [("pending", None)] * 2
