@@ -153,7 +153,7 @@ class Sweep:
         with cluster.connected(address):
             plan = self._plan_in(dir, cluster.find_hardware())
             folder = SweepFolder(plan.default_dir if dir is None else dir)
-            folder.read_manifest()  # refuses a newer format before anything is written
+            folder.last_manifest()  # refuses a newer format before anything is written
             from .driver.run import RunOptions
             from .scheduling.run import run_plan
             from .tracking.mirror import mirrors_of

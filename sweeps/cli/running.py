@@ -147,7 +147,7 @@ def _stop_job(folder: "SweepFolder") -> None:
     """It is told again and again, since it may be requeued or start just then."""
     from ..scheduling.slurm import jobs
 
-    manifest = folder.read_manifest()
+    manifest = folder.last_manifest()
     deadline = time.monotonic() + (manifest.settings["limits"]["grace"] if manifest else 0) + _STOP_SECONDS
     while job := jobs.job_of(folder):
         if time.monotonic() > deadline:

@@ -103,7 +103,9 @@ def _run_again(
     with tempfile.TemporaryDirectory(prefix="exporting-", dir=parent.path) as scratch:
         folder = SweepFolder(scratch)
         share_cache(folder, parent)
-        if not (results.objective.at == "last" and _start_from_checkpoint(plan, folder, results, trial)):
+        if not (
+            results.objective.at == "last" and _start_from_checkpoint(plan, folder, results, trial, observer)
+        ):
             observer.note("The weights that gave its score were not kept, so the trial is trained again.")
         again = run_plan(plan, folder, observer, RunOptions())
         if again.best is None:
@@ -135,12 +137,14 @@ def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, Checkpoint
     return store, saved
 
 
-def _start_from_checkpoint(plan: Plan, folder: SweepFolder, results: Results, trial: TrialResult) -> bool:
+def _start_from_checkpoint(
+    plan: Plan, folder: SweepFolder, results: Results, trial: TrialResult, observer: Observer
+) -> bool:
     found = _checkpoint(results, trial)
     if found is None or not TrialFolder(trial.dir).has_reports_before(found[1]):
         return False
     store, saved = found
-    with open_registry(plan, folder) as registry:
+    with open_registry(plan, folder, observer.note) as registry:
         again = registry.add(plan.example)
         registry.update_manifest()
         store.send(

@@ -53,6 +53,8 @@ def kind_of(results: Results) -> type[Trainable]:
 
 
 def require_best(results: Results) -> TrialResult:
+    if results._damage:
+        raise InputError(results._damage)
     if results.best is None:
         raise InputError(
             Problem(f"no trial of {results.dir} has completed", "Finish the sweep with `sweep run`.")

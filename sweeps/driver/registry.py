@@ -19,7 +19,7 @@ from ..core.task import Prepared
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params
 from ..results import TrialResult
-from ..store.checkpoints import Store
+from ..store.checkpoints import Store, checkpoint_key
 from ..store.folder import Manifest, SweepFolder
 from ..store.journal import Definition, Journal, StoredTrial
 from .changes import outputs, without_outputs
@@ -128,6 +128,13 @@ class TrialRegistry:
 
     def has_checkpoint(self, trial: SweepTrial) -> bool:
         return bool(trial.status.checkpoint) and self.store.has(trial.id, trial.saved_step)
+
+    def copy_checkpoints(self, original: Store) -> None:
+        """All that the journal names, for a sweep folder that is a copy."""
+        for trial_id, stored in self.journal.trials.items():
+            if (saved := stored.status.checkpoint) and original.has(trial_id, saved.step):
+                key = checkpoint_key(trial_id, saved.step)
+                original.send(key, self.store, key)
 
     def read_curve(self, trial: SweepTrial) -> Curve:
         curve = Curve(self.objective, Protection(trial.prepared.rate))

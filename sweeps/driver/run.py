@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import random
-import secrets
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import optuna
 
+from search_spaces.space import Point
+
+from ..core.errors import counted
 from ..core.optuna_logging import quiet_optuna
 from ..planning.plan import Plan
 from ..planning.sampling import DefinedSpace
@@ -20,6 +22,8 @@ from ..policies.registry import describe, make_policy
 from ..results import Results
 from ..store.checkpoints import open_store
 from ..store.folder import Manifest, SweepFolder
+from ..store.identity import identity_of, store_identity
+from ..store.mending import lost_trials, mend
 from ..store.project import refuse_another_project
 from .activity import Activity
 from .advice import ScoreAdvice
@@ -65,10 +69,11 @@ class Driver:
 
 
 @contextlib.contextmanager
-def open_registry(plan: Plan, folder: SweepFolder) -> Iterator[TrialRegistry]:
+def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) -> Iterator[TrialRegistry]:
     """Locks the folder. The registry has no trials yet."""
     with folder.locked(), quiet_optuna():
-        earlier = folder.read_manifest()
+        mend(folder, note)
+        identity = identity_of(folder, folder.read_manifest())
         manifest = Manifest(
             name=plan.settings.name,
             profile=plan.profile,
@@ -77,13 +82,25 @@ def open_registry(plan: Plan, folder: SweepFolder) -> Iterator[TrialRegistry]:
             to_sample=plan.to_sample,
             notes=[str(note) for note in plan.notes if note.kind == "note"],
             settings=plan.public_settings(),
-            uid=(earlier and earlier.uid) or secrets.token_hex(4),
+            uid=identity.uid,
             source=plan.source() | {"dir": str(folder.path)},
             policy=describe(plan.prune),
         )
         folder.trials.mkdir(exist_ok=True)
         store = open_store(plan.checkpoint_storage, folder.trials, manifest.uid)
-        yield TrialRegistry(folder, manifest, store, plan.space, lambda one: plan.prepare(one, folder.cache))
+        registry = TrialRegistry(
+            folder, manifest, store, plan.space, lambda one: plan.prepare(one, folder.cache)
+        )
+        if identity.copied_from and plan.checkpoint_storage:
+            note(
+                "This folder is a copy, and gets copies of its checkpoints. If the original is gone, you may "
+                f"delete {identity.copied_from}/ from storage.checkpoints."
+            )
+            registry.copy_checkpoints(
+                open_store(plan.checkpoint_storage, folder.trials, identity.copied_from)
+            )
+        store_identity(folder, identity)
+        yield registry
 
 
 def make_driver(
@@ -97,7 +114,10 @@ def make_driver(
         refuse_another_project(folder, earlier, Path(file))
     for note in plan.notes:
         observer.note(str(note))
-    _add_trials(plan, registry)
+    listed = {one["id"]: one["point"] for one in earlier.trials} if earlier else {}
+    if lost := lost_trials(folder, listed, registry.journal.trials):
+        observer.note(f"{counted(len(lost), 'trial')}: to start again, since {folder.journal} has lost them.")
+    _add_trials(plan, registry, [listed[one] for one in lost])
     count = len(registry.trials) + registry.to_sample
     reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
     place = str(plan.document.origin(("objective", "metric")))
@@ -155,8 +175,8 @@ def make_driver(
     return Driver(controller, auto_layout, missing)
 
 
-def _add_trials(plan: Plan, registry: TrialRegistry) -> None:
-    """A search goes on from every stored trial that it could have drawn itself."""
+def _add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:
+    """A search goes on from every stored trial that it could have drawn itself, and from those `lost`."""
     for planned in plan.samples:
         plan.prepare(planned, registry.folder.cache)
     for planned in plan.trials:
@@ -167,6 +187,9 @@ def _add_trials(plan: Plan, registry: TrialRegistry) -> None:
             plan.space.recall(stored.params)
         admitted = plan.admit(point) if point in plan.space else None
         if admitted and admitted.id == stored.definition.id:
+            registry.add(admitted)
+    for point in lost if plan.to_sample else ():
+        if point in plan.space and (admitted := plan.admit(point)) and admitted.id not in registry.trials:
             registry.add(admitted)
 
 

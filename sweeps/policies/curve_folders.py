@@ -18,7 +18,10 @@ def read_sweep_folder(path: Path) -> list[RecordedRun]:
     if (manifest := folder.read_manifest()) is None:
         fix = "Give a folder that `sweep run` wrote, or a CSV file of curves."
         raise InputError(Problem(f"{path} is not a sweep folder", fix))
-    objective, stored = Objective(**manifest.objective), Journal(folder.journal).trials
+    objective, journal = Objective(**manifest.objective), Journal(folder.journal)
+    if journal.is_damaged:
+        raise InputError(Problem(f"{folder.journal} is damaged", "Run the sweep again, which mends it."))
+    stored = journal.trials
     trials = [stored[listed["id"]] for listed in manifest.trials if listed["id"] in stored]
     if pruned := sum(trial.status.pruned is not None for trial in trials):
         cause = f"pruning stopped {counted(pruned, 'trial')} of {path}, so the true winner is not known"

@@ -20,7 +20,7 @@ from ..core.ranking import winner
 from ..core.redaction import anonymous
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
-from ..store.folder import Manifest, SweepFolder, read_json
+from ..store.folder import DamagedManifest, Manifest, SweepFolder, read_json
 from ..store.trial_folder import TrialFolder
 
 if TYPE_CHECKING:
@@ -135,21 +135,32 @@ class Results:
     _manifest: Manifest | None = None
     could_still_win: list[TrialResult] = field(default_factory=list)
     """The pruned trials that might have beaten the best, the likeliest first. `Sweep.finish` runs them."""
+    _damage: Problem | None = None
 
     @classmethod
     def load(cls, dir: str | os.PathLike[str]) -> "Results":
         """Reads a sweep folder, also while its sweep runs."""
         from ..store.journal import Journal
+        from ..store.mending import lost_trials
 
         folder = SweepFolder(dir)
         manifest = folder.read_manifest()
+        if manifest is None and folder.is_ours() and any(folder.trials.glob("*")):
+            raise DamagedManifest(folder)
         if manifest is None:
             places = (folder.shown, folder.shown.parent, Path("runs"))
             nearby = sorted({str(found.parent) for place in places for found in place.glob("*/sweep.json")})
             fix = suggest(str(dir), nearby) if nearby else "Give the folder that `sweep run` wrote."
             raise InputError(Problem(f"{dir} is not a sweep folder", fix))
         is_live = folder.is_locked()
-        stored = Journal(folder.journal).trials
+        journal, ids = Journal(folder.journal), [listed["id"] for listed in manifest.trials]
+        stored, damage = journal.trials, None
+        if journal.is_damaged or (not is_live and lost_trials(folder, ids, stored)):
+            stored = {
+                key: one for key, one in stored.items() if one.definition.objective == manifest.objective
+            }
+            cause = f"{folder.journal} is damaged, so trials may be missing from the ranking"
+            damage = Problem(cause, "Run the sweep again, which repeats only those.")
         runs = read_json(folder.mlflow_runs).get("trials", {})
         waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
         objective, trials = Objective(**manifest.objective), []
@@ -175,11 +186,12 @@ class Results:
             objective,
             ranked,
             manifest.to_sample,
-            manifest.notes,
+            [*manifest.notes, str(damage)] if damage else manifest.notes,
             folder.shown,
             anonymous(tracking) if tracking else folder.tracking_uri,
             manifest,
             [by_id[trial_id] for trial_id in doubts],
+            damage,
         )
 
     @property

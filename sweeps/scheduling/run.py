@@ -46,7 +46,7 @@ class OpenSweep:
 
 @contextlib.contextmanager
 def opened(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions) -> Iterator[OpenSweep]:
-    with open_registry(plan, folder) as registry:
+    with open_registry(plan, folder, observer.note) as registry:
         device, is_elsewhere = plan.placement.device, plan.checkpoint_storage is not None
         is_shared = is_folder_shared(folder.path, registry.store, is_elsewhere, device)
         memory = node_info.rank_memory(device) if plan.settings.parallel == "auto" else None
@@ -85,7 +85,7 @@ def run_plan(
     """Runs what is missing. An interrupt is raised again once the trials have been put away."""
     plan.trainable.entry()  # refuses a function that cannot be sent, before anything is written
     with (
-        _naming_a_full_disk(folder),
+        _naming_the_cause(folder),
         Interrupts() as interrupts,
         opened(plan, folder, observer, options) as sweep,
         logging_to(folder.driver_log),
@@ -141,13 +141,16 @@ def _probe_layouts(sweep: OpenSweep, job: TuneJob, observer: Observer) -> None:
 
 
 @contextlib.contextmanager
-def _naming_a_full_disk(folder: SweepFolder) -> Iterator[None]:
+def _naming_the_cause(folder: SweepFolder) -> Iterator[None]:
+    """Raises a full disk as an InputError, and an InputError that Tune has wrapped as itself."""
     try:
         yield
     except Exception as error:
-        cause: BaseException | None = error
-        while cause:  # Tune wraps it
-            if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise full_disk(folder.path) from None
-            cause = cause.__cause__ or cause.__context__
+        chain: list[BaseException] = [error]
+        while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+            chain.append(cause)
+        if any(isinstance(one, OSError) and one.errno in (errno.ENOSPC, errno.EDQUOT) for one in chain):
+            raise full_disk(folder.path) from None
+        if wrapped := next((one for one in chain if isinstance(one, InputError)), None):
+            raise wrapped from None
         raise

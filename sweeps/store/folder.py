@@ -57,11 +57,18 @@ class Manifest:
     """Describes how trials are pruned, so that a change is noticed. Format 1 has none."""
 
 
+class DamagedManifest(InputError):
+    def __init__(self, folder: "SweepFolder") -> None:
+        fix = "Run the sweep again, which writes it anew and keeps the trials."
+        super().__init__(Problem(f"{folder.manifest} is damaged or gone", fix))
+
+
 class SweepFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.shown = Path(path).expanduser()
         self.path = self.shown.resolve()
         self.manifest = self.path / "sweep.json"
+        self.identity = self.path / "sweep.id"
         self.journal = self.path / "study.journal"
         self.trials = self.path / "trials"
         self.superseded = self.path / "superseded"
@@ -100,9 +107,18 @@ class SweepFolder:
             return None
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = f"{self.manifest} is not the manifest of a sweep ({error})"
+            if self.is_ours() and not isinstance(error, OSError):
+                raise DamagedManifest(self) from None
             raise InputError(Problem(cause, "Restore it, or choose another folder.")) from None
         cause = f"{self.shown} has format {stored['format']}, and this version of sweep reads up to {FORMAT}"
         raise InputError(Problem(cause, "Upgrade sweep-orchestrator."))
+
+    def last_manifest(self) -> Manifest | None:
+        """For a run, which can do without a damaged one."""
+        try:
+            return self.read_manifest()
+        except DamagedManifest:
+            return None
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self.manifest, vars(manifest))
@@ -153,7 +169,7 @@ class SweepFolder:
         return [None if request.name == _WHOLE_SWEEP else request.name for request in requests]
 
     def last_profile(self) -> str | None:
-        manifest = self.read_manifest()
+        manifest = self.last_manifest()
         return manifest.profile if manifest else None
 
     def is_locked(self) -> bool:
@@ -215,10 +231,3 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (OSError, ValueError):
         return {}
-
-
-def drop_torn_line(path: Path) -> None:
-    """Removes a last line that a killed writer left unfinished, so that the next one starts clean."""
-    with path.open("a+b") as file:
-        file.seek(0)
-        file.truncate(file.read().rfind(b"\n") + 1)

@@ -8,14 +8,12 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.storages import BaseStorage
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import TrialState as OptunaState
 
 from ..core.state import Status, TrialState
-from .folder import drop_torn_line
-
-STUDY_NAME = "sweep"
+from .journal_file import NUMBER, STUDY_NAME, MendedJournal, WritableJournal
 
 _FINAL_STATES = {
     TrialState.COMPLETED: OptunaState.COMPLETE,
@@ -65,13 +63,13 @@ class StoredTrial:
         )
 
 
-def update_trial(storage: BaseStorage, key: int, status: Status) -> None:
+def update_trial(storage: BaseStorage, key: int, trial: StoredTrial) -> None:
     """Once the status is final, it cannot be written again."""
-    known = storage.get_trial(key).intermediate_values
+    status, known = trial.status, storage.get_trial(key).intermediate_values
     for rung, value in status.rungs.items():
         if known.get(rung) != value:
             storage.set_trial_intermediate_value(key, rung, value)
-    storage.set_trial_user_attr(key, "status", status.to_json())
+    storage.set_trial_user_attr(key, "status", status.to_json() | {"id": trial.definition.id})
     if status.is_final:
         values = [status.score or 0.0] if status.state is TrialState.COMPLETED else None
         storage.set_trial_state_values(key, _FINAL_STATES[status.state], values)
@@ -81,40 +79,37 @@ def direction(mode: str) -> StudyDirection:
     return StudyDirection.MAXIMIZE if mode == "max" else StudyDirection.MINIMIZE
 
 
-class _NoLock:
-    """The folder's lock admits one writer. Optuna's lock file would outlive a killed one."""
-
-    def acquire(self) -> bool:
-        return True
-
-    def release(self) -> None:
-        pass
-
-
 class Journal:
-    """Opened for reading without `mode`; with it, for writing, by the holder of the folder's lock."""
+    """Opened for reading without `mode`, also when it is damaged.
+
+    With `mode` it is opened for writing, by the holder of the folder's lock, who has mended it.
+    """
 
     def __init__(self, journal: Path, mode: str | None = None) -> None:
         self.trials: dict[str, StoredTrial] = {}
+        self.is_damaged = False
         if mode is None and not journal.exists():
             return
-        if mode is not None:
-            drop_torn_line(journal)
-        lock: Any = _NoLock()
-        self._storage = JournalStorage(JournalFileBackend(str(journal), lock))
+        backend = MendedJournal(journal) if mode is None else WritableJournal(journal)
+        self._storage = JournalStorage(backend)
+        self.is_damaged = isinstance(backend, MendedJournal) and backend.is_damaged
         try:
             self._study = self._storage.get_study_id_from_name(STUDY_NAME)
         except KeyError:
             if mode is None:
                 return
             self._study = self._storage.create_new_study([direction(mode)], STUDY_NAME)
-        for trial in self._storage.get_all_trials(self._study, deepcopy=False):
-            definition, status = (
-                Definition(**trial.user_attrs["definition"]),
-                Status.from_json(trial.user_attrs["status"]),
-            )
+        stored = self._storage.get_all_trials(self._study, deepcopy=False)
+        self._count = len(stored)
+        for trial in stored:
+            status = dict(trial.user_attrs.get("status", {}))
+            trial_id = status.pop("id", "")
+            if "definition" not in trial.user_attrs:  # it is lost, and had taken the place of any earlier one
+                self.trials.pop(trial_id, None)
+                continue
+            definition = Definition(**trial.user_attrs["definition"])
             self.trials[definition.id] = StoredTrial(
-                trial.number, definition, status, trial.params, trial.distributions
+                trial.number, definition, Status.from_json(status), trial.params, trial.distributions
             )
 
     def add(
@@ -126,17 +121,18 @@ class Journal:
     ) -> StoredTrial:
         """Stores a trial in one write. It takes the place of any earlier one with its id."""
         earlier = self.trials.get(definition.id)
-        trial = StoredTrial(-1, definition, status, params, distributions)
-        trial.number = self._storage.get_trial_number_from_id(
-            self._storage.create_new_trial(self._study, trial.as_optuna())
-        )
+        trial = StoredTrial(self._count, definition, status, params, distributions)
+        template = trial.as_optuna()
+        template.user_attrs[NUMBER] = trial.number
+        self._storage.create_new_trial(self._study, template)
+        self._count += 1
         if earlier and not self._storage.get_trial(self._storage_id(earlier)).state.is_finished():
             self._storage.set_trial_state_values(self._storage_id(earlier), OptunaState.FAIL)
         self.trials[definition.id] = trial
         return trial
 
     def save(self, trial: StoredTrial) -> None:
-        update_trial(self._storage, self._storage_id(trial), trial.status)
+        update_trial(self._storage, self._storage_id(trial), trial)
 
     def _storage_id(self, trial: StoredTrial) -> int:
         return self._storage.get_trial_id_from_study_id_trial_number(self._study, trial.number)

@@ -37,22 +37,23 @@ class DatabaseWriter:
             self._study = storage.get_study_id_from_name(self._name)
         except KeyError:
             self._study = storage.create_new_study([direction(manifest.objective["mode"])], self._name)
-        self._numbers: dict[int, int] = {}
+        self._numbers: dict[tuple[int, str], int] = {}
+        """By its number in the folder and its id. A journal that has lost its end gives numbers anew."""
         self._distributions: dict[str, BaseDistribution] = {}
         for one in storage.get_all_trials(self._study, False):
-            self._numbers[one.user_attrs[_NUMBER]] = one.number
+            self._numbers[_key(one)] = one.number
             self._distributions |= one.distributions
 
     def write(self, trial: StoredTrial, is_closing: bool) -> None:
-        storage = self._storage
-        if trial.number not in self._numbers:
+        storage, known_as = self._storage, (trial.number, trial.definition.id)
+        if known_as not in self._numbers:
             template = trial.as_optuna()
             template.user_attrs[_NUMBER] = trial.number
             self._add(template)
             return
-        key = storage.get_trial_id_from_study_id_trial_number(self._study, self._numbers[trial.number])
+        key = storage.get_trial_id_from_study_id_trial_number(self._study, self._numbers[known_as])
         if storage.get_trial(key).state == TrialState.RUNNING:
-            update_trial(storage, key, trial.status)
+            update_trial(storage, key, trial)
 
     def _add(self, trial: FrozenTrial) -> None:
         """The database refuses an axis whose choices, kind or scale differ between trials."""
@@ -72,7 +73,7 @@ class DatabaseWriter:
 
     def _store(self, trial: FrozenTrial) -> None:
         key = self._storage.create_new_trial(self._study, trial)
-        self._numbers[trial.user_attrs[_NUMBER]] = self._storage.get_trial_number_from_id(key)
+        self._numbers[_key(trial)] = self._storage.get_trial_number_from_id(key)
         self._distributions |= trial.distributions
 
     def _recreate(self, new: FrozenTrial, changed: list[str]) -> None:
@@ -102,6 +103,10 @@ class DatabaseWriter:
     def finish(self, results: Results, page: Page) -> None:
         self._storage.set_study_user_attr(self._study, "best", results.best and results.best.id)
         self._storage.engine.dispose()
+
+
+def _key(trial: FrozenTrial) -> tuple[int, str]:
+    return trial.user_attrs[_NUMBER], trial.user_attrs["definition"]["id"]
 
 
 def _is_number(value: Any) -> bool:

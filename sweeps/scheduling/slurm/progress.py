@@ -20,7 +20,7 @@ class JobProgress:
 
     def _resume_state(self) -> set[tuple[object, ...]]:
         folder = SweepFolder(self._dir)
-        trials = Results.load(self._dir).trials if folder.read_manifest() else []
+        trials = Results.load(self._dir).trials if folder.last_manifest() else []
         points = {one.id: self._trainable.resume_point(folder.trial(one.id).output, ()) for one in trials}
         return {
             (one.id, one.is_finished, one.progress, points[one.id])

@@ -1,0 +1,139 @@
+"""The file of Optuna's journal: reading it past damage, and appending only to what we left there.
+
+Each line is one operation. An operation names its trial by a number, which is only the count of the trials
+made before it. So after a lost line that made a trial, Optuna would give each status to the wrong one.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from optuna.storages.journal import BaseJournalBackend, JournalFileBackend
+
+from ..core.durability import flush
+from ..core.errors import InputError, Problem
+from ..core.state import TrialState
+
+STUDY_NAME = "sweep"
+NUMBER = "number"
+"""The user attribute in which a trial states its own number. Format 1 has none."""
+
+_CREATE_STUDY, _CREATE_TRIAL, _SET_STATE = 0, 4, 6
+
+Operation = dict[str, Any]
+
+
+class MendedJournal(BaseJournalBackend):
+    """Reads the file once, and gives the operations that can be trusted.
+
+    A trial whose first line is lost keeps its number, and has no user attribute `definition`.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._is_read = path, False
+        self.is_damaged = False
+
+    def append_logs(self, logs: list[Operation]) -> None:
+        raise PermissionError(f"{self._path} is open for reading")
+
+    def read_logs(self, log_number_from: int) -> Iterator[Operation]:
+        if self._is_read:
+            return
+        self._is_read, has_study = True, False
+        states: list[str] = []
+        for operation in self._operations():
+            code, attributes = (
+                operation["op_code"],
+                operation.get("user_attrs", operation.get("user_attr", {})),
+            )
+            if not has_study and code != _CREATE_STUDY:
+                self.is_damaged = True
+                yield _operation(_CREATE_STUDY, study_name=STUDY_NAME, directions=[1])
+            has_study = True
+            if code == _CREATE_TRIAL and self.is_damaged and NUMBER not in attributes:
+                continue
+            is_new = code == _CREATE_TRIAL
+            number = attributes.get(NUMBER, len(states)) if is_new else operation.get("trial_id", -1)
+            while len(states) < number + (not is_new):
+                self.is_damaged = True
+                yield _operation(
+                    _CREATE_TRIAL, study_id=0, datetime_start=None, user_attrs={NUMBER: len(states)}
+                )
+                states.append(TrialState.PENDING)
+            states += [TrialState.PENDING] * is_new
+            if number >= 0 and "status" in attributes:
+                states[number] = attributes["status"]["state"]
+            # A trial whose last status is lost is to go on, which Optuna refuses once it has ended.
+            if not (code == _SET_STATE and self.is_damaged and not TrialState(states[number]).is_final):
+                yield operation
+
+    def _operations(self) -> Iterator[Operation]:
+        """An unfinished last line is no damage: its writer is at work, or was killed."""
+        with self._path.open("rb") as file:
+            for line in (line for line in file if line.endswith(b"\n")):
+                self.is_damaged |= b"\0" in line
+                try:
+                    operation = json.loads(line.rpartition(b"\0")[2].decode())
+                except ValueError:
+                    operation = None
+                if isinstance(operation, dict) and "op_code" in operation:
+                    yield operation
+                else:
+                    self.is_damaged = True
+
+
+def _operation(code: int, **fields: Any) -> Operation:
+    return {"op_code": code, "worker_id": "mended", **fields}
+
+
+def is_damaged(path: Path) -> bool:
+    journal = MendedJournal(path)
+    return path.exists() and (any(journal.is_damaged for _ in journal.read_logs(0)) or journal.is_damaged)
+
+
+def mend(path: Path) -> None:
+    """Replaces the file by what can be trusted of it."""
+    draft = path.with_name(f".{path.name}.new")
+    with draft.open("w", encoding="utf-8") as file:
+        for operation in MendedJournal(path).read_logs(0):
+            print(json.dumps(operation, separators=(",", ":")), file=file)
+    flush(draft)
+    draft.replace(path)
+    flush(path.parent)
+
+
+class _NoLock:
+    """The folder's lock admits one writer. Optuna's lock file would outlive a killed one."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+class WritableJournal(JournalFileBackend):
+    """For the holder of the folder's lock. Optuna flushes each line to the disk."""
+
+    def __init__(self, path: Path) -> None:
+        with path.open("a+b") as file:  # drops a last line that a killed writer left unfinished
+            file.seek(0)
+            file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+        lock: Any = _NoLock()
+        super().__init__(str(path), lock)
+        self._path, self._size = path, path.stat().st_size
+
+    def read_logs(self, log_number_from: int) -> Any:
+        self._refuse_changes()
+        return super().read_logs(log_number_from)
+
+    def append_logs(self, logs: list[Operation]) -> None:
+        self._refuse_changes()
+        super().append_logs(logs)
+        self._size = self._path.stat().st_size
+
+    def _refuse_changes(self) -> None:
+        if not (self._path.exists() and self._path.stat().st_size == self._size):
+            cause = f"stopped, since {self._path} was cut or deleted while the sweep ran"
+            raise InputError(Problem(cause, "Run it again, to go on from what is left."))
