@@ -74,6 +74,7 @@ class SweepFolder:
         self.superseded = self.path / "superseded"
         self.cache = self.path / "cache"
         self.mlflow = self.path / "mlflow"
+        self.mlflow_database = self.mlflow / "mlflow.db"
         self.mlflow_runs = self.mlflow / "runs.json"
         self.tune = self.path / "tune"
         self.driver_log = self.path / "driver.log"
@@ -87,7 +88,7 @@ class SweepFolder:
 
     @property
     def tracking_uri(self) -> str:
-        return f"sqlite:///{quote(str(self.mlflow / 'mlflow.db'))}"
+        return f"sqlite:///{quote(str(self.mlflow_database))}"
 
     def trial(self, trial_id: str) -> TrialFolder:
         return TrialFolder(self.trials / trial_id)

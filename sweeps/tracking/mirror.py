@@ -16,6 +16,7 @@ from ..results import Results
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
 from .artifacts import Uploads
+from .local_store import set_aside_if_unusable
 
 _BATCH_SECONDS = 2
 _PATIENCE_SECONDS = {"local": 300, "remote": 20}
@@ -151,6 +152,7 @@ def mirrors_of(
         )
         from .writer import MlflowWriter
 
+        set_aside_if_unusable(folder, note)
         return MlflowWriter(folder, storage.tracking, Redactor(env), uploads)
 
     def database() -> Writer:

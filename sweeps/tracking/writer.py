@@ -3,7 +3,6 @@
 import functools
 import json
 import re
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +21,7 @@ from ..core.objective import Objective
 from ..core.redaction import Redactor
 from ..core.state import TrialState
 from ..results import Results
-from ..store.folder import SweepFolder, read_json, write_json
+from ..store.folder import SweepFolder, write_json
 from ..store.journal import StoredTrial
 from .artifacts import Uploads, copy_artifacts
 from .mirror import Page
@@ -80,7 +79,6 @@ class MlflowWriter:
         manifest = folder.read_manifest()
         assert manifest
         self._folder, self._redact, self._uploads = folder, redact, uploads
-        _drop_if_moved(folder)
         self._client = client = MlflowClient(uri or folder.tracking_uri, uri or folder.tracking_uri)
         artifacts = None if is_server(uri) else (folder.mlflow / "artifacts").as_uri()
         self._experiment = open_experiment(client, manifest.name, artifacts)
@@ -279,11 +277,3 @@ class MlflowWriter:
                 [Param(mlflow_name(name), self._redact(_text(value))) for name, value in params.items()],
                 [RunTag(mlflow_name(name), self._redact(_text(value))) for name, value in tags.items()],
             )
-
-
-def _drop_if_moved(folder: SweepFolder) -> None:
-    """MLflow stores absolute paths, so the mirror of a folder that has moved is made anew."""
-    if read_json(folder.mlflow_runs).get("home", str(folder.path)) != str(folder.path):
-        folder.superseded.mkdir(exist_ok=True)
-        shutil.move(folder.mlflow, tempfile.mkdtemp(prefix="mlflow-", dir=folder.superseded))
-    folder.mlflow.mkdir(exist_ok=True)
