@@ -1,9 +1,6 @@
 """Tokenised examples on disk. Ranks map the files, so a node holds them once."""
 
-import contextlib
-import os
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-
-
-@contextlib.contextmanager
-def building(folder: Path) -> Iterator[Path]:
-    """Yields a draft folder, which becomes `folder` only once it is whole."""
-    draft = folder.with_name(f".{folder.name}.{os.getpid()}")
-    draft.mkdir(parents=True, exist_ok=True)
-    try:
-        yield draft
-        draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_sequences(folder: Path, fields: Mapping[str, Sequence[Sequence[int]]]) -> None:

@@ -17,8 +17,9 @@ from sweeps.core.trial import Trial
 from ..backends import BACKENDS
 from ..backends.deepspeed.config import own_config
 from ..backends.megatron.support import checkpoint_folder
+from ..data.cache import building, is_built
 from ..data.files import digest
-from ..data.sequences import Sequences, building
+from ..data.sequences import Sequences
 from ..models import memory, sources
 from ..models.architecture import Architecture, fresh_config
 from ..models.lora_targets import unknown_targets
@@ -155,7 +156,7 @@ class TrainingTask(Task[P]):
         if tokenizer and params.tokenizer:
             fingerprint["the tokenizer"] = sources.tokenizer_fingerprint(tokenizer)
         tokens = cache / f"tokens-{stable_hash([fingerprint, *self.token_settings(params)])}"
-        if not tokens.exists():
+        if not is_built(tokens):
             with building(tokens) as draft:
                 (draft / "summary.json").write_text(
                     json.dumps(self.tokenise(params, cache, tokenizer, draft))

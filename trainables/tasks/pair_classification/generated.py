@@ -4,7 +4,7 @@ import json
 import random
 from pathlib import Path
 
-from ...data.sequences import building
+from ...data.cache import building
 
 ROWS = {"train": 768, "dev": 400, "test": 200}
 

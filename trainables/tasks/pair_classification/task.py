@@ -9,6 +9,7 @@ from typing import Any
 from sweeps.core.errors import InputError, Problem, suggest
 
 from ...data import tokenising
+from ...data.cache import is_built
 from ...data.downloads import AFQMC
 from ...data.sequences import write_sequences
 from ...data.splits import DATA_PATHS, find_files
@@ -98,7 +99,7 @@ def _examples(params: PairParams, cache: Path) -> Examples:
         data = str(AFQMC.folder)
     elif data == GENERATED:
         data = str(cache / GENERATED)
-        if not Path(data).exists():
+        if not is_built(Path(data)):
             write_generated(Path(data))
     return read_examples(find_files(data), params.columns, params.encoding)
 
