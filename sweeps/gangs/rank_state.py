@@ -78,7 +78,7 @@ class RankState:
             _flush(stream)
 
     def is_reusable(self, trial_dir: Path, log: Path) -> bool:
-        """Not if its output was closed, or a later trial could write into a file of the one that has ended."""
+        """Not if its output was closed, or a later trial could write into a file of this one."""
         try:
             for stream in self._streams:
                 stream.write("")

@@ -108,9 +108,12 @@ class Journal:
                 self.trials.pop(trial_id, None)
                 continue
             definition = Definition(**trial.user_attrs["definition"])
-            self.trials[definition.id] = StoredTrial(
+            own = StoredTrial(
                 trial.number, definition, Status.from_json(status), trial.params, trial.distributions
             )
+            self.trials[definition.id] = own
+            if trial.state.is_finished() and not own.status.is_final:  # it was replaced, or a line is missing
+                del self.trials[definition.id]
 
     def add(
         self,

@@ -43,10 +43,8 @@ class MendedJournal(BaseJournalBackend):
         self._is_read, has_study = True, False
         states: list[str] = []
         for operation in self._operations():
-            code, attributes = (
-                operation["op_code"],
-                operation.get("user_attrs", operation.get("user_attr", {})),
-            )
+            code = operation["op_code"]
+            attributes = operation.get("user_attrs") or operation.get("user_attr") or {}
             if not has_study and code != _CREATE_STUDY:
                 self.is_damaged = True
                 yield _operation(_CREATE_STUDY, study_name=STUDY_NAME, directions=[1])
@@ -135,5 +133,5 @@ class WritableJournal(JournalFileBackend):
 
     def _refuse_changes(self) -> None:
         if not (self._path.exists() and self._path.stat().st_size == self._size):
-            cause = f"stopped, since {self._path} was cut or deleted while the sweep ran"
+            cause = f"stopped, since {self._path} was changed or deleted while the sweep ran"
             raise InputError(Problem(cause, "Run it again, to go on from what is left."))

@@ -14,7 +14,7 @@ def mend(folder: SweepFolder, note: Callable[[str], None]) -> None:
         note(f"{folder.manifest} is damaged, and is written anew. The old one is {kept}.")
     if journal_file.is_damaged(folder.journal):
         folder.superseded.mkdir(exist_ok=True)
-        kept = shutil.copy(folder.journal, unused(folder.superseded / folder.journal.name))
+        shutil.copy(folder.journal, kept := unused(folder.superseded / folder.journal.name))
         journal_file.mend(folder.journal)
         note(f"{folder.journal} is damaged, and its other lines are kept. The old one is {kept}.")
 
