@@ -1,5 +1,6 @@
 """No command writes over, or deletes, a file that is not ours."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -93,3 +94,30 @@ def test_a_failed_export_leaves_nothing_and_a_file_that_came_meanwhile_stays():
             write("out/b", "theirs")
 
     assert ("exists already" in refusal(fill), files("out")) == (True, {Path("out/b"): b"theirs"})
+
+
+def checkpoints():
+    return sorted(Path("store").glob("*/*/checkpoints/*/weights"))
+
+
+@pytest.mark.parametrize("has_identity", [True, False])
+def test_a_copy_that_is_extended_leaves_the_originals_checkpoints_and_has_its_own(has_identity):
+    storage = {"checkpoints": "store"}
+    original = simulate(storage=storage).run()
+    (kept,) = checkpoints()
+    if not has_identity:
+        Path("sim/sweep.id").unlink()
+    for name, xs, score in (("same", (1, 2), 1.05), ("better", (0, 1, 2), 0.05)):
+        shutil.copytree("sim", name)
+        results = simulate(name, xs, storage=storage).run()
+        export(results, results.best, Path(name, "model"), Watcher())
+        assert (results.best.score, results._manifest.uid == original._manifest.uid) == (score, False)
+    assert (kept.exists(), len(checkpoints())) == (True, 3)
+
+
+def test_a_folder_that_is_renamed_or_loses_its_manifest_keeps_its_checkpoints():
+    storage = {"checkpoints": "store"}
+    uid = simulate(storage=storage).run()._manifest.uid
+    write(Path("sim").rename("renamed") / "sweep.json", "")
+    assert simulate("renamed", (0, 1, 2), storage=storage).run()._manifest.uid == uid
+    assert len(checkpoints()) == 1
