@@ -1,5 +1,6 @@
 """The Python API."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -159,12 +160,12 @@ class Sweep:
             from .tracking.mirror import mirrors_of
 
             self._dir = folder.path
-            mirrors = mirrors_of(plan.settings.storage, plan.settings.env, folder, observer.note)
+            mirrors = mirrors_of(plan.settings.storage, plan.redactor, folder, observer.note)
             return run_plan(plan, folder, observer, RunOptions(on_change, retry_failed, mirrors), callbacks)
 
     def _results(self, dir: str | os.PathLike[str] | None) -> Results:
         folder = dir or self._dir or self._plan(cluster.find_hardware(), None, to_run=False).default_dir
-        return Results.load(folder)
+        return dataclasses.replace(Results.load(folder), _source=self._source)
 
     def _plan_in(self, dir: str | os.PathLike[str] | None, hardware: Hardware) -> Plan:
         """For a run in that folder."""

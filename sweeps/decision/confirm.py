@@ -16,7 +16,17 @@ from ..scheduling.run import run_plan
 from ..store.folder import SweepFolder
 from ..tracking.mirror import mirrors_of
 from .overwriting import refuse_overwriting
-from .rerun import kind_of, manifest_of, plan_again, refuse_changes, require_best, resolved_point, share_cache
+from .rerun import (
+    kind_of,
+    manifest_of,
+    plan_again,
+    refuse_changes,
+    require_best,
+    resolved_point,
+    share_cache,
+    stored_keys,
+    with_secrets,
+)
 
 _FIRST_SEED = 10_001
 
@@ -41,13 +51,14 @@ def confirm(
     used = [trial.params.get(SEED) for trial in results.trials]
     fresh = list(itertools.islice((seed for seed in itertools.count(_FIRST_SEED) if seed not in used), seeds))
     points = [unseeded(resolved_point(results, one)) | {SEED: seed} for seed in fresh for one in chosen]
-    own_places = kind_of(results).rerun_keys(manifest_of(results).settings, {*points[0]})
+    settings = manifest_of(results).settings | with_secrets(results, stored_keys(results))
+    own_places = kind_of(results).rerun_keys(settings, {*points[0]})
     plan = plan_again(results, points, {"checkpoint": {"keep": 0}, **own_places}, function)
     refuse_overwriting(plan, chosen)
     parent = SweepFolder(results.dir)
     folder = SweepFolder(parent.shown / parent.confirmation.name)
     share_cache(folder, parent)
-    mirrors = mirrors_of(plan.settings.storage, plan.settings.env, folder, observer.note)
+    mirrors = mirrors_of(plan.settings.storage, plan.redactor, folder, observer.note)
     verdict = compare(run_plan(plan, folder, observer, RunOptions(on_change, mirrors=mirrors))) | {
         "selected": best.id
     }

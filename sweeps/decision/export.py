@@ -10,7 +10,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from ..core.errors import InputError, Problem
-from ..core.redaction import SECRET_NAME, redacted
+from ..core.redaction import HIDDEN, redacted
+from ..core.secret_names import SECRET_NAME
 from ..core.state import Checkpoint, Status, TrialState
 from ..driver.observer import Observer
 from ..driver.run import RunOptions, open_registry
@@ -24,6 +25,7 @@ from ..store.journal import Journal
 from ..store.outputs import new_folder
 from ..store.trial_folder import TrialFolder
 from .dtype import Dtype, convert
+from .hidden_values import hidden_keys
 from .rerun import (
     in_this_project,
     kind_of,
@@ -187,7 +189,10 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
         lines.append(f"# It also had these under `env`: {', '.join(missing)}.")
     if manifest.source["is_function"]:
         lines.append("# Its trainable was a function object. Name it here as file.py:function.")
+    public = redacted(keys | ({"env": env} if env else {}))
+    if hidden := hidden_keys(public):
+        lines.append(f"# Put the secrets back in place of {HIDDEN}: {', '.join(hidden)}.")
     text, yaml = io.StringIO(), YAML()
     yaml.width = 4096
-    yaml.dump(redacted(keys | ({"env": env} if env else {})), text)
+    yaml.dump(public, text)
     return "\n".join([*lines, text.getvalue()])

@@ -8,24 +8,24 @@ from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, TypeVar
 
-from search_spaces.dotted import flatten
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
-from ..core.redaction import HIDDEN
 from ..driver.changes import CHOOSE, change_refusal, changes, outputs, without_outputs
 from ..file import layers, reading
 from ..file.document import Document, Origin
-from ..file.settings import Settings
+from ..file.settings import Settings, read_settings
 from ..kinds.base import Trainable
 from ..kinds.registry import stored_kind
 from ..planning.plan import Plan, make_plan
+from ..planning.source import SweepSource
 from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scripts.job import values_of
 from ..store.folder import Manifest, SweepFolder
 from ..store.journal import Journal
 from ..store.project import find_project, moved
+from .hidden_values import hidden_keys, revealed
 
 _OF_THE_SEARCH = ("space", "where", "search", "prune", "budget", "storage", "env")
 
@@ -82,18 +82,39 @@ def resolved_point(results: Results, trial: TrialResult) -> dict[str, Any]:
     return {name: values[name] for name in trial.point}
 
 
+def _written(results: Results) -> Document | None:
+    """The sweep as its user has it now, with its profile."""
+    manifest, source = manifest_of(results), results._source
+    file, profile = manifest.source.get("file") or "", manifest.profile
+    with contextlib.suppress(InputError):
+        if source := source or (file and SweepSource(reading.read_file(Path(file), file))):
+            layered = layers.with_named(source.document, "profiles", profile) if profile else source.document
+            document: Document = source.with_options(layered)
+            return document
+    return None
+
+
 def written_env(results: Results) -> dict[str, Any]:
     """The values of `env` are never stored, so they are read from the sweep file again."""
-    manifest = manifest_of(results)
-    with contextlib.suppress(InputError):
-        if file := manifest.source.get("file"):
-            document = reading.read_file(Path(file), file)
-            document = (
-                layers.with_named(document, "profiles", manifest.profile) if manifest.profile else document
-            )
-            written = document.tree.get("env") or {}
-            return {name: written[name] for name in manifest.settings["env"] if name in written}
-    return {}
+    written = ((document := _written(results)) and document.tree.get("env")) or {}
+    return {name: written[name] for name in manifest_of(results).settings["env"] if name in written}
+
+
+def with_secrets(results: Results, keys: dict[str, Any]) -> dict[str, Any]:
+    """Stored keys as they were written. Raises InputError."""
+    if not hidden_keys(keys):
+        return keys
+    document = _written(results)
+    keys = revealed(keys, read_settings(document)[0].model_dump() if document else {})
+    if missing := hidden_keys(keys):
+        cause = (
+            f"{', '.join(missing)} held a secret, which is never stored, and which the sweep file lacks now"
+        )
+        fix = (
+            "Put it back there. A parameter such as hf_token may also be exported in this shell, as HF_TOKEN."
+        )
+        raise InputError(Problem(cause, fix))
+    return keys
 
 
 def plan_again(
@@ -103,8 +124,11 @@ def plan_again(
     function: Callable[..., Any] | None = None,
 ) -> Plan:
     """The stored settings at these points, with pruning off. Raises InputError."""
-    manifest, keys = manifest_of(results), stored_keys(results) | overrides
-    keys |= _unstored_keys(results, keys, function, "confirm")
+    manifest, keys = manifest_of(results), with_secrets(results, stored_keys(results) | overrides)
+    keys |= _unstored_keys(results, function, "confirm")
+    if axes := [name for point in points for name in hidden_keys(point)]:
+        cause = f"the axis {axes[0]} has secrets among its values, which are never stored"
+        raise InputError(Problem(cause, "Give credentials through the environment, and run the sweep again."))
     names = dict.fromkeys(name for point in points for name in point)
     space = {
         name: list({canonical(one[name]): one[name] for one in points if name in one}.values())
@@ -118,22 +142,17 @@ def plan_again(
 
 def plan_whole(results: Results) -> Plan:
     """The sweep as it was last run, whatever has become of its file since. Raises InputError."""
-    manifest, keys = manifest_of(results), stored_keys(results, left_out=("env",))
-    keys |= _unstored_keys(results, keys, None, "finish")
+    manifest, keys = manifest_of(results), with_secrets(results, stored_keys(results, left_out=("env",)))
+    keys |= _unstored_keys(results, None, "finish")
     return _plan(manifest, keys, manifest.source["file"] or f"the settings stored in {results.dir}", None)
 
 
-def _unstored_keys(
-    results: Results, keys: dict[str, Any], function: Callable[..., Any] | None, method: str
-) -> dict[str, Any]:
-    """What the stored `keys` lack. `method` is that of Sweep, for a sweep that only Python can run."""
+def _unstored_keys(results: Results, function: Callable[..., Any] | None, method: str) -> dict[str, Any]:
+    """What the stored keys lack. `method` is that of Sweep, for a sweep that only Python can run."""
     manifest = manifest_of(results)
     if manifest.source["is_function"] and function is None:
         cause = f"{results.dir} ran a function object, which only its own script has"
         raise InputError(Problem(cause, f"Call `{method}()` on the Sweep there."))
-    if any(isinstance(value, str) and "://" in value and HIDDEN in value for value in flatten(keys).values()):
-        cause = "a setting of this sweep has a password in a URL, which was not stored"
-        raise InputError(Problem(cause, "Give credentials through the environment, and run the sweep again."))
     names = manifest.settings["env"]
     env = {name: os.environ[name] for name in names if name in os.environ} | written_env(results)
     if missing := [name for name in names if name not in env]:

@@ -14,8 +14,9 @@ from search_spaces.space import Point
 
 from ..core.errors import counted
 from ..core.optuna_logging import quiet_optuna
+from ..core.redaction import redacted
 from ..planning.plan import Plan
-from ..planning.sampling import DefinedSpace
+from ..planning.sampling import DefinedSpace, with_secrets
 from ..policies.base import Policy
 from ..policies.cohorts import GRID_COHORT, SAMPLED_COHORT
 from ..policies.registry import describe, make_policy
@@ -123,7 +124,7 @@ def make_driver(
     place = str(plan.document.origin(("objective", "metric")))
     resume = Resume(
         registry,
-        earlier,
+        earlier and dataclasses.replace(earlier, settings=redacted(earlier.settings)),  # format 1 hid fewer
         reviewer,
         options.on_change,
         options.retry_failed,
@@ -182,7 +183,7 @@ def _add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:
     for planned in plan.trials:
         registry.add(planned)
     for stored in registry.journal.trials.values() if plan.to_sample else ():
-        point = stored.definition.point
+        point = with_secrets(plan.space, stored.definition.point, stored.params)
         if isinstance(plan.space, DefinedSpace):
             plan.space.recall(stored.params)
         admitted = plan.admit(point) if point in plan.space else None

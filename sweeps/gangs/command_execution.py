@@ -6,13 +6,13 @@ import os
 import shlex
 import shutil
 import signal
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..core.messages import Assignment
-from ..core.redaction import Redactor
+from ..core.redaction import Redactor, redacted
 from ..core.template import Template
 from ..core.variables import VISIBLE_DEVICES
 from ..scripts import worker
@@ -66,6 +66,7 @@ class CommandExecution:
         env: Mapping[str, str],
         cwd: str,
         hooks: HookFiles | None,
+        secrets: Collection[str],
     ) -> None:
         launch, folder = job.launches[number], TrialFolder(Path(assignment.dir))
         launcher = LAUNCHERS.get(launch.launcher)
@@ -76,12 +77,13 @@ class CommandExecution:
         values = _values(job, assignment, placement, env)
         env = {name: value for name, value in env.items() if not name.startswith(OWNED_VARIABLES)}
         env |= {name: Template(text).text(values) for name, text in job.env.items()}
+        redact = Redactor(env, secrets)
         folder.output.mkdir(parents=True, exist_ok=True)
         if job.config is not None:
             rendered = job.rendered_config(values)
             Path(values["config"]).write_text(rendered, encoding="utf-8")
             folder.artifacts.mkdir(exist_ok=True)
-            (folder.artifacts / f"rendered-{job.config_name}").write_text(Redactor(env)(rendered), "utf-8")
+            (folder.artifacts / f"rendered-{job.config_name}").write_text(redact(rendered), "utf-8")
 
         python = job.interpreter(launch, values)
         resume = job.resume if number == job.main and assignment.restore else []
@@ -121,7 +123,7 @@ class CommandExecution:
         settings = LogSettings(job.format, job.patterns, files, epochs, objective)
         self._follower = Follower(logs, folder.output, settings if number >= job.main else LogSettings(None))
         with folder.launcher_log(placement.node).open("a", encoding="utf-8") as log:
-            print("$", Redactor(env)(shlex.join([*program, *arguments])), file=log)
+            print("$", shlex.join(redacted([redact(word) for word in (*program, *arguments)])), file=log)
         self.processes = Processes()
         self.processes.start([python, *starter, str(script)], env, cwd, folder.launcher_log(placement.node))
 

@@ -1,5 +1,6 @@
 """What a gang is told once, before its first trial of a sweep."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ..core.messages import Entry
@@ -30,3 +31,5 @@ class GangConfig:
     """The user's files by absolute path, for nodes that do not have them."""
     forkserver: str | None = None
     """The socket of the process that ranks are forked from."""
+    secrets: Collection[str] = ()
+    """To be hidden in errors and in our files, besides the values of secret variables."""

@@ -32,7 +32,9 @@ class Coordinator:
 
     def __init__(self, gang_config: GangConfig, nodes: Sequence[GangNode]) -> None:
         self._config, self._nodes = gang_config, NodeGroup(nodes)
-        self._redact = Redactor({name: value or "" for name, value in gang_config.env.items()})
+        self._redact = Redactor(
+            {name: value or "" for name, value in gang_config.env.items()}, gang_config.secrets
+        )
         self._ranks: RankConnections | None = None
         self._groups: dict[str, int] | None = None
         self._started = 0

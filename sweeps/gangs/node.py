@@ -123,7 +123,14 @@ class GangNode:
         )
         env = self._environment(master, port) | {"NODE_RANK": str(share.node), "NNODES": str(share.nodes)}
         self._execution = CommandExecution(
-            job, number, self._assignment, placement, env, self._workspace.cwd, self._hooks
+            job,
+            number,
+            self._assignment,
+            placement,
+            env,
+            self._workspace.cwd,
+            self._hooks,
+            self._config.secrets,
         )
         self._processes = self._execution.processes
         return self._processes.pids, self._execution.ranks

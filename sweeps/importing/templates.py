@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.redaction import SECRET_NAME
+from ..core.secret_names import SECRET_NAME
 from ..core.variables import RESERVED
 from ..scripts.launchers import OWNED_VARIABLES
 from ..scripts.outputs import moved_into_trial, outputs_of

@@ -112,6 +112,10 @@ class Trainable(ABC):
         """Hashes of the keys that decide a score, and are no part of a trial's id."""
         return {"`setup`": stable_hash(settings["setup"])} if settings.get("setup") else {}
 
+    def secrets(self) -> set[str]:
+        """Those in files that it reads and copies into a trial's folder."""
+        return set()
+
     @classmethod
     def seed_problem(cls, settings: Mapping[str, Any]) -> Problem | None:
         """Why the parameter `seed` would not reach it."""

@@ -17,6 +17,7 @@ from search_spaces.expressions import ExpressionError
 from search_spaces.identity import canonical, stable_hash
 
 from ..core.errors import InputError, Key, Problem, suggest
+from ..core.redaction import secrets_in_configuration
 from ..core.task import Prepared, Target
 from ..core.template import ENV, Template, join_words
 from ..core.variables import reserved_problem
@@ -290,6 +291,9 @@ class Command(Trainable):
         own = {f"metrics.{name}": value for name, value in settings.get("metrics", {}).items() if value}
         own["workdir"] = os.path.normpath(settings.get("workdir") or ".")
         return super().watched_settings(settings) | {f"`{key}`": stable_hash(own[key]) for key in own}
+
+    def secrets(self) -> set[str]:
+        return secrets_in_configuration(self._job.config) if isinstance(self._job.config, str) else set()
 
     def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
         if self._resume is None or self._job.hook_saves:

@@ -16,7 +16,8 @@ from typing import Any
 from search_spaces.identity import stable_hash
 
 from ..core.own_packages import ROOT
-from ..core.redaction import SECRET_NAME, redacted
+from ..core.redaction import redacted
+from ..core.secret_names import SECRET_NAME
 from . import fingerprints
 from .watched import slow_hash
 

@@ -18,7 +18,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from ..core.redaction import SECRET_NAME, redacted
+from ..core.redaction import redacted
+from ..core.secret_names import SECRET_NAME, is_secret
 from ..core.task import ABSENT
 
 MAX_SETTINGS_BYTES = 2**20
@@ -26,8 +27,6 @@ MAX_SETTINGS_BYTES = 2**20
 _SETTINGS_FILE = re.compile(r"(?i).\.(?:ya?ml|json[5c]?|jsonnet|toml|ini|cfg|conf|gin|args)$")
 _SWITCH = re.compile(r"(?i)[-\d.e]{0,5}|true|false|yes|no|on|off")
 """What a variable such as MAX_TOKEN_COUNT or USE_AUTH holds, which is no secret."""
-_SECRET_KEY = re.compile(r"(?i)(?:api_?key|secret(?:_key)?|password|(?:^|hf_|hub_|access_|auth_|api_)token)$")
-"""Narrower than the rule for variables: settings have keys such as `pad_token` and `text_key`."""
 
 
 def slow_hash(name: str, text: str) -> str:
@@ -101,7 +100,7 @@ def _without_formatting(text: str, suffix: str) -> str:
     """As with code, comments and layout do not count. Nor do secrets."""
     if suffix in (".yaml", ".yml"):  # as events, so that no tag is run and no alias expanded
         meanings = [_meaning(event) for event in YAML(typ="safe", pure=True).parse(text)]
-        return repr([one for key, one in itertools.pairwise(meanings) if not _is_secret(key[1], one[1])])
+        return repr([one for key, one in itertools.pairwise(meanings) if not is_secret(key[1], one[1])])
     if suffix in (".json", ".toml"):
         tree = (json if suffix == ".json" else tomllib).loads(text)
         return json.dumps(_without_secrets(tree), sort_keys=True, default=str)
@@ -121,11 +120,7 @@ def _meaning(event: Any) -> list[Any]:
     ]
 
 
-def _is_secret(key: str, value: Any) -> bool:
-    return isinstance(value, str) and bool(_SECRET_KEY.search(key)) and not _SWITCH.fullmatch(value)
-
-
 def _without_secrets(tree: Any) -> Any:
     if isinstance(tree, dict):
-        return {key: _without_secrets(value) for key, value in tree.items() if not _is_secret(key, value)}
+        return {key: _without_secrets(value) for key, value in tree.items() if not is_secret(key, value)}
     return redacted(tree)

@@ -21,7 +21,7 @@ from ..core.hardware import Hardware, Placement
 from ..core.objective import Objective
 from ..core.ranking import has_replicates
 from ..core.rate_settings import RateSettings
-from ..core.redaction import anonymous, redacted
+from ..core.redaction import Redactor, anonymous, redacted, secrets_in
 from ..core.task import Prepared
 from ..file.document import Document
 from ..file.settings import MAX_TRIALS, Settings, defined_space, read_settings
@@ -155,14 +155,27 @@ class Plan:
 
     def public_settings(self) -> dict[str, Any]:
         """The settings as JSON. `env` may hold secrets, so only its names are there."""
+        return redacted(self._plain_settings())
+
+    @cached_property
+    def secrets(self) -> set[str]:
+        """Those that the settings and a command's configuration hold."""
+        return secrets_in([self._plain_settings(), self.settings.env]) | self.trainable.secrets()
+
+    @property
+    def redactor(self) -> Redactor:
+        return Redactor(self.settings.env, self.secrets)
+
+    def _plain_settings(self) -> dict[str, Any]:
         settings = self.settings.model_dump(exclude={"profiles", "cases"}) | {"env": list(self.settings.env)}
         settings["params"] = self.resolver.fixed
         if self.trainable.is_in_memory:
             settings["trainable"] = self.trainable.name
         plain: dict[str, Any] = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
-        return redacted(plain)
+        return plain
 
     def to_json(self) -> dict[str, Any]:
+        redact = Redactor(secrets=self.secrets) if self.secrets else str
         hint = sharing_hint(self.trainable, self.trials, self.objective)
         listed = {
             "name": self.settings.name,
@@ -177,7 +190,7 @@ class Plan:
                     "layout": dataclasses.asdict(trial.layout),
                     "memory": self.trainable.memory(trial.params, self.resolver.target(trial.layout)),
                     **(
-                        {"command": words}
+                        {"command": list(map(redact, words))}
                         if (words := self.trainable.command_line(trial.params, trial.ranks))
                         else {}
                     ),

@@ -15,7 +15,7 @@ from search_spaces.space import Point, Space
 
 from ..core.errors import InputError, Problem
 from ..core.optuna_logging import quiet_optuna
-from ..core.redaction import redacted
+from ..core.redaction import HIDDEN, redacted
 
 _CORNERS = 8
 Drawn = tuple[dict[str, Any], dict[str, BaseDistribution]]
@@ -53,9 +53,9 @@ class DefinedSpace(Space):
         return canonical(point) in self.drawn
 
 
-def _label(value: Any) -> Any:
+def _label(name: str, value: Any) -> Any:
     """Optuna's choices are plain values, and it takes True for 1."""
-    hidden = redacted(value)
+    hidden = redacted({name: value})[name]
     if hidden != value:  # two that differ in their passwords alone stay apart
         return f"{canonical(hidden)} {stable_hash(value)[:4]}"
     return canonical(value) if isinstance(value, bool | list | dict) else value
@@ -64,7 +64,7 @@ def _label(value: Any) -> Any:
 def distribution(axis: Axis) -> BaseDistribution:
     match axis.domain:
         case Choice(values):
-            return CategoricalDistribution([_label(value) for value in values])
+            return CategoricalDistribution([_label(axis.name, value) for value in values])
         case Integers(values):
             return IntDistribution(values[0], values[-1], step=values.step)
         case Interval(low, high, log):
@@ -76,7 +76,18 @@ def optuna_params(space: Space, point: Point) -> Drawn:
     if isinstance(space, DefinedSpace):
         return space.drawn[canonical(point)]
     distributions = {axis.name: distribution(axis) for axis in space.axes if axis.name in point}
-    return {name: _label(point[name]) for name in distributions}, distributions
+    return {name: _label(name, point[name]) for name in distributions}, distributions
+
+
+def with_secrets(space: Space, point: Point, params: Mapping[str, Any]) -> Point:
+    """A stored point as it was drawn. `params` are its Optuna parameters, which tell hidden choices apart."""
+    return point | {
+        axis.name: value
+        for axis in space.axes
+        if isinstance(axis.domain, Choice) and HIDDEN in str(params.get(axis.name))
+        for value in axis.domain.values
+        if _label(axis.name, value) == params[axis.name]
+    }
 
 
 def suggest_point(space: Space, trial: optuna.Trial) -> Point:
@@ -87,7 +98,7 @@ def suggest_point(space: Space, trial: optuna.Trial) -> Point:
     def pick(axis: Axis) -> Any:
         match axis.domain:
             case Choice(values):
-                labels = [_label(value) for value in values]
+                labels = [_label(axis.name, value) for value in values]
                 return values[labels.index(trial.suggest_categorical(axis.name, labels))]
             case Integers(values):
                 return trial.suggest_int(axis.name, values[0], values[-1], step=values.step)

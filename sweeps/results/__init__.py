@@ -17,7 +17,7 @@ from ..core.outlook import could_still_win
 from ..core.ranking import rank as rank
 from ..core.ranking import setting_of as setting_of
 from ..core.ranking import winner
-from ..core.redaction import anonymous
+from ..core.redaction import anonymous, redacted
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
 from ..store.folder import DamagedManifest, Manifest, SweepFolder, read_json
@@ -136,6 +136,8 @@ class Results:
     could_still_win: list[TrialResult] = field(default_factory=list)
     """The pruned trials that might have beaten the best, the likeliest first. `Sweep.finish` runs them."""
     _damage: Problem | None = None
+    _source: Any = None
+    """The sweep as a Python program gave it, which has the secrets that the folder does not."""
 
     @classmethod
     def load(cls, dir: str | os.PathLike[str]) -> "Results":
@@ -164,7 +166,7 @@ class Results:
         runs = read_json(folder.mlflow_runs).get("trials", {})
         waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
         objective, trials = Objective(**manifest.objective), []
-        for listed in manifest.trials:
+        for listed in redacted(manifest.trials) if manifest.format == 1 else manifest.trials:
             own = stored.get(listed["id"])
             status = own.status if own else Status()
             if status.state is TrialState.RUNNING and not is_live:

@@ -70,4 +70,5 @@ def make_gang_config(
         is_folder_shared=is_shared,
         code={} if cluster.is_embedded() else pack_code(plan.trainable.code_folders(plan.cwd)),
         forkserver=forkserver,
+        secrets=plan.secrets,
     )

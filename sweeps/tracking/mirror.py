@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Protocol
 
 from ..core.redaction import Redactor
@@ -142,7 +142,7 @@ class Mirror:
 
 
 def mirrors_of(
-    storage: Storage, env: Mapping[str, str], folder: SweepFolder, note: Callable[[str], None]
+    storage: Storage, redact: Redactor, folder: SweepFolder, note: Callable[[str], None]
 ) -> list[Mirror]:
     uploads = Uploads()  # they outlive a writer that has failed
 
@@ -153,7 +153,7 @@ def mirrors_of(
         from .writer import MlflowWriter
 
         set_aside_if_unusable(folder, note)
-        return MlflowWriter(folder, storage.tracking, Redactor(env), uploads)
+        return MlflowWriter(folder, storage.tracking, redact, uploads)
 
     def database() -> Writer:
         from .database import DatabaseWriter

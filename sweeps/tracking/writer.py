@@ -18,7 +18,7 @@ from search_spaces.identity import point_name, show, stable_hash
 
 from ..core.curve import Report
 from ..core.objective import Objective
-from ..core.redaction import Redactor
+from ..core.redaction import Redactor, redacted
 from ..core.state import TrialState
 from ..results import Results
 from ..store.folder import SweepFolder, write_json
@@ -274,6 +274,12 @@ class MlflowWriter:
             self._client.log_batch(
                 run_id,
                 points,
-                [Param(mlflow_name(name), self._redact(_text(value))) for name, value in params.items()],
-                [RunTag(mlflow_name(name), self._redact(_text(value))) for name, value in tags.items()],
+                [
+                    Param(mlflow_name(name), self._redact(_text(value)))
+                    for name, value in redacted(dict(params)).items()
+                ],
+                [
+                    RunTag(mlflow_name(name), self._redact(_text(value)))
+                    for name, value in redacted(dict(tags)).items()
+                ],
             )
