@@ -294,10 +294,16 @@ class Controller:
         self._prune_waiting()
 
     def _judge_return(self, attempt: Attempt, ended: Ended) -> Ended:
-        """A trainable that returns may only have obeyed a signal. If it did stop early, it will again."""
+        """A script that exits with 0 may have obeyed a signal, or have lost its last lines to a full disk.
+
+        If it did stop early by itself, it will again.
+        """
         trial, step = attempt.trial, attempt.curve.step
-        if self.is_interrupted and (ended.was_signalled or not attempt.has_reached_its_end):
-            return replace(ended, stopped=True)
+        if ended.was_signalled or not attempt.has_reached_its_end:
+            if shortage := self._checkpoints.disk_shortage(0):
+                self._refuse(shortage)
+            if shortage or self.is_interrupted:
+                return replace(ended, stopped=True)
         if ended.was_signalled and self._failures.is_signal_from_outside(trial.id, step):
             return replace(ended, error=f"a signal ended the script at step {step}", fault="signal")
         return ended

@@ -14,7 +14,7 @@ def free_bytes(folder: Path) -> int:
 
 def disk_shortage(folders: Iterable[Path], needed: float) -> InputError | None:
     for folder in folders:
-        if (free := free_bytes(folder)) < needed:
+        if (free := free_bytes(folder)) <= needed:
             return full_disk(
                 folder, f"has {free / 1e6:,.0f} MB left, and the sweep needs {needed / 1e6:,.0f} MB"
             )
