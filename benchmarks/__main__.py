@@ -9,6 +9,7 @@ from . import measurements
 NAMES = (
     "startup",
     "finetune",
+    "flushing",
     "race",
     "release",
     "levers",

@@ -103,8 +103,8 @@ def _sweep_run(folder: Path, *options: str) -> Run:
     return {"seconds": seconds, "trials": trials}
 
 
-def run_ours(seed: int) -> list[Run]:
-    """Under the default pruning, and then with the pruned trials finished, which gives the full grid."""
+def set_up_ours(folder: Path, seed: int) -> None:
+    """Writes the data and `sweep.yaml`."""
     keys = {
         "trainable": "pair_classification",
         "params": _params(seed) | {"data": "data"},
@@ -113,10 +113,14 @@ def run_ours(seed: int) -> list[Run]:
         "resources": {"device": "cpu"},
         "search": {"seed": seed},
     }
+    _write_data(folder / "data")
+    (folder / "sweep.yaml").write_text(json.dumps(keys))
+
+
+def run_ours(seed: int) -> list[Run]:
+    """Under the default pruning, and then with the pruned trials finished, which gives the full grid."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        _write_data(folder / "data")
-        (folder / "sweep.yaml").write_text(json.dumps(keys))
+        set_up_ours(folder := Path(scratch), seed)
         return [_sweep_run(folder), _sweep_run(folder, "--set", "prune=none")]
 
 
