@@ -57,6 +57,4 @@ def main() -> None:
     run = measured("flushing", _measure)
     print(f"The sweep takes {run['seconds']:.0f} s on {_GANGS} gangs, and saves {run['saves']} checkpoints.")
     for name in ("flushes", "checksums"):
-        print(
-            f"Its {name} take {run[name]:.1f} s: {run[name] / run['seconds'] / _GANGS:.1%} of the gangs' time."
-        )
+        print(f"Its {name} take {run[name]:.1f} s: {run[name] / run['seconds'] / _GANGS:.1%} of their time.")
