@@ -156,12 +156,12 @@ class Results:
             raise InputError(Problem(f"{dir} is not a sweep folder", fix))
         is_live = folder.is_locked()
         journal, ids = Journal(folder.journal), [listed["id"] for listed in manifest.trials]
-        stored, damage = journal.trials, None
+        stored = {
+            key: one for key, one in journal.trials.items() if one.definition.objective == manifest.objective
+        }
+        damage = None
         if journal.is_damaged or (not is_live and lost_trials(folder, ids, stored)):
-            stored = {
-                key: one for key, one in stored.items() if one.definition.objective == manifest.objective
-            }
-            cause = f"{folder.journal} is damaged, so trials may be missing from the ranking"
+            cause = f"{folder.journal} is damaged or unfinished, so trials may be missing from the ranking"
             damage = Problem(cause, "Run the sweep again, which repeats only those.")
         runs = read_json(folder.mlflow_runs).get("trials", {})
         waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}

@@ -104,6 +104,18 @@ def test_a_last_line_that_ends_in_nuls_is_named_and_nothing_is_exported_before_i
     assert require_best(simulate().run()).score == 0.05
 
 
+def test_a_journal_that_lost_a_change_of_the_objective_shows_no_score_of_the_old_one():
+    journal = simulate(prune="none").run().dir / "study.journal"
+    earlier, other = (
+        journal.read_bytes(),
+        simulate(prune="none", objective=LOSS | {"mode": "max", "at": "best"}),
+    )
+    other.run()
+    journal.write_bytes(earlier)
+    assert (Results.load("sim").best, len(Results.load("sim").notes)) == (None, 1)
+    assert (other.run().best.score, other.steps) == (5, 0)
+
+
 def test_a_search_that_has_lost_its_journal_tries_the_same_points_and_keeps_their_files():
     keys = {"space": {"x": {"uniform": [0, 1]}}, "search": {"sampler": "tpe", "trials": 14}, "prune": "none"}
     before = simulate(**keys).run()
