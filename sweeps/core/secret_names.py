@@ -12,7 +12,7 @@ SHORTEST = 6
 
 _PASSWORD = re.compile(r"passw(?:or)?d$|passphrase$")
 _SURELY = re.compile(
-    r"(?:(?:api|access|secret|private|license|wandb|hf)_?key|secret|credentials?|_pat"
+    r"(?:(?:api|access|secret|private|license|wandb|hf)_?key|secret|credentials?|(?:hf|gh|github|gitlab)_pat"
     r"|(?:^|hf|hub|huggingface|access|auth|api|github|gh|wandb|bearer|session|refresh)_?token)$"
 )
 _RANDOM = re.compile(r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z\d]{12}")
@@ -35,11 +35,15 @@ def is_secret(name: str, value: object) -> bool:
     >>> is_secret("pad_token", "[PAD_1]"), is_secret("text_key", "sentence1"), is_secret("token", "${env.T}")
     (False, False, False)
     """
-    if (plain := _plain(name)) is None or not isinstance(value, str | int):
+    if is_surely_secret(name, value):
+        return True
+    if not (_plain(name) and isinstance(value, str)) or _NO_VALUE.fullmatch(value):
         return False
-    text = str(value)
-    if _PASSWORD.search(plain):
-        return len(text) > 1 and not _NO_VALUE.fullmatch(text)
-    if len(text) < SHORTEST or _NO_VALUE.fullmatch(text):
+    return bool(_RANDOM.search(value)) and value.count("/") < 2
+
+
+def is_surely_secret(name: str, value: object) -> bool:
+    """By its name. Only then may a change of it go unnoticed."""
+    if (plain := _plain(name)) is None or not isinstance(value, str | int) or _NO_VALUE.fullmatch(str(value)):
         return False
-    return bool(_SURELY.search(plain) or (_RANDOM.search(text) and text.count("/") < 2))
+    return bool(_PASSWORD.search(plain) or (_SURELY.search(plain) and len(str(value)) >= SHORTEST))

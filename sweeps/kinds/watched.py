@@ -19,7 +19,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from ..core.redaction import redacted
-from ..core.secret_names import SECRET_NAME, is_secret
+from ..core.secret_names import SECRET_NAME, is_surely_secret
 from ..core.task import ABSENT
 
 MAX_SETTINGS_BYTES = 2**20
@@ -100,7 +100,9 @@ def _without_formatting(text: str, suffix: str) -> str:
     """As with code, comments and layout do not count. Nor do secrets."""
     if suffix in (".yaml", ".yml"):  # as events, so that no tag is run and no alias expanded
         meanings = [_meaning(event) for event in YAML(typ="safe", pure=True).parse(text)]
-        return repr([one for key, one in itertools.pairwise(meanings) if not is_secret(key[1], one[1])])
+        return repr(
+            [one for key, one in itertools.pairwise(meanings) if not is_surely_secret(key[1], one[1])]
+        )
     if suffix in (".json", ".toml"):
         tree = (json if suffix == ".json" else tomllib).loads(text)
         return json.dumps(_without_secrets(tree), sort_keys=True, default=str)
@@ -122,5 +124,7 @@ def _meaning(event: Any) -> list[Any]:
 
 def _without_secrets(tree: Any) -> Any:
     if isinstance(tree, dict):
-        return {key: _without_secrets(value) for key, value in tree.items() if not is_secret(key, value)}
+        return {
+            key: _without_secrets(value) for key, value in tree.items() if not is_surely_secret(key, value)
+        }
     return redacted(tree)

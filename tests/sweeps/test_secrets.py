@@ -72,6 +72,7 @@ def test_a_secret_is_hidden_wherever_people_write_it(written, stored):
             "metric_key": "eval_accuracy_top1",
             "key": "query_key_value",
             "pass": "forward",
+            "file_pat": "*.jsonl",
         },
         {
             "tokenizer": "org/bert4096v2base01",
