@@ -52,7 +52,8 @@ class HookedRunner(CommandRunner):
             ended = super().run(job)
             if self._is_restoring and not ended.stopped:
                 raise _UnusableCheckpoint("the script ended, and no hook had seen it train")
-            if self._final and not ended.stopped:
+            was_cut_short = ended.stopped or (ended.was_signalled and self._curve.progress < 1)
+            if self._final and not was_cut_short:
                 self._emit(self._final)
                 self._final = None
             return dataclasses.replace(ended, evaluation_seconds=self._evaluation_seconds)
