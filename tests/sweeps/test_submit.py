@@ -110,6 +110,7 @@ def submitted_before(tmp_path, squeue):
     write(tmp_path / "bin/squeue", f"#!/bin/sh\n{squeue}\n").chmod(0o755)
     write(tmp_path / "bin/sbatch", "#!/bin/sh\necho 8\n").chmod(0o755)
     write("s.yaml", FILE + "slurm: {nodes: 1}")
+    write("runs/s/sweep.lock", "")
     return write("runs/s/slurm.json", '{"id": "7", "name": "sweep-s"}')
 
 
