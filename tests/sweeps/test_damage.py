@@ -112,7 +112,8 @@ def test_a_journal_that_lost_a_change_of_the_objective_shows_no_score_of_the_old
     )
     other.run()
     journal.write_bytes(earlier)
-    assert (Results.load("sim").best, len(Results.load("sim").notes)) == (None, 1)
+    shown = Results.load("sim")
+    assert (shown.best, "study.journal is damaged" in shown.notes[-1]) == (None, True)
     assert (other.run().best.score, other.steps) == (5, 0)
 
 
