@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,11 @@ class _RedactingHandler(logging.FileHandler):
 
     def format(self, record: logging.LogRecord) -> str:
         return Redactor()(_FORMATTER.format(record))
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        """No traceback for each line that a full disk loses. The run says once that it is full."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
 
 
 @contextlib.contextmanager
@@ -40,4 +46,5 @@ def logging_to(path: Path) -> Iterator[None]:
         for logger, (handlers, propagate, level) in zip(loggers, before, strict=True):
             logger.handlers, logger.propagate = handlers, propagate
             logger.setLevel(level)
-        handler.close()
+        with contextlib.suppress(OSError):
+            handler.close()

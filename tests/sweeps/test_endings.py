@@ -1,5 +1,6 @@
 """A trial's end is judged by what it did, whatever its exit status says."""
 
+import logging
 import os
 import signal
 import time
@@ -11,6 +12,7 @@ import pytest
 from sweeps import Results, Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
+from sweeps.scheduling.driver_log import logging_to
 from tests.simulation import Simulation
 from tests.support import LOSS, SWEEP, Gang, started, wait_until, write
 
@@ -131,3 +133,9 @@ def test_a_script_whose_last_lines_a_full_disk_may_have_lost_is_not_completed(mo
         [("pending", None)] * 2,
         True,
     )
+
+
+def test_the_drivers_log_is_silent_about_a_full_disk(capsys):
+    with logging_to(Path("/dev/full")):
+        logging.getLogger("sweeps").error("lost")
+    assert capsys.readouterr().err == ""
