@@ -43,6 +43,9 @@ class SweepCallbacks(CallbackList):
                 DONE: result[DONE] and report is reports[-1],
             }
             super().on_trial_result(trial=trial, result=tunes_own | as_result(report.metrics) | own, **info)
+        if not self._callbacks:  # Tune would keep statistics of each, 20 KB a trial, that nothing reads
+            for name in tunes_own.keys() - {DONE}:
+                del result[name]
         result[TRAINING_ITERATION] = self._reports[trial]
 
     def on_trial_complete(self, trial: Trial, **info: Any) -> None:
