@@ -71,7 +71,10 @@ class Mirror:
         self.start()
 
     def wait(self, deadline: float) -> None:
-        """For as long as the writing moves on."""
+        """For as long as the writing moves on. A run that broke off before `finish_soon` does not wait."""
+        if not self._closing.is_set():
+            self._is_given_up = True
+            return
         while self._thread.is_alive() and time.monotonic() < min(
             deadline - 1, self._wrote_at + self._patience
         ):
@@ -88,7 +91,7 @@ class Mirror:
             )
 
     def _loop(self) -> None:
-        while True:
+        while not self._is_given_up:
             last = self._last
             try:
                 is_whole = self._write(is_closing=last is not None)

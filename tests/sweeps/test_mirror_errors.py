@@ -1,15 +1,18 @@
 """What reaches MLflow while a part of it fails, and what the user is told."""
 
+import threading
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from mlflow import MlflowClient
 
 from sweeps import Sweep
 from sweeps.checking import doctor
+from sweeps.tracking.mirror import Mirror
 from sweeps.tracking.writer import MlflowWriter
 from tests.simulation import Simulation
-from tests.support import LOSS, mlflow_runs
+from tests.support import LOSS, mlflow_runs, wait_until
 
 
 @pytest.fixture
@@ -61,3 +64,12 @@ def test_a_trial_that_is_refused_holds_up_no_other(tracking, monkeypatch):
     assert (len(children), parent.info.status) == (3, "FINISHED")
     (note,) = complaints(made)
     assert note.startswith("MLflow is behind, and stays so until this is mended: too long.")
+
+
+def test_a_run_that_broke_off_leaves_no_mirror_writing_and_blames_none():
+    notes = []
+    mirror = Mirror("Slow", mock.Mock, True, notes.append)
+    mirror.start()
+    mirror.wait(float("inf"))
+    assert notes == []
+    wait_until(lambda: "Slow mirror" not in [thread.name for thread in threading.enumerate()])
