@@ -165,7 +165,7 @@ def test_nodes_that_share_nothing_with_servers_for_all_stores_and_a_node_that_is
     wait_until(
         lambda: (
             driver.poll() is not None
-            or b'"reports"' in b"".join(map(Path.read_bytes, Path().glob("runs/s/study.journal")))
+            or b'"checkpoint":{' in b"".join(map(Path.read_bytes, Path().glob("runs/s/study.journal")))
         )
     )
     cluster.nodes.pop(3).close()
