@@ -161,7 +161,7 @@ def test_nodes_that_share_nothing_with_servers_for_all_stores_and_a_node_that_is
         f"trainable: train.py:train\nparams: {{steps: 60}}\nspace: {{x: [1, 2]}}\nprune: none\n"
         f"checkpoint: {{every: 0.5s}}\nlimits: {{retries: 0}}\nstorage: {json.dumps(storage)}"
     )
-    driver = cluster.start(*cluster.sweep(), stderr=subprocess.PIPE, text=True)
+    driver = cluster.start(*cluster.sweep(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     wait_until(
         lambda: (
             driver.poll() is not None
@@ -170,7 +170,7 @@ def test_nodes_that_share_nothing_with_servers_for_all_stores_and_a_node_that_is
     )
     cluster.nodes.pop(3).close()
     cluster.add_node(4)
-    said = driver.communicate(timeout=300)[1]
+    said = driver.communicate(timeout=300)[0]
     assert driver.returncode == 0, said
 
     results = Results.load("runs/s")
