@@ -27,6 +27,9 @@ def find_trainable(settings: Settings, document: Document, problems: list[Proble
         if not is_misspelt and "command" not in document.tree:
             fix = "Add it: a built-in task, or `train.py:function`. For a script of your own, add `command`."
             problems.append(Problem("`trainable` is missing", fix))
+        elif not is_misspelt and document.tree["command"] is None:
+            fix = "Give your script and its arguments, such as `train.py --lr ${lr}`."
+            problems.append(Problem("command is empty", fix, ("command",)))
         return None
     for key, field in CommandSettings.model_fields.items():
         if key not in ("setup", "python") and getattr(settings, key) != field.default:

@@ -257,3 +257,9 @@ class TestRuns:
         write("evaluate.py", script)
         keys = {"resume": "${checkpoint}", "objective": {"metric": "eval_loss", "mode": "min"}}
         assert Sweep(command="evaluate.py ${trial_dir}", **keys).run().best.score == 0.25
+
+
+@pytest.mark.parametrize("value", ["", "''", "[]"])
+def test_an_empty_command_is_named(value):
+    file = write("s.yaml", f"command: {value}\nobjective: {{metric: loss, mode: min}}")
+    assert "s.yaml:1: command is empty" in refusal(lambda: Sweep.from_file(file).plan())
