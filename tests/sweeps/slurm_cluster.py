@@ -5,6 +5,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -75,5 +76,6 @@ class Slurm:
     def state(self, job):
         """Empty once it has ended. A requeued job is spared its wait."""
         if (state := self.run("squeue", "-h", "-j", job, "-o", "%T").stdout.strip()) == "PENDING":
+            time.sleep(2)  # slurmd ends a job that starts in the second in which its credential was revoked
             self.run("scontrol", "update", f"jobid={job}", "starttime=now")
         return state
