@@ -8,6 +8,7 @@ from ..core.own_packages import built_in_trainables
 from ..file.command_settings import CommandSettings
 from ..file.document import Document
 from ..file.settings import Settings
+from ..scripts.guards import line_problems
 from .base import Trainable
 from .built_in import BuiltIn
 from .command import Command
@@ -28,8 +29,7 @@ def find_trainable(settings: Settings, document: Document, problems: list[Proble
             fix = "Add it: a built-in task, or `train.py:function`. For a script of your own, add `command`."
             problems.append(Problem("`trainable` is missing", fix))
         elif not is_misspelt and document.tree["command"] is None:
-            fix = "Give your script and its arguments, such as `train.py --lr ${lr}`."
-            problems.append(Problem("command is empty", fix, ("command",)))
+            problems += line_problems([], ("command",))
         return None
     for key, field in CommandSettings.model_fields.items():
         if key not in ("setup", "python") and getattr(settings, key) != field.default:
