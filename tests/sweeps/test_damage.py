@@ -113,7 +113,8 @@ def test_a_journal_that_lost_a_change_of_the_objective_shows_no_score_of_the_old
     other.run()
     journal.write_bytes(earlier)
     shown = Results.load("sim")
-    assert (shown.best, "study.journal is damaged" in shown.notes[-1]) == (None, True)
+    maximised, damaged = shown.notes
+    assert (shown.best, "is maximised" in maximised, "journal is damaged" in damaged) == (None, True, True)
     assert (other.run().best.score, other.steps) == (5, 0)
 
 
