@@ -10,7 +10,7 @@ from .expressions import Expression
 from .identity import canonical, show
 
 KINDS = ("choice", "uniform", "loguniform", "int")
-KEYS = (*KINDS, "step", "when")
+KEYS = (*KINDS, "step", "log", "when")
 
 _FORMS = "Write a list of values, {uniform: [a, b]}, {loguniform: [a, b]} or {int: [a, b]}."
 
@@ -41,9 +41,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class Integers:
-    """Whole numbers, with both ends included."""
+    """Whole numbers, with both ends included. With `log`, a sampler spreads them evenly in their logarithm."""
 
     values: range
+    log: bool = False
 
     def __contains__(self, value: Any) -> bool:
         return type(value) is int and value in self.values
@@ -95,6 +96,11 @@ def parse_axis(name: str, written: Any) -> Axis:
     kind = kinds[0]
     if "step" in written and kind != "int":
         raise AxisError("has `step`, which goes only with `int`", "Remove it, or list the values.")
+    is_log = written.get("log", False)
+    if "log" in written and kind != "int":
+        raise AxisError("has `log`, which goes only with `int`", "For fractions use {loguniform: [a, b]}.")
+    if not isinstance(is_log, bool):
+        raise AxisError(f"has `log: {show(is_log)}`", "Write `log: true`, or leave it out.")
     when = Expression(str(written["when"])) if "when" in written else None
     if kind == "choice":
         return Axis(name, _choice(written[kind]), when)
@@ -103,7 +109,11 @@ def parse_axis(name: str, written: Any) -> Axis:
         step = written.get("step", 1)
         if not all(_is_number(n) and n == int(n) and abs(n) < 2**53 for n in (low, high, step)) or step < 1:
             raise AxisError("needs whole numbers, and a step of 1 or more", "For fractions use `uniform`.")
-        return Axis(name, Integers(range(int(low), int(high) + 1, int(step))), when)
+        if is_log and (low < 1 or step != 1):
+            raise AxisError(
+                "is on a log scale, so it starts at 1 or more and has no `step`", "Mend one of them."
+            )
+        return Axis(name, Integers(range(int(low), int(high) + 1, int(step)), is_log), when)
     if kind == "loguniform" and low <= 0:
         raise AxisError(f"starts at {show(low)}, which has no logarithm", "Start above 0, or use `uniform`.")
     return Axis(name, Interval(float(low), float(high), log=kind == "loguniform"), when)

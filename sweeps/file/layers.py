@@ -69,7 +69,8 @@ def with_option(document: Document, option: str, folder: Path) -> Document:
         fix = "Write KEY=VALUE, such as `--set params.data=DIR`."
         raise InputError(Problem("this is not a key with a value", fix, place=str(origin)))
     if parts[0] == "space" and len(parts) > 2:  # an axis may have dots in its name
-        end = -1 if parts[-1] in axes.KEYS else len(parts)
+        is_own_name = parts[-1] == "log" and not _has_int_axis(document, ".".join(parts[1:-1]))
+        end = -1 if parts[-1] in axes.KEYS and not is_own_name else len(parts)
         parts = ["space", ".".join(parts[1:end]), *parts[end:]]
     reader = YamlReader(origin)
     value: Any = reader.read(text) if _YAML_VALUE.fullmatch(text.strip()) else text
@@ -77,6 +78,11 @@ def with_option(document: Document, option: str, folder: Path) -> Document:
         value = {part: value}
     problems = [Problem(problem.cause, problem.fix, place=str(origin)) for problem in reader.problems]
     return _overlay(document, Document(value, {(): origin}, problems))
+
+
+def _has_int_axis(document: Document, name: str) -> bool:
+    space = document.tree.get("space")
+    return isinstance(space, dict) and isinstance(axis := space.get(name), dict) and "int" in axis
 
 
 def _overlay(base: Document, layer: Document) -> Document:

@@ -20,6 +20,7 @@ _AXIS = {
                 "loguniform": {**_NUMBERS, "description": "From a to b, evenly in the logarithm."},
                 "int": {**_NUMBERS, "description": "A whole number from a to b, both included."},
                 "step": {"type": "integer", "minimum": 1, "description": "The spacing of `int`."},
+                "log": {"type": "boolean", "description": "Samples `int` evenly in the logarithm."},
                 "when": {"type": "string", "description": "The axis exists only where this holds."},
             },
         },

@@ -65,8 +65,8 @@ def distribution(axis: Axis) -> BaseDistribution:
     match axis.domain:
         case Choice(values):
             return CategoricalDistribution([_label(axis.name, value) for value in values])
-        case Integers(values):
-            return IntDistribution(values[0], values[-1], step=values.step)
+        case Integers(values, log):
+            return IntDistribution(values[0], values[-1], log=log, step=values.step)
         case Interval(low, high, log):
             return FloatDistribution(low, high, log=log)
 
@@ -100,8 +100,8 @@ def suggest_point(space: Space, trial: optuna.Trial) -> Point:
             case Choice(values):
                 labels = [_label(axis.name, value) for value in values]
                 return values[labels.index(trial.suggest_categorical(axis.name, labels))]
-            case Integers(values):
-                return trial.suggest_int(axis.name, values[0], values[-1], step=values.step)
+            case Integers(values, log):
+                return trial.suggest_int(axis.name, values[0], values[-1], step=values.step, log=log)
             case Interval(low, high, log):
                 return trial.suggest_float(axis.name, low, high, log=log)
 

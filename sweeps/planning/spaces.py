@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from search_spaces.axes import KEYS, Axis, AxisError, Choice, Interval, parse_axis
+from search_spaces.axes import KEYS, Axis, AxisError, Choice, Integers, Interval, parse_axis
 from search_spaces.dotted import flatten
 from search_spaces.expressions import Expression, ExpressionError
 from search_spaces.space import Space
@@ -90,9 +90,12 @@ def _read_axis(name: str, written: Any, settings: Settings, problems: list[Probl
         except ExpressionError as error:
             found.append(Problem(str(error), error.fix, (*key, "when")))
         else:
-            if settings.search.sampler != "grid" or not isinstance(axis.domain, Interval):
+            domain = axis.domain
+            is_log = isinstance(domain, Integers) and domain.log
+            if settings.search.sampler != "grid" or not (is_log or isinstance(domain, Interval)):
                 return axis
             fix = "List its values, or sample it with `search: {sampler: tpe, trials: 20}`."
-            found.append(Problem(f"{dotted(key)} is continuous, so it has no grid", fix, key))
+            what = "on a log scale" if is_log else "continuous"
+            found.append(Problem(f"{dotted(key)} is {what}, so it has no grid", fix, key))
     problems += found
     return None

@@ -84,7 +84,7 @@ def edges(results: Results) -> Iterator[Edge]:
             continue
         written = written if isinstance(written, dict) else {"choice": written}
         kind = next(kind for kind in ("choice", "int", "uniform", "loguniform") if kind in written)
-        if found := _extended(kind, written[kind], value):
+        if found := _extended("loguniform" if written.get("log") else kind, written[kind], value):
             side, values = found
             axis = _flow(values) if written.keys() == {"choice"} else _flow(written | {kind: values})
             yield Edge(name, side, f"--set {shlex.quote(f'space.{name}={axis}')}")
@@ -120,7 +120,7 @@ def _flow(value: Any) -> str:
         return f"{{{', '.join(f'{name}: {_flow(item)}' for name, item in value.items())}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
-    return canonical(value) if isinstance(value, str) or float(show(value)) != value else show(value)
+    return canonical(value) if isinstance(value, str | bool) or float(show(value)) != value else show(value)
 
 
 def importances(results: Results) -> dict[str, float]:
