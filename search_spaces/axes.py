@@ -41,7 +41,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Integers:
-    """Whole numbers, with both ends included. With `log`, a sampler spreads them evenly in their logarithm."""
+    """Whole numbers, with both ends included. With `log`, they are drawn evenly in their logarithm."""
 
     values: range
     log: bool = False

@@ -129,4 +129,7 @@ def _replaces(key: Key, value: dict[str, Any]) -> bool:
     """Another kind of axis, or another pruner, has nothing in common with the one below it."""
     if key == ("prune",):
         return "pruner" in value
-    return len(key) == 2 and key[0] == "space" and any(kind in value for kind in axes.KINDS)
+    if len(key) != 2 or key[0] != "space":
+        return False
+    is_whole = bool(value.keys() & {"values", "value"}) or value.keys() >= {"min", "max"}
+    return any(kind in value for kind in axes.KINDS) or is_whole

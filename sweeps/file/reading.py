@@ -16,6 +16,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from ..core.errors import InputError, Key, Problem, dotted, suggest
 from .document import Document, Origin
+from .foreign_axes import is_foreign_object
 
 MAX_BYTES = 128 * 1024
 MAX_VALUES = 50_000
@@ -181,6 +182,8 @@ def read_keywords(keys: Mapping[str, Any]) -> Document:
             return os.fspath(value)
         if type(value).__module__ == "numpy":
             return plain(value.tolist(), key)
+        if key[0] == "space" and len(key) == 2 and is_foreign_object(value):
+            return value
         finite = isinstance(value, float) and math.isfinite(value)
         if (
             key[0] in ("params", "space")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from search_spaces import wandb_distributions
+
 from ..core.own_packages import built_in_trainables
 from .settings import Settings
 
@@ -22,6 +24,7 @@ _AXIS = {
                 "step": {"type": "integer", "minimum": 1, "description": "The spacing of `int`."},
                 "log": {"type": "boolean", "description": "Samples `int` evenly in the logarithm."},
                 "when": {"type": "string", "description": "The axis exists only where this holds."},
+                **{key: {"description": "As in a W&B sweep file."} for key in wandb_distributions.KEYS},
             },
         },
     ]

@@ -12,6 +12,7 @@ from ..core.validation import Count, Natural, Section, Seed, short_or_section, v
 from . import layers
 from .command_settings import CommandSettings
 from .document import Document
+from .foreign_axes import in_our_notation
 
 MAX_TRIALS = 50_000
 
@@ -274,8 +275,11 @@ def read_settings(document: Document) -> tuple[Settings, list[Problem]]:
             tree[key] = [tree[key]]
     if defined_space(document):
         del tree["space"]
+    of_axes: list[Problem] = []
+    if isinstance(tree.get("space"), dict):
+        tree["space"], of_axes = in_our_notation(tree["space"])
     settings, problems = validate(Settings, tree, _PLACEHOLDERS)
-    return settings, [*document.problems, *problems]
+    return settings, [*document.problems, *of_axes, *problems]
 
 
 def _is_optional(key: str) -> bool:
@@ -288,5 +292,5 @@ def profile_problems(document: Document) -> list[Problem]:
     for name in layers.named(document, "profiles"):
         merged = layers.with_named(document, "profiles", name)
         found = [problem for problem in read_settings(merged)[1] if problem.key in merged.origins]
-        problems += merged.placed(found)
+        problems += merged.placed(problem for problem in found if not problem.is_harmless)
     return problems

@@ -9,13 +9,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+from search_spaces.wandb_distributions import BadDistribution, axis_of
+
 from ..core.errors import InputError, Key, Problem, dotted
 from ..file.reading import read_file
 from ..scripts.job import GIVEN
 from ..scripts.logs.names import metric_name
 from .shell import Remarks, quoted
 from .wandb_command import DEFAULT_COMMAND, BadCommand, Parameter, Parameters, command_of
-from .wandb_distributions import BadDistribution, axis_of
 
 SUFFIXES = (".yaml", ".yml", ".json")
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+KEYS = ("min", "max", "distribution", "values", "value", "q", "mu", "sigma", "probabilities")
+
 _MAX_LISTED = 64
 _KINDS = {
     *("uniform", "int_uniform", "beta", "normal", "log_normal"),
@@ -44,6 +46,13 @@ def axis_of(written: dict[str, Any], remark: Callable[[str], None]) -> Any:
     return {"int" if kind == "int_uniform" else "loguniform" if is_log else "uniform": [low, high]}
 
 
+def has_plain_ends(written: dict[str, Any]) -> bool:
+    """Whether `min` and `max` look like the values themselves, where W&B takes them for logarithms."""
+    low, high = written.get("min"), written.get("max")
+    takes_logarithms = str(written.get("distribution")).endswith("log_uniform")
+    return takes_logarithms and isinstance(low, float) and isinstance(high, float) and 0 < low < high < 1
+
+
 def _number(written: dict[str, Any], key: str, default: float | None = None) -> float:
     value = written.get(key, default)
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
@@ -64,7 +73,7 @@ def _ends(kind: str, written: dict[str, Any], remark: Callable[[str], None]) -> 
     if kind == "inv_log_uniform":
         low, high = -high, -low
     if "log" in kind and not kind.endswith("_values"):
-        if 0 < low < high < 1:
+        if has_plain_ends(written):
             remark(f"W&B takes the ends of `{kind}` for logarithms: was `log_uniform_values` meant?")
         return _tidy(math.exp(low)), _tidy(math.exp(high))
     return low, high
