@@ -47,6 +47,7 @@ class Controller:
         auto_layout: AutoLayout,
         budget: Budget,
         failures: Failures,
+        host_memory: HostMemory,
         activity: Activity,
         announcer: Announcer,
         advice: ScoreAdvice | None,
@@ -57,7 +58,7 @@ class Controller:
         self._reserved: dict[str, SweepTrial] = {}
         self._running: dict[str, Attempt] = {}
         self._ended: list[str] = []
-        self._host_memory = HostMemory()
+        self._host_memory = host_memory
         self._evaluation_seconds = 0.0
         self._has_score = any(trial.score is not None for trial in registry.trials.values())
         self._has_completed = winner(list(registry.trials.values()), registry.objective) is not None

@@ -35,6 +35,7 @@ from .checkpoints import Checkpoints
 from .controller import Controller
 from .failures import Failures
 from .file_sync import FileSync
+from .host_memory import HostMemory
 from .observer import Announcer, Mirror, Observer
 from .registry import TrialRegistry
 from .resume import Resume
@@ -169,6 +170,7 @@ def make_driver(
         auto_layout,
         Budget(settings.budget, settings.limits.grace, plan.made_at, trials, devices),
         Failures(settings.limits.retries, settings.limits.time),
+        HostMemory(settings.limits.concurrent),
         Activity(plan.placement, folder, announcer.note_once),
         announcer,
         advice if plan.needs_score else None,
@@ -214,7 +216,7 @@ def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sa
     if sampler == "tpe":
         with warnings.catch_warnings(action="ignore"):
             sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
-    gangs = plan.placement.gangs_that_fit(plan.example.layout)
+    gangs = plan.gangs_at_once(plan.example.layout)
     cohort = max(SAMPLED_COHORT if plan.to_sample else GRID_COHORT, 2 * gangs)
     sampler = None if isinstance(sampler, str) else sampler
     policy = make_policy(plan.prune, plan.objective, expected, cohort, sampler, plan.settings.name)

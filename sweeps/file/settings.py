@@ -120,6 +120,8 @@ class Resources(Section):
 
 
 class Limits(Section):
+    concurrent: Count | None = None
+    """The most trials that run at once. By default, as many as the devices hold."""
     retries: Natural = 2
     """How often a failed trial is tried again."""
     silence: Seconds = 1800
@@ -227,7 +229,7 @@ class Settings(CommandSettings):
     prune: Annotated[Any, pydantic.WithJsonSchema({"type": ["string", "object", "boolean", "null"]})] = "auto"
     """`auto`, `cautious`, `moderate`, `aggressive`, `none`, or an Optuna pruner: `{pruner: median}`."""
     limits: Limits = Limits()
-    """Retries and time limits."""
+    """Retries, time limits, and how many trials run at once."""
     budget: Budget = Budget()
     """The sweep ends within it, with its best so far."""
     storage: Storage = Storage()

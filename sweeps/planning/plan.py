@@ -13,7 +13,7 @@ from typing import Any
 
 from search_spaces.expressions import ExpressionError
 from search_spaces.identity import show
-from search_spaces.layouts import shown_params
+from search_spaces.layouts import Layout, shown_params
 from search_spaces.space import Point, Space
 
 from ..core.errors import InputError, Problem, suggest
@@ -99,6 +99,10 @@ class Plan:
         return Placement(
             self.hardware, self.resolver.device, resources.cpus_per_rank, resources.devices_per_rank
         )
+
+    def gangs_at_once(self, layout: Layout) -> int:
+        fitting = self.placement.gangs_that_fit(layout)
+        return min(fitting, self.settings.limits.concurrent or fitting)
 
     @property
     def size(self) -> int:
