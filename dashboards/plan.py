@@ -20,7 +20,10 @@ def print_plan(plan: dict[str, Any]) -> None:
     count = counted(plan["to_sample"] or len(trials), "trial") + ", sampled as it runs," * bool(
         plan["to_sample"]
     )
-    out.print(f"Sweep {plan['name']}{profile}: {count} on {plan['device'].upper()} ranks.", soft_wrap=True)
+    left_out = f" {counted(len(excluded), 'point')} excluded." * bool(excluded)
+    out.print(
+        f"Sweep {plan['name']}{profile}: {count} on {plan['device'].upper()} ranks.{left_out}", soft_wrap=True
+    )
     axes = list(dict.fromkeys(name for trial in (*trials, *excluded) for name in trial["point"]))
 
     def values(trial: dict[str, Any]) -> list[str]:

@@ -82,7 +82,7 @@ def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) 
             objective=vars(plan.objective),
             trials=[],
             to_sample=plan.to_sample,
-            notes=[str(note) for note in plan.notes if note.kind == "note"],
+            notes=[str(note) for note in plan.notes if note.kind == "note"] + plan.exclusion_notes(),
             settings=plan.public_settings(),
             uid=identity.uid,
             source=plan.source() | {"dir": str(folder.path)},
@@ -116,6 +116,8 @@ def make_driver(
         refuse_another_project(folder, earlier, Path(file))
     for note in plan.notes:
         observer.note(str(note))
+    for note in plan.exclusion_notes():
+        observer.note(note)
     listed = {one["id"]: one["point"] for one in earlier.trials} if earlier else {}
     if lost := lost_trials(folder, listed, registry.journal.trials):
         observer.note(f"{counted(len(lost), 'trial')}: to start again, since {folder.journal} has lost them.")

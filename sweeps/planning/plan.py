@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +17,7 @@ from search_spaces.identity import show
 from search_spaces.layouts import Layout, shown_params
 from search_spaces.space import Point, Space
 
-from ..core.errors import InputError, Problem, suggest
+from ..core.errors import InputError, Problem, counted, suggest
 from ..core.hardware import Hardware, Placement
 from ..core.objective import Objective
 from ..core.ranking import has_replicates
@@ -114,6 +115,13 @@ class Plan:
         if where is None or "://" in where:
             return where
         return str(self.document.origin(("storage", "checkpoints")).folder / Path(where).expanduser())
+
+    def exclusion_notes(self) -> list[str]:
+        """For a run, which does not list the excluded points."""
+        reasons = Counter(left.reason for left in self.excluded).most_common()
+        listed = [f"{reason} ({count})" if len(reasons) > 1 else reason for reason, count in reasons[:3]]
+        text = f"{counted(len(self.excluded), 'point')} excluded: {'; '.join(listed)}"
+        return [redacted(f"{text}{'; and others' * (len(reasons) > 3)}.")] if reasons else []
 
     def source(self) -> dict[str, Any]:
         """What it takes, besides the public settings, to run this sweep's trials again from its folder."""

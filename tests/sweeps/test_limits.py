@@ -20,3 +20,8 @@ def test_no_more_trials_run_at_once_than_the_limit(limit, most):
 
     running, simulation = [], simulate(4, loss, limits={"concurrent": limit})
     assert (simulation.run().best.params, max(running)) == ({"x": 0}, most)
+
+
+def test_a_run_says_how_many_points_were_excluded():
+    simulation, told = simulate(where=["x < 5", "x != 1"]), "4 points excluded: breaks `x < 5` (3); "
+    assert simulation.run().notes == [f"{told}breaks `x != 1` (1)."] == simulation.watcher.notes[:1]
