@@ -71,6 +71,10 @@ class Simulation:
                 self.controller.tick({})
         return Results.load(self.folder.path)
 
+    @property
+    def sampler_study(self):
+        return self.controller.queue._sampling.sampler.study
+
     def run_mirrored(self, place=0):
         """With MLflow's mirror, or at place 1 that of `storage.study`."""
         mirror = mirrors_of(self.plan.settings.storage, self.plan.redactor, self.folder, self.watcher.note)[

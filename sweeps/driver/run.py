@@ -210,7 +210,7 @@ def _missing(trials: list[SweepTrial], shuffle_seed: int | None) -> list[SweepTr
 
 
 def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sampling | None]:
-    """The pruning policy, and an adaptive sampler if there is one. The two share an Optuna study."""
+    """The pruning policy, and an adaptive sampler if there is one."""
     seed = (
         plan.settings.search.seed + trials_so_far
     ) % 2**32  # or a resumed search would draw the same again
@@ -220,12 +220,13 @@ def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sa
             sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
     gangs = plan.gangs_at_once(plan.example.layout)
     cohort = max(SAMPLED_COHORT if plan.to_sample else GRID_COHORT, 2 * gangs)
-    sampler = None if isinstance(sampler, str) else sampler
-    policy = make_policy(plan.prune, plan.objective, expected, cohort, sampler, plan.settings.name)
+    policy = make_policy(plan.prune, plan.objective, expected, cohort, plan.settings.name)
     if not plan.to_sample:
         return policy, None
     like = None if plan.resolver.searches_layouts else plan.example
-    return policy, Sampling(TrialSampler(policy.study, plan.space, plan.admit, seed), like)
+    return policy, Sampling(
+        TrialSampler(sampler, plan.objective, plan.space, plan.admit, seed, plan.settings.name), like
+    )
 
 
 def auto_layout_of(plan: Plan, rank_memory: float | None) -> AutoLayout:

@@ -1,16 +1,25 @@
-"""Draws trials from an adaptive Optuna sampler, on the study in which the pruning policy keeps the scores."""
+"""Draws trials from an adaptive Optuna sampler, and tells it how they ended.
+
+Its study lives in memory and is rebuilt at each start. It is apart from the pruner's study, which can have
+only one objective.
+"""
 
 import itertools
+import math
 from collections.abc import Callable, Container
 
 import optuna
+from optuna.samplers import BaseSampler, TPESampler
 from optuna.trial import TrialState as OptunaState
 
 from search_spaces.space import Point, Space
 
+from ..core.objective import Objective
+from ..core.state import Status, TrialState
 from ..planning.plan import MAX_MISSES
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params, random_points, suggest_point
+from ..store.journal import direction
 
 _SAMPLER_TRIES = 10
 
@@ -19,29 +28,69 @@ class TrialSampler:
     """`admit` gives the trial at a point, or None for one that is ruled out."""
 
     def __init__(
-        self, study: optuna.Study, space: Space, admit: Callable[[Point], PlannedTrial | None], seed: int
+        self,
+        sampler: BaseSampler,
+        objective: Objective,
+        space: Space,
+        admit: Callable[[Point], PlannedTrial | None],
+        seed: int,
+        name: str,
     ) -> None:
-        self._study, self._space, self._admit = study, space, admit
+        self.study = optuna.create_study(
+            directions=[direction(objective.mode)], sampler=sampler, study_name=name
+        )
+        self._objective, self._space, self._admit = objective, space, admit
         self._fallback = random_points(space, seed)
         self._asked: dict[str, optuna.Trial] = {}
 
     def sample(self, taken: Container[str]) -> PlannedTrial | None:
         """A trial whose id is not `taken`, or None when the space has no more to give."""
         for _ in range(_SAMPLER_TRIES):
-            asked = self._study.ask()
+            asked = self.study.ask()
             trial = self._admit(suggest_point(self._space, asked))
             if trial and trial.id not in taken:
                 self._asked[trial.id] = asked
                 return trial
-            self._study.tell(asked, state=OptunaState.FAIL)
+            self.study.tell(asked, state=OptunaState.FAIL)
         # In a small space, a sampler keeps proposing its favourite.
         drawn = map(self._admit, itertools.islice(self._fallback, MAX_MISSES))
         return next((trial for trial in drawn if trial and trial.id not in taken), None)
 
-    def optuna_trial(self, trial: PlannedTrial) -> optuna.Trial:
+    def enter(self, trial: PlannedTrial) -> optuna.Trial:
         """The study's trial at this point. One that an earlier run drew is added, for the sampler to see."""
-        if asked := self._asked.pop(trial.id, None):
-            return asked
-        params, distributions = optuna_params(self._space, trial.point)
-        self._study.enqueue_trial(params)
-        return self._study.ask(distributions)
+        if trial.id not in self._asked:
+            params, distributions = optuna_params(self._space, trial.point)
+            self.study.enqueue_trial(params)
+            self._asked[trial.id] = self.study.ask(distributions)
+        return self._asked[trial.id]
+
+    def end(self, trial_id: str, status: Status) -> None:
+        """For a trial that has entered, and reached a final state."""
+        self._tell(self._asked.pop(trial_id), status)
+
+    def _tell(self, asked: optuna.Trial, status: Status) -> None:
+        for rung, value in sorted(status.rungs.items()):
+            asked.report(value, rung)
+        if status.state is TrialState.COMPLETED and status.score is not None:
+            self.study.tell(asked, status.score)
+        elif status.pruned:
+            self.study.tell(asked, state=OptunaState.PRUNED)
+        else:
+            self.study.tell(asked, state=OptunaState.FAIL)
+            if status.has_unusable_settings and asked.params:
+                self._add_as_worst(asked)
+
+    def _add_as_worst(self, asked: optuna.Trial) -> None:
+        """Samplers ignore a failed trial and take its settings for untried, so its point is added anew.
+
+        TPE ranks pruned trials after completed ones and by how far they came, so the worst is one that was
+        pruned with no value. Other samplers mostly learn from completed trials alone.
+        """
+        is_tpe = isinstance(self.study.sampler, TPESampler)
+        worst = optuna.trial.create_trial(
+            state=OptunaState.PRUNED if is_tpe else OptunaState.COMPLETE,
+            value=None if is_tpe else self._objective.cost(math.inf),
+            params=asked.params,
+            distributions=asked.distributions,
+        )
+        self.study.add_trial(worst)

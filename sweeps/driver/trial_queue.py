@@ -83,7 +83,7 @@ class TrialQueue:
     def _enter(self, trial: SweepTrial) -> None:
         """Makes a trial known to the policy, with the rungs that it has passed."""
         if trial.id not in self.policy:
-            asked = self._sampling.sampler.optuna_trial(trial.planned) if self._sampling else None
+            asked = self._sampling.sampler.enter(trial.planned) if self._sampling else None
             self.policy.enter(trial.id, asked, trial.prepared.rate.peak)
         if trial.status.is_spared:
             self.policy.spare(trial.id)
@@ -103,6 +103,8 @@ class TrialQueue:
             self.urgent, self.runs_only_urgent = None, False
         self.begun.pop(trial.id, None)
         self.policy.end(trial.id, trial.status)
+        if self._sampling:
+            self._sampling.sampler.end(trial.id, trial.status)
 
     def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
         """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""

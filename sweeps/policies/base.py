@@ -1,16 +1,15 @@
 """A pruning policy around any Optuna pruner. A sweep and `sweep replay` both drive this code.
 
 Its study lives in memory and is rebuilt from the journal at each start. The journal also holds trials that an
-edit has removed, and those must neither guide the sampler nor prune others.
+edit has removed, and those must not prune others.
 """
 
 import enum
-import math
 from collections.abc import Iterable, Iterator, Mapping
 
 import optuna
 from optuna.pruners import BasePruner, NopPruner
-from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.samplers import RandomSampler
 from optuna.trial import TrialState as OptunaState
 
 from ..core.objective import Objective
@@ -30,13 +29,11 @@ class Policy:
 
     pauses = False
 
-    def __init__(
-        self, pruner: BasePruner | None, objective: Objective, sampler: BaseSampler | None, name: str
-    ) -> None:
+    def __init__(self, pruner: BasePruner | None, objective: Objective, name: str) -> None:
         self.prunes, self._objective = pruner is not None, objective
         self.study = optuna.create_study(
             direction="maximize" if objective.mode == "max" else "minimize",
-            sampler=sampler or RandomSampler(0),
+            sampler=RandomSampler(0),
             pruner=pruner or NopPruner(),
             study_name=name,  # Hyperband deals its brackets by this name
         )
@@ -48,8 +45,10 @@ class Policy:
         return trial in self._unfinished
 
     def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
-        """`asked` is the study's trial, if the sampler has drawn this one, and `rate` its learning rate."""
-        self._unfinished[trial], self._rungs[trial] = asked or self.study.ask(), {}
+        """`asked` is the sampler's trial, whose parameters a pruner may read. `rate` is the learning rate."""
+        if asked:
+            self.study.enqueue_trial(asked.params)
+        self._unfinished[trial], self._rungs[trial] = self.study.ask(asked and asked.distributions), {}
 
     def _report(self, trial: str, rungs: Rungs) -> Iterator[int]:
         """Tells the study of each new rung in turn."""
@@ -95,23 +94,6 @@ class Policy:
             self.study.tell(asked, state=OptunaState.PRUNED)
         else:
             self.study.tell(asked, state=OptunaState.FAIL)
-            if status.has_unusable_settings and asked.params:
-                self._add_as_worst(asked)
-
-    def _add_as_worst(self, asked: optuna.Trial) -> None:
-        """Samplers ignore a failed trial and take its settings for untried, so its point is added anew.
-
-        TPE ranks pruned trials after completed ones and by how far they came, so the worst is one that was
-        pruned with no value. Other samplers mostly learn from completed trials alone.
-        """
-        is_tpe = isinstance(self.study.sampler, TPESampler)
-        worst = optuna.trial.create_trial(
-            state=OptunaState.PRUNED if is_tpe else OptunaState.COMPLETE,
-            value=None if is_tpe else self._objective.cost(math.inf),
-            params=asked.params,
-            distributions=asked.distributions,
-        )
-        self.study.add_trial(worst)
 
     def review(self, trials: Mapping[str, Status], rates: Mapping[str, float | None]) -> dict[str, Pruned]:
         """On a new policy: which of these stored trials it would prune, given the scores of them all."""

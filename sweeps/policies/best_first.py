@@ -8,7 +8,6 @@ import math
 from collections.abc import Iterable
 
 import optuna
-from optuna.samplers import BaseSampler
 
 from ..core.objective import Objective
 from ..core.rungs import Rungs, RungScores
@@ -25,12 +24,10 @@ _SMALL_SWEEP = 9
 
 
 class BestFirstPolicy(PausingPolicy):
-    def __init__(
-        self, rule: GapRule, objective: Objective, sampler: BaseSampler | None, name: str, cohorts: Cohorts
-    ) -> None:
+    def __init__(self, rule: GapRule, objective: Objective, name: str, cohorts: Cohorts) -> None:
         self._kept = 2 if cohorts.expected <= _SMALL_SWEEP else 1
         self._gaps = GapPruner(objective, rule, self._kept)
-        super().__init__(self._gaps, objective, sampler, name, cohorts)
+        super().__init__(self._gaps, objective, name, cohorts)
         self._judged: set[str] = set()
         """The trials that ran or waited under this policy, unlike those that had ended before."""
 

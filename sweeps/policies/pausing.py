@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import optuna
 from optuna.pruners import BasePruner
-from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
 from ..core.objective import Objective
@@ -59,22 +58,15 @@ class PausingPolicy(Policy, abc.ABC):
 
     pauses = True
 
-    def __init__(
-        self,
-        pruner: ExplainingPruner,
-        objective: Objective,
-        sampler: BaseSampler | None,
-        name: str,
-        cohorts: Cohorts,
-    ) -> None:
-        super().__init__(pruner, objective, sampler, name)
+    def __init__(self, pruner: ExplainingPruner, objective: Objective, name: str, cohorts: Cohorts) -> None:
+        super().__init__(pruner, objective, name)
         self._pruner, self._cohorts = pruner, cohorts
         self._completed: list[Rungs] = []
         self._pruned: dict[str, Rungs] = {}
         self._has_lost_rivals = False
 
     def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
-        super().enter(trial, asked)
+        super().enter(trial)
         self._cohorts.enter()
 
     def _number(self, trial: str) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 import optuna
-from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial
 
 from ..core.objective import Objective
@@ -44,13 +43,11 @@ class PromotionPruner(ExplainingPruner):
 class PromotionPolicy(PausingPolicy):
     """An undecided trial pauses while a new or promoted one is waiting, and otherwise runs on."""
 
-    def __init__(
-        self, level: str, objective: Objective, sampler: BaseSampler | None, name: str, cohorts: Cohorts
-    ) -> None:
+    def __init__(self, level: str, objective: Objective, name: str, cohorts: Cohorts) -> None:
         self._cuts = {cut.rung for cut in CUTS[level]}
         self._standings = Standings(CUTS[level], cohorts)
         pruner = PromotionPruner(self._standings, Halving(level), objective)
-        super().__init__(pruner, objective, sampler, name, cohorts)
+        super().__init__(pruner, objective, name, cohorts)
 
     def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
         super().enter(trial, asked)

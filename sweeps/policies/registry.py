@@ -6,7 +6,6 @@ from typing import Any
 
 import optuna
 from optuna.pruners import BasePruner
-from optuna.samplers import BaseSampler
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.objective import Objective
@@ -32,7 +31,6 @@ def make_policy(
     objective: Objective,
     expected: int,
     cohort: int = GRID_COHORT,
-    sampler: BaseSampler | None = None,
     name: str = "sweep",
 ) -> Policy:
     """For `expected` trials, of which `cohort` are compared at a time. Raises InputError."""
@@ -40,10 +38,10 @@ def make_policy(
     if is_auto(prune):
         prune = GapRule()
     if isinstance(prune, GapRule):
-        return BestFirstPolicy(prune, objective, sampler, name, cohorts)
+        return BestFirstPolicy(prune, objective, name, cohorts)
     if prune in tuple(CUTS):
-        return PromotionPolicy(prune, objective, sampler, name, cohorts)
-    return Policy(optuna_pruner(prune), objective, sampler, name)
+        return PromotionPolicy(prune, objective, name, cohorts)
+    return Policy(optuna_pruner(prune), objective, name)
 
 
 def optuna_pruner(written: Any) -> BasePruner | None:

@@ -61,5 +61,5 @@ def test_another_sampler_is_told_the_worst_value_unless_the_machine_is_to_blame(
     for _ in range(2):  # the second run reads the journal
         simulation = search(12, sampler=optuna.samplers.RandomSampler(0), fault=failing(fault))
         assert "failed" in {trial.state for trial in simulation.run().trials}
-        told = simulation.controller.queue.policy.study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
+        told = simulation.sampler_study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
         assert {trial.value for trial in told if trial.params["batch"] == 64} == values

@@ -24,7 +24,7 @@ def search_of(**keys):
 
 
 def enter(search, trial, rungs):
-    search.policy.enter(trial.id, search.sampler and search.sampler.optuna_trial(trial))
+    search.policy.enter(trial.id, search.sampler and search.sampler.enter(trial))
     search.policy.observe(trial.id, Status(rungs=rungs))
 
 
@@ -76,7 +76,7 @@ def sample_all(search, count, loss):
     while len(taken) < count and (trial := search.sampler.sample(taken)):
         taken[trial.id] = trial.point
         enter(search, trial, {})
-        search.policy.end(trial.id, Status(TrialState.COMPLETED, loss(trial.point)))
+        search.sampler.end(trial.id, Status(TrialState.COMPLETED, loss(trial.point)))
     return list(taken.values())
 
 
