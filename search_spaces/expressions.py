@@ -1,8 +1,9 @@
-"""The expressions of `where`, `when` and `${...}`: arithmetic and comparisons, interpreted without `eval`."""
+"""The expressions of `where`, `when`, `require` and `${...}`, interpreted without `eval`."""
 
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -40,6 +41,8 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.NotIn: lambda item, items: item not in items,
 }
 _SYNTAX = f"Use names, numbers, quoted text, arithmetic, comparisons, and/or/not, {', '.join(_FUNCTIONS)}."
+_TEXT_OR_QUOTED_NAME = re.compile(r"""('[^']*'|"[^"]*")|`([^`]+)`""")
+_SMALLEST_SHORTFALL = 1e-12
 
 _Evaluator = Callable[[Mapping[str, Any]], Any]
 
@@ -53,7 +56,7 @@ class ExpressionError(ValueError):
 
 
 class Expression:
-    """A condition or a value over dotted names.
+    """A condition or a value over dotted names. Any other name goes between backticks.
 
     >>> Expression("lr * epochs < 1e-3").holds({"lr": 1e-4, "epochs": 3})
     True
@@ -64,12 +67,53 @@ class Expression:
     def __init__(self, text: str) -> None:
         self.text = text
         self.names: set[str] = set()
+        self._quoted: dict[str, str] = {}
         if len(text) > MAX_LENGTH:
             raise ExpressionError(f"the expression is longer than {MAX_LENGTH} characters", "Split it up.")
         try:
-            self._evaluate = self._compile(ast.parse(text.strip(), mode="eval").body)
+            self._tree = ast.parse(_TEXT_OR_QUOTED_NAME.sub(self._stand_in, text.strip()), mode="eval").body
+            self._evaluate = self._compile(self._tree)
         except (SyntaxError, RecursionError, MemoryError):
             raise ExpressionError(f"`{text}` is not an expression", f"{_SYNTAX} Equality is `==`.") from None
+
+    def _stand_in(self, match: re.Match[str]) -> str:
+        if match[1]:
+            return match[1]
+        self._quoted[word := f"__quoted_{len(self._quoted)}"] = match[2]
+        return f" {word} " if match.start() else f"{word} "
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether it compares something, and is not just a number."""
+        return any(isinstance(node, ast.Compare) for node in ast.walk(self._tree))
+
+    def shortfall(self, values: Mapping[str, Any]) -> float:
+        """How far it is from holding, as a share of the limit that is missed. 0 if it holds.
+
+        >>> [Expression("ms < 20 and 4 <= n").shortfall({"ms": ms, "n": 3}) for ms in (10, 30)]
+        [0.25, 0.75]
+        """
+        return 0.0 if self.holds(values) else max(self._distance(self._tree, values), _SMALLEST_SHORTFALL)
+
+    def _distance(self, node: ast.expr, values: Mapping[str, Any]) -> float:
+        """1 for a condition that has no near and far, or that cannot be computed."""
+        try:
+            if self._compile(node)(values):
+                return 0.0
+            if isinstance(node, ast.BoolOp):
+                parts = [self._distance(part, values) for part in node.values]
+                return sum(parts) if isinstance(node.op, ast.And) else min(parts)
+            if not isinstance(node, ast.Compare):
+                return 1.0
+            terms, total = [node.left, *node.comparators], 0.0
+            for symbol, left, right in zip(node.ops, terms, terms[1:], strict=False):
+                one, other = self._compile(left)(values), self._compile(right)(values)
+                if not _COMPARISONS[type(symbol)](one, other):
+                    limit = one if isinstance(left, ast.Constant) else other
+                    total += abs(one - other) / (abs(limit) or 1)
+        except (ArithmeticError, KeyError, TypeError, ValueError):
+            return 1.0
+        return total
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         """Whether the condition is true. `values` must have every one of `names`."""
@@ -79,7 +123,7 @@ class Expression:
         try:
             return self._evaluate(values)
         except (ArithmeticError, TypeError, ValueError) as error:
-            given = ", ".join(f"{name}={values[name]!r}" for name in sorted(self.names))
+            given = ", ".join(f"{name}={values[name]!r}" for name in sorted(self.names & values.keys()))
             raise ExpressionError(
                 f"`{self.text}` cannot be computed for {given}: {error}",
                 "Guard that case with `and` or `or`, or change the values.",
@@ -92,7 +136,7 @@ class Expression:
             case ast.Name(id=word) if word in _CONSTANTS:
                 return lambda _: _CONSTANTS[word]
             case ast.Name() | ast.Attribute() if _is_dotted_name(node):
-                name = ast.unparse(node)
+                name = self._quoted.get(word := ast.unparse(node), word)
                 self.names.add(name)
                 return lambda values: values[name]
             case ast.List(elts=items) | ast.Tuple(elts=items):
