@@ -42,7 +42,7 @@ class Loop:
         self._best: float | None = None
         self._losses: list[float] = []
         self._samples = self._tokens = 0
-        self._seconds = 0.0
+        self._seconds = self._train_seconds = 0.0
 
     def run(self) -> None:
         params, schedule, examples = self._params, self._schedule, self._workload.train
@@ -62,7 +62,8 @@ class Loop:
                 batches = epoch_batches(examples.lengths, params.batch_size, params.seed, epoch)
             self._step += 1
             outcome = self._train_step(batches[place])
-            self._seconds += time.perf_counter() - began
+            seconds = time.perf_counter() - began
+            self._seconds, self._train_seconds = self._seconds + seconds, self._train_seconds + seconds
             self._after_step(outcome)
 
     def _train_step(self, batch: Array) -> Step:
@@ -90,6 +91,7 @@ class Loop:
             "learning_rate": self._schedule.rate(step),
             "samples_per_second": self._samples / self._seconds,
             "tokens_per_second": self._tokens / self._seconds,
+            "train_seconds": self._train_seconds,
             "epoch": step / self._schedule.steps_per_epoch,
         }
         self._samples, self._tokens, self._seconds = 0, 0, 0.0
@@ -134,6 +136,7 @@ class Loop:
             "step": self._step,
             "best": self._best,
             "losses": self._losses,
+            "seconds": self._train_seconds,
             "random": devices.random_state(self._engine.device),
         }
         self._engine.save(folder)
@@ -143,4 +146,5 @@ class Loop:
         self._engine.load(folder)
         state = torch.load(folder / f"loop-{self._trial.rank}.pt", weights_only=True)
         self._step, self._best, self._losses = state["step"], state["best"], state.get("losses", [])
+        self._train_seconds = state.get("seconds", 0.0)
         devices.set_random_state(self._engine.device, state["random"])

@@ -16,6 +16,7 @@ TRAINING_METRICS = (
     "grad_norm",
     "samples_per_second",
     "tokens_per_second",
+    "train_seconds",
     "peak_memory_mb",
     "epoch",
 )

@@ -49,7 +49,11 @@ class Runner:
 def repeatable(outcome):
     """The reported values that do not depend on the clock or on the process."""
     steps = [
-        {name: value for name, value in report.metrics.items() if not name.endswith(("_second", "_mb"))}
+        {
+            name: value
+            for name, value in report.metrics.items()
+            if not name.endswith(("_second", "_seconds", "_mb"))
+        }
         for report in outcome.of(Report)
         if "held_weights" not in report.metrics
     ]

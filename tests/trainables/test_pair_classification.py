@@ -135,6 +135,7 @@ def test_a_trial_on_a_reused_gang_equals_the_same_trial_on_a_fresh_one(runner, p
     assert (fresh.placed.is_warm, reused.placed.pids) == (False, fresh.placed.pids)
     assert repeatable(reused) == repeatable(fresh)
     assert min(fresh.series("samples_per_second") + fresh.series("peak_memory_mb")) > 0
+    assert 0 < fresh.series("train_seconds")[0] < fresh.series("train_seconds")[-1]
     assert "step 10/10 | loss" in (fresh.dir / "rank-0.log").read_text()
 
 
