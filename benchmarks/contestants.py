@@ -36,7 +36,7 @@ def write_jobs(folder: Path, seed: int, options: Sequence[str] = (), profile: st
             "inputs": prepared.inputs,
             "layout": dataclasses.asdict(trial.layout),
             "ranks": trial.ranks,
-            "objective": vars(plan.objective),
+            "objective": plan.objective.to_json(),
             "seed": seed,
             "dir": str(folder / trial.id),
         }

@@ -44,9 +44,11 @@ class Curve:
     latest: dict[str, float] = field(default_factory=dict)
     """The last value of every metric."""
     scored: dict[str, float] = field(default_factory=dict)
-    """`latest` as it stood when the score was set."""
+    """`latest` as it stood at the step that gave the score."""
     rungs: dict[int, float] = field(default_factory=dict)
     """The score at each rung that an evaluation fell near."""
+    also_rungs: dict[str, dict[int, float]] = field(default_factory=dict)
+    """For each further objective, its latest value at those rungs."""
     protected: list[int] = field(default_factory=list)
     """The rungs at which it must not be pruned, since its score said nothing yet."""
     skipped_in_a_row: int = 0
@@ -74,6 +76,8 @@ class Curve:
         self.protection.add(report.step, metrics)
         self.divergence = self.divergence or self._divergence(metrics)
         value = metrics.get(self.objective.metric)
+        if value is None and report.step == self.score_step:
+            self.scored |= metrics
         if value is None or self.divergence:
             return None
         before, self.evaluated_at = self.evaluated_at or 0, report.step
@@ -85,6 +89,9 @@ class Curve:
             return None
         earlier = self.rungs.values() if self.objective.at == "best" else ()
         self.rungs[rung] = min([score, *earlier], key=self.objective.cost)
+        for name in (one.metric for one in self.objective.also):
+            if math.isfinite(self.latest.get(name, math.nan)):
+                self.also_rungs.setdefault(name, {})[rung] = self.latest[name]
         if self.protection.holds(rung, report.step, report.total):
             self.protected.append(rung)
         return rung

@@ -1,19 +1,22 @@
 """The one ranking of a sweep's trials. Whatever needs to know which is best asks here.
 
 Trials whose points differ only in `seed` are replicates of one setting, and settings are ranked by their
-mean. Where `seed` is no axis, each trial is a setting of its own.
+mean. Where `seed` is no axis, each trial is a setting of its own. A trial that breaks one of
+`objective.require` counts like one that did not complete.
 """
 
 import functools
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import itemgetter, le
 from statistics import fmean
 from typing import Any, Protocol, TypeVar
 
 from search_spaces.identity import canonical
 
 from .objective import Objective
+from .requirements import Metrics, is_feasible, shortfalls
 from .state import TrialState
 
 SEED = "seed"
@@ -32,6 +35,11 @@ class Rankable(Protocol):
     def score(self) -> float | None: ...
     @property
     def progress(self) -> float: ...
+    @property
+    def metrics(self) -> Metrics: ...
+    @property
+    def sweep(self) -> str:
+        """Tells apart the trials of several sweeps that are ranked together."""
 
 
 T = TypeVar("T", bound=Rankable)
@@ -65,48 +73,108 @@ def _cost(trial: Rankable, objective: Objective) -> float:
     return math.inf if trial.score is None else objective.cost(trial.score)
 
 
-def _completed(trials: Iterable[T], objective: Objective) -> list[T]:
-    completed = (trial for trial in trials if trial.state == TrialState.COMPLETED)
-    return sorted(completed, key=lambda trial: _cost(trial, objective))
+def further_costs(metrics: Metrics, objective: Objective) -> tuple[float, ...]:
+    """For each of `objective.also`. One that has no value is infinite."""
+    return tuple(
+        one.cost(metrics[one.metric]) if one.metric in metrics else math.inf for one in objective.also
+    )
+
+
+def can_win(trial: Rankable, objective: Objective) -> bool:
+    return trial.state == TrialState.COMPLETED and is_feasible(objective, trial.metrics)
+
+
+def _contenders(trials: Iterable[T], objective: Objective) -> list[T]:
+    """Those that can win, best first."""
+    return sorted(
+        (trial for trial in trials if can_win(trial, objective)),
+        key=lambda trial: (_cost(trial, objective), further_costs(trial.metrics, objective)),
+    )
+
+
+def _infeasible(trials: Iterable[T], objective: Objective) -> list[T]:
+    """The completed trials that break a requirement, the nearest to meeting them all first."""
+    return sorted(
+        (one for one in trials if one.state == TrialState.COMPLETED and not can_win(one, objective)),
+        key=lambda one: (sum(shortfalls(objective, one.metrics).values()), _cost(one, objective)),
+    )
+
+
+def _mean_costs(contenders: Sequence[Rankable], objective: Objective) -> tuple[float, ...]:
+    rows = ((_cost(one, objective), *further_costs(one.metrics, objective)) for one in contenders)
+    return tuple(map(fmean, zip(*rows, strict=True)))
 
 
 def _settings(trials: Iterable[T], objective: Objective) -> list[list[T]]:
-    """All trials of each setting, the best setting first."""
-    settings: defaultdict[str, list[T]] = defaultdict(list)
+    """All trials of each setting, the best setting first. Further objectives break a tie."""
+    settings: defaultdict[tuple[str, str], list[T]] = defaultdict(list)
     for trial in trials:
-        settings[setting_of(trial)].append(trial)
-    return sorted(
-        settings.values(),
-        key=lambda own: setting_key(
-            [one.score or 0 for one in _completed(own, objective)], len(own), objective
-        ),
-    )
+        settings[trial.sweep, setting_of(trial)].append(trial)
+
+    def key(own: list[T]) -> tuple[float, ...]:
+        contenders = _contenders(own, objective)
+        share, mean, best = setting_key([one.score or 0 for one in contenders], len(own), objective)
+        return share, mean, *(_mean_costs(contenders, objective)[1:] if objective.also else ()), best
+
+    return sorted(settings.values(), key=key)
 
 
 def rank(trials: Sequence[T], objective: Objective) -> list[T]:
     """Best first, and in a tie as they were given. The winner is the best trial of the best setting.
 
-    Scores at different points of a schedule do not compare, so trials that did not complete are sorted by
-    their state and their progress before their score.
+    Completed trials that break a requirement follow those that can win. Scores at different points of a
+    schedule do not compare, so the rest are sorted by their state and their progress before their score.
     """
-    completed = [trial for own in _settings(trials, objective) for trial in _completed(own, objective)]
+    contenders = [trial for own in _settings(trials, objective) for trial in _contenders(own, objective)]
     others = sorted(
         (trial for trial in trials if trial.state != TrialState.COMPLETED),
         key=lambda trial: (_STATE_ORDER[trial.state], -round(trial.progress, 1), _cost(trial, objective)),
     )
-    return completed + others
+    return contenders + _infeasible(trials, objective) + others
 
 
 def winner(trials: Sequence[T], objective: Objective) -> T | None:
     best = _settings(trials, objective)[:1]
-    return next((trial for own in best for trial in _completed(own, objective)), None)
+    return next((trial for own in best for trial in _contenders(own, objective)), None)
+
+
+def tied(trials: Sequence[T], objective: Objective) -> list[T]:
+    """The best trial of each other setting whose score is exactly that of the winner's setting."""
+    found: list[T] = []
+    to_equal = None
+    for own in _settings(trials, objective):
+        contenders = _contenders(own, objective)
+        key = setting_key([one.score or 0 for one in contenders], len(own), objective)[:2]
+        if not contenders or key != (to_equal := to_equal or key):
+            break
+        found.append(contenders[0])
+    return found[1:]
+
+
+def pareto_front(trials: Sequence[T], objective: Objective) -> list[T]:
+    """The trials of the settings that no other equals or beats in every objective, and beats in one.
+
+    Only trials that can win count. Without `objective.also` it is empty.
+    """
+    settings = (
+        _contenders(own, objective) for own in (_settings(trials, objective) if objective.also else ())
+    )
+    front: list[tuple[tuple[float, ...], list[T]]] = []
+    for costs, own in sorted(
+        ((_mean_costs(own, objective), own) for own in settings if own), key=itemgetter(0)
+    ):
+        is_beaten = any(other != costs and all(map(le, other, costs)) for other, _ in front)
+        if not (is_beaten or math.inf in costs):
+            front.append((costs, own))
+    return [trial for _, own in front for trial in own]
 
 
 def may_end_in_top(trials: Sequence[T], objective: Objective, count: int, may_get_seeds: bool) -> list[T]:
     """The completed trials that are among the best `count`, and then those that could still come to be.
 
     A setting's mean is open while one of its trials is unfinished or may be retried, or while a sampler
-    `may_get_seeds` for it. `trials` must have all trials of each setting that it has one of.
+    `may_get_seeds` for it. `trials` must have all trials of each setting that it has one of. Trials that
+    break a requirement get only the places that are left.
     """
     decided: list[T] = []
     undecided: list[T] = []
@@ -114,8 +182,9 @@ def may_end_in_top(trials: Sequence[T], objective: Objective, count: int, may_ge
         is_open = (may_get_seeds and SEED in own[0].point) or any(
             one.state == TrialState.FAILED or not TrialState(one.state).is_final for one in own
         )
-        (undecided if is_open else decided).extend(_completed(own, objective)[:count])
-    return decided[:count] + undecided
+        (undecided if is_open else decided).extend(_contenders(own, objective)[:count])
+    kept = decided[:count] + undecided
+    return kept + _infeasible(trials, objective)[: max(0, count - len(kept))]
 
 
 def is_ahead(rungs: Mapping[int, float], other: Mapping[int, float], objective: Objective) -> bool:

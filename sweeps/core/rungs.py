@@ -28,6 +28,10 @@ class RungScores(Protocol):
     @property
     def rungs(self) -> Rungs: ...
     @property
+    def also_rungs(self) -> Mapping[str, Rungs]:
+        """The values of each further objective."""
+
+    @property
     def protected(self) -> Collection[int]:
         """The rungs at which it must not be pruned."""
 

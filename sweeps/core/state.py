@@ -110,6 +110,8 @@ class Status:
     """For each attempt: its gang's number, and when it began and ended."""
     reports: int = 0
     """How many its file holds at least. Format 1 does not say."""
+    also_rungs: dict[str, dict[int, float]] = field(default_factory=dict)
+    """As `rungs`, for each further objective."""
 
     @property
     def state(self) -> TrialState:
@@ -156,7 +158,7 @@ class Status:
         self._move(TrialState.PAUSED if self.checkpoint else TrialState.PENDING, legal=legal)
         if not self.checkpoint:
             self.score, self.progress, self.step, self.metrics = None, 0.0, 0, {}
-            self.score_step, self.rungs, self.protected = None, {}, []
+            self.score_step, self.rungs, self.also_rungs, self.protected = None, {}, {}, []
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """The trial takes over a checkpoint that another wrote, which counts as an attempt."""
@@ -201,14 +203,20 @@ class Status:
         """Takes the score, the progress and the metrics from the trial's reports so far."""
         self.score, self.score_step = (None, None) if curve.divergence else (curve.score, curve.score_step)
         self.progress, self.step, self.reports = curve.progress, curve.step, curve.reports
-        metrics = curve.scored if curve.objective.at == "best" and curve.scored else curve.latest
-        self.metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
         self.rungs, self.protected = dict(curve.rungs), list(curve.protected)
+        self.take_metrics(curve)
+
+    def take_metrics(self, curve: Curve) -> None:
+        """Under `at: best`, those of the best step, and the last values of any that came only later."""
+        metrics = curve.latest | curve.scored if curve.objective.at == "best" else curve.latest
+        self.metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        self.also_rungs = {name: dict(values) for name, values in curve.also_rungs.items()}
 
     def to_json(self) -> dict[str, Any]:
         stored = dict(vars(self))
         return {"state": stored.pop("_state").value, **stored} | {
-            "rungs": {str(rung): value for rung, value in self.rungs.items()},
+            "rungs": _with_keys(str, self.rungs),
+            "also_rungs": {name: _with_keys(str, values) for name, values in self.also_rungs.items()},
             "checkpoint": self.checkpoint and vars(self.checkpoint),
             "pruned": self.pruned and self.pruned.to_json(),
         }
@@ -217,10 +225,17 @@ class Status:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         fields = dict(stored)
         state = TrialState(fields.pop("state"))
-        fields["rungs"] = {int(rung): value for rung, value in fields["rungs"].items()}
+        fields["rungs"] = _with_keys(int, fields["rungs"])
+        fields["also_rungs"] = {
+            name: _with_keys(int, one) for name, one in fields.get("also_rungs", {}).items()
+        }
         if checkpoint := fields.get("checkpoint"):
             fields["checkpoint"] = Checkpoint(**checkpoint)
         if pruned := fields.get("pruned"):
             fields["pruned"] = Pruned(pruned["rung"], pruned["value"], pruned["cut"])
         fields.setdefault("ran_to_end", state is TrialState.COMPLETED)  # format 1 does not say
         return cls(state, **fields)
+
+
+def _with_keys(kind: type, by_rung: dict[Any, float]) -> dict[Any, float]:
+    return {kind(rung): value for rung, value in by_rung.items()}

@@ -108,7 +108,7 @@ def _problem(model: type[Section], error: ErrorDetails, under: Key) -> Problem:
 
 def _fields_at(model: type[Section], key: Key) -> dict[str, pydantic.fields.FieldInfo]:
     fields = model.model_fields
-    for part in key:
+    for part in (part for part in key if not isinstance(part, int)):
         section = next(_sections(fields[str(part)].annotation), None) if part in fields else None
         fields = section.model_fields if section else {}
     return fields

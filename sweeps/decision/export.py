@@ -54,6 +54,7 @@ def export(
         )
     with new_folder(target) as draft:
         notes = _copy_weights(results, trial, draft, observer)
+        notes += [f"It breaks the requirement {text}." for text in trial.broken]
         notes += kind_of(results).merge_adapter(draft) if merge else []
         notes += convert(draft, dtype) if dtype else []
         (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")
@@ -99,9 +100,8 @@ def _run_again(
         for name, value in resolved_point(results, trial).items()
         if not name.startswith("parallel.")
     }
-    plan = plan_again(
-        results, [point], {"params": params, "parallel": trial.layout, "checkpoint": {"keep": 0}}
-    )
+    overrides = {"params": params, "parallel": trial.layout, "objective": results.objective.scoring.to_json()}
+    plan = plan_again(results, [point], overrides | {"checkpoint": {"keep": 0}})
     with tempfile.TemporaryDirectory(prefix="exporting-", dir=parent.path) as scratch:
         folder = SweepFolder(scratch)
         share_cache(folder, parent)
@@ -174,6 +174,7 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
     keys |= {
         "name": f"{manifest.name}-best",
         "params": params | _status(results, trial).overrides,
+        "objective": results.objective.to_json(),
         "prune": "none",
     }
     if trial._ranks > 1 or "parallel" in keys:

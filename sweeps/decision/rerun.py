@@ -55,6 +55,10 @@ def kind_of(results: Results) -> type[Trainable]:
 def require_best(results: Results) -> TrialResult:
     if results._damage:
         raise InputError(results._damage)
+    if nearest := results.nearest:
+        cause = f"no trial of {results.dir} meets `objective.require`"
+        cause += f"; the nearest, {nearest.id}, breaks {' and '.join(nearest.broken)}"
+        raise InputError(Problem(cause, "Loosen the requirement, and run the sweep again."))
     if results.best is None:
         raise InputError(
             Problem(f"no trial of {results.dir} has completed", "Finish the sweep with `sweep run`.")

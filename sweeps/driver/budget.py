@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 
 from ..core.objective import Objective
 from ..core.ranking import likely_winner, winner
+from ..core.requirements import measured_shortfalls
 from ..core.state import TrialState
 from ..file.settings import Budget as BudgetSettings
 from .attempt import Attempt
@@ -89,6 +90,12 @@ class Budget:
             if trial.state in (TrialState.RUNNING, TrialState.PAUSED)
             and _seconds_to_complete(trial) <= min(seconds, device_seconds / self._devices(trial.ranks))
         }
+        seem_feasible = {
+            key: one
+            for key, one in candidates.items()
+            if not any(measured_shortfalls(objective, one.metrics).values())
+        }
+        candidates = seem_feasible or candidates
         rivals = [best, *candidates.values()] if best else candidates.values()
         likely = candidates.get(likely_winner({one.id: one.status.rungs for one in rivals}, objective) or "")
         if so_far or not (likely and likely.status.pace):

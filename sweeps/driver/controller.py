@@ -10,7 +10,7 @@ from ..core.curve import Curve, Report
 from ..core.errors import InputError
 from ..core.hardware import Shape
 from ..core.messages import Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved
-from ..core.ranking import winner
+from ..core.ranking import can_win, winner
 from ..core.state import Pruned, Status, TrialState
 from ..policies.base import Action
 from .activity import Activity
@@ -62,6 +62,7 @@ class Controller:
         self._evaluation_seconds = 0.0
         self._has_score = any(trial.score is not None for trial in registry.trials.values())
         self._has_completed = winner(list(registry.trials.values()), registry.objective) is not None
+        self._reported = {name: None for trial in registry.trials.values() for name in trial.metrics}
         self._ticked_at = 0.0
         self._is_stopping = self.is_interrupted = False
         self.refusal: InputError | None = None
@@ -252,6 +253,7 @@ class Controller:
         trial, curve, status = attempt.trial, attempt.curve, attempt.trial.status
         self._files.end_attempt(trial)
         self._has_score |= curve.score is not None
+        self._reported |= dict.fromkeys(curve.latest)
         self._evaluation_seconds = ended.evaluation_seconds or self._evaluation_seconds
         if ended.fault == "disk":
             self._refuse(full_disk(self._registry.store.local("") or self._registry.folder.path))
@@ -315,7 +317,7 @@ class Controller:
             self.queue.end(trial)
             self._checkpoints.release(trial)
             self._ended.append(trial.id)
-            self._has_completed |= trial.state is TrialState.COMPLETED
+            self._has_completed |= can_win(trial, self._registry.objective)
         self._announcer.publish(trial)
 
     def _prune_waiting(self) -> None:
@@ -375,12 +377,16 @@ class Controller:
         return True
 
     def _advise(self, trial: SweepTrial, curve: Curve) -> None:
-        """After a trial's last step: stops the sweep if none has a score, or says why none is pruned."""
+        """After a trial's last step: stops the sweep if a metric is lacking, or says why none is pruned."""
         if not (advice := self._advice):
             return
         trials = len(self._registry.trials) + self._registry.to_sample
         if not self._has_score:
             self._refuse(advice.missing_objective(trial.id, curve))
+        elif trial.state is TrialState.COMPLETED and (
+            missing := advice.missing_metrics(trial.id, curve, self._reported)
+        ):
+            self._refuse(missing)
         elif self._evaluation_seconds:  # a hook evaluates as often as pays, and says so itself
             return
         elif self.queue.policy.prunes and (note := advice.why_not_prunable(curve, trials)):

@@ -42,7 +42,7 @@ class TrialRegistry:
     ) -> None:
         self.folder, self.manifest, self.store = folder, manifest, store
         self._space, self._prepare = space, prepare
-        self.objective = Objective(**manifest.objective)
+        self.objective = Objective.from_json(manifest.objective)
         self.journal = Journal(folder.journal, self.objective.mode)
         self._outputs = outputs(self.journal.trials.values())
         self.trials: dict[str, SweepTrial] = {}
@@ -98,7 +98,7 @@ class TrialRegistry:
         """
         definition = Definition(
             **trial.listing(),
-            objective=vars(self.objective),
+            objective=self.objective.to_json(),
             fingerprint=trial.prepared.fingerprint,
             watched=trial.prepared.watched,
             edition=trial.stored.definition.edition + anew if trial.stored else 1,
@@ -143,4 +143,4 @@ class TrialRegistry:
         return curve
 
     def result(self, trial: SweepTrial) -> TrialResult:
-        return TrialResult._of(self.folder, trial.listing(), trial.status)
+        return TrialResult._of(self.folder, trial.listing(), trial.status, self.objective, self.manifest.name)

@@ -4,9 +4,10 @@ All is decided before anything is written, so a refusal leaves the folder as it 
 """
 
 import copy
+import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,9 @@ from search_spaces.dotted import flatten
 
 from ..core.curve import Curve
 from ..core.errors import InputError, Problem, counted, suggest
-from ..core.state import Status, TrialState
+from ..core.objective import Objective
+from ..core.requirements import further_metrics, is_feasible, unreported
+from ..core.state import Pruned, Status, TrialState
 from ..policies.base import Policy
 from ..store.folder import Manifest
 from .changes import OnChange, change_refusal, changes, differing
@@ -51,7 +54,8 @@ class Resume:
     policy: Policy
     on_change: OnChange | None
     retry_failed: bool
-    objective_place: str
+    placed: Callable[[Iterable[Problem]], list[Problem]]
+    """Fills in where the keys were written."""
     watched_settings: Callable[[Mapping[str, Any]], dict[str, str]]
     """Hashes the keys of the stored settings that decide a score."""
 
@@ -70,6 +74,7 @@ class Resume:
             )  # to be watched from now on
         self._apply_changes(revisions)
         is_scored_again = self._apply_objective([one for one in revisions if not one.is_anew])
+        self._apply_further_metrics([one for one in revisions if not one.is_anew])
         for revision in revisions if self.retry_failed else ():
             _retry(revision)
         self._apply_time_limit(revisions)
@@ -119,8 +124,7 @@ class Resume:
         objective = self.registry.objective
         curves = []
         for revision in revisions:
-            assert revision.trial.stored
-            if revision.trial.stored.definition.objective != vars(objective):
+            if _objective_of(revision.trial).scoring != objective.scoring:
                 revision.revise(revision.told)
                 if not revision.status.attempts:  # the files there are of results that were set aside
                     continue
@@ -133,13 +137,37 @@ class Resume:
         if is_unknown and self.on_change != "redo":
             cause = f"no stored trial has reported `{objective.metric}`; they reported {', '.join(reported)}"
             fix = f"{suggest(objective.metric, reported)} If it is new, `--on-change redo` runs them again."
-            raise InputError(Problem(cause, fix, place=self.objective_place))
+            raise InputError(*self.placed([Problem(cause, fix, ("objective", "metric"))]))
         for revision, curve in curves:
             if is_unknown:
                 revision.set_aside("the new objective has no value there")
             else:
                 _score_again(revision, curve)
         return bool(curves)
+
+    def _apply_further_metrics(self, revisions: list[_Revision]) -> None:
+        """Takes the metrics from the curves again, where `require` or `also` has changed."""
+        registry, objective = self.registry, self.registry.objective
+        edited = [one for one in revisions if _objective_of(one.trial) != objective]
+        for revision in edited:
+            status = revision.status
+            if _has_work(status) and revision.trial.folder.has_curve_of(status):
+                status.take_metrics(registry.read_curve(revision.trial))
+            revision.revise(revision.told)
+        completed = [one for one in revisions if one.status.state is TrialState.COMPLETED]
+        is_done = (
+            len(registry.trials) == sum(one.status.is_final for one in revisions) and not registry.to_sample
+        )
+        reported = {name: None for one in revisions for name in one.status.metrics}
+        if not completed or not (edited or is_done) or further_metrics(objective).keys() <= reported.keys():
+            return
+        reported |= {name: None for one in completed for name in registry.read_curve(one.trial).latest}
+        advice = "If it is new, `--on-change redo` runs them again."
+        problems = unreported(objective, reported, "no stored trial has reported", advice)
+        if problems and self.on_change != "redo":
+            raise InputError(*self.placed(problems))
+        for revision in (one for one in revisions if problems and one.status.attempts):
+            revision.set_aside("a metric of `require` or `also` has no value there")
 
     def _apply_time_limit(self, revisions: list[_Revision]) -> None:
         then, now = (
@@ -153,7 +181,9 @@ class Resume:
     def _review_pruning(self, revisions: list[_Revision], is_scored_again: bool) -> None:
         """A trial stays pruned only if the policy would prune it among the trials that there are now."""
         pruned = [one for one in revisions if one.status.pruned]
-        if not pruned or not (is_scored_again or self._have_rivals_or_policy_changed(revisions)):
+        if pruned and not (is_scored_again or self._have_rivals_or_policy_changed(revisions)):
+            pruned = _pruned_on_lost_grounds(revisions, self.registry.objective)
+        if not pruned:
             return
         rates = {one.trial.id: one.trial.prepared.rate.peak for one in revisions}
         verdicts = self.policy.review({one.trial.id: one.status for one in revisions}, rates)
@@ -202,6 +232,41 @@ class Resume:
             note(f"{counted(len(lacking), 'trial')}: to start again, since the checkpoint is gone.")
 
 
+def _objective_of(trial: SweepTrial) -> Objective:
+    """The one that it is stored under."""
+    assert trial.stored
+    return Objective.from_json(trial.stored.definition.objective)
+
+
+def _pruned_on_lost_grounds(revisions: list[_Revision], now: Objective) -> list[_Revision]:
+    """The pruned trials that a new requirement or a new further objective may have put back in the race.
+
+    Under requirements alone, one is still out if the best trial of all, and the best at its rung, meet them.
+    """
+    statuses = [
+        one.status for one in revisions if one.status.pruned or one.status.state is TrialState.COMPLETED
+    ]
+    completed = [status for status in statuses if not status.pruned]
+
+    @functools.cache
+    def is_led_by_feasible(rung: int | None) -> bool:
+        scores = (
+            [(status.score or 0, status) for status in completed]
+            if rung is None
+            else [(status.rungs[rung], status) for status in statuses if rung in status.rungs]
+        )
+        _, leader = min(scores, key=lambda pair: now.cost(pair[0]), default=(0, None))
+        return bool(leader and not leader.pruned and is_feasible(now, leader.metrics))
+
+    def has_lost_grounds(revision: _Revision, why: Pruned) -> bool:
+        then = _objective_of(revision.trial)
+        if {*now.require} <= {*then.require} and {*now.also} <= {*then.also}:
+            return False
+        return bool(now.also) or not (is_led_by_feasible(None) and is_led_by_feasible(why.rung))
+
+    return [one for one in revisions if one.status.pruned and has_lost_grounds(one, one.status.pruned)]
+
+
 def _has_work(status: Status) -> bool:
     return status.state is not TrialState.FAILED and (status.is_final or status.checkpoint is not None)
 
@@ -214,10 +279,9 @@ def _is_respelt(trial: SweepTrial) -> bool:
 
 
 def _score_again(revision: _Revision, curve: Curve) -> None:
-    assert revision.trial.stored
     status = revision.status
     # Under `at: best`, a checkpoint also holds what the trial took for its best so far.
-    holds_best = "best" in (curve.objective.at, revision.trial.stored.definition.objective["at"])
+    holds_best = "best" in (curve.objective.at, _objective_of(revision.trial).at)
     can_stand = status.state is TrialState.PRUNED or (status.state is TrialState.PAUSED and not holds_best)
     if status.ran_to_end:
         status.score_again(curve)

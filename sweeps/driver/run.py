@@ -79,7 +79,7 @@ def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) 
         manifest = Manifest(
             name=plan.settings.name,
             profile=plan.profile,
-            objective=vars(plan.objective),
+            objective=plan.objective.to_json(),
             trials=[],
             to_sample=plan.to_sample,
             notes=[str(note) for note in plan.notes if note.kind == "note"] + plan.exclusion_notes(),
@@ -114,9 +114,7 @@ def make_driver(
     earlier, file = folder.read_manifest(), registry.manifest.source["file"]
     if earlier and file and options.on_change != "keep":
         refuse_another_project(folder, earlier, Path(file))
-    for note in plan.notes:
-        observer.note(str(note))
-    for note in plan.exclusion_notes():
+    for note in (*map(str, plan.notes), *plan.exclusion_notes()):
         observer.note(note)
     listed = {one["id"]: one["point"] for one in earlier.trials} if earlier else {}
     if lost := lost_trials(folder, listed, registry.journal.trials):
@@ -124,14 +122,14 @@ def make_driver(
     _add_trials(plan, registry, [listed[one] for one in lost])
     count = len(registry.trials) + registry.to_sample
     reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
-    place = str(plan.document.origin(("objective", "metric")))
+    placed = plan.document.placed
     resume = Resume(
         registry,
         earlier and dataclasses.replace(earlier, settings=redacted(earlier.settings)),  # format 1 hid fewer
         reviewer,
         options.on_change,
         options.retry_failed,
-        place,
+        placed,
         plan.trainable.watched_settings,
     )
     resume.reconcile(observer.note)
@@ -157,7 +155,7 @@ def make_driver(
 
     trials, devices = registry.trials.values(), plan.placement.device_count
     trainable = plan.trainable
-    advice = ScoreAdvice(place, trainable.objective_fix, trainable.progress_fix, trainable.evaluation_fix)
+    advice = ScoreAdvice(placed, trainable.objective_fix, trainable.progress_fix, trainable.evaluation_fix)
     controller = Controller(
         registry,
         TrialQueue(

@@ -15,11 +15,12 @@ from optuna.trial import TrialState as OptunaState
 from search_spaces.space import Point, Space
 
 from ..core.objective import Objective
-from ..core.state import Status, TrialState
+from ..core.requirements import UNMEASURED
+from ..core.state import Status
 from ..planning.plan import MAX_MISSES
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params, random_points, suggest_point
-from ..store.journal import direction
+from ..store.journal import constraints, direction, objective_values
 
 _SAMPLER_TRIES = 10
 
@@ -37,7 +38,9 @@ class TrialSampler:
         name: str,
     ) -> None:
         self.study = optuna.create_study(
-            directions=[direction(objective.mode)], sampler=sampler, study_name=name
+            directions=[direction(one.mode) for one in (objective, *objective.also)],
+            sampler=sampler,
+            study_name=name,
         )
         self._objective, self._space, self._admit = objective, space, admit
         self._fallback = random_points(space, seed)
@@ -69,10 +72,13 @@ class TrialSampler:
         self._tell(self._asked.pop(trial_id), status)
 
     def _tell(self, asked: optuna.Trial, status: Status) -> None:
-        for rung, value in sorted(status.rungs.items()):
+        objective, values = self._objective, objective_values(status, self._objective)
+        for rung, value in () if objective.also else sorted(status.rungs.items()):
             asked.report(value, rung)
-        if status.state is TrialState.COMPLETED and status.score is not None:
-            self.study.tell(asked, status.score)
+        for name, shortfall in constraints(status, objective).items():
+            asked.set_constraint(name, shortfall)
+        if values:
+            self.study.tell(asked, values)
         elif status.pruned:
             self.study.tell(asked, state=OptunaState.PRUNED)
         else:
@@ -84,12 +90,13 @@ class TrialSampler:
         """Samplers ignore a failed trial and take its settings for untried, so its point is added anew.
 
         TPE ranks pruned trials after completed ones and by how far they came, so the worst is one that was
-        pruned with no value. Other samplers mostly learn from completed trials alone.
+        pruned with no value, and breaks every requirement. Other samplers mostly learn from completed ones.
         """
-        is_tpe = isinstance(self.study.sampler, TPESampler)
+        is_tpe, objective = isinstance(self.study.sampler, TPESampler), self._objective
         worst = optuna.trial.create_trial(
             state=OptunaState.PRUNED if is_tpe else OptunaState.COMPLETE,
-            value=None if is_tpe else self._objective.cost(math.inf),
+            values=None if is_tpe else [one.cost(math.inf) for one in (objective, *objective.also)],
+            constraints=dict.fromkeys(objective.require, UNMEASURED),
             params=asked.params,
             distributions=asked.distributions,
         )

@@ -60,6 +60,15 @@ class SweepTrial:
         return self.status.progress
 
     @property
+    def metrics(self) -> dict[str, float]:
+        return self.status.metrics
+
+    @property
+    def sweep(self) -> str:
+        """A driver has only one."""
+        return ""
+
+    @property
     def has_gang(self) -> bool:
         return self.is_reserved or self.state is TrialState.RUNNING
 

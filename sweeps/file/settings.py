@@ -90,13 +90,25 @@ else:
     ParallelOrAuto = short_or_section(Literal["auto"], Parallel)
 
 
-class ObjectiveSettings(Section):
+def _listed(value: Any) -> Any:
+    """One item may stand without its brackets, and a list whose lines are all commented out reads as null."""
+    return [value] if isinstance(value, str | dict) else [] if value is None else value
+
+
+class FurtherObjective(Section):
     metric: str
     """The name of a metric that the trainable reports."""
     mode: Literal["min", "max"]
     """Whether lower (`min`) or higher (`max`) is better."""
+
+
+class ObjectiveSettings(FurtherObjective):
     at: Literal["last", "best"] = "last"
     """Which of a trial's values is its score."""
+    require: Annotated[list[str], pydantic.BeforeValidator(_listed)] = []
+    """Conditions on a trial's metrics, such as `latency_ms < 20`. A trial that breaks one cannot win."""
+    also: Annotated[list[FurtherObjective], pydantic.BeforeValidator(_listed)] = []
+    """Further objectives, such as `{metric: peak_memory_mb, mode: min}`. Results mark the Pareto front."""
 
 
 class Search(Section):

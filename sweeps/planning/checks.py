@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from search_spaces.expressions import Expression, ExpressionError
+
 from ..core.errors import InputError, Problem, suggest
 from ..core.variables import RESERVED, reserved_problem
 from ..file.settings import SAMPLERS, Settings
@@ -16,21 +18,45 @@ _USUAL_MODES = {
 
 
 def setting_problems(settings: Settings) -> Iterator[Problem]:
-    for find in (_search_problems, _pruner_problems, _env_problems, _storage_problems):
+    for find in (_objective_problems, _search_problems, _pruner_problems, _env_problems, _storage_problems):
         yield from find(settings)
     if settings.parallel == "auto" and (
         settings.ranks or any("parallel." in name for name in settings.space)
     ):
         cause = "`parallel: auto` chooses the layout, but `ranks` or an axis sets it too"
         yield Problem(cause, "Keep one of the two.", ("parallel",))
-    if settings.objective.metric.startswith("test_"):
-        cause = f"The objective {settings.objective.metric} seems to be from the test split"
+
+
+def _objective_problems(settings: Settings) -> Iterator[Problem]:
+    objective = settings.objective
+    if objective.metric.startswith("test_"):
+        cause = f"The objective {objective.metric} seems to be from the test split"
         yield Problem(cause, "The winner's score will be too good. Rank by a validation metric.", kind="note")
-    metric, mode = settings.objective.metric, settings.objective.mode
-    words = re.split(r"[\W_]+", metric.lower())
-    if (usual := _USUAL_MODES.get(words[-1], mode)) != mode and not {"neg", "negative"} & set(words):
-        cause = f"The objective {metric} is {'minimised' if mode == 'min' else 'maximised'}"
-        yield Problem(cause, f"If the worst trial is not meant to win, set `mode: {usual}`.", kind="note")
+    seen = set()
+    for one in (objective, *objective.also):
+        words = re.split(r"[\W_]+", one.metric.lower())
+        if (usual := _USUAL_MODES.get(words[-1], one.mode)) != one.mode and not {"neg", "negative"} & set(
+            words
+        ):
+            cause = f"The objective {one.metric} is {'minimised' if one.mode == 'min' else 'maximised'}"
+            yield Problem(cause, f"If the worst trial is not meant to win, set `mode: {usual}`.", kind="note")
+        if one.metric in seen:
+            yield Problem(f"`{one.metric}` is an objective twice", "Keep one.", ("objective", "also"))
+        seen.add(one.metric)
+    yield from requirement_problems(settings)
+
+
+def requirement_problems(settings: Settings) -> Iterator[Problem]:
+    for place, text in enumerate(settings.objective.require):
+        key = ("objective", "require", place)
+        try:
+            expression = Expression(text)
+        except ExpressionError as error:
+            fix = "Write it like `latency_ms < 20`, with no unit. Put a name like eval/f1 in backticks."
+            yield Problem(str(error), fix, key)
+            continue
+        if not (expression.names and expression.is_comparison):
+            yield Problem(f"`{text}` is no condition on a metric", "Write it like `latency_ms < 20`.", key)
 
 
 def _storage_problems(settings: Settings) -> Iterator[Problem]:

@@ -23,6 +23,7 @@ from ..core.objective import Objective
 from ..core.ranking import has_replicates
 from ..core.rate_settings import RateSettings
 from ..core.redaction import Redactor, anonymous, redacted, secrets_in
+from ..core.requirements import unreported
 from ..core.task import Prepared
 from ..file.document import Document
 from ..file.settings import MAX_TRIALS, Settings, defined_space, read_settings
@@ -30,7 +31,7 @@ from ..kinds.base import Trainable
 from ..kinds.registry import find_trainable
 from ..kinds.watched import SettingsFiles, of_variables
 from ..policies.names import is_auto
-from .checks import setting_problems
+from .checks import requirement_problems, setting_problems
 from .hints import sharing_hint
 from .points import PlannedTrial, Resolver
 from .spaces import read_space
@@ -69,7 +70,7 @@ class Plan:
 
     @property
     def objective(self) -> Objective:
-        return Objective(**self.settings.objective.model_dump())
+        return Objective.from_json(self.settings.objective.model_dump())
 
     @property
     def default_dir(self) -> Path:
@@ -254,6 +255,8 @@ def make_plan(
         problems.append(Problem(cause, suggest(metric, trainable.metrics), ("objective", "metric")))
     resolver = Resolver(document, settings, trainable, hardware)
     plan = Plan(document, settings, profile, hardware, trainable, space, resolver)
+    if trainable.metrics is not None and not any(requirement_problems(settings)):
+        problems += unreported(plan.objective, trainable.metrics, f"{settings.trainable} does not report")
     try:
         problems += _list_trials(plan, points)
     except ExpressionError as error:
@@ -262,6 +265,9 @@ def make_plan(
     if plan.prune != settings.prune:
         cause = "`seed` is an axis, so trials are grouped as replicates and none is pruned"
         problems.append(Problem(cause, "To prune all the same, set `prune: cautious`.", kind="note"))
+    if settings.prune in ("moderate", "aggressive") and not plan.objective.is_score_alone:
+        cause = f"`prune: {settings.prune}` counts places by one score, so here it prunes as `auto` does"
+        problems.append(Problem(cause, key=("prune",), kind="notice"))
     if plan.placement.share(1) < 1 and any(one.ranks > 1 for one in (*plan.trials, *plan.samples)):
         cause = "resources.devices_per_rank holds only for trials of one rank; the others take whole devices"
         problems.append(Problem(cause, kind="note"))

@@ -47,7 +47,9 @@ class SweepSource:
         plans, problems = {}, list(known)
         for name in names:
             case = self.with_options(layers.with_named(document, "cases", name))
-            case.tree.setdefault("objective", {"metric": "loss", "mode": "min"})
+            objective = case.tree.setdefault("objective", {"metric": "loss", "mode": "min"})
+            for key in ("require", "also") if isinstance(objective, dict) else ():
+                objective.pop(key, None)
             try:
                 plans[name] = dataclasses.replace(
                     make_plan(case, profile, hardware, [], to_run), needs_score=False

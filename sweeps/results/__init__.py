@@ -1,122 +1,31 @@
 """The results of a sweep, read from its folder."""
 
+import dataclasses
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.dotted import flatten
-from search_spaces.identity import point_name
 from search_spaces.identity import show as show
-from search_spaces.layouts import Layout, shown_params
+from search_spaces.layouts import Layout
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.objective import Objective
 from ..core.outlook import could_still_win
+from ..core.ranking import can_win, pareto_front, tied, winner
 from ..core.ranking import rank as rank
 from ..core.ranking import setting_of as setting_of
-from ..core.ranking import winner
 from ..core.redaction import anonymous, redacted
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
 from ..store.folder import DamagedManifest, Manifest, SweepFolder, read_json
 from ..store.trial_folder import TrialFolder
+from .trial_result import TrialResult as TrialResult
 
 if TYPE_CHECKING:
     import pandas
-
-
-@dataclass(frozen=True)
-class TrialResult:
-    """One trial as it stands."""
-
-    id: str
-    params: dict[str, Any]
-    point: dict[str, Any]
-    """The searched values alone."""
-    layout: dict[str, Any]
-    state: str
-    """`pending`, `running`, `paused`, `completed`, `pruned`, `diverged` or `failed`."""
-    score: float | None
-    """Final only when the trial is completed."""
-    progress: float
-    """The share of its own schedule that it has run."""
-    metrics: dict[str, float]
-    """The latest value of each metric at the step that gave the score."""
-    error: str | None
-    seconds: float
-    dir: Path
-    mlflow_run_id: str | None = None
-    pruned: dict[str, Any] | None = None
-    """The `rung` that stopped it, in percent; its `value` there; and the `cut` that it missed, if known."""
-    waiting_for: str | None = None
-    """What keeps it from running, while its sweep runs."""
-    score_step: int | None = None
-    """The step that gave the score. Under `at: best` it may be well before the last."""
-    _rungs: dict[int, float] = field(default_factory=dict, repr=False)
-    _pace: float | None = field(default=None, repr=False)
-    _spans: list[list[float]] = field(default_factory=list, repr=False)
-    _edition: int = field(default=1, repr=False)
-
-    @classmethod
-    def _of(
-        cls,
-        folder: SweepFolder,
-        listed: dict[str, Any],
-        status: Status,
-        run_id: str | None = None,
-        waiting_for: str | None = None,
-        edition: int = 1,
-    ) -> "TrialResult":
-        return cls(
-            listed["id"],
-            shown_params(listed["params"], listed["point"]),
-            listed["point"],
-            status.layout or listed["layout"],
-            status.state.value,
-            status.score,
-            status.progress,
-            dict(status.metrics),
-            status.error,
-            status.seconds,
-            folder.trial(listed["id"]).path,
-            run_id,
-            status.pruned.to_json() if status.pruned else None,
-            waiting_for,
-            status.score_step,
-            status.rungs,
-            status.pace,
-            status.spans,
-            edition,
-        )
-
-    @property
-    def _ranks(self) -> int:
-        return Layout(**self.layout).ranks
-
-    @property
-    def name(self) -> str:
-        return point_name(self.point)
-
-    @property
-    def is_finished(self) -> bool:
-        return TrialState(self.state).is_final
-
-    @property
-    def outcome(self) -> str:
-        """The state in words, such as `pruned at 20%`."""
-        is_partial = self.progress and self.state != TrialState.COMPLETED
-        return f"{self.state} at {self.progress:.0%}" if is_partial else self.state
-
-    def log(self, rank: int = 0) -> Path:
-        """The file with what that rank printed."""
-        return TrialFolder(self.dir).log(rank)
-
-    def __str__(self) -> str:
-        score = "" if self.score is None else f", score {self.score:.4g}"
-        error = f": {self.error.splitlines()[0]}" if self.error else ""
-        return f"{self.id} {self.name}: {self.outcome}{score}{error}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,8 +65,11 @@ class Results:
             raise InputError(Problem(f"{dir} is not a sweep folder", fix))
         is_live = folder.is_locked()
         journal, ids = Journal(folder.journal), [listed["id"] for listed in manifest.trials]
+        objective, trials = Objective.from_json(manifest.objective), []
         stored = {
-            key: one for key, one in journal.trials.items() if one.definition.objective == manifest.objective
+            key: one
+            for key, one in journal.trials.items()
+            if Objective.from_json(one.definition.objective).scoring == objective.scoring
         }
         damage = None
         if journal.is_damaged or (not is_live and lost_trials(folder, ids, stored)):
@@ -165,7 +77,6 @@ class Results:
             damage = Problem(cause, "Run the sweep again, which repeats only those.")
         runs = read_json(folder.mlflow_runs).get("trials", {})
         waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
-        objective, trials = Objective(**manifest.objective), []
         for listed in redacted(manifest.trials) if manifest.format == 1 else manifest.trials:
             own = stored.get(listed["id"])
             status = own.status if own else Status()
@@ -176,7 +87,13 @@ class Results:
             ranks = str(Layout(**status.layout or listed["layout"]).ranks)
             reason = waiting.get(ranks) if status.state in (TrialState.PENDING, TrialState.PAUSED) else None
             edition = own.definition.edition if own else 1
-            trials.append(TrialResult._of(folder, listed, status, runs.get(listed["id"]), reason, edition))
+            trials.append(
+                TrialResult._of(
+                    folder, listed, status, objective, manifest.name, runs.get(listed["id"]), reason, edition
+                )
+            )
+        front = {trial.id for trial in pareto_front(trials, objective)}
+        trials = [dataclasses.replace(one, is_on_front=True) if one.id in front else one for one in trials]
         ranked, by_id = rank(trials, objective), {trial.id: trial for trial in trials}
         statuses = {trial.id: stored[trial.id].status for trial in ranked if trial.id in stored}
         best = winner(ranked, objective)
@@ -198,8 +115,23 @@ class Results:
 
     @property
     def best(self) -> TrialResult | None:
-        """The completed trial with the best score. Among replicates, the best of the best setting."""
-        return self.trials[0] if self.trials and self.trials[0].state == TrialState.COMPLETED else None
+        """The best completed trial that meets the requirements. Of replicates, that of the best setting."""
+        return self.trials[0] if self.trials and can_win(self.trials[0], self.objective) else None
+
+    @property
+    def nearest(self) -> TrialResult | None:
+        """When no completed trial meets the requirements, the one that misses them by the least."""
+        return self.trials[0] if self.trials and self.trials[0].broken else None
+
+    @property
+    def tied(self) -> list[TrialResult]:
+        """The other trials with exactly the best score. Of replicates, one a setting with that mean."""
+        return tied(self.trials, self.objective)
+
+    @property
+    def pareto_front(self) -> list[TrialResult]:
+        """Under `objective.also`, the trials that no other beats, in the order of the ranking."""
+        return [trial for trial in self.trials if trial.is_on_front]
 
     def _find(self, wanted: str) -> TrialResult:
         """The trial with this name, or whose id starts so."""
@@ -217,8 +149,11 @@ class Results:
         return {
             "name": self.name,
             "profile": self.profile,
-            "objective": vars(self.objective),
+            "objective": self.objective.to_json(),
             "best": self.best.id if self.best else None,
+            "tied": [trial.id for trial in self.tied],
+            "nearest": self.nearest.id if self.nearest else None,
+            "pareto_front": [trial.id for trial in self.pareto_front],
             "could_still_win": [trial.id for trial in self.could_still_win],
             "tracking_uri": self.tracking_uri,
             "notes": self.notes,
@@ -237,7 +172,13 @@ class Results:
 
     def _rows(self) -> list[dict[str, Any]]:
         leading = ("id", "state", "score", "progress")
-        trailing = ("seconds", "error", "mlflow_run_id", *["score_step"] * (self.objective.at == "best"))
+        objective = self.objective
+        optional = {
+            "score_step": objective.at == "best",
+            "broken": objective.require,
+            "is_on_front": objective.also,
+        }
+        trailing = ("seconds", "error", "mlflow_run_id", *filter(optional.get, optional))
         taken = {*leading, *trailing}
         params = {name for trial in self.trials for name in flatten(trial.params)}
         return [
@@ -245,6 +186,7 @@ class Results:
             | {f"params.{k}" if k in taken else k: v for k, v in flatten(trial.params).items()}
             | {f"metrics.{k}" if k in taken or k in params else k: v for k, v in trial.metrics.items()}
             | {name: getattr(trial, name) for name in trailing}
+            | ({"broken": "; ".join(trial.broken)} if objective.require else {})
             for trial in self.trials
         ]
 

@@ -64,7 +64,7 @@ def compare(results: Results) -> dict[str, Any]:
         name = point_name(point := unseeded(trial.point))
         name = names.setdefault(canonical(point), f"{name} ({trial.id})" if name in scores else name)
         own = scores.setdefault(name, {})
-        if trial.state == TrialState.COMPLETED and trial.score is not None:
+        if trial.state == TrialState.COMPLETED and not trial.broken and trial.score is not None:
             own[canonical(trial.point[SEED])] = trial.score
     seeds = list({canonical(trial.point[SEED]): trial.point[SEED] for trial in results.trials}.values())
     return compare_scores(scores, results.objective, list(scores)) | {

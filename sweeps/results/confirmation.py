@@ -13,7 +13,7 @@ def finalists(results: Results, top: int) -> list[TrialResult]:
     """A trial of each of the best settings. Pruned ones fill up, if too few have completed."""
     best: dict[str, TrialResult] = {}
     for trial in itertools.takewhile(lambda _: len(best) < top, results.trials):
-        if trial.state == TrialState.COMPLETED or trial.pruned:
+        if (trial.state == TrialState.COMPLETED and not trial.broken) or trial.pruned:
             best.setdefault(setting_of(trial), trial)
     return list(best.values())
 
@@ -21,7 +21,7 @@ def finalists(results: Results, top: int) -> list[TrialResult]:
 def _grounds(results: Results, count: int) -> dict[str, Any]:
     """A trial's edition goes up when it is run anew, as after its code has changed."""
     editions = {trial.id: trial._edition for trial in finalists(results, count)}
-    return {"objective": vars(results.objective), "finalists": editions}
+    return {"objective": results.objective.to_json(), "finalists": editions}
 
 
 def store_verdict(results: Results, verdict: dict[str, Any]) -> None:
@@ -37,4 +37,4 @@ def stored_verdict(results: Results) -> dict[str, Any] | None:
     if grounds := verdict.pop("grounds", None):
         return verdict if grounds == _grounds(results, len(verdict["finalists"])) else None
     reruns = read_json(SweepFolder(folder.confirmation).manifest)  # format 1 has no more than this
-    return verdict if reruns.get("objective") == vars(results.objective) else None
+    return verdict if reruns.get("objective") == results.objective.to_json() else None

@@ -12,6 +12,8 @@ from optuna.storages.journal import JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import TrialState as OptunaState
 
+from ..core.objective import Objective
+from ..core.requirements import measured_shortfalls, shortfalls
 from ..core.state import Status, TrialState
 from .journal_file import NUMBER, STUDY_NAME, MendedJournal, WritableJournal
 
@@ -56,6 +58,7 @@ class StoredTrial:
             params=self.params,
             distributions=self.distributions,
             intermediate_values=dict(status.rungs),
+            constraints=constraints(status, Objective.from_json(self.definition.objective)),
             user_attrs={
                 "definition": dataclasses.asdict(self.definition),
                 "status": status.to_json(),
@@ -71,8 +74,31 @@ def update_trial(storage: BaseStorage, key: int, trial: StoredTrial) -> None:
             storage.set_trial_intermediate_value(key, rung, value)
     storage.set_trial_user_attr(key, "status", status.to_json() | {"id": trial.definition.id})
     if status.is_final:
+        for name, value in (
+            trial.as_optuna().system_attrs.items() if "require" in trial.definition.objective else ()
+        ):
+            storage.set_trial_system_attr(key, name, value)
         values = [status.score or 0.0] if status.state is TrialState.COMPLETED else None
         storage.set_trial_state_values(key, _FINAL_STATES[status.state], values)
+
+
+def constraints(status: Status, objective: Objective) -> dict[str, float]:
+    """For Optuna. A pruned trial has those that its metrics so far can answer."""
+    if status.state is TrialState.COMPLETED:
+        return shortfalls(objective, status.metrics)
+    return measured_shortfalls(objective, status.metrics) if status.pruned else {}
+
+
+def objective_values(status: Status, objective: Objective) -> list[float] | None:
+    """The score and the further objectives of a completed trial, unless one has no value."""
+    names = [one.metric for one in objective.also]
+    if (
+        status.state is not TrialState.COMPLETED
+        or status.score is None
+        or not status.metrics.keys() >= {*names}
+    ):
+        return None
+    return [status.score, *(status.metrics[name] for name in names)]
 
 
 def direction(mode: str) -> StudyDirection:
@@ -87,6 +113,8 @@ class Journal:
 
     def __init__(self, journal: Path, mode: str | None = None) -> None:
         self.trials: dict[str, StoredTrial] = {}
+        self.order: dict[str, int] = {}
+        """By id, how many trials were stored before its first record."""
         self.is_damaged = False
         if mode is None and not journal.exists():
             return
@@ -112,6 +140,7 @@ class Journal:
                 trial.number, definition, Status.from_json(status), trial.params, trial.distributions
             )
             self.trials[definition.id] = own
+            self.order.setdefault(definition.id, len(self.order))
             if trial.state.is_finished() and not own.status.is_final:  # it was replaced, or a line is missing
                 del self.trials[definition.id]
 
@@ -132,6 +161,7 @@ class Journal:
         if earlier and not self._storage.get_trial(self._storage_id(earlier)).state.is_finished():
             self._storage.set_trial_state_values(self._storage_id(earlier), OptunaState.FAIL)
         self.trials[definition.id] = trial
+        self.order.setdefault(definition.id, len(self.order))
         return trial
 
     def save(self, trial: StoredTrial) -> None:

@@ -19,6 +19,7 @@ from search_spaces.identity import point_name, show, stable_hash
 from ..core.curve import Report
 from ..core.objective import Objective
 from ..core.redaction import Redactor, redacted
+from ..core.requirements import broken
 from ..core.state import TrialState
 from ..results import Results
 from ..store.folder import SweepFolder, write_json
@@ -101,7 +102,7 @@ class MlflowWriter:
         self._parent = parent.info.run_id
         client.update_run(self._parent, "RUNNING")
         # Tags, since params cannot change and a sweep can.
-        objective = str(Objective(**manifest.objective))
+        objective = str(Objective.from_json(manifest.objective))
         self._log(self._parent, tags={"objective": objective, "mlflow.note.content": "", **self._tags})
         self._upload_text(redact(json.dumps(manifest.settings, indent=1)), "settings.json")
 
@@ -138,6 +139,7 @@ class MlflowWriter:
             tags = {
                 "state": status.state,
                 "error": status.error or "",
+                **self._requirement_tags(trial),
                 **flatten(status.pruned.to_json() if status.pruned else {}, "pruned."),
             }
         if not child.version:
@@ -151,6 +153,15 @@ class MlflowWriter:
             elif not child.version:
                 self._client.set_tag(child.run_id, "sweep.version", version)
             child.version = version
+
+    @staticmethod
+    def _requirement_tags(trial: StoredTrial) -> dict[str, str]:
+        """Also without requirements, so that one which was removed leaves no stale tag."""
+        objective, status = Objective.from_json(trial.definition.objective), trial.status
+        if status.state is not TrialState.COMPLETED:
+            return {}
+        missed = broken(objective, status.metrics)
+        return {"feasible": show(not missed), "broken": "; ".join(missed)}
 
     def _create(self, trial: StoredTrial) -> _Child:
         definition = trial.definition
@@ -252,6 +263,8 @@ class MlflowWriter:
             tags = {"best.trial": best.id} | {
                 f"best.{name}": show(value) for name, value in best.point.items()
             }
+            front = " ".join(trial.id for trial in results.pareto_front)
+            tags |= {"best.pareto_front": front} if front else {}
             is_new = known.metrics.get("sweep/best_score") != best.score
             point = Metric("sweep/best_score", best.score, int(time.time() * 1000), 0)
             self._log(self._parent, tags=tags, points=[point] * is_new)

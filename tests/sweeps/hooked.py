@@ -57,7 +57,7 @@ class ScriptTrial:
 
     def __post_init__(self):
         copy_scripts()
-        sweep = Sweep(command=self.command, objective=vars(self.objective), **self.keys)
+        sweep = Sweep(command=self.command, objective=self.objective.to_json(), **self.keys)
         self.job = sweep._plan(Hardware(({"CPU": 2},)), None, True).trainable.entry()
         self.dir, self.saved, self.reports, self.notes = Path("trial").absolute(), [], [], []
 

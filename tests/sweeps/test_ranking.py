@@ -15,7 +15,13 @@ LOW = Objective("loss", "min")
 
 def trial(x, seed, score, state="completed"):
     return SimpleNamespace(
-        id=f"{x}{seed}", point={"x": x, "seed": seed}, state=state, score=score, progress=1
+        id=f"{x}{seed}",
+        point={"x": x, "seed": seed},
+        state=state,
+        score=score,
+        progress=1,
+        metrics={},
+        sweep="",
     )
 
 
