@@ -13,8 +13,10 @@ from optuna.samplers import RandomSampler
 from optuna.trial import TrialState as OptunaState
 
 from ..core.objective import Objective
+from ..core.requirements import is_feasible
 from ..core.rungs import Rungs, RungScores
 from ..core.state import Pruned, Status, TrialState
+from .rivals import Rivals
 
 
 class Action(enum.Enum):
@@ -40,6 +42,7 @@ class Policy:
         self._unfinished: dict[str, optuna.Trial] = {}
         self._rungs: dict[str, dict[int, float]] = {}
         self._spared: set[str] = set()
+        self._rivals = Rivals(objective)
 
     def __contains__(self, trial: object) -> bool:
         return trial in self._unfinished
@@ -48,7 +51,10 @@ class Policy:
         """`asked` is the sampler's trial, whose parameters a pruner may read. `rate` is the learning rate."""
         if asked:
             self.study.enqueue_trial(asked.params)
-        self._unfinished[trial], self._rungs[trial] = self.study.ask(asked and asked.distributions), {}
+        self._unfinished[trial], self._rungs[trial] = (
+            self.study.ask(asked.distributions if asked else None),
+            {},
+        )
 
     def _report(self, trial: str, rungs: Rungs) -> Iterator[int]:
         """Tells the study of each new rung in turn."""
@@ -61,6 +67,8 @@ class Policy:
         """Takes in a trial's scores, and returns the pruner's verdict on them."""
         rungs = scores.rungs
         pruned_at = [rung for rung in self._report(trial, rungs) if self._unfinished[trial].should_prune()]
+        if not self._objective.is_score_alone:
+            pruned_at = [rung for rung in pruned_at if self._rivals.dominating(scores, rung)]
         if not pruned_at or trial in self._spared:
             return None
         return Pruned(pruned_at[-1], rungs[pruned_at[-1]], None)
@@ -86,9 +94,18 @@ class Policy:
     def expect_no_more(self) -> None:
         """No further trial will enter, though more were planned."""
 
+    def _can_win(self, status: Status) -> bool:
+        return status.state is TrialState.COMPLETED and is_feasible(self._objective, status.metrics)
+
+    def _add_rival(self, status: Status) -> None:
+        self._rivals.add(status)
+
     def end(self, trial: str, status: Status) -> None:
+        """To the study, a trial that breaks a requirement has failed. So it sets no bar."""
         asked = self._unfinished.pop(trial)
-        if status.state is TrialState.COMPLETED and status.score is not None:
+        if self._can_win(status) and status.score is not None:
+            if not self._objective.is_score_alone:
+                self._add_rival(status)
             self.study.tell(asked, status.score)
         elif status.pruned:
             self.study.tell(asked, state=OptunaState.PRUNED)

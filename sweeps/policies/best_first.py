@@ -11,7 +11,7 @@ import optuna
 
 from ..core.objective import Objective
 from ..core.rungs import Rungs, RungScores
-from ..core.state import Pruned, Status, TrialState
+from ..core.state import Pruned, Status
 from .base import Action
 from .cohorts import Cohorts
 from .gap_pruner import GapPruner, GapRule
@@ -26,10 +26,13 @@ _SMALL_SWEEP = 9
 class BestFirstPolicy(PausingPolicy):
     def __init__(self, rule: GapRule, objective: Objective, name: str, cohorts: Cohorts) -> None:
         self._kept = 2 if cohorts.expected <= _SMALL_SWEEP else 1
-        self._gaps = GapPruner(objective, rule, self._kept)
+        self._gaps = self._make_pruner(objective, rule)
         super().__init__(self._gaps, objective, name, cohorts)
         self._judged: set[str] = set()
         """The trials that ran or waited under this policy, unlike those that had ended before."""
+
+    def _make_pruner(self, objective: Objective, rule: GapRule) -> GapPruner:
+        return GapPruner(objective, rule, self._kept)
 
     def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
         super().enter(trial, asked)
@@ -62,7 +65,7 @@ class BestFirstPolicy(PausingPolicy):
         return beaten
 
     def end(self, trial: str, status: Status) -> None:
-        if status.state is TrialState.COMPLETED and status.score is not None:
+        if self._can_win(status) and status.score is not None:
             self._gaps.best_final = min(self._gaps.best_final, self._objective.cost(status.score))
         super().end(trial, status)
 

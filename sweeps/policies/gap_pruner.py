@@ -111,15 +111,24 @@ class GapPruner(ExplainingPruner):
         rule = self._rule
         if not (rule.first_rung <= rung <= _LAST_RUNG and len(curve.costs) > 1 and rung in curve.compared):
             return None
-        cost, (best, leader) = curve.costs[rung], self._at_rung[rung][0]
-        gain, setback = gain_at_pace(curve.costs), max(noise(curve.costs), noise(self._curves[leader].costs))
-        allowance = rule.pace * max(gain, self._median_gain(rung)) + rule.noise * setback
-        to_catch_up = best + allowance * (1 - self.share_ahead(trial))
-        to_win = (best if self.best_final == math.inf else self.best_final) + gain
-        threshold = max(to_catch_up, to_win, self._at_rung[rung][: self._kept][-1][0])
+        cost, threshold = curve.costs[rung], self._threshold(trial, rung)
         if cost <= threshold or self._is_yet_to_learn(trial, rung):
             return None
         return Beaten(rung, cost, threshold)
+
+    def _threshold(self, trial: int, rung: int) -> float:
+        """The highest cost that goes on."""
+        best, leader = self._at_rung[rung][0]
+        final = best if self.best_final == math.inf else self.best_final
+        in_reach = self._in_reach(trial, self._curves[leader].costs, final, self.share_ahead(trial))
+        return max(in_reach, self._at_rung[rung][: self._kept][-1][0])
+
+    def _in_reach(self, trial: int, leader: Mapping[int, float], final: float, share_ahead: float) -> float:
+        """The highest cost at its last rung from which it may catch up with the `leader`, or beat `final`."""
+        costs, rule = self._curves[trial].costs, self._rule
+        rung, gain, setback = max(costs), gain_at_pace(costs), max(noise(costs), noise(leader))
+        allowance = rule.pace * max(gain, self._median_gain(rung)) + rule.noise * setback
+        return max(leader[rung] + allowance * (1 - share_ahead), final + gain)
 
     def _median_gain(self, rung: int) -> float:
         """The lower one of an even number, and 0 after the early rungs."""

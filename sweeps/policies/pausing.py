@@ -11,7 +11,7 @@ from optuna.trial import FrozenTrial
 from ..core.objective import Objective
 from ..core.ranking import is_ahead, likely_winner
 from ..core.rungs import Rungs, RungScores
-from ..core.state import Pruned, Status, TrialState
+from ..core.state import Pruned, Status
 from .base import Action, Policy
 from .cohorts import Cohorts
 
@@ -67,6 +67,7 @@ class PausingPolicy(Policy, abc.ABC):
 
     def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
         super().enter(trial)
+        self._pruned.pop(trial, None)
         self._cohorts.enter()
 
     def _number(self, trial: str) -> int:
@@ -101,8 +102,8 @@ class PausingPolicy(Policy, abc.ABC):
         self._cohorts.expect_no_more()
 
     def end(self, trial: str, status: Status) -> None:
-        """A trial that failed, diverged or was stopped by the user no longer prunes others."""
-        is_completed, rungs = status.state is TrialState.COMPLETED, self._rungs[trial]
+        """Only a trial that can win, or that was pruned, still prunes others."""
+        is_completed, rungs = self._can_win(status), self._rungs[trial]
         self._pruner.end(self._number(trial), is_completed or bool(status.pruned))
         if is_completed:
             self._completed.append(rungs)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ..core.curve import Curve, Report
@@ -20,6 +20,7 @@ class Stage:
     protected: Collection[int]
     spent: float
     """The compute that it has taken so far."""
+    also_rungs: Mapping[str, Rungs] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,49 @@
+"""The policy of a sweep with requirements or further objectives.
+
+Trials pause and go on as under `prune: auto`, and the gap that a trial may make up is measured in the same
+way. But it is the gap to a completed, feasible trial that is no worse in any further objective, and a trial's
+place among the others does not count against it.
+"""
+
+import math
+
+from ..core.objective import Objective
+from ..core.rungs import RungScores
+from ..core.state import Pruned, Status
+from .best_first import BestFirstPolicy
+from .gap_pruner import GapPruner, GapRule
+from .rivals import Rivals
+
+
+class DominancePruner(GapPruner):
+    def __init__(self, objective: Objective, rule: GapRule, kept: int) -> None:
+        super().__init__(objective, rule, kept)
+        self.rivals = Rivals(objective)
+        self.scores: dict[int, RungScores] = {}
+        """The latest of each unfinished trial. Optuna's own trials have room for one objective."""
+
+    def _threshold(self, trial: int, rung: int) -> float:
+        scores = self.scores[trial]
+        if len(self.rivals.ahead(scores, rung)) < self._kept:
+            return math.inf
+        rivals = self.rivals.dominating(scores, rung)
+        return min((self._in_reach(trial, one.costs, one.final, 0) for one in rivals), default=math.inf)
+
+    def end(self, trial: int, still_counts: bool) -> None:
+        self.scores.pop(trial, None)
+        super().end(trial, still_counts)
+
+
+class DominancePolicy(BestFirstPolicy):
+    _gaps: DominancePruner
+
+    def _make_pruner(self, objective: Objective, rule: GapRule) -> DominancePruner:
+        return DominancePruner(objective, rule, self._kept)
+
+    def observe(self, trial: str, scores: RungScores) -> Pruned | None:
+        also = {name: dict(values) for name, values in scores.also_rungs.items()}
+        self._gaps.scores[self._number(trial)] = Status(rungs=dict(scores.rungs), also_rungs=also)
+        return super().observe(trial, scores)
+
+    def _add_rival(self, status: Status) -> None:
+        self._gaps.rivals.add(status)
