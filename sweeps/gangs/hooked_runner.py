@@ -6,6 +6,7 @@ import time
 from operator import methodcaller
 
 from ..core.messages import Ended, Noted, Order, Saved
+from ..core.requirements import further_metrics
 from ..scripts.hooks.protocol import TRACKER, HookSettings, Kind, Message
 from ..scripts.job import Job
 from ..scripts.logs.following import Hooked
@@ -46,6 +47,7 @@ class HookedRunner(CommandRunner):
             may_save=job.hook_saves and self.assignment.hook_may_save,
             may_skip_rungs=self._config.may_skip_rungs,
             evaluation_seconds=self.assignment.evaluation_seconds,
+            further_metrics=list(further_metrics(curve.objective)),
         )
         self._nodes.each(lambda node: node.open_hooks(settings, is_restored))
         try:

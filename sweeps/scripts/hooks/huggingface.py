@@ -269,12 +269,13 @@ class _Training(Training):
     def _pause_obstacle(self) -> str | None:
         args, holder = self._args, tensor_holder(self._callbacks(), self.model)
         has_rest = self._batches % args.gradient_accumulation_steps and _version() < _ENDS_STEPS_WITH_EPOCHS
+        counted = {channel.settings().objective, *channel.settings().further_metrics}
         obstacles = {
             f"its callback {holder} holds tensors that no checkpoint has": holder,
             "it uses FSDP or splits its model": self._is_sharded(),
             "its data loader's workers are persistent": args.dataloader_persistent_workers,
             "it uses `auto_find_batch_size`": args.auto_find_batch_size,
-            "the objective is a speed over the whole training": channel.settings().objective in _SPEEDS,
+            "the objective is a speed over the whole training": counted & {*_SPEEDS},
             "this version of transformers resumes its accumulation of gradients inexactly": has_rest,
         }
         return next((text for text, holds in obstacles.items() if holds), None)

@@ -72,6 +72,8 @@ class HookSettings:
     """What one took in an earlier trial or attempt, or 0."""
     restore: str | None = None
     """The checkpoint that the script's first training goes on from."""
+    further_metrics: list[str] = field(default_factory=list)
+    """Those that requirements and further objectives name."""
 
 
 class HookFolder:
