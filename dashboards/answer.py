@@ -18,16 +18,48 @@ def named_score(results: Results, trial: TrialResult) -> str:
     return f"{results.objective.metric} {number(trial.score)}{f' at step {trial.score_step}' * has_step}"
 
 
+def _listed(trials: list[TrialResult]) -> str:
+    names = [f"{trial.name} ({trial.id})" for trial in trials[:_MAX_NAMED]]
+    return "; ".join(names + [f"and {len(trials) - _MAX_NAMED} more"] * (len(trials) > _MAX_NAMED))
+
+
+def tie(results: Results) -> str | None:
+    if not (tied := results.tied):
+        return None
+    return f"It is an exact tie in {results.objective.metric} with {_listed(tied)}."
+
+
+def no_winner(results: Results) -> str | None:
+    """When trials have completed, and none meets the requirements."""
+    if not (nearest := results.nearest):
+        return None
+    return (
+        f"No trial meets the requirements. The nearest is {nearest.name}, with "
+        f"{named_score(results, nearest)} (trial {nearest.id}), which breaks {' and '.join(nearest.broken)}."
+    )
+
+
+def front(results: Results) -> str | None:
+    if not (trials := results.pareto_front):
+        return None
+    metrics = " and ".join(one.metric for one in (results.objective, *results.objective.also))
+    return f"The Pareto front of {metrics} has {counted(len(trials), 'trial')}: {_listed(trials)}."
+
+
 def margin(results: Results) -> str:
     best = results.best
     assert best
+    if tied := tie(results):
+        return tied
     rivals = [
         one
         for one in results.trials
-        if one.state == TrialState.COMPLETED and setting_of(one) != setting_of(best)
+        if one.state == TrialState.COMPLETED and not one.broken and setting_of(one) != setting_of(best)
     ]
     if not rivals:
-        return "No other setting ran to its end."
+        return (
+            f"No other setting ran to its end{' and met the requirements' * bool(results.objective.require)}."
+        )
     cost = results.objective.cost
     lead = cost(rivals[0].score or 0) - cost(best.score or 0)
     if lead <= 0:
@@ -48,10 +80,8 @@ def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
     """The sentence that names the pruned trials which could still have won, and the command for them."""
     if not (trials := results.could_still_win):
         return None
-    names = [f"{trial.name} ({trial.id})" for trial in trials[:_MAX_NAMED]]
-    names += [f"and {len(trials) - _MAX_NAMED} more"] * (len(trials) > _MAX_NAMED)
     return (
-        f"{counted(len(trials), 'pruned trial')} could still have won: {'; '.join(names)}. "
+        f"{counted(len(trials), 'pruned trial')} could still have won: {_listed(trials)}. "
         f"To run {'it' if len(trials) == 1 else 'them'} to the end:",
         f"{program} finish {shlex.quote(str(results.dir))}",
     )

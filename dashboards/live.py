@@ -43,7 +43,7 @@ def live_view(results: Results, trials: Iterable[TrialResult], total: int, secon
             _latest(trial, results.objective.metric),
             sparkline(list(trial._rungs.values())),
         )
-    best = next((trial for trial in begun if trial.state == TrialState.COMPLETED), None)
+    best = next((trial for trial in begun if trial.state == TrialState.COMPLETED and not trial.broken), None)
     lines = [_counts(known, total), _usage(results, known, total, seconds)]
     if best:
         lines.append(f"best {named_score(results, best)}: {best.name}")

@@ -34,14 +34,17 @@ def links(results: Results, server: str) -> str:
     query = "&".join(
         f"{key}={quote(json.dumps(ids))}" for key, ids in (("runs", runs), ("experiments", [experiment]))
     )
+    is_filtered = bool(results.objective.require and results.best)
     own = quote(
         "tags.`sweep.trial` != ''"
         + (f" AND tags.`sweep.uid` = '{results._manifest.uid}'" if results._manifest else "")
     )
+    own += quote(" AND tags.feasible = 'true'") if is_filtered else ""
     ascending = json.dumps(results.objective.mode == "min")
     order = f"orderByKey={quote('metrics.`sweep/score`')}&orderByAsc={ascending}&{_VIEW}"
     return (
-        f"All trials, best first:\n  {server}/#/experiments/{experiment}/runs?searchFilter={own}&{order}\n"
+        f"{'The trials that meet the requirements' if is_filtered else 'All trials'}, best first:\n"
+        f"  {server}/#/experiments/{experiment}/runs?searchFilter={own}&{order}\n"
         f"The best {len(runs)} side by side:\n  {server}/#/compare-runs?{query}&{_VIEW}"
     )
 

@@ -5,35 +5,60 @@ import re
 import shlex
 import sys
 from collections import Counter
+from collections.abc import Callable
 
-from sweeps.results import Results, TrialState, show
+from sweeps.results import Results, TrialResult, TrialState, show
 from sweeps.results.insights import evidence
 
-from .answer import against_majority, doubts, named_score
+from .answer import against_majority, doubts, front, named_score, no_winner, tie
 from .terminal import STYLES, console, duration, harmless, number, table
 from .verdict import print_verdict
 
 _MAX_ERRORS = 3
 
 
+def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]:
+    """Each header, with what a trial shows under it."""
+    objective, trials = results.objective, results.trials
+
+    def setting(name: str) -> Callable[[TrialResult], str]:
+        return lambda trial: show(trial.point[name]) if name in trial.point else ""
+
+    def further(name: str) -> Callable[[TrialResult], str]:
+        return lambda trial: _as_final(trial, trial.metrics.get(name))
+
+    optional: list[tuple[object, str, Callable[[TrialResult], str]]] = [
+        (
+            objective.at == "best",
+            "at step",
+            lambda one: "" if one.score_step is None else str(one.score_step),
+        ),
+        (objective.also, "front", lambda one: "*" * one.is_on_front),
+        (True, "state", lambda one: one.outcome),
+        (True, "time", lambda one: duration(one.seconds) if one.seconds else ""),
+        (any(one.broken for one in trials), "breaks", lambda one: "; ".join(one.broken)),
+    ]
+    return [
+        ("trial", lambda one: one.id),
+        *((name, setting(name)) for name in dict.fromkeys(name for one in trials for name in one.point)),
+        (objective.metric, lambda one: _as_final(one, one.score)),
+        *((one.metric, further(one.metric)) for one in objective.also),
+        *((header, cell) for is_shown, header, cell in optional if is_shown),
+    ]
+
+
+def _as_final(trial: TrialResult, value: float | None) -> str:
+    return number(value) if value is None or trial.state == TrialState.COMPLETED else f"({number(value)})"
+
+
 def print_ranking(results: Results, limit: int | None = None, program: str = "sweep") -> None:
-    out = console()
-    axes = list(dict.fromkeys(name for trial in results.trials for name in trial.point))
-    shows_step = results.objective.at == "best"
-    ranking = table("#", "trial", *axes, results.objective.metric, *["at step"] * shows_step, "state", "time")
+    out, columns, best = console(), _columns(results), results.best
+    ranking = table("#", *(header for header, _ in columns))
     for place, trial in enumerate(results.trials[:limit], 1):
-        is_final = trial.state == TrialState.COMPLETED
-        score = number(trial.score)
-        ranking.add_row(
-            str(place) if is_final else "",
-            trial.id,
-            *(show(trial.point[name]) if name in trial.point else "" for name in axes),
-            score if is_final or not score else f"({score})",
-            *["" if trial.score_step is None else str(trial.score_step)] * shows_step,
-            trial.outcome,
-            duration(trial.seconds) if trial.seconds else "",
-            style="bold green" if trial is results.best else None if is_final else STYLES.get(trial.state),
-        )
+        can_win = trial.state == TrialState.COMPLETED and not trial.broken
+        style = None if can_win else "dim" if trial.broken else STYLES.get(trial.state)
+        cells = (cell(trial) for _, cell in columns)
+        ranking.add_row(str(place) if can_win else "", *cells, style="bold green" if trial is best else style)
     out.print()
     out.print(ranking)
     if len(results.trials) > ranking.row_count:
@@ -47,12 +72,15 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
     errors = {trial.error.splitlines()[0]: trial for trial in results.trials if trial.error}
     failures = [trial for trial in errors.values() if trial.state == TrialState.FAILED]
     lines += [f"Trial {trial.id} failed: {trial.error}" for trial in failures[:_MAX_ERRORS]]
-    if best := results.best:
+    if best:
         lines.append(f"Best: {best.name}, with {named_score(results, best)} (trial {best.id}).")
+        lines += filter(None, (tie(results), front(results)))
         if (compared := against_majority(results)) and not compared[1]:
             lines.append(compared[0])
         if doubted := doubts(results, program):
             lines.append("\n  ".join(doubted))
+    elif nearest := no_winner(results):
+        lines.append(nearest)
     elif all(trial.is_finished for trial in results.trials):
         lines.append("No trial completed.")
     out.print("\n".join([*lines, *results.notes]), soft_wrap=True)

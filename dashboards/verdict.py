@@ -11,7 +11,7 @@ def conclusion(verdict: dict[str, Any]) -> str:
     leader, *others = verdict["finalists"]
     seeds = f"{len(leader['scores'])} seeds"
     if not leader["scores"]:
-        return "No trial completed, so there is nothing to compare."
+        return "No trial completed within the requirements, so there is nothing to compare."
     if not others:
         return f"The only setting, {leader['name']}, has a mean of {number(leader['mean'])}."
     if verdict["winner"]:

@@ -47,7 +47,7 @@ def render_report(results: Results) -> str:
 def _row(trial: TrialResult, axes: list[str], could_win: bool) -> dict[str, Any]:
     """Each value as it is shown, and as it sorts."""
     values = [trial.point.get(name, "") for name in axes]
-    why = ""
+    why = f"breaks {'; '.join(trial.broken)}" if trial.broken else ""
     if (pruned := trial.pruned) is not None:
         cut = "" if pruned["cut"] is None else f", cut {number(pruned['cut'])}"
         why = f"{number(pruned['value'])} at {pruned['rung']}%{cut}{'; could still have won' * could_win}"

@@ -14,7 +14,7 @@ from ..terminal import number
 Figure = dict[str, Any]
 
 _COLOURS = {"completed": "#2a78b5", "pruned": "#a6adb4", "diverged": "#d9902a", "failed": "#c8453c"}
-_UNFINISHED, _WINNER = "#8467b8", "#14854f"
+_UNFINISHED, _WINNER, _INFEASIBLE, _FRONT = "#8467b8", "#14854f", "#c9a7a0", "#123f63"
 _SCALE = [[0, "#e8f1f8"], [1, "#5aa2d6"]]
 _POINTS = 60_000
 _MAX_BINS, _MAX_PANELS = 8, 6
@@ -25,6 +25,7 @@ def figures(results: Results, axes: list[str]) -> dict[str, list[Figure]]:
     varied = [name for name in axes if len({show(one.point.get(name)) for one in results.trials}) > 1]
     unseeded = [name for name in varied if name != "seed"] or varied
     return {
+        "pareto": [_front(results, one.metric) for one in results.objective.also if results.pareto_front],
         "curves": _curves(results),
         "heat": _heat_maps(results, unseeded),
         "parallel": _parallel(results, varied),
@@ -50,7 +51,25 @@ def _layout(x: str, y: str, **more: Any) -> dict[str, Any]:
 def _kind(results: Results, trial: TrialResult) -> tuple[str, str]:
     if trial is results.best:
         return "winner", _WINNER
+    if trial.broken:
+        return "breaks a requirement", _INFEASIBLE
     return (trial.state, _COLOURS[trial.state]) if trial.state in _COLOURS else ("unfinished", _UNFINISHED)
+
+
+def _front(results: Results, further: str) -> Figure:
+    """The score against one further objective."""
+    groups: defaultdict[tuple[str, str], list[tuple[Any, Any, Any]]] = defaultdict(list)
+    for trial in reversed(results.trials):
+        if trial.state == TrialState.COMPLETED and further in trial.metrics:
+            is_marked = trial.is_on_front and trial is not results.best
+            kind = ("on the front", _FRONT) if is_marked else _kind(results, trial)
+            groups[kind].append((trial.metrics[further], trial.score, _text(trial.name)))
+    data = [
+        {"name": name, "mode": "markers", **_columns(points)}
+        | {"marker": {"color": colour, "size": 12 if colour in (_FRONT, _WINNER) else 7}}
+        for (name, colour), points in groups.items()
+    ]
+    return {"data": data, "layout": _layout(_text(further), _text(results.objective.metric), showlegend=True)}
 
 
 def _curves(results: Results) -> list[Figure]:
@@ -154,12 +173,14 @@ def _ticks(labels: list[str]) -> dict[str, Any]:
 def _cell(results: Results, trials: list[TrialResult]) -> tuple[float | None, str]:
     """`trials` are in the order of the ranking. Replicates are averaged."""
     first = trials[0]
+    if first.broken:
+        return None, f"{number(first.score)}<br>cannot win"
     if first.state != TrialState.COMPLETED or first.score is None:
         return None, first.outcome.replace(" at ", "<br>at ")
     alike = [
         one.score or 0
         for one in trials
-        if one.state == TrialState.COMPLETED and setting_of(one) == setting_of(first)
+        if one.state == TrialState.COMPLETED and not one.broken and setting_of(one) == setting_of(first)
     ]
     return fmean(alike), f"<b>{number(fmean(alike))} ★</b>" if first is results.best else number(fmean(alike))
 

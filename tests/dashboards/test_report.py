@@ -46,7 +46,11 @@ def test_the_answer_comes_first_and_pruned_scores_are_never_drawn_as_final():
     results = swept()
     page = render_report(results)
     text = page[: page.index("<script>")]
-    assert text.index("wins, with loss 4.4479") < text.index("beyond noise is unknown") < text.index("<table")
+    assert (
+        text.index("ties for the best, with loss 4.4479")
+        < text.index("beyond noise is unknown")
+        < text.index("<table")
+    )
     assert "--set &#39;space.lr=[1e-5, 2e-5, 4e-5, 8e-5]&#39;" in text
     assert HOSTILE not in page
     figures = json.loads(re.search(r"const figures = (.*);", page)[1])
