@@ -6,6 +6,7 @@ from typing import Any
 
 from .curve import Curve, Report
 from .faults import Fault
+from .returned import Returned
 from .state import Checkpoint
 
 
@@ -117,6 +118,8 @@ class Ended:
     """The function has left something in a rank that cannot be undone."""
     evaluation_seconds: float = field(default=0.0, compare=False)
     """What an evaluation takes that a hook adds to the script's own, or 0."""
+    returned: Returned = field(default_factory=Returned, compare=False)
+    """From one rank to its coordinator, which passes it on as a report."""
 
 
 Event = Placed | Report | AtRung | Noted | Saved | Ended

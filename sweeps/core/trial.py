@@ -5,13 +5,20 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, SupportsFloat
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from .curve import Report
 from .objective import Objective as Objective
 from .rungs import rungs_reached
 
 Save = Callable[[Path], object]
+
+_OPTUNAS = {
+    "suggest_": ": read `trial.params`, and give its axes, or a function of an Optuna trial, as `space`",
+    "should_prune": ": `trial.report` ends the function by itself when the trial is pruned",
+    "set_user_attr": ": pass numbers to `trial.report`, and write files into `trial.dir`",
+}
+"""What to do in place of the methods of Optuna's Trial, by the start of their names."""
 
 
 class TrialEnded(BaseException):
@@ -72,6 +79,12 @@ class Trial:
         numbers = {str(name): _number(name, value) for name, value in metrics.items()}
         self._step = step
         self._deliver(Report(step, total, numbers, bool(skipped), time.time()), save)
+
+    if not TYPE_CHECKING:  # or a type checker would take any name for an attribute
+
+        def __getattr__(self, name):
+            advice = next((text for start, text in _OPTUNAS.items() if name.startswith(start)), "")
+            raise AttributeError(f"'Trial' object has no attribute {name!r}{advice}", name=name, obj=self)
 
     def should_evaluate(self, step: int, total: int) -> bool:
         """True at each rung, where trials are compared, and at the last step."""

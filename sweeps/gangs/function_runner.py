@@ -37,6 +37,7 @@ class FunctionRunner(Runner):
             messages = self._gather(ranks)
             if all(isinstance(message, Ended) for message in messages):
                 if not (stopped := any(message.stopped for message in messages)):
+                    self._report_returned(messages)
                     self._confirm()
                 return Ended(stopped=stopped, needs_new_ranks=any(one.needs_new_ranks for one in messages))
             report = _merged(messages)
@@ -59,6 +60,14 @@ class FunctionRunner(Runner):
             if order is not Order.CONTINUE:
                 self._allow(self._config.grace)
             ranks.send([Reply(stop=order is not Order.CONTINUE)])
+
+    def _report_returned(self, endings: list[Ended]) -> None:
+        """As a last report, in which the lowest rank that gives a metric counts."""
+        curve, metrics = self._curve, dict[str, float]()
+        for ended in reversed(endings):
+            metrics |= ended.returned.metrics(curve.objective, curve.latest)
+        if metrics:
+            self._emit(Report(curve.step if curve.reports else 1, None, metrics, time=time.time()))
 
     def _confirm(self) -> None:
         if self._saved and not self._is_confirmed:

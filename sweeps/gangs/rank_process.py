@@ -21,6 +21,7 @@ from ..core.curve import Report
 from ..core.faults import Fault, fault_of
 from ..core.messages import Ended, Entry, Saved
 from ..core.own_packages import built_in_trainables
+from ..core.returned import Returned
 from ..core.trial import Save, Trial, TrialEnded
 from ..store.trial_folder import TrialFolder
 from .own_mlflow import WarmMlflow
@@ -82,7 +83,7 @@ class _Rank:
             _step=curve.step,
             _stops=assignment.save_at,
         )
-        self._stopped = False
+        self._stopped, returned = False, Returned()
         try:
             self._group.begin_trial(start.rendezvous)
             if self._function is None:
@@ -91,7 +92,7 @@ class _Rank:
                 self._state.remember()
             with self._state.trial(seed=int(assignment.id[:8], 16)):
                 self._mlflow.begin_trial(folder)
-                self._function(trial, assignment.inputs)
+                returned = Returned.of(self._function(trial, assignment.inputs))
         except TrialEnded:
             ended = Ended(stopped=True)
         except BaseException as error:
@@ -108,7 +109,7 @@ class _Rank:
         self._mlflow.end_trial(folder)
         self._state.flush()
         is_reusable = self._state.is_reusable(folder.path, folder.log(self._rank))
-        self._coordinator.send(dataclasses.replace(ended, needs_new_ranks=not is_reusable))
+        self._coordinator.send(dataclasses.replace(ended, needs_new_ranks=not is_reusable, returned=returned))
         if self._is_trial_frozen:
             self._is_trial_frozen, self._modules = False, 0
             gc.unfreeze()

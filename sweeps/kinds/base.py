@@ -45,7 +45,10 @@ class Trainable(ABC):
     """It cannot be found again from the sweep folder."""
     export_params: ClassVar[dict[str, Any] | None] = None
     """With these parameters, a trial that is run again writes the model that `copy_weights` looks for."""
-    objective_fix = "The objective must be a name that is passed to `trial.report`."
+    objective_fix = (
+        "The objective must be a name that is passed to `trial.report`, or a key of a mapping that is "
+        "returned. Plain numbers count, one for each objective, only if the function reports nothing."
+    )
     progress_fix = "`report` is not given `total`"
     evaluation_fix = "Evaluate whenever `trial.should_evaluate(step, total)` is true."
 

@@ -3,9 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from sweeps.core.curve import Report
+from sweeps.core.curve import Curve, Report
 from sweeps.core.messages import Ended, Order, Saved
 from sweeps.core.objective import Objective
 from tests.support import Gang, is_gone, wait_until
@@ -110,3 +111,28 @@ def test_an_interrupt_between_a_steps_loss_and_its_evaluation_waits_for_that(ste
         pool.submit(interrupt)
         outcome = gang.run({"waits_at": step})
     assert (outcome.events[-2:], outcome.series("loss")) == ([Saved(step), Ended(stopped=True)], evaluations)
+
+
+def test_what_a_function_returns_becomes_its_last_report():
+    def train(trial):
+        if "reports" in trial.params:
+            trial.report(trial.params["reports"], step=7)
+        return trial.params["returns"] if trial.rank else trial.params.get("first")
+
+    both = Objective("loss", "min", also=(Objective("ms", "min"),))
+    with Gang(train, 2, ".") as gang:
+
+        def reports(objective=None, **params):
+            outcome = gang.run(params, curve=objective and Curve(objective))
+            return [(report.step, report.metrics) for report in outcome.of(Report)]
+
+        assert reports(returns=0.5) == reports(returns=9, first=np.float32(0.5)) == [(1, {"loss": 0.5})]
+        assert reports(both, returns=(0.5, 3)) == [(1, {"loss": 0.5, "ms": 3})]
+        assert reports(returns={"loss": 2, "ms": 3, "name": "a"}, reports={"loss": 1})[1:] == [(7, {"ms": 3})]
+        assert reports(returns=0, reports={"los": 1}) == [(7, {"los": 1})]
+        assert reports(returns=True) == reports(returns="0.5") == reports(returns=(1, 2)) == []
+
+
+def test_optunas_way_to_get_a_value_gets_advice():
+    with Gang(lambda trial: trial.suggest_float("lr", 0, 1), 1, ".") as gang:
+        assert "'suggest_float': read `trial.params`" in gang.run().ended.error
