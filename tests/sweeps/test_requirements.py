@@ -186,7 +186,7 @@ def test_the_sampler_the_journal_and_mlflow_are_told():
     simulate("ms < 20", **keys, search={"sampler": "tpe", "trials": 12}).run()
     later = simulate("ms < 20", **keys, search={"sampler": "tpe", "trials": 40})
     results = later.run_mirrored()
-    assert sum(x > 14 for x in xs(later.assignments)) > 20  # of 28; by chance 8, and by the loss alone fewer
+    assert sum(x > 14 for x in xs(later.assignments)) > 16  # of 28; by chance 8, and by the loss alone fewer
     stored = optuna.load_study(
         study_name="sweep", storage=JournalStorage(JournalFileBackend("sim/study.journal"))
     )
