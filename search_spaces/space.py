@@ -1,12 +1,13 @@
 """A search space: axes, the conditions between them, and constraints on whole points."""
 
 import graphlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .axes import Axis, Interval
 from .dotted import flatten
-from .expressions import Expression
+from .expressions import Expression, ExpressionError
 
 Point = dict[str, Any]
 
@@ -37,6 +38,11 @@ class Space:
             else:
                 branches.append(self._extensions(point, self.axes[len(branches) - 1]))
 
+    def listed(self, most: int) -> Iterator[Point]:
+        """The first points of the grid, and none if the space has no grid."""
+        has_grid = not any(isinstance(axis.domain, Interval) for axis in self.axes)
+        return itertools.islice(self.grid(), most * has_grid)
+
     def _extensions(self, point: Point, axis: Axis) -> Iterator[Point]:
         if isinstance(axis.domain, Interval):
             raise ValueError(f"{axis.name} is continuous, so it has no grid")
@@ -63,7 +69,10 @@ class Space:
         return self.draw(lambda axis: chosen.get(axis.name, axis.domain.extremes[0]))
 
     def __contains__(self, point: Point) -> bool:
-        active = [axis for axis in self.axes if self._is_active(axis, point)]
+        try:
+            active = [axis for axis in self.axes if self._is_active(axis, point)]
+        except ExpressionError:
+            return False
         return {axis.name for axis in active} == set(point) and all(
             point[axis.name] in axis.domain for axis in active
         )

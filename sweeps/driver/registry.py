@@ -75,6 +75,12 @@ class TrialRegistry:
         self._by_setting[setting_of(trial)].append(trial)
         return trial
 
+    def end_search(self, reason: str | None) -> None:
+        """Records why no further trial is started, or with None that the search goes on."""
+        if reason != self.manifest.ended:
+            self.manifest.ended, self._listed = reason, -1
+            self.update_manifest(at_once=True)
+
     def update_manifest(self, at_once: bool = False) -> None:
         began = time.monotonic()
         if self._listed == len(self.trials) or (began < self._next_listing and not at_once):
@@ -84,7 +90,7 @@ class TrialRegistry:
             dataclasses.replace(
                 self.manifest,
                 trials=[trial.listing() for trial in self.trials.values()],
-                to_sample=self.to_sample,
+                to_sample=0 if self.manifest.ended else self.to_sample,
                 baselines=first.prepared.baselines if first else {},
             )
         )

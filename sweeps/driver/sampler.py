@@ -17,6 +17,7 @@ from search_spaces.space import Point, Space
 from ..core.objective import Objective
 from ..core.requirements import UNMEASURED
 from ..core.state import Status
+from ..file.settings import MAX_TRIALS
 from ..planning.plan import MAX_MISSES
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params, random_points, suggest_point
@@ -55,9 +56,12 @@ class TrialSampler:
                 self._asked[trial.id] = asked
                 return trial
             self.study.tell(asked, state=OptunaState.FAIL)
-        # In a small space, a sampler keeps proposing its favourite.
-        drawn = map(self._admit, itertools.islice(self._fallback, MAX_MISSES))
-        return next((trial for trial in drawn if trial and trial.id not in taken), None)
+        return self.any_other(taken)  # in a small space, a sampler keeps proposing its favourite
+
+    def any_other(self, taken: Container[str]) -> PlannedTrial | None:
+        """One at random, not from the sampler. Chance may miss the last few, so the grid is tried too."""
+        points = itertools.chain(itertools.islice(self._fallback, MAX_MISSES), self._space.listed(MAX_TRIALS))
+        return next((trial for trial in map(self._admit, points) if trial and trial.id not in taken), None)
 
     def enter(self, trial: PlannedTrial) -> optuna.Trial:
         """The study's trial at this point. One that an earlier run drew is added, for the sampler to see."""

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..core.errors import counted
 from ..core.hardware import Placement, Shape
 from ..core.rungs import RungScores
 from ..core.state import Pruned
@@ -57,6 +58,8 @@ class TrialQueue:
                 self.end(trial)
         for trial in missing:
             self._add(trial)
+        if sampling and to_sample and not sampling.sampler.any_other(registry.trials):
+            self._end_sampling()
 
     def _add(self, trial: SweepTrial) -> None:
         self.prefixes.add(trial)
@@ -182,6 +185,11 @@ class TrialQueue:
             self._add(self._registry.add(planned))
             self.to_sample -= 1
         else:
-            self._note(f"The space has no more points to try; {self.to_sample} trials are left out.")
-            self.to_sample = 0
-            self.policy.expect_no_more()
+            self._end_sampling()
+
+    def _end_sampling(self) -> None:
+        told = f"The space has no more points to try; {counted(self.to_sample, 'trial')} left out."
+        self.to_sample = 0
+        self.policy.expect_no_more()
+        self._note(told)
+        self._registry.end_search(told)

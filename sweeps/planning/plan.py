@@ -289,7 +289,7 @@ def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
             cause = f"the grid has more points than the limit of {MAX_TRIALS:,}"
             fix = "Use fewer values, or sample the space with `search: {sampler: tpe, trials: 100}`."
             return [Problem(cause, fix, ("space",))]
-        plan.trials, problems = _resolve_all(plan, points, len(points))
+        plan.trials, problems = _resolve_all(plan, points, len(points), patience=MAX_TRIALS)
     else:
         from .sampling import random_points
 
@@ -302,6 +302,10 @@ def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
         is_random = search.sampler == "random"
         drawn, found = _resolve_all(plan, random_points(space, search.seed), wanted if is_random else 1)
         problems += found
+        if is_random and len(drawn) < wanted and (listed := list(space.listed(MAX_TRIALS))):
+            plan.excluded.clear()  # chance may have missed the last few points
+            rest, found = _resolve_all(plan, listed, MAX_TRIALS, patience=MAX_TRIALS)
+            drawn, problems = _distinct([*drawn, *rest])[:wanted], problems + found
         if is_random:
             plan.trials, plan.samples = drawn, []
             if 0 < len(drawn) < wanted:
@@ -318,11 +322,17 @@ def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
     return problems
 
 
+def _distinct(trials: Iterable[PlannedTrial]) -> list[PlannedTrial]:
+    first: dict[str, PlannedTrial] = {}
+    for trial in trials:
+        first.setdefault(trial.id, trial)
+    return list(first.values())
+
+
 def _resolve_all(
-    plan: Plan, points: Iterable[Point], wanted: int
+    plan: Plan, points: Iterable[Point], wanted: int, patience: int = MAX_MISSES
 ) -> tuple[list[PlannedTrial], list[Problem]]:
-    """Resolves points until there are `wanted` distinct trials."""
-    patience = MAX_TRIALS if plan.settings.search.sampler == "grid" else MAX_MISSES
+    """Resolves points until there are `wanted` distinct trials, or `patience` misses in a row."""
     trials: dict[str, PlannedTrial] = {}
     exclusions: dict[str, Exclusion] = {}
     problems: dict[Problem, None] = {}

@@ -46,6 +46,9 @@ class DefinedSpace(Space):
         with contextlib.suppress(ValueError, UserWarning), out_of_range:
             self.suggest(optuna.trial.FixedTrial(params))
 
+    def listed(self, most: int) -> Iterator[Point]:
+        return iter(())
+
     def corners(self) -> Iterator[Point]:
         return itertools.islice(random_points(self, 0), _CORNERS)
 

@@ -105,7 +105,7 @@ class Results:
             objective,
             ranked,
             manifest.to_sample,
-            [*manifest.notes, str(damage)] if damage else manifest.notes,
+            [*manifest.notes, *filter(None, (manifest.ended, damage and str(damage)))],
             folder.shown,
             anonymous(tracking) if tracking else folder.tracking_uri,
             manifest,
@@ -132,6 +132,12 @@ class Results:
     def pareto_front(self) -> list[TrialResult]:
         """Under `objective.also`, the trials that no other beats, in the order of the ranking."""
         return [trial for trial in self.trials if trial.is_on_front]
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether every trial has finished, but for those that a search which has ended never started."""
+        has_ended = bool(self._manifest and self._manifest.ended)
+        return all(trial.is_finished or (has_ended and not trial._spans) for trial in self.trials)
 
     def _find(self, wanted: str) -> TrialResult:
         """The trial with this name, or whose id starts so."""

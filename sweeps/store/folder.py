@@ -55,6 +55,8 @@ class Manifest:
     """By metric, what always answering with the majority class would score."""
     policy: str | None = None
     """Describes how trials are pruned, so that a change is noticed. Format 1 has none."""
+    ended: str | None = None
+    """Why no further trial is started, though more were asked for."""
 
 
 class DamagedManifest(InputError):

@@ -270,7 +270,7 @@ class MlflowWriter:
             self._log(self._parent, tags=tags, points=[point] * is_new)
         if html := page():
             self._upload_text(html, "report.html")
-        is_whole = all(trial.is_finished for trial in results.trials)
+        is_whole = results._is_whole
         self._client.set_terminated(
             self._parent, ("FINISHED" if best else "FAILED") if is_whole else "KILLED"
         )
