@@ -18,7 +18,7 @@ from ..core.objective import Objective
 from ..core.requirements import UNMEASURED
 from ..core.state import Status
 from ..file.settings import MAX_TRIALS
-from ..planning.plan import MAX_MISSES
+from ..planning.listing import MAX_MISSES
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params, random_points, suggest_point
 from ..store.journal import constraints, direction, objective_values
