@@ -40,6 +40,7 @@ from .observer import Announcer, Mirror, Observer
 from .registry import TrialRegistry
 from .resume import Resume
 from .sampler import TrialSampler
+from .stopping import StoppingRule
 from .sweep_trial import SweepTrial
 from .trial_files import TrialFiles
 from .trial_queue import Sampling, TrialQueue
@@ -159,7 +160,15 @@ def make_driver(
     controller = Controller(
         registry,
         TrialQueue(
-            registry, missing, policy, sampling, to_sample, auto_layout, plan.placement, announcer.note_once
+            registry,
+            missing,
+            policy,
+            sampling,
+            to_sample,
+            _stopping_rule(plan),
+            auto_layout,
+            plan.placement,
+            announcer.note_once,
         ),
         TrialFiles(
             registry, plan.trainable, FileSync(registry.store, not cluster.is_folder_shared), announcer.note
@@ -207,6 +216,10 @@ def _missing(trials: list[SweepTrial], shuffle_seed: int | None) -> list[SweepTr
     )
 
 
+def _stopping_rule(plan: Plan) -> StoppingRule:
+    return StoppingRule(plan.objective, plan.settings.search.target, plan.settings.search.patience)
+
+
 def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sampling | None]:
     """The pruning policy, and an adaptive sampler if there is one."""
     seed = (
@@ -217,7 +230,7 @@ def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sa
         with warnings.catch_warnings(action="ignore"):
             sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
     gangs = plan.gangs_at_once(plan.example.layout)
-    cohort = max(SAMPLED_COHORT if plan.to_sample else GRID_COHORT, 2 * gangs)
+    cohort = max(SAMPLED_COHORT if plan.to_sample or _stopping_rule(plan).is_set else GRID_COHORT, 2 * gangs)
     policy = make_policy(plan.prune, plan.objective, expected, cohort, plan.settings.name)
     if not plan.to_sample:
         return policy, None

@@ -1,7 +1,7 @@
 """The trials that wait for a gang, and which of them a free gang takes."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.errors import counted
@@ -14,6 +14,7 @@ from .auto_layout import AutoLayout
 from .registry import TrialRegistry
 from .sampler import TrialSampler
 from .shared_prefix import SharedPrefix
+from .stopping import StoppingRule
 from .sweep_trial import SweepTrial
 
 
@@ -36,6 +37,7 @@ class TrialQueue:
         policy: Policy,
         sampling: Sampling | None,
         to_sample: int,
+        stopping: StoppingRule,
         auto_layout: AutoLayout,
         placement: Placement,
         note: Callable[[str], None],
@@ -45,7 +47,9 @@ class TrialQueue:
         self.prefixes = SharedPrefix(registry.objective.at == "last")
         self.begun: dict[str, SweepTrial] = {}
         self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
-        self.to_sample = to_sample
+        self._to_sample, self._stopping = to_sample, stopping
+        self._has_found_enough = False
+        """Only the trials that have begun go on."""
         self.urgent: SweepTrial | None = None
         """It goes before all others, since the budget has only just enough left for it."""
         self.runs_only_urgent = False
@@ -55,10 +59,11 @@ class TrialQueue:
                 auto_layout.note_too_big(trial.status.too_big)
             if trial.status.is_final:
                 self._enter(trial)
-                self.end(trial)
+                self._tell_end(trial)
         for trial in missing:
             self._add(trial)
-        if sampling and to_sample and not sampling.sampler.any_other(registry.trials):
+        self._apply_stopping_rule()
+        if sampling and self.to_sample and not sampling.sampler.any_other(registry.trials):
             self._end_sampling()
 
     def _add(self, trial: SweepTrial) -> None:
@@ -105,9 +110,38 @@ class TrialQueue:
         if trial is self.urgent:
             self.urgent, self.runs_only_urgent = None, False
         self.begun.pop(trial.id, None)
+        self._tell_end(trial)
+        self._apply_stopping_rule()
+
+    def _tell_end(self, trial: SweepTrial) -> None:
         self.policy.end(trial.id, trial.status)
         if self._sampling:
             self._sampling.sampler.end(trial.id, trial.status)
+
+    def _apply_stopping_rule(self) -> None:
+        if not self._stopping.is_set:
+            return
+        registry, had_found_enough = self._registry, self._has_found_enough
+        has_more = self._to_sample or any(not one.stored for queue in self._new.values() for one in queue)
+        reason = (
+            self._stopping.reason(list(registry.trials.values()), registry.journal.order)
+            if has_more
+            else None
+        )
+        self._has_found_enough = reason is not None
+        if reason:
+            self._note(reason)
+        if reason or had_found_enough:
+            registry.end_search(reason)
+
+    @property
+    def to_sample(self) -> int:
+        return 0 if self._has_found_enough else self._to_sample
+
+    def _waiting(self, shape: Shape) -> Collection[SweepTrial]:
+        """The new trials that are to run. One that began in an earlier run counts as begun."""
+        queue = self._new.get(shape, ())
+        return [one for one in queue if one.stored] if self._has_found_enough else queue
 
     def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
         """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""
@@ -118,14 +152,14 @@ class TrialQueue:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.begun or self.to_sample or any(self._new.values()))
+        return bool(self.begun or self.to_sample or any(map(self._waiting, self._new)))
 
     def demand(self) -> Mapping[Shape, int]:
         """How many trials wait for each shape of gang. Raises InputError, as `take` does."""
-        if self._sampling and self._sampled_shape is None and not any(self._new.values()):
+        if self._sampling and self._sampled_shape is None and not any(map(self._waiting, self._new)):
             self._sample()  # the shape is part of the point, so the point cannot wait for the gang
         wanted = Counter(map(self.shape, self.begun.values()))
-        wanted.update({shape: len(queue) for shape, queue in self._new.items() if queue})
+        wanted.update({shape: len(queue) for shape in self._new if (queue := self._waiting(shape))})
         if self.to_sample and (shape := self._sampled_shape):
             wanted[shape] += self.to_sample
         return wanted
@@ -148,11 +182,11 @@ class TrialQueue:
         return urgent if urgent and urgent.id in self.begun and self._may_run(urgent, shape) else None
 
     def _next_new(self, shape: Shape) -> SweepTrial | None:
-        return next((trial for trial in self._new[shape] if not self.prefixes.must_wait(trial)), None)
+        return next((trial for trial in self._waiting(shape) if not self.prefixes.must_wait(trial)), None)
 
     def _has_new(self, shape: Shape) -> bool:
         can_sample = self.to_sample and self._sampled_shape in (shape, None)
-        others_wait = any(queue for other, queue in self._new.items() if other != shape)
+        others_wait = any(self._waiting(other) for other in self._new if other != shape)
         return bool(self._next_new(shape) or (can_sample and not others_wait))
 
     def take(self, shape: Shape) -> SweepTrial | None:
@@ -183,13 +217,13 @@ class TrialQueue:
             return
         if planned := self._sampling.sampler.sample(self._registry.trials):
             self._add(self._registry.add(planned))
-            self.to_sample -= 1
+            self._to_sample -= 1
         else:
             self._end_sampling()
 
     def _end_sampling(self) -> None:
         told = f"The space has no more points to try; {counted(self.to_sample, 'trial')} left out."
-        self.to_sample = 0
+        self._to_sample = 0
         self.policy.expect_no_more()
         self._note(told)
         self._registry.end_search(told)

@@ -118,6 +118,10 @@ class Search(Section):
     """How many points to sample. Not for a grid."""
     seed: Seed = 0
     """Seeds the sampler, and the order in which a pruned grid runs."""
+    target: float | None = None
+    """No further trial starts once the best score is at least this good."""
+    patience: Count | None = None
+    """No further trial starts once this many have ended that began after the best one."""
 
 
 class Resources(Section):

@@ -4,7 +4,7 @@ import pytest
 
 from sweeps import Sweep
 from tests.simulation import Simulation
-from tests.support import LOSS
+from tests.support import LOSS, mlflow_runs
 
 
 def simulate(gangs=1, loss=None, **keys):
@@ -43,3 +43,46 @@ def test_a_point_that_chance_misses_is_still_found(sampler, monkeypatch):
     space = {"x": {"int": [1, 5000]}} if sampler == "random" else {"x": {"int": [1, 200]}}
     results = simulate(space=space, where=["x < 4"], search={"sampler": sampler, "trials": 3}).run()
     assert sorted(trial.params["x"] for trial in results.trials) == [1, 2, 3]
+
+
+def by_table(*scores):
+    return lambda params, step: scores[params["x"]]
+
+
+def test_a_search_ends_at_its_target_also_after_a_kill_and_goes_on_to_a_better_one():
+    keys = {"loss": by_table(9, 7, 5, 6, 3, 8, 1, 2), "prune": "none"}
+    simulate(search={"target": 5}, **keys).run(turns=30)
+    for trained in (2, 0):
+        simulation = simulate(search={"target": 5}, **keys)
+        results = simulation.run_mirrored()
+        assert (results.best.score, len(simulation.assignments)) == (5, trained)
+        assert results.notes == [
+            "The search has ended, since loss has reached 5. To go on, change search.target."
+        ]
+    assert mlflow_runs(results)[1].info.status == "FINISHED"
+    further = simulate(search={"target": 0}, **keys).run()
+    assert (further.best.score, further.notes) == (1, [])
+
+
+def test_only_a_trial_that_can_win_reaches_the_target_and_not_one_lucky_seed():
+    keys = {"search": {"target": 1}, "prune": "none"}
+    required = simulate(objective=LOSS | {"require": "loss > 0.5"}, loss=by_table(0, 3, 1, 0.7), **keys)
+    assert (required.run().best.score, len(required.assignments)) == (1, 3)
+    space = {"x": [0, 1, 2], "seed": [0, 1]}
+    seeded = simulate(space=space, loss=lambda params, step: [9 * params["seed"], 1, 0][params["x"]], **keys)
+    assert (seeded.run().best.params["x"], len(seeded.assignments)) == (1, 4)
+
+
+@pytest.mark.parametrize(("patience", "trained", "best"), [(1, 3, 7), (2, 7, 4), (3, 8, 1)])
+def test_a_search_ends_after_so_many_trials_without_a_gain_and_a_tie_is_none(patience, trained, best):
+    simulation = simulate(loss=by_table(9, 7, 7, 5, 4, 4, 6, 1), search={"patience": patience}, prune="none")
+    assert (simulation.run().best.score, len(simulation.assignments)) == (best, trained)
+
+
+@pytest.mark.parametrize("search", [{"target": 0.5}, {"patience": 5}])
+def test_a_sampler_with_pruning_on_several_gangs_stops_early_and_leaves_no_trial_unfinished(search):
+    results = simulate(
+        3, space={"x": {"uniform": [0, 1]}}, search={"sampler": "tpe", "trials": 99} | search
+    ).run()
+    assert (len(results.trials) < 40, results.to_sample) == (True, 0)
+    assert all(trial.is_finished for trial in results.trials)
