@@ -2,8 +2,10 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from .expressions import Expression
@@ -32,7 +34,11 @@ class Choice:
     """Pairs such as 1.0 and 1, which were both listed and are one value. The second is used."""
 
     def __contains__(self, value: Any) -> bool:
-        return canonical(value) in map(canonical, self.values)
+        return canonical(value) in self.by_spelling
+
+    @cached_property
+    def by_spelling(self) -> dict[str, Any]:
+        return {canonical(value): value for value in self.values}
 
     @property
     def extremes(self) -> Sequence[Any]:
@@ -80,6 +86,16 @@ class Axis:
     name: str
     domain: Domain
     when: Expression | None = None
+
+    def spellings(self, value: Any) -> list[Any]:
+        """`value` as this axis would give it, such as 3 for 3.0. Empty if the axis does not have it."""
+        if isinstance(self.domain, Choice):
+            key = canonical(value)
+            return [self.domain.by_spelling[key]] if key in self.domain.by_spelling else []
+        if not _is_number(value) or abs(value) > sys.float_info.max:
+            return []
+        own = float(value) if isinstance(self.domain, Interval) else int(value)
+        return [own] if own == value and own in self.domain else []
 
 
 def parse_axis(name: str, written: Any) -> Axis:

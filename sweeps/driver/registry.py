@@ -53,6 +53,11 @@ class TrialRegistry:
     def to_sample(self) -> int:
         return max(0, self.manifest.to_sample - len(self.trials))
 
+    def sample_at_least(self, count: int) -> None:
+        """For starts that are given to a search which has had all its trials."""
+        if count > self.to_sample:
+            self.manifest.to_sample = len(self.trials) + count
+
     @property
     def may_draw_more_seeds(self) -> bool:
         """Whether the sampler may yet draw a setting again. On a continuous axis it never does."""

@@ -16,7 +16,8 @@ from ..core.errors import counted
 from ..core.optuna_logging import quiet_optuna
 from ..core.redaction import redacted
 from ..planning.plan import Plan
-from ..planning.sampling import DefinedSpace, with_secrets
+from ..planning.sampling import DefinedSpace, Params, with_secrets
+from ..planning.starts import among
 from ..policies.base import Policy
 from ..policies.cohorts import GRID_COHORT, SAMPLED_COHORT
 from ..policies.registry import describe, make_policy
@@ -121,6 +122,8 @@ def make_driver(
     if lost := lost_trials(folder, listed, registry.journal.trials):
         observer.note(f"{counted(len(lost), 'trial')}: to start again, since {folder.journal} has lost them.")
     _add_trials(plan, registry, [listed[one] for one in lost])
+    starts = _unmet_starts(plan, registry)
+    registry.sample_at_least(len(starts))
     count = len(registry.trials) + registry.to_sample
     reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
     placed = plan.document.placed
@@ -142,6 +145,8 @@ def make_driver(
         announcer.mirror(stored)
 
     policy, sampling = policy_of(plan, len(registry.journal.trials), count)
+    if sampling:
+        sampling.sampler.starts.extend(starts)
     if registry.journal.trials.keys() - registry.trials.keys():
         policy.note_lost_rivals()
     auto_layout = auto_layout_of(plan, cluster.rank_memory)
@@ -191,8 +196,8 @@ def _add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:
     """A search goes on from every stored trial that it could have drawn itself, and from those `lost`."""
     for planned in plan.samples:
         plan.prepare(planned, registry.folder.cache)
-    for planned in plan.trials:
-        registry.add(planned)
+    for place, planned in enumerate(plan.trials):
+        registry.add(planned).is_wanted = place < plan.first
     for stored in registry.journal.trials.values() if plan.to_sample else ():
         point = with_secrets(plan.space, stored.definition.point, stored.params)
         if isinstance(plan.space, DefinedSpace):
@@ -205,14 +210,23 @@ def _add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:
             registry.add(admitted)
 
 
+def _unmet_starts(plan: Plan, registry: TrialRegistry) -> list[Params]:
+    """Under an adaptive sampler, the points of `search.start` that no trial is at."""
+    if not (plan.to_sample and plan.starts):
+        return []
+    matched = among(plan.starts, plan.space, [trial.planned for trial in registry.trials.values()], 0)
+    return [start for start, trial in zip(plan.starts, matched, strict=True) if trial is None]
+
+
 def _missing(trials: list[SweepTrial], shuffle_seed: int | None) -> list[SweepTrial]:
-    """Those of one layout are kept together, since another layout needs new ranks."""
+    """The starts come first. Others of one layout are kept together, since another layout needs new ranks."""
     if shuffle_seed is not None:
         # Where an axis runs from bad to good, each trial in file order would lead, and none be pruned.
         random.Random(shuffle_seed).shuffle(trials)
-    return sorted(
-        (trial for trial in trials if not trial.status.is_final),
-        key=lambda trial: dataclasses.astuple(dataclasses.replace(trial.planned.layout, zero=0)),
+    unfinished = [trial for trial in trials if not trial.status.is_final]
+    return sorted((one for one in unfinished if one.is_wanted), key=lambda one: one.position) + sorted(
+        (one for one in unfinished if not one.is_wanted),
+        key=lambda one: dataclasses.astuple(dataclasses.replace(one.planned.layout, zero=0)),
     )
 
 

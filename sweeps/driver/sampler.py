@@ -6,6 +6,7 @@ only one objective.
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Callable, Container
 
 import optuna
@@ -20,7 +21,8 @@ from ..core.state import Status
 from ..file.settings import MAX_TRIALS
 from ..planning.listing import MAX_MISSES
 from ..planning.points import PlannedTrial
-from ..planning.sampling import optuna_params, random_points, suggest_point
+from ..planning.sampling import Params, optuna_params, random_points, suggest_point
+from ..planning.starts import completions, is_at
 from ..store.journal import constraints, direction, objective_values
 
 _SAMPLER_TRIES = 10
@@ -46,17 +48,34 @@ class TrialSampler:
         self._objective, self._space, self._admit = objective, space, admit
         self._fallback = random_points(space, seed)
         self._asked: dict[str, optuna.Trial] = {}
+        self._seed = seed
+        self.starts: deque[Params] = deque()
+        """Those of `search.start` that no trial is at yet."""
 
     def sample(self, taken: Container[str]) -> PlannedTrial | None:
         """A trial whose id is not `taken`, or None when the space has no more to give."""
+        while self.starts:
+            start = self.starts.popleft()
+            at_random = (
+                one for one in completions(start, self._space, self._admit, self._seed) if one.id not in taken
+            )
+            if trial := self._ask(start, taken) or next(at_random, None):
+                return trial
+        return self._ask({}, taken) or self.any_other(taken)
+
+    def _ask(self, fixed: Params, taken: Container[str]) -> PlannedTrial | None:
+        """None after a few tries: in a small space, a sampler keeps proposing its favourite."""
         for _ in range(_SAMPLER_TRIES):
+            if fixed:
+                self.study.enqueue_trial(fixed)
             asked = self.study.ask()
-            trial = self._admit(suggest_point(self._space, asked))
+            point = suggest_point(self._space, asked)
+            trial = self._admit(point) if not fixed or is_at(fixed, self._space, point) else None
             if trial and trial.id not in taken:
                 self._asked[trial.id] = asked
                 return trial
             self.study.tell(asked, state=OptunaState.FAIL)
-        return self.any_other(taken)  # in a small space, a sampler keeps proposing its favourite
+        return None
 
     def any_other(self, taken: Container[str]) -> PlannedTrial | None:
         """One at random, not from the sampler. Chance may miss the last few, so the grid is tried too."""

@@ -34,6 +34,8 @@ class SweepTrial:
     """In the sweep's list of trials, which breaks ties."""
     is_reserved: bool = False
     """It is the next on some gang, which is not ready yet."""
+    is_wanted: bool = False
+    """It is a start, or the sampler has drawn it. So it runs even if the search ends before it begins."""
 
     @property
     def id(self) -> str:

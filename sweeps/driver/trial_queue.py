@@ -136,12 +136,13 @@ class TrialQueue:
 
     @property
     def to_sample(self) -> int:
-        return 0 if self._has_found_enough else self._to_sample
+        starts = len(self._sampling.sampler.starts) if self._sampling else 0
+        return min(starts, self._to_sample) if self._has_found_enough else self._to_sample
 
     def _waiting(self, shape: Shape) -> Collection[SweepTrial]:
         """The new trials that are to run. One that began in an earlier run counts as begun."""
         queue = self._new.get(shape, ())
-        return [one for one in queue if one.stored] if self._has_found_enough else queue
+        return [one for one in queue if one.stored or one.is_wanted] if self._has_found_enough else queue
 
     def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
         """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""
@@ -216,7 +217,9 @@ class TrialQueue:
         if not (self._sampling and self.to_sample):
             return
         if planned := self._sampling.sampler.sample(self._registry.trials):
-            self._add(self._registry.add(planned))
+            trial = self._registry.add(planned)
+            trial.is_wanted = True
+            self._add(trial)
             self._to_sample -= 1
         else:
             self._end_sampling()

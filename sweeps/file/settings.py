@@ -118,6 +118,8 @@ class Search(Section):
     """How many points to sample. Not for a grid."""
     seed: Seed = 0
     """Seeds the sampler, and the order in which a pruned grid runs."""
+    start: Annotated[list[dict[str, Any]], pydantic.BeforeValidator(_listed)] = []
+    """Points that run first, such as `{lr: 2e-5}`. Axes that one leaves out are sampled."""
     target: float | None = None
     """No further trial starts once the best score is at least this good."""
     patience: Count | None = None

@@ -60,11 +60,35 @@ def list_trials(plan: "Plan", given: list[Point] | None) -> list[Problem]:
         else:
             plan.to_sample, plan.samples = wanted, [*plan.samples, *drawn]
             plan.excluded.clear()
+    if search.start and (plan.trials or plan.samples) and not any(one.kind == "error" for one in problems):
+        problems += _put_starts_first(plan)
     if not plan.trials and not plan.samples and all(problem.is_harmless for problem in problems):
         reasons = sorted({left.reason for left in plan.excluded})
         cause = f"every point is excluded{': ' if reasons else ''}{'; '.join(reasons[:3])}"
         key = ("where",) if plan.settings.where else ("space",)
         problems.append(Problem(cause, "Loosen `where`, or change the axes.", key))
+    return problems
+
+
+def _put_starts_first(plan: "Plan") -> list[Problem]:
+    """An adaptive sampler fills in the starts as it runs. Among random points they replace the last."""
+    from . import starts
+
+    search, space = plan.settings.search, plan.space
+
+    def admit(point: Point) -> PlannedTrial | None:
+        return plan.admit(point, on_any_machine=True)
+
+    plan.starts, problems = starts.read_starts(search, space, admit)
+    if plan.trials:
+        if search.sampler == "grid":
+            matched = starts.among(plan.starts, space, plan.trials, search.seed)
+        else:
+            matched = starts.match(
+                plan.starts, lambda one: starts.completions(one, space, admit, search.seed)
+            )
+        first = list(filter(None, matched))
+        plan.trials, plan.first = _distinct([*first, *plan.trials])[: search.trials], len(first)
     return problems
 
 

@@ -51,6 +51,10 @@ class Plan:
     to_sample: int = 0
     samples: list[PlannedTrial] = field(default_factory=list)
     """Trials that stand in for the ones still to be sampled, in checks and preparation."""
+    starts: list[dict[str, Any]] = field(default_factory=list)
+    """`search.start`, as Optuna's parameters."""
+    first: int = 0
+    """How many of `trials`, from the front, are at those."""
     excluded: list[Exclusion] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
     needs_score: bool = True
@@ -145,7 +149,7 @@ class Plan:
         rate = RateSettings.named_in(self.trainable.named_settings(trial.params))
         return dataclasses.replace(prepared, watched=self._watched_by_all | own, rate=rate)
 
-    def admit(self, point: Point) -> PlannedTrial | None:
+    def admit(self, point: Point, on_any_machine: bool = False) -> PlannedTrial | None:
         """The trial at a sampled point, or None when a constraint or a problem rules the point out."""
         try:
             if self.space.broken_constraint(point):
@@ -153,7 +157,11 @@ class Plan:
         except ExpressionError:
             return None
         trial, problems = self.resolver.resolve(point)
-        return trial if all(problem.is_harmless for problem in problems) else None
+        return (
+            trial
+            if all(one.is_harmless or (on_any_machine and one.kind == "absent") for one in problems)
+            else None
+        )
 
     def public_settings(self) -> dict[str, Any]:
         """The settings as JSON. `env` may hold secrets, so only its names are there."""

@@ -18,7 +18,9 @@ from ..core.optuna_logging import quiet_optuna
 from ..core.redaction import HIDDEN, redacted
 
 _CORNERS = 8
-Drawn = tuple[dict[str, Any], dict[str, BaseDistribution]]
+Params = dict[str, Any]
+"""Those of an Optuna trial."""
+Drawn = tuple[Params, dict[str, BaseDistribution]]
 
 
 class DefinedSpace(Space):
@@ -75,11 +77,12 @@ def distribution(axis: Axis) -> BaseDistribution:
 
 
 def optuna_params(space: Space, point: Point) -> Drawn:
-    """A point as the parameters and distributions of an Optuna trial."""
+    """A point as the parameters and distributions of an Optuna trial, less what is outside the space."""
     if isinstance(space, DefinedSpace):
-        return space.drawn[canonical(point)]
-    distributions = {axis.name: distribution(axis) for axis in space.axes if axis.name in point}
-    return {name: _label(name, point[name]) for name in distributions}, distributions
+        return space.drawn.get(canonical(point), ({}, {}))
+    axes = [axis for axis in space.axes if axis.name in point]
+    params = {axis.name: _label(axis.name, own) for axis in axes for own in axis.spellings(point[axis.name])}
+    return params, {axis.name: distribution(axis) for axis in axes if axis.name in params}
 
 
 def with_secrets(space: Space, point: Point, params: Mapping[str, Any]) -> Point:
@@ -111,9 +114,14 @@ def suggest_point(space: Space, trial: optuna.Trial) -> Point:
     return space.draw(pick)
 
 
-def random_points(space: Space, seed: int) -> Iterator[Point]:
-    """An endless sequence that depends on the seed alone, so that asking for more points extends a sweep."""
+def random_points(space: Space, seed: int, fixed: Params | None = None) -> Iterator[Point]:
+    """An endless sequence that depends on the seed alone, so that asking for more points extends a sweep.
+
+    `fixed` are Optuna parameters that every point has, where their axes are active.
+    """
     with quiet_optuna():
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
     while True:
+        if fixed:
+            study.enqueue_trial(fixed)
         yield suggest_point(space, study.ask())

@@ -105,7 +105,7 @@ class Results:
             objective,
             ranked,
             manifest.to_sample,
-            [*manifest.notes, *filter(None, (manifest.ended, damage and str(damage)))],
+            [*manifest.notes, *(str(one) for one in (manifest.ended, damage) if one)],
             folder.shown,
             anonymous(tracking) if tracking else folder.tracking_uri,
             manifest,

@@ -1,0 +1,81 @@
+"""`search.start` and `search.learn_from`, on simulated gangs."""
+
+import pytest
+
+from sweeps import Sweep
+from tests.simulation import Simulation
+from tests.support import LOSS, refusal
+
+GRID = {"x": range(6), "lora.rank": [4, 8], "beta": {"choice": [0.5, 0.9], "when": "lora.rank == 8"}}
+STARTS = [{"x": 4.0}, {"x": 4, "lora": {"rank": 4}}, {"beta": 0.9}]
+
+
+def simulate(folder="sim", loss=None, **keys):
+    keys = {"trainable": print, "objective": LOSS, "space": GRID, "params": {"total": 10}, **keys}
+    return Simulation(Sweep(**keys), folder, loss=loss)
+
+
+def begun(simulation):
+    return list({one.id: one.params for one in simulation.assignments}.values())
+
+
+@pytest.mark.parametrize(
+    ("search", "count"),
+    [({}, 18), ({"sampler": "random", "trials": 5}, 5), ({"sampler": "tpe", "trials": 5}, 5)],
+)
+def test_the_starts_run_first_with_their_other_axes_sampled_and_count_as_trials(search, count):
+    simulation = simulate(search=search | {"start": STARTS[1:] + STARTS})
+    assert len(simulation.run().trials) == count
+    first, second, third = begun(simulation)[:3]
+    assert (first["x"], first["lora"], second["beta"], third["x"]) == (4, {"rank": 4}, 0.9, 4)
+    assert (third["lora"], type(third["x"])) == ({"rank": 8}, int)
+
+
+@pytest.mark.parametrize("sampler", ["random", "tpe"])
+def test_a_start_runs_once_through_kills_and_one_that_is_added_later_runs_too(sampler):
+    def search(*starts):
+        keys = {"sampler": sampler, "trials": 4, "start": starts}
+        return simulate(space={"x": {"uniform": [0, 9]}, "y": {"uniform": [0, 1]}}, search=keys)
+
+    for turns in (0, 1, 3, None):
+        results = search({"x": 7}, {"x": 8}).run(turns)
+    assert [sum(one.point["x"] == x for one in results.trials) for x in (7, 8)] + [len(results.trials)] == [
+        1,
+        1,
+        4,
+    ]
+    later = search({"x": 7}, {"x": 8}, {"x": 0})
+    assert later.run().best.point["x"] == 0
+
+
+def defined(trial):
+    return {"x": trial.suggest_float("u", 0, 1) + trial.suggest_int("n", 1, 3)}
+
+
+def test_a_space_that_is_a_function_starts_from_its_own_parameters():
+    for trained in ([2.25], []):
+        simulation = simulate(
+            space=defined, search={"sampler": "tpe", "trials": 1, "start": {"u": 0.25, "n": 2}}
+        )
+        simulation.run()
+        assert [params["x"] for params in begun(simulation)] == trained
+
+
+@pytest.mark.parametrize(
+    ("keys", "start", "message"),
+    [
+        ({}, {"lora.rnk": 4}, "search.start[0] has `lora.rnk`, which is no axis.\nDid you mean `lora.rank`?"),
+        ({}, {"x": 6}, "x=6, which is not among the axis's values, 0, 1, 2, 3, 4, 5.\nWiden the axis"),
+        ({}, {"lora.rank": 4, "beta": 0.5}, "no trial of the space has lora.rank=4 beta=0.5"),
+        ({"where": "x > 0"}, {"x": 0}, "no trial of the space has x=0"),
+        (
+            {},
+            [{"x": 1}, {"x": 2}, {"x": 3}],
+            "search.start has 3 points, which count towards search.trials, 2",
+        ),
+        ({"space": defined}, {"u": 2}, "search.start[0] does not fit the space"),
+        ({"space": defined}, {"x": 2}, "no trial of the space has x=2"),
+    ],
+)
+def test_a_start_that_cannot_run_is_refused(keys, start, message):
+    assert message in refusal(simulate, search={"sampler": "tpe", "trials": 2, "start": start}, **keys)
