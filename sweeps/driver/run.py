@@ -15,6 +15,7 @@ from search_spaces.space import Point
 from ..core.errors import counted
 from ..core.optuna_logging import quiet_optuna
 from ..core.redaction import redacted
+from ..planning.earlier_sweeps import EarlierSweep
 from ..planning.plan import Plan
 from ..planning.sampling import DefinedSpace, Params, with_secrets
 from ..planning.starts import among
@@ -124,6 +125,7 @@ def make_driver(
     _add_trials(plan, registry, [listed[one] for one in lost])
     starts = _unmet_starts(plan, registry)
     registry.sample_at_least(len(starts))
+    earlier_sweeps = plan.earlier_sweeps() if registry.to_sample and options.finish is None else {}
     count = len(registry.trials) + registry.to_sample
     reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
     placed = plan.document.placed
@@ -147,6 +149,9 @@ def make_driver(
     policy, sampling = policy_of(plan, len(registry.journal.trials), count)
     if sampling:
         sampling.sampler.starts.extend(starts)
+        for path, other in earlier_sweeps.items():
+            sampling.sampler.learn_from(other, registry.trials)
+            observer.note(_learning_note(path, other))
     if registry.journal.trials.keys() - registry.trials.keys():
         policy.note_lost_rivals()
     auto_layout = auto_layout_of(plan, cluster.rank_memory)
@@ -218,6 +223,15 @@ def _unmet_starts(plan: Plan, registry: TrialRegistry) -> list[Params]:
     return [start for start, trial in zip(plan.starts, matched, strict=True) if trial is None]
 
 
+def _learning_note(path: Path, earlier: EarlierSweep) -> str:
+    if not earlier.observations:
+        return f"{path} has no finished trial within this space, so it does not guide the sampler."
+    return (
+        f"The sampler learns from {counted(len(earlier.observations), 'trial')} of {path}. They are not "
+        "ranked here, and those that completed are not run again: give both folders to `sweep results`."
+    )
+
+
 def _missing(trials: list[SweepTrial], shuffle_seed: int | None) -> list[SweepTrial]:
     """The starts come first. Others of one layout are kept together, since another layout needs new ranks."""
     if shuffle_seed is not None:
@@ -243,6 +257,8 @@ def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sa
     if sampler == "tpe":
         with warnings.catch_warnings(action="ignore"):
             sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
+    elif sampler == "random":
+        sampler = optuna.samplers.RandomSampler(seed)
     gangs = plan.gangs_at_once(plan.example.layout)
     cohort = max(SAMPLED_COHORT if plan.to_sample or _stopping_rule(plan).is_set else GRID_COHORT, 2 * gangs)
     policy = make_policy(plan.prune, plan.objective, expected, cohort, plan.settings.name)

@@ -19,9 +19,10 @@ from ..core.objective import Objective
 from ..core.requirements import UNMEASURED
 from ..core.state import Status
 from ..file.settings import MAX_TRIALS
+from ..planning.earlier_sweeps import EarlierSweep
 from ..planning.listing import MAX_MISSES
 from ..planning.points import PlannedTrial
-from ..planning.sampling import Params, optuna_params, random_points, suggest_point
+from ..planning.sampling import Drawn, Params, optuna_params, random_points, suggest_point
 from ..planning.starts import completions, is_at
 from ..store.journal import constraints, direction, objective_values
 
@@ -51,6 +52,18 @@ class TrialSampler:
         self._seed = seed
         self.starts: deque[Params] = deque()
         """Those of `search.start` that no trial is at yet."""
+        self._done_elsewhere: set[str] = set()
+
+    def learn_from(self, earlier: EarlierSweep, own: Container[str]) -> None:
+        """Its completed trials are not drawn again, except as starts. Our `own` are known already."""
+        self._done_elsewhere |= earlier.completed
+        for observation in (one for one in earlier.observations if one.id not in own):
+            self._tell(self._enqueued(observation.drawn), observation.status, is_own=False)
+
+    def _is_new(self, trial: PlannedTrial | None, taken: Container[str], is_start: bool = False) -> bool:
+        return (
+            trial is not None and trial.id not in taken and (is_start or trial.id not in self._done_elsewhere)
+        )
 
     def sample(self, taken: Container[str]) -> PlannedTrial | None:
         """A trial whose id is not `taken`, or None when the space has no more to give."""
@@ -71,7 +84,7 @@ class TrialSampler:
             asked = self.study.ask()
             point = suggest_point(self._space, asked)
             trial = self._admit(point) if not fixed or is_at(fixed, self._space, point) else None
-            if trial and trial.id not in taken:
+            if trial and self._is_new(trial, taken, is_start=bool(fixed)):
                 self._asked[trial.id] = asked
                 return trial
             self.study.tell(asked, state=OptunaState.FAIL)
@@ -80,26 +93,29 @@ class TrialSampler:
     def any_other(self, taken: Container[str]) -> PlannedTrial | None:
         """One at random, not from the sampler. Chance may miss the last few, so the grid is tried too."""
         points = itertools.chain(itertools.islice(self._fallback, MAX_MISSES), self._space.listed(MAX_TRIALS))
-        return next((trial for trial in map(self._admit, points) if trial and trial.id not in taken), None)
+        return next((trial for trial in map(self._admit, points) if self._is_new(trial, taken)), None)
 
     def enter(self, trial: PlannedTrial) -> optuna.Trial:
         """The study's trial at this point. One that an earlier run drew is added, for the sampler to see."""
         if trial.id not in self._asked:
-            params, distributions = optuna_params(self._space, trial.point)
-            self.study.enqueue_trial(params)
-            self._asked[trial.id] = self.study.ask(distributions)
+            self._asked[trial.id] = self._enqueued(optuna_params(self._space, trial.point))
         return self._asked[trial.id]
+
+    def _enqueued(self, drawn: Drawn) -> optuna.Trial:
+        self.study.enqueue_trial(drawn[0])
+        return self.study.ask(drawn[1])
 
     def end(self, trial_id: str, status: Status) -> None:
         """For a trial that has entered, and reached a final state."""
         self._tell(self._asked.pop(trial_id), status)
 
-    def _tell(self, asked: optuna.Trial, status: Status) -> None:
+    def _tell(self, asked: optuna.Trial, status: Status, is_own: bool = True) -> None:
+        """An earlier sweep may not have measured what this one requires, which is not held against it."""
         objective, values = self._objective, objective_values(status, self._objective)
         for rung, value in () if objective.also else sorted(status.rungs.items()):
             asked.report(value, rung)
         for name, shortfall in constraints(status, objective).items():
-            asked.set_constraint(name, shortfall)
+            asked.set_constraint(name, shortfall if is_own or shortfall != UNMEASURED else 0)
         if values:
             self.study.tell(asked, values)
         elif status.pruned:

@@ -63,7 +63,12 @@ class TrialQueue:
         for trial in missing:
             self._add(trial)
         self._apply_stopping_rule()
-        if sampling and self.to_sample and not sampling.sampler.any_other(registry.trials):
+        if (
+            sampling
+            and self.to_sample
+            and not sampling.sampler.starts
+            and not sampling.sampler.any_other(registry.trials)
+        ):
             self._end_sampling()
 
     def _add(self, trial: SweepTrial) -> None:

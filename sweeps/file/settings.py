@@ -120,6 +120,8 @@ class Search(Section):
     """Seeds the sampler, and the order in which a pruned grid runs."""
     start: Annotated[list[dict[str, Any]], pydantic.BeforeValidator(_listed)] = []
     """Points that run first, such as `{lr: 2e-5}`. Axes that one leaves out are sampled."""
+    learn_from: Annotated[list[str], pydantic.BeforeValidator(_listed)] = []
+    """Folders of earlier sweeps. Their trials guide the sampler, and are neither ranked nor counted."""
     target: float | None = None
     """No further trial starts once the best score is at least this good."""
     patience: Count | None = None

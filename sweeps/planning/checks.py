@@ -76,6 +76,13 @@ def _search_problems(settings: Settings) -> Iterator[Problem]:
     elif sampler == "grid" and trials:
         fix = "Remove `trials`, or use the sampler `random` or `tpe`."
         yield Problem("search.trials is given, but a grid runs all of its points", fix, ("search", "trials"))
+    elif sampler == "grid" and settings.search.learn_from:
+        fix = "Remove it, or sample the space with `sampler: tpe` and `trials`."
+        yield Problem(
+            "search.learn_from guides a sampler, but a grid runs all of its points",
+            fix,
+            ("search", "learn_from"),
+        )
     elif sampler != "grid" and not trials:
         fix = "Say how many points to try, such as `trials: 20`."
         yield Problem("`search.trials` is missing", fix, ("search", "trials"))

@@ -45,7 +45,7 @@ def list_trials(plan: "Plan", given: list[Point] | None) -> list[Problem]:
         if any(problem.kind == "error" for problem in problems):
             return problems
         wanted = search.trials or 1
-        is_random = search.sampler == "random"
+        is_random = search.sampler == "random" and not search.learn_from  # those may change from run to run
         drawn, found = _resolve_all(plan, random_points(space, search.seed), wanted if is_random else 1)
         problems += found
         if is_random and len(drawn) < wanted and (listed := list(space.listed(MAX_TRIALS))):

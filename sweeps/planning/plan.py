@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from search_spaces.expressions import ExpressionError
 from search_spaces.layouts import Layout, shown_params
@@ -34,6 +34,9 @@ from .hints import sharing_hint
 from .listing import Exclusion, list_trials
 from .points import PlannedTrial, Resolver
 from .spaces import read_space
+
+if TYPE_CHECKING:
+    from .earlier_sweeps import EarlierSweep
 
 
 @dataclass
@@ -110,6 +113,28 @@ class Plan:
             return where
         return str(self.document.origin(("storage", "checkpoints")).folder / Path(where).expanduser())
 
+    @property
+    def learn_from(self) -> list[Path]:
+        folder = self.document.origin(("search", "learn_from")).folder
+        paths = (os.path.expanduser(one) for one in self.settings.search.learn_from)  # noqa: PTH111 - never raises
+        return [Path(os.path.realpath(folder / one)) for one in paths]
+
+    def earlier_sweeps(self) -> dict[Path, "EarlierSweep"]:
+        """Reads those of `search.learn_from`. Raises InputError."""
+        earlier, problems = {}, list[Problem]()
+        for place, path in enumerate(self.learn_from):
+            from .earlier_sweeps import read_earlier
+
+            try:
+                earlier[path] = read_earlier(path, self.objective, self.space)
+            except InputError as error:
+                problems += (
+                    dataclasses.replace(one, key=("search", "learn_from", place)) for one in error.problems
+                )
+        if problems:
+            raise InputError(*self.document.placed(problems))
+        return earlier
+
     def exclusion_notes(self) -> list[str]:
         """For a run, which does not list the excluded points."""
         reasons = Counter(left.reason for left in self.excluded).most_common()
@@ -177,8 +202,10 @@ class Plan:
         return Redactor(self.settings.env, self.secrets)
 
     def _plain_settings(self) -> dict[str, Any]:
-        settings = self.settings.model_dump(exclude={"profiles", "cases"}) | {"env": list(self.settings.env)}
+        settings = self.settings.model_dump(exclude={"profiles", "cases"})
+        settings["env"] = list(self.settings.env)
         settings["params"] = self.resolver.fixed
+        settings["search"]["learn_from"] = list(map(str, self.learn_from))
         if self.trainable.is_in_memory:
             settings["trainable"] = self.trainable.name
         plain: dict[str, Any] = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))

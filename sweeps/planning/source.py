@@ -37,7 +37,9 @@ class SweepSource:
 
     def plan(self, hardware: Hardware, remembered: str | None, to_run: bool) -> Plan:
         document, profile = self.layered(hardware, remembered)
-        return make_plan(document, profile, hardware, profile_problems(self.document), to_run)
+        plan = make_plan(document, profile, hardware, profile_problems(self.document), to_run)
+        plan.earlier_sweeps()  # not in `make_plan`: `finish` plans a sweep again, and draws nothing
+        return plan
 
     def case_plans(
         self, hardware: Hardware, names: Iterable[str], to_run: bool, known: Iterable[Problem] = ()

@@ -1,5 +1,7 @@
 """`search.start` and `search.learn_from`, on simulated gangs."""
 
+import statistics
+
 import pytest
 
 from sweeps import Sweep
@@ -79,3 +81,73 @@ def test_a_space_that_is_a_function_starts_from_its_own_parameters():
 )
 def test_a_start_that_cannot_run_is_refused(keys, start, message):
     assert message in refusal(simulate, search={"sampler": "tpe", "trials": 2, "start": start}, **keys)
+
+
+def bowl(params, step):
+    return abs(params["x"] - 70) + 1 / step
+
+
+def last_week(**keys):
+    keys = {"space": {"x": range(0, 100, 4), "old": [1]}, "prune": "none"} | keys
+    return simulate("last-week", bowl, **keys).run()
+
+
+def learning(trials, sampler="tpe", start=(), **keys):
+    search = {"sampler": sampler, "trials": trials, "learn_from": "last-week", "start": start}
+    return simulate(loss=bowl, search=search, **keys)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        {"x": {"uniform": [30, 130]}, "new": ["a", "b"], "old": [2]},
+        lambda trial: {"x": trial.suggest_float("x", 30, 130), "new": trial.suggest_int("new", 0, 1)},
+    ],
+)
+def test_an_earlier_sweep_guides_the_sampler_from_the_first_trial_and_is_neither_ranked_nor_counted(space):
+    last_week(space={"x": {"uniform": [0, 100]}, "old": [1]}, search={"sampler": "random", "trials": 40})
+    learning(8, space=space).run(turns=3)
+    results = learning(8, space=space).run()
+    assert len(results.trials) == 8
+    assert statistics.median(abs(one.params["x"] - 70) for one in results.trials) < 12  # by chance 25
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+def test_a_trial_that_an_earlier_sweep_completed_is_drawn_again_only_as_a_start(sampler):
+    last_week()
+    keys = {"space": {"x": {"int": [66, 73]}}, "params": {"total": 10, "old": 1}, "prune": "none"}
+    results = learning(9, sampler, [{"x": 72}], **keys).run()
+    assert sorted(one.params["x"] for one in results.trials) == [66, 67, 69, 70, 71, 72, 73]
+    assert results.notes == ["The space has no more points to try; 2 trials left out."]
+
+
+def test_the_same_point_with_another_model_is_another_trial():
+    last_week(space={"x": [68, 72]}, params={"model": "small"})
+    assert len(learning(2, space={"x": [68, 72]}, params={"model": "large"}).run().trials) == 2
+
+
+def test_earlier_trials_prune_none():
+    last_week()
+    keys = {"space": {"x": [0, 1, 2]}, "prune": {"pruner": "median", "n_startup_trials": 3}}
+    assert {trial.state for trial in learning(3, **keys).run().trials} == {"completed"}
+
+
+@pytest.mark.parametrize(
+    ("objective", "message"),
+    [
+        (
+            {"mode": "max"},
+            "has another objective, loss (min, at last), so its scores say nothing of loss (max",
+        ),
+        ({"metric": "f1"}, "has another objective"),
+        ({"also": {"metric": "ms", "mode": "min"}}, "never reported `ms`, which objective.also names"),
+    ],
+)
+def test_a_sweep_with_another_objective_is_refused(objective, message):
+    last_week(space={"x": [1]})
+    assert message in refusal(learning, 3, objective=LOSS | objective)
+
+
+def test_learning_needs_a_sweep_folder_and_a_sampler():
+    assert "last-week, which is not a sweep folder" in refusal(learning, 3)
+    assert "but a grid runs all of its points" in refusal(learning, None, "grid")
