@@ -52,6 +52,7 @@ class Progress:
 
     def update(self, trial: TrialResult) -> None:
         before, self._trials[trial.id] = self._trials.get(trial.id), trial
+        self._total += trial.is_added and not before
         newly_finished = trial.is_finished - bool(before and before.is_finished)
         self._finished += newly_finished
         is_overdue = not self._console.is_terminal and time.monotonic() - self._printed > _PIPED_SECONDS

@@ -34,7 +34,7 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
             lambda one: "" if one.score_step is None else str(one.score_step),
         ),
         (objective.also, "front", lambda one: "*" * one.is_on_front),
-        (True, "state", lambda one: one.outcome),
+        (True, "state", lambda one: one.outcome + ", added" * one.is_added),
         (True, "time", lambda one: duration(one.seconds) if one.seconds else ""),
         (any(one.broken for one in trials), "breaks", lambda one: "; ".join(one.broken)),
     ]

@@ -19,6 +19,20 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return leaves
 
 
+def at_every_depth(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """As `flatten`, with the branches too.
+
+    >>> at_every_depth({"model": {"layers": 2}})
+    {'model': {'layers': 2}, 'model.layers': 2}
+    """
+    values: dict[str, Any] = {}
+    for key, value in tree.items():
+        values[f"{prefix}{key}"] = value
+        if isinstance(value, Mapping):
+            values |= at_every_depth(value, f"{prefix}{key}.")
+    return values
+
+
 def assign(tree: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `tree` with each dotted name set to its value.
 

@@ -46,7 +46,7 @@ class Space:
     def _extensions(self, point: Point, axis: Axis) -> Iterator[Point]:
         if isinstance(axis.domain, Interval):
             raise ValueError(f"{axis.name} is continuous, so it has no grid")
-        if not self._is_active(axis, point):
+        if not self.is_active(axis, point):
             return iter([point])
         return ({**point, axis.name: value} for value in axis.domain.values)
 
@@ -54,7 +54,7 @@ class Space:
         """One point, with `pick` giving the value of each axis that is active in it."""
         point: Point = {}
         for axis in self.axes:
-            if self._is_active(axis, point):
+            if self.is_active(axis, point):
                 point[axis.name] = pick(axis)
         return point
 
@@ -70,7 +70,7 @@ class Space:
 
     def __contains__(self, point: Point) -> bool:
         try:
-            active = [axis for axis in self.axes if self._is_active(axis, point)]
+            active = [axis for axis in self.axes if self.is_active(axis, point)]
         except ExpressionError:
             return False
         return {axis.name for axis in active} == set(point) and all(
@@ -83,7 +83,7 @@ class Space:
         applicable = (rule for rule in self._where if rule.names <= values.keys())
         return next((rule for rule in applicable if not rule.holds(values)), None)
 
-    def _is_active(self, axis: Axis, point: Point) -> bool:
+    def is_active(self, axis: Axis, point: Point) -> bool:
         if axis.when is None:
             return True
         values = self._values(point)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,7 +12,7 @@ from .core.hardware import Hardware
 from .file import reading
 from .planning.plan import Plan
 from .planning.source import SweepSource
-from .results import Results
+from .results import Results, TrialResult
 from .scheduling import cluster
 from .store.folder import SweepFolder
 
@@ -95,6 +95,22 @@ class Sweep:
         from .scheduling.run import checked_callbacks
 
         return self._run(dir, address, on_change, retry_failed, PlainObserver(), checked_callbacks(callbacks))
+
+    def add(
+        self,
+        values: Mapping[str, Any],
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        copy_of: str | None = None,
+    ) -> TrialResult:
+        """Adds one trial, which may be outside the space. A running sweep takes it, or else the next run.
+
+        `dir` is by default the folder of the last `run`. The values that are not given are those of the trial
+        `copy_of`, which is an id, its start, or `best`.
+        """
+        from .decision.add import add
+
+        return add(self._results(dir), values, copy_of)
 
     def finish(
         self,

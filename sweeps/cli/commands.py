@@ -13,7 +13,7 @@ app = typer.Typer(
 )
 
 for command in (
-    *(running.init, running.plan, running.run, submitting.submit, running.stop, running.finish),
+    *(running.init, running.plan, running.run, submitting.submit, running.add, running.stop, running.finish),
     *(deciding.results, deciding.logs, deciding.ui, deciding.report, deciding.confirm, deciding.export),
     *(scripts.import_, scripts.parse, scripts.check, running.replay, running.doctor),
 ):

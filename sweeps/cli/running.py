@@ -80,6 +80,33 @@ def run(
     conclude(results)
 
 
+def add(
+    dir: Folder,
+    values: Annotated[
+        list[str] | None, typer.Argument(metavar="KEY=VALUE...", help="Axes or parameters, such as lr=2e-5.")
+    ] = None,
+    copy_of: Annotated[
+        str | None,
+        typer.Option("--from", metavar="TRIAL", help="Copy the other values from this id, or `best`."),
+    ] = None,
+) -> None:
+    """Add one trial, also while the sweep runs."""
+    from dashboards.terminal import harmless
+
+    from ..decision.add import add, read_assignments
+    from ..results import Results
+    from ..store.folder import SweepFolder
+
+    trial = add(Results.load(dir), read_assignments(values or ()), copy_of)
+    if trial.is_finished and not trial.pruned:
+        told = f"The sweep has run it already: {trial}"
+    else:
+        is_live = SweepFolder(dir).is_locked()
+        when = "The running sweep takes it next." if is_live else "Run the sweep again to train it."
+        told = f"Added trial {trial.id}: {trial.name}. {when}"
+    print(harmless(told))
+
+
 def finish(
     dir: Folder,
     trials: Annotated[

@@ -40,7 +40,7 @@ def _stored_plan(results: Results) -> Plan:
     plan, source = plan_whole(results), manifest_of(results).source
     drawn = (plan.admit(trial.point) for trial in results.trials if trial.point in plan.space)
     ids = {one.id for one in plan.trials or filter(None, drawn)}
-    has_all = all(trial.id in ids for trial in results.trials)
+    has_all = all(trial.id in ids or trial.is_added for trial in results.trials)
     if not has_all or plan.source()["checkpoints"] != source["checkpoints"]:
         raise InputError(
             Problem(f"the settings stored in {results.dir} do not give its trials here", _OTHER_WAY)

@@ -151,6 +151,25 @@ def plan_whole(results: Results) -> Plan:
     return _plan(manifest, keys, manifest.source["file"] or f"the settings stored in {results.dir}", None)
 
 
+def plan_for_checks(results: Results) -> Plan:
+    """The sweep as it was last run, to resolve points with and not to run. Raises InputError.
+
+    So it needs neither the sampler, nor the devices, nor a function object, nor the values of `env`.
+    """
+    manifest = manifest_of(results)
+    keys = with_secrets(
+        results, stored_keys(results, left_out=("search", "prune", "budget", "storage", "env"))
+    )
+    keys["search"] = {"sampler": "random", "trials": 1}
+    keys["env"] = {name: os.environ.get(name, "") for name in manifest.settings["env"]} | written_env(results)
+    if manifest.source["is_function"]:
+
+        def stand_in(trial: Any) -> None: ...
+
+        stand_in.__qualname__, keys["trainable"] = keys["trainable"], stand_in  # a trial's id has the name
+    return _plan(manifest, keys, str(SweepFolder(results.dir).manifest), None, to_run=False)
+
+
 def _unstored_keys(results: Results, function: Callable[..., Any] | None, method: str) -> dict[str, Any]:
     """What the stored keys lack. `method` is that of Sweep, for a sweep that only Python can run."""
     manifest = manifest_of(results)
@@ -165,10 +184,16 @@ def _unstored_keys(results: Results, function: Callable[..., Any] | None, method
     return {"env": {name: env[name] for name in names}} | ({"trainable": function} if function else {})
 
 
-def _plan(manifest: Manifest, keys: dict[str, Any], source: str, points: list[dict[str, Any]] | None) -> Plan:
+def _plan(
+    manifest: Manifest,
+    keys: dict[str, Any],
+    source: str,
+    points: list[dict[str, Any]] | None,
+    to_run: bool = True,
+) -> Plan:
     origin = Origin(source, Path(manifest.source["folder"]))
     document = Document(keys, {(): origin}, is_bundled=manifest.source["is_bundled"])
-    return make_plan(document, manifest.profile, cluster.find_hardware(), [], True, points)
+    return make_plan(document, manifest.profile, cluster.find_hardware(), [], to_run, points)
 
 
 def refuse_changes(

@@ -6,6 +6,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
+from search_spaces.identity import point_name
+
 from ..core.curve import Curve, Report
 from ..core.errors import InputError
 from ..core.hardware import Shape
@@ -14,6 +16,7 @@ from ..core.ranking import can_win, winner
 from ..core.state import Pruned, Status, TrialState
 from ..policies.base import Action
 from .activity import Activity
+from .additions import Additions
 from .advice import ScoreAdvice
 from .attempt import Attempt
 from .auto_layout import AutoLayout
@@ -50,11 +53,13 @@ class Controller:
         host_memory: HostMemory,
         activity: Activity,
         announcer: Announcer,
+        additions: Additions | None,
         advice: ScoreAdvice | None,
     ) -> None:
         self._registry, self.queue, self._files, self._checkpoints = registry, queue, files, checkpoints
         self._auto_layout, self.budget, self._failures = auto_layout, budget, failures
         self._activity, self._announcer, self._advice = activity, announcer, advice
+        self._additions = additions
         self._reserved: dict[str, SweepTrial] = {}
         self._running: dict[str, Attempt] = {}
         self._ended: list[str] = []
@@ -111,9 +116,17 @@ class Controller:
         self._activity.update({*self.demand(), *map(self.queue.shape, self._reserved.values())}, held)
         for wanted in self._registry.folder.take_requests():
             self._stop_on_request(wanted)
+        self._take_added()
         if shortage := self._checkpoints.disk_shortage(len(self._running)):
             self._refuse(shortage)
         self._mind_budget()
+
+    def _take_added(self) -> None:
+        if not self._additions or self._is_stopping:
+            return
+        for trial, is_new in self._additions.take_in_while_running():
+            self._announcer.note(f"Trial {trial.id} was added: {point_name(trial.point)}.")
+            self.queue.take_added(trial, is_new)
 
     def _mind_budget(self) -> None:
         if not self.budget.is_limited:
@@ -270,7 +283,7 @@ class Controller:
             ended = self._judge_return(attempt, ended)
         if curve.divergence:
             status.diverge(curve.divergence)
-        elif attempt.pruned:
+        elif attempt.pruned and not trial.is_added:  # it may have been added since its verdict
             status.prune(attempt.pruned)
         elif attempt.is_cancelled and (ended.stopped or ended.error):
             status.stop_by_user()
@@ -295,6 +308,7 @@ class Controller:
         self.queue.put_back(trial)
         self._record(trial)
         self._prune_waiting()
+        self._take_added()  # there may be no further tick
 
     def _judge_return(self, attempt: Attempt, ended: Ended) -> Ended:
         """A script that exits with 0 may have obeyed a signal, or have lost its last lines to a full disk.

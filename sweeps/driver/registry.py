@@ -46,17 +46,19 @@ class TrialRegistry:
         self.journal = Journal(folder.journal, self.objective.mode)
         self._outputs = outputs(self.journal.trials.values())
         self.trials: dict[str, SweepTrial] = {}
+        self.extra: set[str] = set()
+        """The ids of the added trials that do not count towards `search.trials`."""
         self._by_setting: defaultdict[str, list[SweepTrial]] = defaultdict(list)
         self._listed, self._next_listing = -1, 0.0
 
     @property
     def to_sample(self) -> int:
-        return max(0, self.manifest.to_sample - len(self.trials))
+        return max(0, self.manifest.to_sample - len(self.trials) + len(self.extra))
 
     def sample_at_least(self, count: int) -> None:
         """For starts that are given to a search which has had all its trials."""
         if count > self.to_sample:
-            self.manifest.to_sample = len(self.trials) + count
+            self.manifest.to_sample = len(self.trials) - len(self.extra) + count
 
     @property
     def may_draw_more_seeds(self) -> bool:
@@ -83,8 +85,12 @@ class TrialRegistry:
     def end_search(self, reason: str | None) -> None:
         """Records why no further trial is started, or with None that the search goes on."""
         if reason != self.manifest.ended:
-            self.manifest.ended, self._listed = reason, -1
+            self.manifest.ended = reason
+            self.mark_manifest_stale()
             self.update_manifest(at_once=True)
+
+    def mark_manifest_stale(self) -> None:
+        self._listed = -1
 
     def update_manifest(self, at_once: bool = False) -> None:
         began = time.monotonic()
@@ -154,4 +160,11 @@ class TrialRegistry:
         return curve
 
     def result(self, trial: SweepTrial) -> TrialResult:
-        return TrialResult._of(self.folder, trial.listing(), trial.status, self.objective, self.manifest.name)
+        return TrialResult._of(
+            self.folder,
+            trial.listing(),
+            trial.status,
+            self.objective,
+            self.manifest.name,
+            is_added=trial.is_added,
+        )

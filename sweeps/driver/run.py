@@ -15,6 +15,7 @@ from search_spaces.space import Point
 from ..core.errors import counted
 from ..core.optuna_logging import quiet_optuna
 from ..core.redaction import redacted
+from ..core.state import Status
 from ..planning.earlier_sweeps import EarlierSweep
 from ..planning.plan import Plan
 from ..planning.sampling import DefinedSpace, Params, with_secrets
@@ -29,6 +30,7 @@ from ..store.identity import identity_of, store_identity
 from ..store.mending import lost_trials, mend
 from ..store.project import refuse_another_project
 from .activity import Activity
+from .additions import Additions
 from .advice import ScoreAdvice
 from .auto_layout import AutoLayout
 from .budget import Budget
@@ -123,6 +125,8 @@ def make_driver(
     if lost := lost_trials(folder, listed, registry.journal.trials):
         observer.note(f"{counted(len(lost), 'trial')}: to start again, since {folder.journal} has lost them.")
     _add_trials(plan, registry, [listed[one] for one in lost])
+    additions = Additions(registry, plan.resolver, observer.note)
+    added = additions.take_in()
     starts = _unmet_starts(plan, registry)
     registry.sample_at_least(len(starts))
     earlier_sweeps = plan.earlier_sweeps() if registry.to_sample and options.finish is None else {}
@@ -139,6 +143,8 @@ def make_driver(
         plan.trainable.watched_settings,
     )
     resume.reconcile(observer.note)
+    for trial in (one for one in added if one.status.pruned):
+        registry.record(trial, Status(), anew=True)
     for trial_id in options.finish or ():
         registry.spare(trial_id)
     registry.update_manifest()
@@ -192,6 +198,7 @@ def make_driver(
         HostMemory(settings.limits.concurrent),
         Activity(plan.placement, folder, announcer.note_once),
         announcer,
+        additions if options.finish is None else None,
         advice if plan.needs_score else None,
     )
     return Driver(controller, auto_layout, missing)

@@ -95,11 +95,11 @@ class TrialSampler:
         points = itertools.chain(itertools.islice(self._fallback, MAX_MISSES), self._space.listed(MAX_TRIALS))
         return next((trial for trial in map(self._admit, points) if self._is_new(trial, taken)), None)
 
-    def enter(self, trial: PlannedTrial) -> optuna.Trial:
-        """The study's trial at this point. One that an earlier run drew is added, for the sampler to see."""
-        if trial.id not in self._asked:
+    def enter(self, trial: PlannedTrial) -> optuna.Trial | None:
+        """The study's trial at this point. One that was not drawn now joins it, if it is in the space."""
+        if trial.id not in self._asked and trial.point in self._space:
             self._asked[trial.id] = self._enqueued(optuna_params(self._space, trial.point))
-        return self._asked[trial.id]
+        return self._asked.get(trial.id)
 
     def _enqueued(self, drawn: Drawn) -> optuna.Trial:
         self.study.enqueue_trial(drawn[0])
@@ -107,7 +107,8 @@ class TrialSampler:
 
     def end(self, trial_id: str, status: Status) -> None:
         """For a trial that has entered, and reached a final state."""
-        self._tell(self._asked.pop(trial_id), status)
+        if asked := self._asked.pop(trial_id, None):
+            self._tell(asked, status)
 
     def _tell(self, asked: optuna.Trial, status: Status, is_own: bool = True) -> None:
         """An earlier sweep may not have measured what this one requires, which is not held against it."""

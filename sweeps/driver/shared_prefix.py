@@ -17,7 +17,8 @@ class SharedPrefix:
 
     def add(self, trial: SweepTrial) -> None:
         if self._is_on and (prefix := trial.prepared.prefix):
-            self._groups[prefix.group, trial.planned.layout].append(trial)
+            group = self._groups[prefix.group, trial.planned.layout]
+            group += [trial] * (trial not in group)
 
     def _sharers(self, trial: SweepTrial) -> Iterator[tuple[SweepTrial, int]]:
         """Each of the others that has not ended, with the last step that the two have in common."""

@@ -1,12 +1,10 @@
 """A trial of the sweep as the driver holds it: what was planned, and what the journal has of it."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
 from search_spaces.layouts import Layout
 
-from ..core.redaction import redacted
 from ..core.state import Status, TrialState
 from ..core.task import Prepared
 from ..planning.points import PlannedTrial
@@ -36,6 +34,8 @@ class SweepTrial:
     """It is the next on some gang, which is not ready yet."""
     is_wanted: bool = False
     """It is a start, or the sampler has drawn it. So it runs even if the search ends before it begins."""
+    is_added: bool = False
+    """It was asked for with `sweep add`."""
 
     @property
     def id(self) -> str:
@@ -71,6 +71,11 @@ class SweepTrial:
         return ""
 
     @property
+    def is_spared(self) -> bool:
+        """It is never pruned."""
+        return self.is_added or self.status.is_spared
+
+    @property
     def has_gang(self) -> bool:
         return self.is_reserved or self.state is TrialState.RUNNING
 
@@ -84,5 +89,4 @@ class SweepTrial:
 
     def listing(self) -> dict[str, Any]:
         """As the manifest lists it."""
-        layout = dataclasses.asdict(self.choice.layout)
-        return redacted({"id": self.id, "point": self.point, "params": self.planned.params, "layout": layout})
+        return self.planned.listing(self.choice.layout)

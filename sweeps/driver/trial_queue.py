@@ -75,12 +75,29 @@ class TrialQueue:
         self.prefixes.add(trial)
         if trial.status.checkpoint:
             self.put_back(trial)
+        elif trial.is_added:
+            self._choose_layout(trial)
+            self.put_back(trial)
         else:
             self._add_new(trial)
 
-    def _add_new(self, trial: SweepTrial) -> None:
+    def take_added(self, trial: SweepTrial, is_new: bool) -> None:
+        """For a trial that `sweep add` names while the sweep runs. It goes first, and is not pruned."""
+        if trial.status.is_final:
+            if is_new:
+                self._enter(trial)
+                self.end(trial)
+        elif trial.id in self.policy:
+            self.policy.spare(trial.id)
+        else:
+            self._add(trial)
+
+    def _choose_layout(self, trial: SweepTrial) -> None:
         """When no layout fits by the estimate, the trial still gets its chance."""
         trial.choice = self._auto_layout.choose(trial.planned) or trial.choice
+
+    def _add_new(self, trial: SweepTrial) -> None:
+        self._choose_layout(trial)
         self._new[self.shape(trial)].append(trial)
 
     def choose_layouts_again(self) -> None:
@@ -98,7 +115,7 @@ class TrialQueue:
         if trial.id not in self.policy:
             asked = self._sampling.sampler.enter(trial.planned) if self._sampling else None
             self.policy.enter(trial.id, asked, trial.prepared.rate.peak)
-        if trial.status.is_spared:
+        if trial.is_spared:
             self.policy.spare(trial.id)
         self.policy.observe(trial.id, trial.status)
 
@@ -152,9 +169,9 @@ class TrialQueue:
     def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
         """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""
         if self.urgent:
-            self.policy.spare(self.urgent.id, self.urgent.status.is_spared)
+            self.policy.spare(self.urgent.id, self.urgent.is_spared)
         self.urgent = trial
-        self.policy.spare(trial.id, is_spared or trial.status.is_spared)
+        self.policy.spare(trial.id, is_spared or trial.is_spared)
 
     @property
     def has_work(self) -> bool:
@@ -201,6 +218,10 @@ class TrialQueue:
             return self.begun.pop(urgent.id)
         if self.runs_only_urgent:
             return None
+        if added := next(
+            (one for one in self.begun.values() if one.is_added and self._may_run(one, shape)), None
+        ):
+            return self.begun.pop(added.id)
         has_new = self._has_new(shape)
         if chosen := self.policy.choose(self._runnable(shape), has_new):
             return self.begun.pop(chosen)

@@ -72,12 +72,17 @@ def with_option(document: Document, option: str, folder: Path) -> Document:
         is_own_name = parts[-1] == "log" and not _has_int_axis(document, ".".join(parts[1:-1]))
         end = -1 if parts[-1] in axes.KEYS and not is_own_name else len(parts)
         parts = ["space", ".".join(parts[1:end]), *parts[end:]]
-    reader = YamlReader(origin)
-    value: Any = reader.read(text) if _YAML_VALUE.fullmatch(text.strip()) else text
+    value, problems = read_value(text, origin)
     for part in reversed(parts):
         value = {part: value}
-    problems = [Problem(problem.cause, problem.fix, place=str(origin)) for problem in reader.problems]
     return _overlay(document, Document(value, {(): origin}, problems))
+
+
+def read_value(text: str, origin: Origin) -> tuple[Any, list[Problem]]:
+    """A value that was typed on the command line, and its problems. Raises InputError for bad YAML."""
+    reader = YamlReader(origin)
+    value = reader.read(text) if _YAML_VALUE.fullmatch(text.strip()) else text
+    return value, [Problem(problem.cause, problem.fix, place=str(origin)) for problem in reader.problems]
 
 
 def _has_int_axis(document: Document, name: str) -> bool:

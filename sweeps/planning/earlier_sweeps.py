@@ -1,7 +1,7 @@
 """The sweeps of `search.learn_from`: whether each can guide this one, and its trials in this one's space."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution
 
-from search_spaces.dotted import flatten
+from search_spaces.dotted import at_every_depth, flatten
 from search_spaces.space import Space
 
 from ..core.errors import InputError, Problem
@@ -81,17 +81,8 @@ def _finished_trials(path: Path, objective: Objective) -> list[StoredTrial]:
 def _on_axes(trial: StoredTrial, space: Space) -> dict[str, Any]:
     """Its values for this space's axes, whether it searched them or held them fixed."""
     definition = trial.definition
-    values = (
-        dict(_at_every_depth(definition.params)) | flatten(definition.layout, "parallel.") | definition.point
-    )
+    values = at_every_depth(definition.params) | flatten(definition.layout, "parallel.") | definition.point
     return {axis.name: values[axis.name] for axis in space.axes if axis.name in values}
-
-
-def _at_every_depth(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        yield prefix + name, value
-        if isinstance(value, dict):
-            yield from _at_every_depth(value, f"{prefix}{name}.")
 
 
 def _distributions(space: DefinedSpace) -> dict[str, BaseDistribution]:

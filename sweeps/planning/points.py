@@ -13,6 +13,7 @@ from search_spaces.space import Point
 
 from ..core.errors import Key, Problem, dotted
 from ..core.hardware import Hardware
+from ..core.redaction import redacted
 from ..core.task import Target, misfit_problem
 from ..core.validation import validate
 from ..file.document import Document
@@ -33,6 +34,11 @@ class PlannedTrial:
     @property
     def ranks(self) -> int:
         return self.layout.ranks
+
+    def listing(self, layout: Layout | None = None) -> dict[str, Any]:
+        """As a sweep folder stores it. It may have run in another `layout`."""
+        sizes = dataclasses.asdict(layout or self.layout)
+        return redacted({"id": self.id, "point": self.point, "params": self.params, "layout": sizes})
 
 
 class Resolver:

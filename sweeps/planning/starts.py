@@ -38,7 +38,7 @@ def read_starts(search: Search, space: Space, admit: Admit) -> tuple[list[Params
 
 
 def _on_axes(written: Mapping[str, Any], space: Space, key: Key) -> Params:
-    axes, point = {axis.name: axis for axis in space.axes}, dict(_by_axis(written, space, ""))
+    axes, point = {axis.name: axis for axis in space.axes}, dict(by_axis(written, space))
     problems = []
     for name, value in point.items():
         if name not in axes:
@@ -55,11 +55,11 @@ def _on_axes(written: Mapping[str, Any], space: Space, key: Key) -> Params:
     return optuna_params(space, point)[0]
 
 
-def _by_axis(written: Mapping[str, Any], space: Space, prefix: str) -> Iterator[tuple[str, Any]]:
+def by_axis(written: Mapping[str, Any], space: Space, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """`{lora: {rank: 8}}` names the axis `lora.rank`, unless `lora` is an axis itself."""
     for name, value in written.items():
         if isinstance(value, dict) and value and all(axis.name != prefix + name for axis in space.axes):
-            yield from _by_axis(value, space, f"{prefix}{name}.")
+            yield from by_axis(value, space, f"{prefix}{name}.")
         else:
             yield prefix + name, value
 

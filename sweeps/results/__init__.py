@@ -20,6 +20,7 @@ from ..core.ranking import setting_of as setting_of
 from ..core.redaction import anonymous, redacted
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
+from ..store.added import read_added
 from ..store.folder import DamagedManifest, Manifest, SweepFolder, read_json
 from ..store.trial_folder import TrialFolder
 from .trial_result import TrialResult as TrialResult
@@ -77,8 +78,14 @@ class Results:
             damage = Problem(cause, "Run the sweep again, which repeats only those.")
         runs = read_json(folder.mlflow_runs).get("trials", {})
         waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
-        for listed in redacted(manifest.trials) if manifest.format == 1 else manifest.trials:
-            own = stored.get(listed["id"])
+        known = set(ids)  # what is stored of any other has not been checked against the code as it is now
+        unread = {
+            one.listing["id"]: one.listing for one in read_added(folder, manifest.added).values() if one
+        }
+        added = {*manifest.added.values(), *unread}
+        listings = redacted(manifest.trials) if manifest.format == 1 else manifest.trials
+        for listed in (*listings, *(one for key, one in unread.items() if key not in known)):
+            own = stored.get(listed["id"]) if listed["id"] in known else None
             status = own.status if own else Status()
             if status.state is TrialState.RUNNING and not is_live:
                 status.suspend()
@@ -89,13 +96,23 @@ class Results:
             edition = own.definition.edition if own else 1
             trials.append(
                 TrialResult._of(
-                    folder, listed, status, objective, manifest.name, runs.get(listed["id"]), reason, edition
+                    folder,
+                    listed,
+                    status,
+                    objective,
+                    manifest.name,
+                    runs.get(listed["id"]),
+                    reason,
+                    edition,
+                    listed["id"] in added,
                 )
             )
         front = {trial.id for trial in pareto_front(trials, objective)}
         trials = [dataclasses.replace(one, is_on_front=True) if one.id in front else one for one in trials]
         ranked, by_id = rank(trials, objective), {trial.id: trial for trial in trials}
-        statuses = {trial.id: stored[trial.id].status for trial in ranked if trial.id in stored}
+        statuses = {
+            trial.id: stored[trial.id].status for trial in ranked if trial.id in stored and trial.id in known
+        }
         best = winner(ranked, objective)
         doubts = could_still_win(statuses, statuses[best.id] if best else None, objective)
         tracking = manifest.settings.get("storage", {}).get("tracking")

@@ -134,7 +134,9 @@ def importances(results: Results) -> dict[str, float]:
     ranked = [
         stored[trial.id]
         for trial in results.trials
-        if trial.state in (TrialState.COMPLETED, TrialState.PRUNED) and trial.id in stored
+        if trial.state in (TrialState.COMPLETED, TrialState.PRUNED)
+        and trial.id in stored
+        and not trial.is_added
     ]
     if len(ranked) < _MIN_FOR_IMPORTANCE:
         return {}

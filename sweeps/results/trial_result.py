@@ -51,6 +51,8 @@ class TrialResult:
     """Under `objective.also`: no other trial is as good in every objective, and better in one."""
     sweep: str = ""
     """The name of its sweep."""
+    is_added: bool = False
+    """It was asked for with `sweep add`."""
 
     @classmethod
     def _of(
@@ -63,6 +65,7 @@ class TrialResult:
         run_id: str | None = None,
         waiting_for: str | None = None,
         edition: int = 1,
+        is_added: bool = False,
     ) -> "TrialResult":
         return cls(
             listed["id"],
@@ -86,6 +89,7 @@ class TrialResult:
             edition,
             broken(objective, status.metrics) if status.state is TrialState.COMPLETED else [],
             sweep=sweep,
+            is_added=is_added,
         )
 
     @property

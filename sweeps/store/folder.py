@@ -57,6 +57,8 @@ class Manifest:
     """Describes how trials are pruned, so that a change is noticed. Format 1 has none."""
     ended: str | None = None
     """Why no further trial is started, though more were asked for."""
+    added: dict[str, str | None] = field(default_factory=dict)
+    """For each file of `sweep add` that the run has read: its trial's id, or None if it cannot run."""
 
 
 class DamagedManifest(InputError):
@@ -74,6 +76,7 @@ class SweepFolder:
         self.journal = self.path / "study.journal"
         self.trials = self.path / "trials"
         self.superseded = self.path / "superseded"
+        self.added = self.path / "added"
         self.cache = self.path / "cache"
         self.mlflow = self.path / "mlflow"
         self.mlflow_database = self.mlflow / "mlflow.db"
