@@ -55,6 +55,8 @@ class Prepared:
     """As `fingerprint`, for what the sweep file sets around the trainable. The planner fills it in."""
     rate: RateSettings = field(default_factory=RateSettings)
     """The planner fills this in too."""
+    scored_on: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By metric, hashes of what two values must have in common to compare, such as the dev data."""
 
 
 def misfit_problem(misfit: Misfit) -> Problem:

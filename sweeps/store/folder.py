@@ -55,6 +55,8 @@ class Manifest:
     """By metric, what always answering with the majority class would score."""
     policy: str | None = None
     """Describes how trials are pruned, so that a change is noticed. Format 1 has none."""
+    scored_on: dict[str, list[str]] = field(default_factory=dict)
+    """For a built-in task: the hashes, over all trials, of each thing that the objective was measured on."""
     ended: str | None = None
     """Why no further trial is started, though more were asked for."""
     added: dict[str, str | None] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from importlib import import_module
@@ -23,7 +24,7 @@ from ..data.sequences import Sequences
 from ..models import memory, sources
 from ..models.architecture import Architecture, fresh_config
 from ..models.lora_targets import unknown_targets
-from ..params import ModelSizes, TrainingParams
+from ..params import TRAINING_METRICS, ModelSizes, TrainingParams
 from ..schedule import Schedule
 
 P = TypeVar("P", bound=TrainingParams)
@@ -144,6 +145,7 @@ class TrainingTask(Task[P]):
 
     def prepare(self, params: P, target: Target, cache: Path) -> Prepared:
         fingerprint, inputs = self.read(params, cache)
+        data = dict(fingerprint)
         folder = None if isinstance(params.model, ModelSizes) else sources.fetch(params.model)
         if problems := [one for one in self._model_problems(params, target) if not one.is_harmless]:
             raise InputError(*problems)
@@ -176,7 +178,19 @@ class TrainingTask(Task[P]):
         inputs["tokenizer"] = tokenizer and str(tokenizer)
         baselines = {"accuracy": inputs["majority"]} if "majority" in inputs else {}
         prefix = self._prefix_in_steps(params, inputs)
-        return Prepared(inputs | {"backend": target.backend}, fingerprint, prefix, baselines)
+        scored_on = self.scored_on(params, data, tokens)
+        return Prepared(
+            inputs | {"backend": target.backend}, fingerprint, prefix, baselines, scored_on=scored_on
+        )
+
+    def scored_on(self, params: P, data: dict[str, str], tokens: Path) -> dict[str, dict[str, str]]:
+        """For `Prepared`. `data` is the fingerprint from `read`, whose names say which split each is of."""
+        own = [hashed for name, hashed in data.items() if re.search(r"\bdev\b", name)]
+        whole = [hashed for name, hashed in data.items() if name.endswith("data")]
+        settings = params.model_dump(include={"eval_examples"} if own else {"eval_examples", "split"})
+        dev = stable_hash([own or whole or params.model_dump(include={"data"}), settings])
+        on_dev = (name for name in self.metrics if name not in TRAINING_METRICS)
+        return {name: {"task": self.name, "dev data": dev} for name in on_dev}
 
     def preload(self, backend: str) -> None:
         for module in ("..loop", f"..backends.{backend}.engine", f".{self.name}.workload"):

@@ -78,6 +78,17 @@ class CausalLm(TrainingTask[LmParams]):
                 fingerprint["the columns in the prompts"] = stable_hash(columns)
         return fingerprint, {}
 
+    def scored_on(self, params: LmParams, data: dict[str, str], tokens: Path) -> dict[str, dict[str, str]]:
+        """A loss is a mean over tokens, so it compares only under one tokenizer."""
+        per_token = {"tokenizer": digest(tokens / "tokenizer.json")}
+        on_dev = super().scored_on(params, data, tokens)["eval_loss"] | per_token
+        wikitext, lambada = (
+            {f"{name} data": stable_hash([data.get(f"the file of params.{name}"), params.eval_examples])}
+            for name in _BENCHMARKS
+        )
+        others = {"wikitext_perplexity": wikitext | per_token, "lambada_accuracy": lambada, "loss": per_token}
+        return {"eval_loss": on_dev, "perplexity": on_dev, **others}
+
     def count_examples(self, params: LmParams, inputs: dict[str, Any]) -> int:
         if stream := inputs["streams"].get("train"):
             return len(window_starts(stream["stop"] - stream["start"], params.max_length, params.max_length))
