@@ -83,8 +83,14 @@ def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
     return (
         f"{counted(len(trials), 'pruned trial')} could still have won: {_listed(trials)}. "
         f"To run {'it' if len(trials) == 1 else 'them'} to the end:",
-        f"{program} finish {shlex.quote(str(results.dir))}",
+        " && ".join(_finish_commands(results, program)),
     )
+
+
+def _finish_commands(results: Results, program: str) -> Iterator[str]:
+    for part in results._parts or (results,):
+        if ids := [trial.id for trial in results.could_still_win if trial.sweep == part.name]:
+            yield " ".join([program, "finish", shlex.quote(str(part.dir)), *(ids if results._parts else ())])
 
 
 def against_majority(results: Results) -> tuple[str, bool] | None:

@@ -6,9 +6,10 @@ import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable
+from operator import attrgetter
 
 from sweeps.results import Results, TrialResult, TrialState, show
-from sweeps.results.insights import evidence
+from sweeps.results.insights import differing_settings, evidence, settings_of
 
 from .answer import against_majority, doubts, front, named_score, no_winner, tie
 from .terminal import STYLES, console, duration, harmless, number, table
@@ -22,7 +23,7 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
     objective, trials = results.objective, results.trials
 
     def setting(name: str) -> Callable[[TrialResult], str]:
-        return lambda trial: show(trial.point[name]) if name in trial.point else ""
+        return lambda trial: show(values[name]) if name in (values := settings_of(trial)) else ""
 
     def further(name: str) -> Callable[[TrialResult], str]:
         return lambda trial: _as_final(trial, trial.metrics.get(name))
@@ -39,8 +40,9 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
         (any(one.broken for one in trials), "breaks", lambda one: "; ".join(one.broken)),
     ]
     return [
+        *([("sweep", attrgetter("sweep"))] if results._parts else []),
         ("trial", lambda one: one.id),
-        *((name, setting(name)) for name in dict.fromkeys(name for one in trials for name in one.point)),
+        *((name, setting(name)) for name in differing_settings(results)),
         (objective.metric, lambda one: _as_final(one, one.score)),
         *((one.metric, further(one.metric)) for one in objective.also),
         *((header, cell) for is_shown, header, cell in optional if is_shown),
@@ -73,7 +75,8 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
     failures = [trial for trial in errors.values() if trial.state == TrialState.FAILED]
     lines += [f"Trial {trial.id} failed: {trial.error}" for trial in failures[:_MAX_ERRORS]]
     if best:
-        lines.append(f"Best: {best.name}, with {named_score(results, best)} (trial {best.id}).")
+        where = f" of {best.sweep}" if results._parts else ""
+        lines.append(f"Best: {best.name}, with {named_score(results, best)} (trial {best.id}{where}).")
         lines += filter(None, (tie(results), front(results)))
         if (compared := against_majority(results)) and not compared[1]:
             lines.append(compared[0])

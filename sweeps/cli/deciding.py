@@ -13,12 +13,12 @@ from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, pro
 
 
 def results(
-    dir: Folder,
+    dirs: Annotated[list[Path], typer.Argument(metavar="DIR...", help="A sweep folder, or several.")],
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a row of CSV for each trial.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Show the live view until the sweep ends.")] = False,
 ) -> None:
-    """Show the ranking, also while the sweep runs."""
+    """Show the ranking, also while the sweep runs. Several sweeps are ranked together."""
     from dashboards.progress import watch_sweep
     from dashboards.ranking import print_csv, print_ranking
 
@@ -28,7 +28,9 @@ def results(
 
     if as_json and as_csv:
         raise InputError(Problem("--json and --csv are both given", "Choose one."))
-    folder, job = SweepFolder(dir), None
+    if watch and len(dirs) > 1:
+        raise InputError(Problem("--watch follows one sweep, but several are given", "Leave it out."))
+    dir, folder, job = dirs[0], SweepFolder(dirs[0]), None
     try:
         job = job_of(folder)
     except InputError as error:
@@ -40,7 +42,7 @@ def results(
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
             watch_sweep(dir, (lambda: is_running_or_queued(folder)) if job else folder.is_locked)
-    loaded = Results.load(dir)
+    loaded = Results.load(*dirs)
     if as_json:
         print_json(loaded.to_json())
     elif as_csv:

@@ -49,6 +49,7 @@ class TrialRegistry:
         self.extra: set[str] = set()
         """The ids of the added trials that do not count towards `search.trials`."""
         self._by_setting: defaultdict[str, list[SweepTrial]] = defaultdict(list)
+        self._scored_on: defaultdict[str, set[str]] = defaultdict(set)
         self._listed, self._next_listing = -1, 0.0
 
     @property
@@ -79,6 +80,8 @@ class TrialRegistry:
         prepared = without_outputs(self._prepare(planned), self._outputs)
         trial = SweepTrial(planned, prepared, folder, stored, choice, len(self.trials))
         self.trials[planned.id] = trial
+        for name, hashed in prepared.scored_on.get(self.objective.metric, {}).items():
+            self._scored_on[name].add(hashed)
         self._by_setting[setting_of(trial)].append(trial)
         return trial
 
@@ -103,6 +106,7 @@ class TrialRegistry:
                 trials=[trial.listing() for trial in self.trials.values()],
                 to_sample=0 if self.manifest.ended else self.to_sample,
                 baselines=first.prepared.baselines if first else {},
+                scored_on={name: sorted(hashes) for name, hashes in self._scored_on.items()},
             )
         )
         self._listed = len(self.trials)
@@ -160,11 +164,5 @@ class TrialRegistry:
         return curve
 
     def result(self, trial: SweepTrial) -> TrialResult:
-        return TrialResult._of(
-            self.folder,
-            trial.listing(),
-            trial.status,
-            self.objective,
-            self.manifest.name,
-            is_added=trial.is_added,
-        )
+        listed = trial.listing()
+        return TrialResult._of(self.folder, self.manifest, listed, trial.status, is_added=trial.is_added)

@@ -2,13 +2,13 @@
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search_spaces.dotted import flatten
 from search_spaces.identity import show as show
-from search_spaces.layouts import Layout
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
@@ -17,16 +17,17 @@ from ..core.outlook import could_still_win
 from ..core.ranking import can_win, pareto_front, tied, winner
 from ..core.ranking import rank as rank
 from ..core.ranking import setting_of as setting_of
-from ..core.redaction import anonymous, redacted
+from ..core.redaction import anonymous
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
-from ..store.added import read_added
-from ..store.folder import DamagedManifest, Manifest, SweepFolder, read_json
-from ..store.trial_folder import TrialFolder
+from ..store.folder import Manifest, SweepFolder
 from .trial_result import TrialResult as TrialResult
 
 if TYPE_CHECKING:
+    import optuna
     import pandas
+
+    from .loading import FolderReader
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,86 +49,69 @@ class Results:
     _damage: Problem | None = None
     _source: Any = None
     """The sweep as a Python program gave it, which has the secrets that the folder does not."""
+    _parts: tuple["Results", ...] = ()
+    """Each sweep alone, when there are several."""
+    _folder: Path = Path()
+    """`dir`, from wherever the program has gone since."""
 
     @classmethod
-    def load(cls, dir: str | os.PathLike[str]) -> "Results":
-        """Reads a sweep folder, also while its sweep runs."""
-        from ..store.journal import Journal
-        from ..store.mending import lost_trials
+    def load(cls, dir: str | os.PathLike[str], *others: str | os.PathLike[str]) -> "Results":
+        """Reads a sweep folder, also while its sweep runs.
 
-        folder = SweepFolder(dir)
-        manifest = folder.read_manifest()
-        if manifest is None and folder.is_ours() and any(folder.trials.glob("*")):
-            raise DamagedManifest(folder)
-        if manifest is None:
-            places = (folder.shown, folder.shown.parent, Path("runs"))
-            nearby = sorted({str(found.parent) for place in places for found in place.glob("*/sweep.json")})
-            fix = suggest(str(dir), nearby) if nearby else "Give the folder that `sweep run` wrote."
-            raise InputError(Problem(f"{dir} is not a sweep folder", fix))
-        is_live = folder.is_locked()
-        journal, ids = Journal(folder.journal), [listed["id"] for listed in manifest.trials]
-        objective, trials = Objective.from_json(manifest.objective), []
-        stored = {
-            key: one
-            for key, one in journal.trials.items()
-            if Objective.from_json(one.definition.objective).scoring == objective.scoring
-        }
-        damage = None
-        if journal.is_damaged or (not is_live and lost_trials(folder, ids, stored)):
-            cause = f"{folder.journal} is damaged or unfinished, so trials may be missing from the ranking"
-            damage = Problem(cause, "Run the sweep again, which repeats only those.")
-        runs = read_json(folder.mlflow_runs).get("trials", {})
-        waiting = read_json(folder.activity).get("waiting", {}) if is_live else {}
-        known = set(ids)  # what is stored of any other has not been checked against the code as it is now
-        unread = {
-            one.listing["id"]: one.listing for one in read_added(folder, manifest.added).values() if one
-        }
-        added = {*manifest.added.values(), *unread}
-        listings = redacted(manifest.trials) if manifest.format == 1 else manifest.trials
-        for listed in (*listings, *(one for key, one in unread.items() if key not in known)):
-            own = stored.get(listed["id"]) if listed["id"] in known else None
-            status = own.status if own else Status()
-            if status.state is TrialState.RUNNING and not is_live:
-                status.suspend()
-            if objective.at == "best" and status.score is not None and status.score_step is None:  # format 1
-                status.score_step = _step_of(status.score, folder.trial(listed["id"]), objective)
-            ranks = str(Layout(**status.layout or listed["layout"]).ranks)
-            reason = waiting.get(ranks) if status.state in (TrialState.PENDING, TrialState.PAUSED) else None
-            edition = own.definition.edition if own else 1
-            trials.append(
-                TrialResult._of(
-                    folder,
-                    listed,
-                    status,
-                    objective,
-                    manifest.name,
-                    runs.get(listed["id"]),
-                    reason,
-                    edition,
-                    listed["id"] in added,
-                )
-            )
-        front = {trial.id for trial in pareto_front(trials, objective)}
-        trials = [dataclasses.replace(one, is_on_front=True) if one.id in front else one for one in trials]
-        ranked, by_id = rank(trials, objective), {trial.id: trial for trial in trials}
+        Several are ranked together, or refused if their scores do not compare. Then `dir` and `tracking_uri`
+        are those of the first, and each trial's `sweep` says where it is from.
+        """
+        from .loading import FolderReader
+        from .together import check_comparable, names_of
+
+        folders = {SweepFolder(one).path: one for one in (dir, *others)}
+        sweeps = [FolderReader(one) for one in folders.values()]
+        if len(sweeps) == 1:
+            return cls._of(sweeps[0], sweeps[0].manifest.name)
+        doubts, names = check_comparable(sweeps), names_of(sweeps)
+        parts = tuple(map(cls._of, sweeps, names))
         statuses = {
-            trial.id: stored[trial.id].status for trial in ranked if trial.id in stored and trial.id in known
+            (name, key): one.status
+            for name, sweep in zip(names, sweeps, strict=True)
+            for key, one in sweep.stored.items()
         }
-        best = winner(ranked, objective)
-        doubts = could_still_win(statuses, statuses[best.id] if best else None, objective)
+        ranked, could_win = _ranked(
+            [one for part in parts for one in part.trials], statuses, parts[0].objective
+        )
+        return dataclasses.replace(
+            parts[0],
+            name=" + ".join(names),
+            profile=None,
+            trials=ranked,
+            to_sample=sum(part.to_sample for part in parts),
+            notes=[*doubts, *(f"{part.name}: {note}" for part in parts for note in part.notes)],
+            _manifest=None,
+            could_still_win=could_win,
+            _parts=parts,
+        )
+
+    @classmethod
+    def _of(cls, sweep: "FolderReader", name: str) -> "Results":
+        manifest, damage = sweep.manifest, sweep.damage()
+        trials = [
+            one if one.sweep == name else dataclasses.replace(one, sweep=name) for one in sweep.trials()
+        ]
+        statuses = {(name, key): one.status for key, one in sweep.stored.items()}
+        ranked, could_win = _ranked(trials, statuses, sweep.objective)
         tracking = manifest.settings.get("storage", {}).get("tracking")
         return cls(
-            manifest.name,
+            name,
             manifest.profile,
-            objective,
+            sweep.objective,
             ranked,
             manifest.to_sample,
             [*manifest.notes, *(str(one) for one in (manifest.ended, damage) if one)],
-            folder.shown,
-            anonymous(tracking) if tracking else folder.tracking_uri,
+            sweep.folder.shown,
+            anonymous(tracking) if tracking else sweep.folder.tracking_uri,
             manifest,
-            [by_id[trial_id] for trial_id in doubts],
+            could_win,
             damage,
+            _folder=sweep.folder.path,
         )
 
     @property
@@ -149,6 +133,37 @@ class Results:
     def pareto_front(self) -> list[TrialResult]:
         """Under `objective.also`, the trials that no other beats, in the order of the ranking."""
         return [trial for trial in self.trials if trial.is_on_front]
+
+    @property
+    def removed(self) -> list[TrialResult]:
+        """The stored trials that an edit took out of the sweep, with their scores as they were then."""
+        from .loading import FolderReader
+
+        return [
+            dataclasses.replace(trial, sweep=part.name)
+            for part in self._parts or (self,)
+            for trial in FolderReader(part._folder).removed()
+        ]
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """How much each axis sets the top of the ranking apart, by Optuna's PED-ANOVA. It needs 6 trials."""
+        from .insights import importances
+
+        return importances(self._alone("importances"))
+
+    @property
+    def study(self) -> "optuna.Study":
+        """A copy in memory, with all objectives and the requirements. A trial has the user attribute `id`."""
+        from .loading import FolderReader
+        from .study import study_of
+
+        return study_of(FolderReader(self._alone("study")._folder))
+
+    def _alone(self, wanted: str) -> "Results":
+        if self._parts:
+            raise InputError(Problem(f"`{wanted}` is of one sweep, and these are several", "Load one alone."))
+        return self
 
     @property
     def _is_whole(self) -> bool:
@@ -180,11 +195,8 @@ class Results:
             "could_still_win": [trial.id for trial in self.could_still_win],
             "tracking_uri": self.tracking_uri,
             "notes": self.notes,
-            "trials": [
-                {key: value for key, value in vars(trial).items() if not key.startswith("_")}
-                | {"name": trial.name, "dir": str(trial.dir)}
-                for trial in self.trials
-            ],
+            "sweeps": [{"name": one.name, "dir": str(one.dir)} for one in self._parts or (self,)],
+            "trials": [trial._to_json() for trial in self.trials],
         }
 
     def to_pandas(self) -> "pandas.DataFrame":
@@ -194,7 +206,7 @@ class Results:
         return pandas.DataFrame(self._rows())
 
     def _rows(self) -> list[dict[str, Any]]:
-        leading = ("id", "state", "score", "progress")
+        leading = (*["sweep"] * bool(self._parts), "id", "state", "score", "progress")
         objective = self.objective
         optional = {
             "score_step": objective.at == "best",
@@ -217,6 +229,15 @@ class Results:
         return f"<Results of {self.name}: {counted(len(self.trials), 'trial')}, best {self.best}>"
 
 
-def _step_of(score: float, folder: TrialFolder, objective: Objective) -> int | None:
-    reports, _ = folder.read_reports(containing=objective.metric)
-    return next((one.step for one in reports if one.metrics.get(objective.metric) == score), None)
+def _ranked(
+    trials: list[TrialResult], statuses: Mapping[tuple[str, str], Status], objective: Objective
+) -> tuple[list[TrialResult], list[TrialResult]]:
+    """The trials with the front marked, and those that could still win. A key is a sweep and an id."""
+    front = {(one.sweep, one.id) for one in pareto_front(trials, objective)}
+    by_key = {(one.sweep, one.id): one for one in rank(trials, objective)}
+    for key in (key for key, one in by_key.items() if one.is_on_front != (key in front)):
+        by_key[key] = dataclasses.replace(by_key[key], is_on_front=key in front)
+    best = winner(trials, objective)
+    in_order = {key: statuses[key] for key in by_key if key in statuses}
+    doubts = could_still_win(in_order, statuses[best.sweep, best.id] if best else None, objective)
+    return list(by_key.values()), [by_key[key] for key in doubts]

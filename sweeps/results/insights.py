@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from search_spaces.dotted import flatten
 from search_spaces.identity import canonical
 
 from ..core.ranking import SEED, has_replicates
@@ -23,11 +24,31 @@ _MIN_FOR_IMPORTANCE = 6
 
 def evidence(results: Results) -> dict[str, Any] | None:
     """What `sweep confirm` found, if that still holds; or else what the replicates say."""
+    if results._parts:
+        return None
     if verdict := stored_verdict(results):
         return verdict
     has_seeds = all(SEED in trial.point for trial in results.trials)
     is_replicated = has_seeds and any(has_replicates(trial.point) for trial in results.trials)
     return compare(results) if results.best and is_replicated else None
+
+
+def settings_of(trial: TrialResult) -> dict[str, Any]:
+    """Its parameters and its point, by dotted name."""
+    return flatten(trial.params) | trial.point
+
+
+def differing_settings(results: Results) -> list[str]:
+    """The axes and then, among several sweeps, the parameters that they fix at different values."""
+    axes = dict.fromkeys(name for trial in results.trials for name in trial.point)
+    fixed = [settings_of(part.trials[0]) for part in results._parts if part.trials]
+    others = (
+        name for one in fixed for name in one if not any(f"{name}.".startswith(f"{axis}.") for axis in axes)
+    )
+    return [
+        *axes,
+        *(name for name in dict.fromkeys(others) if len({canonical(one.get(name)) for one in fixed}) > 1),
+    ]
 
 
 def majority(results: Results) -> float | None:
@@ -130,7 +151,7 @@ def importances(results: Results) -> dict[str, float]:
     from ..core.optuna_logging import quiet_optuna
     from ..store.journal import Journal
 
-    stored = Journal(SweepFolder(results.dir).journal).trials
+    stored = Journal(SweepFolder(results._folder).journal).trials
     ranked = [
         stored[trial.id]
         for trial in results.trials

@@ -1,6 +1,7 @@
 """One trial in the results of a sweep."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,11 @@ from search_spaces.layouts import Layout, shown_params
 from ..core.objective import Objective
 from ..core.requirements import broken
 from ..core.state import Status, TrialState
-from ..store.folder import SweepFolder
+from ..store.folder import Manifest, SweepFolder
 from ..store.trial_folder import TrialFolder
+
+CheckpointPlace = tuple[str | None, str, int]
+"""`storage.checkpoints`, the sweep's uid, and the step."""
 
 
 @dataclass(frozen=True)
@@ -53,20 +57,18 @@ class TrialResult:
     """The name of its sweep."""
     is_added: bool = False
     """It was asked for with `sweep add`."""
+    number: int | None = None
+    """Counts the trials from 0, in the order in which they first began."""
+    start_time: datetime | None = None
+    _checkpoint: CheckpointPlace | None = field(default=None, repr=False)
 
     @classmethod
     def _of(
-        cls,
-        folder: SweepFolder,
-        listed: dict[str, Any],
-        status: Status,
-        objective: Objective,
-        sweep: str,
-        run_id: str | None = None,
-        waiting_for: str | None = None,
-        edition: int = 1,
-        is_added: bool = False,
+        cls, folder: SweepFolder, manifest: Manifest, listed: dict[str, Any], status: Status, **more: Any
     ) -> "TrialResult":
+        """`more` are the fields that neither the manifest's listing nor the status has."""
+        objective, saved = Objective.from_json(manifest.objective), status.checkpoint
+        storage = manifest.source.get("checkpoints")
         return cls(
             listed["id"],
             shown_params(listed["params"], listed["point"]),
@@ -79,18 +81,45 @@ class TrialResult:
             status.error,
             status.seconds,
             folder.trial(listed["id"]).path,
-            run_id,
-            status.pruned.to_json() if status.pruned else None,
-            waiting_for,
-            status.score_step,
-            status.rungs,
-            status.pace,
-            status.spans,
-            edition,
-            broken(objective, status.metrics) if status.state is TrialState.COMPLETED else [],
-            sweep=sweep,
-            is_added=is_added,
+            pruned=status.pruned.to_json() if status.pruned else None,
+            score_step=status.score_step,
+            _rungs=status.rungs,
+            _pace=status.pace,
+            _spans=status.spans,
+            broken=broken(objective, status.metrics) if status.state is TrialState.COMPLETED else [],
+            sweep=manifest.name,
+            start_time=datetime.fromtimestamp(status.spans[0][1], UTC) if status.spans else None,
+            _checkpoint=(storage, manifest.uid, saved.step) if saved else None,
+            **more,
         )
+
+    @property
+    def curves(self) -> dict[str, list[tuple[int, float]]]:
+        """Each metric's values with their steps, read from the trial's folder."""
+        curves: dict[str, list[tuple[int, float]]] = {}
+        has_begun = self.state != TrialState.PENDING  # or the file is of results that were set aside
+        for report in TrialFolder(self.dir).read_reports()[0] if has_begun else ():
+            for name, value in report.metrics.items():
+                curves.setdefault(name, []).append((report.step, value))
+        return curves
+
+    @property
+    def checkpoint(self) -> Path | str | None:
+        """The folder of its last checkpoint, or the URI in an object store. None unless that was kept."""
+        from ..store.checkpoints import checkpoint_key, open_store
+
+        if self._checkpoint is None:
+            return None
+        storage, uid, step = self._checkpoint
+        store, key = open_store(storage, self.dir.parent, uid), checkpoint_key(self.id, step)
+        if not store.has(self.id, step):
+            return None
+        return store.local(key) or f"{str(storage).partition('?')[0].rstrip('/')}/{uid}/{key}"
+
+    def _to_json(self) -> dict[str, Any]:
+        public = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+        started = self.start_time and self.start_time.isoformat()
+        return public | {"name": self.name, "dir": str(self.dir), "start_time": started}
 
     @property
     def _ranks(self) -> int:
