@@ -73,7 +73,7 @@ class Simulation:
 
     @property
     def sampler_study(self):
-        return self.controller.queue._sampling.sampler.study
+        return self.controller.queue._sampling.sampler._own.study
 
     def run_mirrored(self, place=0):
         """With MLflow's mirror, or at place 1 that of `storage.study`."""

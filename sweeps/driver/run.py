@@ -3,12 +3,9 @@
 import contextlib
 import dataclasses
 import random
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import optuna
 
 from search_spaces.space import Point
 
@@ -261,11 +258,6 @@ def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sa
         plan.settings.search.seed + trials_so_far
     ) % 2**32  # or a resumed search would draw the same again
     sampler = plan.settings.search.sampler
-    if sampler == "tpe":
-        with warnings.catch_warnings(action="ignore"):
-            sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
-    elif sampler == "random":
-        sampler = optuna.samplers.RandomSampler(seed)
     gangs = plan.gangs_at_once(plan.example.layout)
     cohort = max(SAMPLED_COHORT if plan.to_sample or _stopping_rule(plan).is_set else GRID_COHORT, 2 * gangs)
     policy = make_policy(plan.prune, plan.objective, expected, cohort, plan.settings.name)

@@ -151,3 +151,19 @@ def test_a_sweep_with_another_objective_is_refused(objective, message):
 def test_learning_needs_a_sweep_folder_and_a_sampler():
     assert "last-week, which is not a sweep folder" in refusal(learning, 3)
     assert "but a grid runs all of its points" in refusal(learning, None, "grid")
+
+
+def test_scores_on_another_scale_guide_the_sampler_to_the_same_points():
+    last_week(space={"x": {"uniform": [0, 100]}}, search={"sampler": "random", "trials": 12})
+    keys = {"space": {"x": {"uniform": [0, 100]}}, "prune": "none", "params": {"total": 1}}
+    search = {"sampler": "tpe", "trials": 8, "learn_from": "last-week"}
+    low, high = (
+        simulate(
+            f"s{shift}",
+            lambda params, step, shift=shift: abs(params["x"] - 50) + shift,
+            search=search,
+            **keys,
+        )
+        for shift in (-1000, 1000)
+    )
+    assert [one.point for one in low.run().trials] == [one.point for one in high.run().trials]

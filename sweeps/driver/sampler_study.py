@@ -1,0 +1,60 @@
+"""The Optuna study in memory from which a sampler learns how trials ended.
+
+It is apart from the pruner's study, which can have only one objective.
+"""
+
+import math
+
+import optuna
+from optuna.samplers import BaseSampler, TPESampler
+from optuna.trial import TrialState as OptunaState
+
+from ..core.objective import Objective
+from ..core.requirements import UNMEASURED
+from ..core.state import Status
+from ..planning.sampling import Drawn
+from ..store.journal import constraints, direction, objective_values
+
+
+class SamplerStudy:
+    def __init__(self, sampler: BaseSampler, objective: Objective, name: str) -> None:
+        self._objective = objective
+        directions = [direction(one.mode) for one in (objective, *objective.also)]
+        self.study = optuna.create_study(directions=directions, sampler=sampler, study_name=name)
+
+    def running_at(self, drawn: Drawn) -> optuna.Trial:
+        """A new trial of the study, at a point that is given."""
+        self.study.enqueue_trial(drawn[0])
+        return self.study.ask(drawn[1])
+
+    def tell(self, asked: optuna.Trial, status: Status, is_own: bool = True) -> None:
+        """An earlier sweep may not have measured what this one requires, which is not held against it."""
+        objective, values = self._objective, objective_values(status, self._objective)
+        for rung, value in () if objective.also else sorted(status.rungs.items()):
+            asked.report(value, rung)
+        for name, shortfall in constraints(status, objective).items():
+            asked.set_constraint(name, shortfall if is_own or shortfall != UNMEASURED else 0)
+        if values:
+            self.study.tell(asked, values)
+        elif status.pruned:
+            self.study.tell(asked, state=OptunaState.PRUNED)
+        else:
+            self.study.tell(asked, state=OptunaState.FAIL)
+            if status.has_unusable_settings and asked.params:
+                self._add_as_worst(asked)
+
+    def _add_as_worst(self, asked: optuna.Trial) -> None:
+        """Samplers ignore a failed trial and take its settings for untried, so its point is added anew.
+
+        TPE ranks pruned trials after completed ones and by how far they came, so the worst is one that was
+        pruned with no value, and breaks every requirement. Other samplers mostly learn from completed ones.
+        """
+        is_tpe, objective = isinstance(self.study.sampler, TPESampler), self._objective
+        worst = optuna.trial.create_trial(
+            state=OptunaState.PRUNED if is_tpe else OptunaState.COMPLETE,
+            values=None if is_tpe else [one.cost(math.inf) for one in (objective, *objective.also)],
+            constraints=dict.fromkeys(objective.require, UNMEASURED),
+            params=asked.params,
+            distributions=asked.distributions,
+        )
+        self.study.add_trial(worst)
