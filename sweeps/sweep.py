@@ -4,10 +4,10 @@ import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from .checking.selection import cases_of
-from .core.errors import InputError, Problem
+from .core.errors import InputError, Problem, suggest
 from .core.hardware import Hardware
 from .file import reading
 from .planning.plan import Plan
@@ -17,6 +17,7 @@ from .scheduling import cluster
 from .store.folder import SweepFolder
 
 if TYPE_CHECKING:
+    from .decision.dtype import Dtype
     from .driver.observer import Observer
 
 
@@ -154,6 +155,56 @@ class Sweep:
         with cluster.connected(address):
             function = trainable if callable(trainable) else None
             return confirm(self._results(dir), top, seeds, PlainObserver(), _checked(on_change), function)
+
+    def report(
+        self, dir: str | os.PathLike[str] | None = None, *, output: str | os.PathLike[str] | None = None
+    ) -> Path:
+        """Writes the HTML report, by default as `report.html` in the sweep folder, and returns its path."""
+        from .decision.report import write_report
+
+        return write_report(self._results(dir), None if output is None else Path(output))
+
+    def export(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        trial: str | None = None,
+        output: str | os.PathLike[str] | None = None,
+        merge: bool = False,
+        dtype: "Dtype | None" = None,
+        register: str | None = None,
+        address: str | None = None,
+    ) -> Path:
+        """Writes a trial's model as `sweep export` does, and returns its folder.
+
+        Args:
+            dir: The sweep folder. By default that of the last `run`.
+            trial: An id or its start. By default the best trial.
+            output: By default `export` in the sweep folder. Nothing is overwritten.
+            merge: A whole model, in place of a LoRA adapter.
+            dtype: `bf16`, `fp16` or `fp32`. By default as trained.
+            register: A name in MLflow's model registry.
+            address: A Ray cluster, for a built-in task whose weights must be gathered.
+        """
+        from .decision.dtype import Dtype
+        from .decision.export import export
+        from .decision.rerun import require_best
+        from .driver.observer import PlainObserver
+        from .tracking import model_registry
+
+        if dtype not in (None, *get_args(Dtype)):
+            raise InputError(Problem(f"dtype is {dtype!r}", suggest(str(dtype), get_args(Dtype))))
+        results, observer = self._results(dir), PlainObserver()
+        chosen = results._find(trial) if trial else require_best(results)
+        target = results.dir / "export" if output is None else Path(output)
+        with cluster.connected(address):
+            notes = export(results, chosen, target, observer, dtype, merge)
+        for note in notes:
+            observer.note(note)
+        if register:
+            version = model_registry.register(results, chosen, target, register)
+            observer.note(f"It is version {version} of {register} in MLflow's model registry.")
+        return target
 
     def _run(
         self,

@@ -90,15 +90,10 @@ def report(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="[default: DIR/report.html]")] = None,
 ) -> None:
     """Write the results as one HTML file that works offline."""
-    from dashboards.report import REPORT_MARK, render_report
-
+    from ..decision.report import write_report
     from ..results import Results
-    from ..store.outputs import check_file, write_file
 
-    loaded, output = Results.load(dir), output or dir / "report.html"
-    check_file(output, REPORT_MARK)
-    write_file(output, render_report(loaded), REPORT_MARK)
-    print(f"Wrote {output}.")
+    print(f"Wrote {write_report(Results.load(dir), output)}.")
 
 
 def confirm(

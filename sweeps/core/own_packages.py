@@ -23,6 +23,11 @@ def built_in_trainables() -> ModuleType:
     return import_own("trainables", "_sweep_trainables")
 
 
+def report_page() -> ModuleType:
+    """Our `dashboards.report`, for the Python API. The plain name stays free for the user's, as above."""
+    return importlib.import_module(".report", import_own("dashboards", "_sweep_dashboards").__name__)
+
+
 def own_program(module: str, *arguments: str) -> list[str]:
     """The command that calls `serve` of one of our modules in a fresh process."""
     boot = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import serve; serve()"

@@ -110,3 +110,16 @@ def test_a_built_in_task_compares_only_on_the_same_dev_data(task):
         Simulation(built_in, folder, loss=lambda params, step: {"eval_loss": 1}).run()
     assert len(Results.load("a", "b").trials) == 2
     assert "a and c differ in their dev data, so their eval_loss" in refusal(Results.load, "a", "c")
+
+
+def test_python_writes_the_report_and_exports_a_trial_that_breaks_a_requirement_with_a_note(capsys):
+    results = run(objective=LOSS | {"require": "size < 0"}, checkpoint={"keep": 4})
+    assert "x=1 wins" in Sweep().report("sim").read_text()
+    assert (Sweep().export("sim") / "checkpoint/weights").read_text() == "{'x': 1}"
+    assert (
+        "require:"
+        in (Sweep().export("sim", trial=results.trials[-1].id, output="worst") / "sweep.yaml").read_text()
+    )
+    assert "It breaks the requirement size < 0 (size is 0)." in capsys.readouterr().err
+    assert "would be overwritten" in refusal(Sweep().export, "sim")
+    assert "Did you mean `bf16`?" in refusal(Sweep().export, "sim", dtype="bfloat16")
