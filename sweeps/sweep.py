@@ -10,6 +10,7 @@ from .checking.selection import cases_of
 from .core.errors import InputError, Problem, suggest
 from .core.hardware import Hardware
 from .file import reading
+from .planning.default_folder import default_folder
 from .planning.plan import Plan
 from .planning.source import SweepSource
 from .results import Results, TrialResult
@@ -85,7 +86,8 @@ class Sweep:
         """Runs the trials that the sweep folder does not have yet.
 
         Args:
-            dir: The sweep folder. By default `runs/NAME`, or `runs/NAME-PROFILE`.
+            dir: The sweep folder. By default `runs/NAME`, or `runs/NAME-PROFILE`. Without a name it is
+                `runs/sweep`, or one beside that if it holds the sweep of another trainable.
             address: A Ray cluster to run on. By default, the one that this process is connected to, or
                 else an embedded one.
             on_change: What to do with finished trials whose code or data has changed since.
@@ -220,7 +222,7 @@ class Sweep:
             observer.note(note)
         with cluster.connected(address):
             plan = self._plan_in(dir, cluster.find_hardware())
-            folder = SweepFolder(plan.default_dir if dir is None else dir)
+            folder = SweepFolder(default_folder(plan) if dir is None else dir)
             folder.last_manifest()  # refuses a newer format before anything is written
             from .driver.run import RunOptions
             from .scheduling.run import run_plan
@@ -231,7 +233,7 @@ class Sweep:
             return run_plan(plan, folder, observer, RunOptions(on_change, retry_failed, mirrors), callbacks)
 
     def _results(self, dir: str | os.PathLike[str] | None) -> Results:
-        folder = dir or self._dir or self._plan(cluster.find_hardware(), None, to_run=False).default_dir
+        folder = dir or self._dir or default_folder(self._plan(cluster.find_hardware(), None, to_run=False))
         return dataclasses.replace(Results.load(folder), _source=self._source)
 
     def _plan_in(self, dir: str | os.PathLike[str] | None, hardware: Hardware) -> Plan:

@@ -63,6 +63,10 @@ class Trainable(ABC):
         """What the user should know of it, whatever the trial."""
         return []
 
+    def origin(self, project: Path) -> dict[str, str | None]:
+        """What tells it from others through edits: a short `name`, and a function object's `file`."""
+        return {"name": self.name, "file": None}
+
     def defaults(self) -> dict[str, Any]:
         return {}
 

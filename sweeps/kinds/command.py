@@ -101,6 +101,10 @@ class Command(Trainable):
         if found := list(self._template_problems()):
             raise InputError(*found)
 
+    def origin(self, project: Path) -> dict[str, str | None]:
+        program = program_of(self._launches[("command",)].words, "")[0]
+        return {"name": " ".join(program).strip(), "file": None}
+
     def _path(self, key: str, written: str) -> Path:
         return self._document.origin((key,)).folder / os.path.expanduser(written)  # noqa: PTH111 - never raises
 

@@ -3,11 +3,14 @@
 import ast
 import importlib.machinery
 import importlib.util
+import os
 import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from search_spaces.identity import stable_hash
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.messages import Entry
@@ -135,9 +138,24 @@ class GivenFunction(Trainable):
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return Prepared({}, self._fingerprint)
 
+    def origin(self, project: Path) -> dict[str, str | None]:
+        """All lambdas have one name, so their code counts. A notebook's cell has no file."""
+        code = getattr(getattr(self._function, "func", self._function), "__code__", None)
+        file = os.path.relpath(code.co_filename, project) if code and _is_script(code.co_filename) else None
+        is_lambda = self.name.endswith("<lambda>")
+        return {
+            "name": f"lambda {stable_hash(self._fingerprint)[:6]}" if is_lambda else self.name,
+            "file": file,
+        }
+
     @cached_property
     def _surroundings(self) -> dict[str, str]:
         return helper_modules.watched_of(self._function)
 
     def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
         return super().watched(params, files) | self._surroundings
+
+
+def _is_script(file: str) -> bool:
+    """Under a debugger, IPython writes each cell to a file in a folder of its kernel's."""
+    return Path(file).is_file() and not Path(file).parent.name.startswith("ipykernel_")

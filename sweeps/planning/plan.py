@@ -151,6 +151,7 @@ class Plan:
             "folder": str(document.folder),
             "is_bundled": document.is_bundled,
             "is_function": self.trainable.is_in_memory,
+            "origin": redacted(self.trainable.origin(document.folder)),
             "checkpoints": self.checkpoint_storage and anonymous(self.checkpoint_storage),
             "device": self.resolver.device,
             "devices": self.placement.devices,

@@ -2,14 +2,16 @@
 
 import csv
 import json
+import runpy
 from datetime import UTC, datetime
 
 import optuna
 import pytest
 
 from sweeps import Results, Sweep
+from sweeps.planning.default_folder import default_folder
 from tests.simulation import Simulation
-from tests.support import LOSS, refusal, sweep, write_rows
+from tests.support import LOSS, refusal, sweep, write, write_rows
 
 
 def loss(params, step):
@@ -123,3 +125,26 @@ def test_python_writes_the_report_and_exports_a_trial_that_breaks_a_requirement_
     assert "It breaks the requirement size < 0 (size is 0)." in capsys.readouterr().err
     assert "would be overwritten" in refusal(Sweep().export, "sim")
     assert "Did you mean `bf16`?" in refusal(Sweep().export, "sim", dtype="bfloat16")
+
+
+def test_an_unnamed_sweep_of_another_function_gets_a_folder_of_its_own():
+    def folder_of(trainable, **keys):
+        unnamed = Sweep(trainable=trainable, objective=LOSS, space={"x": [len(folders)]}, **keys)
+        folders.append(default_folder(Simulation(unnamed).plan))
+        Simulation(unnamed, folders[-1]).run()
+
+    def train(trial): ...
+
+    def other(trial): ...
+
+    first, second = (
+        runpy.run_path(write(name, "def train(trial): ..."))["train"] for name in ("a.py", "b.py")
+    )
+    folders = []
+    for trainable in (train, other, first, second, train, other, first, second):
+        folder_of(trainable)
+    assert [one.name for one in folders] == ["sweep", "sweep-other", "sweep-train", "sweep-train-2"] * 2
+    folder_of(lambda trial: 1)
+    folder_of(lambda trial: 2)
+    folder_of(other, name="sweep")
+    assert (len(set(folders)), folders[-1].name) == (6, "sweep")
