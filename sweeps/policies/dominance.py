@@ -19,8 +19,8 @@ class DominancePruner(GapPruner):
     def __init__(self, objective: Objective, rule: GapRule, kept: int) -> None:
         super().__init__(objective, rule, kept)
         self.rivals = Rivals(objective)
-        self.scores: dict[int, RungScores] = {}
-        """The latest of each unfinished trial. Optuna's own trials have room for one objective."""
+        self.scores: dict[int, Status] = {}
+        """The rungs of each unfinished trial. Optuna's own trials have room for one objective."""
 
     def _threshold(self, trial: int, rung: int) -> float:
         scores = self.scores[trial]
@@ -41,8 +41,11 @@ class DominancePolicy(BestFirstPolicy):
         return DominancePruner(objective, rule, self._kept)
 
     def observe(self, trial: str, scores: RungScores) -> Pruned | None:
-        also = {name: dict(values) for name, values in scores.also_rungs.items()}
-        self._gaps.scores[self._number(trial)] = Status(rungs=dict(scores.rungs), also_rungs=also)
+        """A trial that starts again after a fault keeps the values that it had, as the pruner does."""
+        known = self._gaps.scores.setdefault(self._number(trial), Status())
+        known.rungs = {**scores.rungs, **known.rungs}
+        for name, values in scores.also_rungs.items():
+            known.also_rungs[name] = {**values, **known.also_rungs.get(name, {})}
         return super().observe(trial, scores)
 
     def _add_rival(self, status: Status) -> None:
