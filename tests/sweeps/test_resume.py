@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import tempfile
 
 import optuna
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sweeps import InputError, Sweep
+from sweeps import InputError, Results, Sweep
 from sweeps.core.messages import Ended
 from tests.simulation import Simulation
 from tests.support import LOSS, refusal
@@ -142,6 +143,11 @@ EDITS = st.fixed_dictionaries(
         ),
         "sampler": st.sampled_from([{}, {}, {"sampler": "random", "trials": 5}]),
         "code": st.integers(0, 1),
+        "require": st.sampled_from(
+            [[], ["late < 3"], ["late > 1"], ["early != 2", "late < 4"], ["early < 0"]]
+        ),
+        "also": st.sampled_from([[], [{"metric": "early", "mode": "min"}]]),
+        "add": st.integers(0, 14),
     },
 )
 RUNS = st.tuples(EDITS, st.none() | st.integers(0, 60), st.booleans(), st.sampled_from([None, None, "redo"]))
@@ -153,24 +159,36 @@ def edited_sweep(keys):
     return Sweep(
         trainable=train,
         space={"x": keys["x"]} | ({"seed": keys["seeds"]} if keys["seeds"] else {}),
-        objective={name: keys[name] for name in ("metric", "mode", "at")},
+        objective={name: keys[name] for name in ("metric", "mode", "at", "require", "also")},
         prune="auto" if keys["seeds"] else keys["prune"],
         search=keys["sampler"],
     )
 
 
+def answer(results):
+    """Also the front, and the nearest trial where none can win."""
+    named = filter(None, (results.best, results.nearest, *results.pareto_front))
+    return [(one.id, one.score, one.broken) for one in named]
+
+
 @settings(max_examples=int(os.environ.get("SWEEP_EXAMPLES", 25)))
 @given(st.lists(RUNS, min_size=1, max_size=5), st.integers(1, 3), st.booleans(), st.integers(0, 99))
 def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(runs, gangs, saves, seed):
-    """The curves never cross. One point diverges late, and ranks are sometimes lost."""
+    """The curves never cross. One point diverges late, and ranks are sometimes lost.
+
+    Of the metrics that are required, one is known from the start and one only at the end.
+    """
     keys = {"x": list(range(10)), "seeds": [], "metric": "loss", "mode": "min", "at": "last", "code": 0}
-    keys |= {"prune": "auto", "sampler": {}}
+    keys |= {"prune": "auto", "sampler": {}, "require": [], "also": []}
+    added = []
 
     def metrics(params, step):
         place = (params["x"] * (7 if keys["code"] else 3) + seed) % 10
         luck = (params["x"] + 1) * (params.get("seed", 0) + 1) % 3 / 2 if "seed" in params else 0
         loss = math.nan if (params["x"], step) == (seed % 12, 19) else place + luck + params["x"] / 100
-        return {"loss": loss + 1 / step, "gain": (place * 3) % 10 + luck + params["x"] / 100 + step / 20}
+        gain = (place * 3) % 10 + luck + params["x"] / 100 + step / 20
+        late = {"late": (params["x"] * 2 + seed) % 5} if step == 20 else {}
+        return {"loss": loss + 1 / step, "gain": gain, "early": (params["x"] + seed) % 4, **late}
 
     def simulation(folder):
         def fault(assignment, step):
@@ -185,6 +203,11 @@ def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(
     with tempfile.TemporaryDirectory() as folder:
         for number, (edit, turns, is_killed, on_change) in enumerate([({}, None, False, None), *runs]):
             keys |= edit
+            if "add" in edit:
+                has_seeds = "seed" in Results.load(f"{folder}/kept")._manifest.settings["space"]
+                added.append(
+                    Sweep().add({"x": edit["add"]} | ({"seed": 1} if has_seeds else {}), f"{folder}/kept")
+                )
             current = simulation(f"{folder}/kept")
             try:
                 results = current.run(turns, is_killed=is_killed, on_change=on_change)
@@ -203,10 +226,15 @@ def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(
             last = current if turns is None else simulation(f"{folder}/kept")
             if last is not current and number < len(runs):
                 continue
-            best = (results if last is current else last.run()).best
+            results = results if last is current else last.run()
             assert not completed.keys() & {one.id for one in last.assignments} or last is current
-            fresh = simulation(f"{folder}/fresh-{number}").run().best
-            assert (best and (best.id, best.score)) == (fresh and (fresh.id, fresh.score))
+            assert not any(one.pruned for one in results.trials if one.is_added)
+            assert {one.id for one in added} == {one.id for one in results.trials if one.is_added}
+            fresh = simulation(f"{folder}/fresh-{number}")
+            if added:
+                fresh.run(turns=0)
+                shutil.copytree(f"{folder}/kept/added", fresh.folder.added)
+            assert answer(results) == answer(fresh.run())
 
 
 def test_1_and_1_point_0_keep_their_one_id_and_the_user_is_told():
