@@ -327,12 +327,12 @@ class Controller:
 
     def _record(self, trial: SweepTrial) -> None:
         self._registry.save(trial)
+        self._announcer.publish(trial)
         if trial.status.is_final:
             self.queue.end(trial)
             self._checkpoints.release(trial)
             self._ended.append(trial.id)
             self._has_completed |= can_win(trial, self._registry.objective)
-        self._announcer.publish(trial)
 
     def _prune_waiting(self) -> None:
         """Prunes the paused trials that the latest scores have beaten. At the end, one may come back."""
