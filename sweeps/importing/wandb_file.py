@@ -58,7 +58,7 @@ class WandbFile:
         return {
             "params": self._params,
             "space": self._space,
-            "search": self._search(),
+            "search": self._search() | self._target(),
             "objective": self._objective(),
             "env": names | {"WANDB_SWEEP_PARAM_PATH": "${config}"},
             "config": {name: {"value": _templates(one)} for name, one in parameters.items()},
@@ -110,6 +110,11 @@ class WandbFile:
             self._remark(("method",), f"W&B would never stop: `search.trials` is set to {_USUAL_TRIALS}")
         return {"sampler": _SAMPLERS[method], "trials": cap or _USUAL_TRIALS}
 
+    def _target(self) -> dict[str, float]:
+        metric = self._tree.get("metric")
+        target = metric.get("target") if isinstance(metric, dict) and metric.get("name") else None
+        return {"target": target} if isinstance(target, int | float) and not isinstance(target, bool) else {}
+
     def _objective(self) -> dict[str, str]:
         metric = self._tree.get("metric")
         if not (isinstance(metric, dict) and metric.get("name")):
@@ -120,7 +125,7 @@ class WandbFile:
             raise self._refusal(("metric", "goal"), "`goal` must be minimize or maximize", "Correct it.")
         if "goal" not in metric:
             self._remark(("metric",), "no goal is given, so the metric is minimised, as by W&B")
-        for key in sorted(metric.keys() - {"name", "goal"}):
+        for key in sorted(metric.keys() - {"name", "goal", *self._target()}):
             self._remark(("metric", key), f"dropped {quoted(key)}")
         name = written.removesuffix(f".{_MODES[goal]}")  # the summary that `define_metric` makes
         at = {} if name == written else {"at": "best"}

@@ -95,3 +95,11 @@ def test_the_metric_is_the_objective(metric, objective):
         "wandb.yaml", f"{{program: t.py, method: grid, metric: {metric}, parameters: {{x: {{value: 1}}}}}}"
     )
     assert f"objective: {objective}\n" in import_script(file).text
+
+
+def test_a_target_ends_the_search():
+    text = "program: t.py\nmethod: grid\nmetric: {name: f1, goal: maximize, target: 0.9}"
+    text += "\nparameters: {x: {values: [1]}}"
+    write("t.py", "")
+    made = imported(write("w.yaml", text))[1]
+    assert ("search: {target: 0.9}" in made.text, made.remarks) == (True, [])
