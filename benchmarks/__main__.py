@@ -24,6 +24,8 @@ NAMES = (
     "replay",
     "gap_rule",
     "rung_cost",
+    "requirements",
+    "learn_from",
     "report",
 )
 
