@@ -59,6 +59,7 @@ def test_the_python_examples():
         sys.executable, write("api.py", "".join(blocks("docs/python.md", "python")))
     ).splitlines()
     assert (first, "{'lr': 0.01} 100 0.01" in logged) == ("{'lr': 0.01}", True)
+    assert logged[-3:] == re.findall(r"(?m)^print.*  # (.*)", blocks("docs/python.md", "python")[-1])
     assert run(sys.executable, ROOT / "examples/own_deepspeed_loop.py") == "{'lr': 0.03}\n"
     run(sys.executable, ROOT / "examples/custom_search.py")
     custom = Results.load("runs/custom")
@@ -80,3 +81,13 @@ def test_the_files_that_the_architecture_names_exist():
     files = re.findall(r"`(\w+/\w+\.py)`", steps)
     assert len(files) > 20
     assert [file for file in files if not (ROOT / "sweeps" / file).exists()] == []
+
+
+@pytest.mark.heavy
+def test_the_searches_print_what_the_page_shows():
+    shutil.copytree(ROOT / "examples/searches", ".", dirs_exist_ok=True)
+    page = "docs/searches.md"
+    assert blocks(page, "yaml") == [Path(name).read_text() for name in ("first.yaml", "second.yaml")]
+    for commands, shown in zip(blocks(page, "sh"), blocks(page, "text"), strict=True):
+        printed = " ".join(re.sub(r"\d+:\d\d", "0:00", run("sh", "-ec", commands)).split())
+        assert [line for line in shown.splitlines() if " ".join(line.split()) not in printed] == []
