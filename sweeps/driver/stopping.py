@@ -17,13 +17,22 @@ from .sweep_trial import SweepTrial
 
 
 @dataclass(frozen=True)
+class Stop:
+    """No further trial is to start."""
+
+    reason: str
+    holds_paused: bool
+    """The winner is good enough, so the paused trials stay so. Otherwise one may yet bring a gain."""
+
+
+@dataclass(frozen=True)
 class StoppingRule:
     objective: Objective
     target: float | None
     patience: int | None
 
-    def reason(self, trials: Sequence[SweepTrial], order: Mapping[str, int]) -> str | None:
-        """Why no further trial is to start, if so. `order` numbers the trials as they began."""
+    def check(self, trials: Sequence[SweepTrial], order: Mapping[str, int]) -> Stop | None:
+        """`order` numbers the trials as they began."""
         if not (best := winner(trials, self.objective)):
             return None
         if self._reaches_target([one for one in trials if setting_of(one) == setting_of(best)]):
@@ -32,7 +41,7 @@ class StoppingRule:
             why, key = f"{counted(self.patience, 'trial')} brought no gain", "patience"
         else:
             return None
-        return f"The search has ended, since {why}. To go on, change search.{key}."
+        return Stop(f"The search has ended, since {why}. To go on, change search.{key}.", key == "target")
 
     @property
     def is_set(self) -> bool:

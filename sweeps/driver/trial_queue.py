@@ -14,7 +14,7 @@ from .auto_layout import AutoLayout
 from .registry import TrialRegistry
 from .sampler import TrialSampler
 from .shared_prefix import SharedPrefix
-from .stopping import StoppingRule
+from .stopping import Stop, StoppingRule
 from .sweep_trial import SweepTrial
 
 
@@ -48,8 +48,7 @@ class TrialQueue:
         self.begun: dict[str, SweepTrial] = {}
         self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
         self._to_sample, self._stopping = to_sample, stopping
-        self._has_found_enough = False
-        """Only the trials that have begun go on."""
+        self._stop: Stop | None = None
         self.urgent: SweepTrial | None = None
         """It goes before all others, since the budget has only just enough left for it."""
         self.runs_only_urgent = False
@@ -143,28 +142,32 @@ class TrialQueue:
     def _apply_stopping_rule(self) -> None:
         if not self._stopping.is_set:
             return
-        registry, had_found_enough = self._registry, self._has_found_enough
-        has_more = self._to_sample or any(not one.stored for queue in self._new.values() for one in queue)
-        reason = (
-            self._stopping.reason(list(registry.trials.values()), registry.journal.order)
-            if has_more
-            else None
-        )
-        self._has_found_enough = reason is not None
-        if reason:
-            self._note(reason)
-        if reason or had_found_enough:
-            registry.end_search(reason)
+        registry, before = self._registry, self._stop
+        self._stop = stop = self._stopping.check(list(registry.trials.values()), registry.journal.order)
+        waiting = (*self.begun.values(), *(trial for queue in self._new.values() for trial in queue))
+        if stop and (self._to_sample > self.to_sample or any(map(self._is_held, waiting))):
+            self._note(stop.reason)
+            registry.end_search(stop.reason)
+        elif before and registry.manifest.ended == before.reason:
+            registry.end_search(None)
+
+    def _is_held(self, trial: SweepTrial) -> bool:
+        """Whether the end of the search keeps it from running."""
+        if not self._stop or trial.is_spared:
+            return False
+        return self._stop.holds_paused if trial.stored else not trial.is_wanted
 
     @property
     def to_sample(self) -> int:
         starts = len(self._sampling.sampler.starts) if self._sampling else 0
-        return min(starts, self._to_sample) if self._has_found_enough else self._to_sample
+        return min(starts, self._to_sample) if self._stop else self._to_sample
+
+    def _unheld(self, trials: Collection[SweepTrial]) -> Collection[SweepTrial]:
+        return [one for one in trials if not self._is_held(one)] if self._stop else trials
 
     def _waiting(self, shape: Shape) -> Collection[SweepTrial]:
-        """The new trials that are to run. One that began in an earlier run counts as begun."""
-        queue = self._new.get(shape, ())
-        return [one for one in queue if one.stored or one.is_wanted] if self._has_found_enough else queue
+        """The new trials that are to run."""
+        return self._unheld(self._new.get(shape, ()))
 
     def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
         """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""
@@ -175,13 +178,13 @@ class TrialQueue:
 
     @property
     def has_work(self) -> bool:
-        return bool(self.begun or self.to_sample or any(map(self._waiting, self._new)))
+        return bool(self._unheld(self.begun.values()) or self.to_sample or any(map(self._waiting, self._new)))
 
     def demand(self) -> Mapping[Shape, int]:
         """How many trials wait for each shape of gang. Raises InputError, as `take` does."""
         if self._sampling and self._sampled_shape is None and not any(map(self._waiting, self._new)):
             self._sample()  # the shape is part of the point, so the point cannot wait for the gang
-        wanted = Counter(map(self.shape, self.begun.values()))
+        wanted = Counter(map(self.shape, self._unheld(self.begun.values())))
         wanted.update({shape: len(queue) for shape in self._new if (queue := self._waiting(shape))})
         if self.to_sample and (shape := self._sampled_shape):
             wanted[shape] += self.to_sample
@@ -195,7 +198,7 @@ class TrialQueue:
         return self._placement.shape((self._auto_layout.choose(like) or like).layout)
 
     def _may_run(self, trial: SweepTrial, shape: Shape) -> bool:
-        return self.shape(trial) == shape and not self.prefixes.must_wait(trial)
+        return self.shape(trial) == shape and not (self._is_held(trial) or self.prefixes.must_wait(trial))
 
     def _runnable(self, shape: Shape) -> Iterator[str]:
         return (trial.id for trial in self.begun.values() if self._may_run(trial, shape))

@@ -167,9 +167,10 @@ class Results:
 
     @property
     def _is_whole(self) -> bool:
-        """Whether every trial has finished, but for those that a search which has ended never started."""
-        has_ended = bool(self._manifest and self._manifest.ended)
-        return all(trial.is_finished or (has_ended and not trial._spans) for trial in self.trials)
+        """Whether every trial has finished, or the search has ended before that."""
+        return bool(self._manifest and self._manifest.ended) or all(
+            trial.is_finished for trial in self.trials
+        )
 
     def _find(self, wanted: str) -> TrialResult:
         """The trial with this name, or whose id starts so."""

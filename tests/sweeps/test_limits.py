@@ -79,10 +79,22 @@ def test_a_search_ends_after_so_many_trials_without_a_gain_and_a_tie_is_none(pat
     assert (simulation.run().best.score, len(simulation.assignments)) == (best, trained)
 
 
+def test_at_the_target_paused_trials_stay_paused_until_it_is_raised():
+    def loss(params, step):
+        return params["x"] / 10 + 20 / step
+
+    first = simulate(loss=loss, search={"target": 9}).run()
+    assert [trial.state for trial in first.trials] == ["completed"] + ["paused"] * 7
+    assert "loss has reached 9" in first.notes[0]
+    raised = simulate(loss=loss, search={"target": 0})
+    assert all(trial.is_finished for trial in raised.run().trials)
+    assert all(one.checkpoint for one in raised.assignments)
+
+
 @pytest.mark.parametrize("search", [{"target": 0.5}, {"patience": 5}])
-def test_a_sampler_with_pruning_on_several_gangs_stops_early_and_leaves_no_trial_unfinished(search):
+def test_a_sampler_with_pruning_on_several_gangs_stops_early_and_leaves_no_trial_running(search):
     results = simulate(
         3, space={"x": {"uniform": [0, 1]}}, search={"sampler": "tpe", "trials": 99} | search
     ).run()
     assert (len(results.trials) < 40, results.to_sample) == (True, 0)
-    assert all(trial.is_finished for trial in results.trials)
+    assert all(one.is_finished or (one.state == "paused" and "target" in search) for one in results.trials)
