@@ -114,9 +114,10 @@ class Controller:
         self._ticked_at = time.monotonic()
         self._registry.update_manifest()
         self._activity.update({*self.demand(), *map(self.queue.shape, self._reserved.values())}, held)
-        for wanted in self._registry.folder.take_requests():
+        requests = self._registry.folder.take_requests()
+        self._take_added()  # a request may be about one of these
+        for wanted in requests:
             self._stop_on_request(wanted)
-        self._take_added()
         if shortage := self._checkpoints.disk_shortage(len(self._running)):
             self._refuse(shortage)
         self._mind_budget()

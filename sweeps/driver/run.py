@@ -159,9 +159,11 @@ def make_driver(
         policy.note_lost_rivals()
     auto_layout = auto_layout_of(plan, cluster.rank_memory)
     missing = _missing(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
-    to_sample = registry.to_sample
+    to_sample, stopping = registry.to_sample, _stopping_rule(plan)
     if options.finish is not None:
         missing, to_sample = [trial for trial in missing if trial.status.is_spared], 0
+        stopping = StoppingRule(plan.objective, None, None)
+        registry.end_search(earlier.ended if earlier else None)
 
     def checkpoint_bytes(trial: SweepTrial) -> int:
         memory = auto_layout.memory(trial.planned, trial.choice)
@@ -178,7 +180,7 @@ def make_driver(
             policy,
             sampling,
             to_sample,
-            _stopping_rule(plan),
+            stopping,
             auto_layout,
             plan.placement,
             announcer.note_once,

@@ -77,7 +77,7 @@ class TrialSampler:
             )
             if trial := self._ask(start, taken) or next(at_random, None):
                 return trial
-        return self._ask({}, taken) or self.any_other(taken)
+        return self._ask({}, taken) or self._any_other(taken)
 
     def _ask(self, fixed: Params, taken: Container[str]) -> PlannedTrial | None:
         """None after a few tries: in a small space, a sampler keeps proposing its favourite."""
@@ -96,7 +96,10 @@ class TrialSampler:
             study.tell(asked, state=OptunaState.FAIL)
         return None
 
-    def any_other(self, taken: Container[str]) -> PlannedTrial | None:
+    def is_used_up(self, taken: Container[str]) -> bool:
+        return not (self.starts or self._any_other(taken))
+
+    def _any_other(self, taken: Container[str]) -> PlannedTrial | None:
         """One at random, not from the sampler. Chance may miss the last few, so the grid is tried too."""
         points = itertools.chain(itertools.islice(self._fallback, MAX_MISSES), self._space.listed(MAX_TRIALS))
         return next((trial for trial in map(self._admit, points) if self._is_new(trial, taken)), None)

@@ -62,12 +62,7 @@ class TrialQueue:
         for trial in missing:
             self._add(trial)
         self._apply_stopping_rule()
-        if (
-            sampling
-            and self.to_sample
-            and not sampling.sampler.starts
-            and not sampling.sampler.any_other(registry.trials)
-        ):
+        if sampling and self.to_sample and sampling.sampler.is_used_up(registry.trials):
             self._end_sampling()
 
     def _add(self, trial: SweepTrial) -> None:
@@ -153,7 +148,7 @@ class TrialQueue:
 
     def _is_held(self, trial: SweepTrial) -> bool:
         """Whether the end of the search keeps it from running."""
-        if not self._stop or trial.is_spared:
+        if not self._stop or trial.is_spared or trial is self.urgent:
             return False
         return self._stop.holds_paused if trial.stored else not trial.is_wanted
 

@@ -98,3 +98,11 @@ def test_a_sampler_with_pruning_on_several_gangs_stops_early_and_leaves_no_trial
     ).run()
     assert (len(results.trials) < 40, results.to_sample) == (True, 0)
     assert all(one.is_finished or (one.state == "paused" and "target" in search) for one in results.trials)
+
+
+def test_finishing_a_pruned_trial_does_not_open_an_ended_search_again():
+    keys = {"space": {"x": range(30)}, "search": {"sampler": "tpe", "trials": 30, "patience": 2}}
+    ended = simulate(**keys).run()
+    finished = simulate(**keys).run(finish=[ended.trials[-1].id])
+    assert (finished.notes, finished.to_sample, len(finished.trials)) == (ended.notes, 0, len(ended.trials))
+    assert "2 trials brought no gain" in finished.notes[0]
