@@ -4,7 +4,6 @@ All is decided before anything is written, so a refusal leaves the folder as it 
 """
 
 import copy
-import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -16,12 +15,13 @@ from search_spaces.dotted import flatten
 from ..core.curve import Curve
 from ..core.errors import InputError, Problem, counted, suggest
 from ..core.objective import Objective
-from ..core.requirements import further_metrics, is_feasible, unreported
-from ..core.state import Pruned, Status, TrialState
+from ..core.requirements import further_metrics, unreported
+from ..core.state import Status, TrialState
 from ..policies.base import Policy
 from ..store.folder import Manifest
 from .changes import OnChange, change_refusal, changes, differing
 from .edits import differences
+from .pruning_grounds import PruningGrounds
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
 
@@ -182,7 +182,8 @@ class Resume:
         """A trial stays pruned only if the policy would prune it among the trials that there are now."""
         pruned = [one for one in revisions if one.status.pruned]
         if pruned and not (is_scored_again or self._have_rivals_or_policy_changed(revisions)):
-            pruned = _pruned_on_lost_grounds(revisions, self.registry.objective)
+            grounds = PruningGrounds((one.status for one in revisions), self.registry.objective)
+            pruned = [one for one in pruned if grounds.may_be_lost(one.status, _objective_of(one.trial))]
         if not pruned:
             return
         rates = {one.trial.id: one.trial.prepared.rate.peak for one in revisions}
@@ -236,35 +237,6 @@ def _objective_of(trial: SweepTrial) -> Objective:
     """The one that it is stored under."""
     assert trial.stored
     return Objective.from_json(trial.stored.definition.objective)
-
-
-def _pruned_on_lost_grounds(revisions: list[_Revision], now: Objective) -> list[_Revision]:
-    """The pruned trials that a new requirement or a new further objective may have put back in the race.
-
-    Under requirements alone, one is still out if the best trial of all, and the best at its rung, meet them.
-    """
-    statuses = [
-        one.status for one in revisions if one.status.pruned or one.status.state is TrialState.COMPLETED
-    ]
-    completed = [status for status in statuses if not status.pruned]
-
-    @functools.cache
-    def is_led_by_feasible(rung: int | None) -> bool:
-        scores = (
-            [(status.score or 0, status) for status in completed]
-            if rung is None
-            else [(status.rungs[rung], status) for status in statuses if rung in status.rungs]
-        )
-        _, leader = min(scores, key=lambda pair: now.cost(pair[0]), default=(0, None))
-        return bool(leader and not leader.pruned and is_feasible(now, leader.metrics))
-
-    def has_lost_grounds(revision: _Revision, why: Pruned) -> bool:
-        then = _objective_of(revision.trial)
-        if {*now.require} <= {*then.require} and {*now.also} <= {*then.also}:
-            return False
-        return bool(now.also) or not (is_led_by_feasible(None) and is_led_by_feasible(why.rung))
-
-    return [one for one in revisions if one.status.pruned and has_lost_grounds(one, one.status.pruned)]
 
 
 def _has_work(status: Status) -> bool:

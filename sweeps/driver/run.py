@@ -2,12 +2,9 @@
 
 import contextlib
 import dataclasses
-import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from search_spaces.space import Point
 
 from ..core.errors import counted
 from ..core.optuna_logging import quiet_optuna
@@ -15,8 +12,6 @@ from ..core.redaction import redacted
 from ..core.state import Status
 from ..planning.earlier_sweeps import EarlierSweep
 from ..planning.plan import Plan
-from ..planning.sampling import DefinedSpace, Params, with_secrets
-from ..planning.starts import among
 from ..policies.base import Policy
 from ..policies.cohorts import GRID_COHORT, SAMPLED_COHORT
 from ..policies.registry import describe, make_policy
@@ -44,6 +39,7 @@ from .sampler import TrialSampler
 from .stopping import StoppingRule
 from .sweep_trial import SweepTrial
 from .trial_files import TrialFiles
+from .trial_list import add_trials, missing_trials, unmet_starts
 from .trial_queue import Sampling, TrialQueue
 
 
@@ -121,10 +117,10 @@ def make_driver(
     listed = {one["id"]: one["point"] for one in earlier.trials} if earlier else {}
     if lost := lost_trials(folder, listed, registry.journal.trials):
         observer.note(f"{counted(len(lost), 'trial')}: to start again, since {folder.journal} has lost them.")
-    _add_trials(plan, registry, [listed[one] for one in lost])
+    add_trials(plan, registry, [listed[one] for one in lost])
     additions = Additions(registry, plan.resolver, observer.note)
     added = additions.take_in()
-    starts = _unmet_starts(plan, registry)
+    starts = unmet_starts(plan, registry)
     registry.sample_at_least(len(starts))
     earlier_sweeps = plan.earlier_sweeps() if registry.to_sample and options.finish is None else {}
     count = len(registry.trials) + registry.to_sample
@@ -158,7 +154,7 @@ def make_driver(
     if registry.journal.trials.keys() - registry.trials.keys():
         policy.note_lost_rivals()
     auto_layout = auto_layout_of(plan, cluster.rank_memory)
-    missing = _missing(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
+    missing = missing_trials(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
     to_sample, stopping = registry.to_sample, _stopping_rule(plan)
     if options.finish is not None:
         missing, to_sample = [trial for trial in missing if trial.status.is_spared], 0
@@ -203,50 +199,12 @@ def make_driver(
     return Driver(controller, auto_layout, missing)
 
 
-def _add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:
-    """A search goes on from every stored trial that it could have drawn itself, and from those `lost`."""
-    for planned in plan.samples:
-        plan.prepare(planned, registry.folder.cache)
-    for place, planned in enumerate(plan.trials):
-        registry.add(planned).is_wanted = place < plan.first
-    for stored in registry.journal.trials.values() if plan.to_sample else ():
-        point = with_secrets(plan.space, stored.definition.point, stored.params)
-        if isinstance(plan.space, DefinedSpace):
-            plan.space.recall(stored.params)
-        admitted = plan.admit(point) if point in plan.space else None
-        if admitted and admitted.id == stored.definition.id:
-            registry.add(admitted)
-    for point in lost if plan.to_sample else ():
-        if point in plan.space and (admitted := plan.admit(point)) and admitted.id not in registry.trials:
-            registry.add(admitted)
-
-
-def _unmet_starts(plan: Plan, registry: TrialRegistry) -> list[Params]:
-    """Under an adaptive sampler, the points of `search.start` that no trial is at."""
-    if not (plan.to_sample and plan.starts):
-        return []
-    matched = among(plan.starts, plan.space, [trial.planned for trial in registry.trials.values()], 0)
-    return [start for start, trial in zip(plan.starts, matched, strict=True) if trial is None]
-
-
 def _learning_note(path: Path, earlier: EarlierSweep) -> str:
     if not earlier.observations:
         return f"{path} has no finished trial within this space, so it does not guide the sampler."
     return (
         f"The sampler learns from {counted(len(earlier.observations), 'trial')} of {path}. They are not "
         "ranked here, and those that completed are not run again: give both folders to `sweep results`."
-    )
-
-
-def _missing(trials: list[SweepTrial], shuffle_seed: int | None) -> list[SweepTrial]:
-    """The starts come first. Others of one layout are kept together, since another layout needs new ranks."""
-    if shuffle_seed is not None:
-        # Where an axis runs from bad to good, each trial in file order would lead, and none be pruned.
-        random.Random(shuffle_seed).shuffle(trials)
-    unfinished = [trial for trial in trials if not trial.status.is_final]
-    return sorted((one for one in unfinished if one.is_wanted), key=lambda one: one.position) + sorted(
-        (one for one in unfinished if not one.is_wanted),
-        key=lambda one: dataclasses.astuple(dataclasses.replace(one.planned.layout, zero=0)),
     )
 
 
