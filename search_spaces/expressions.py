@@ -83,9 +83,15 @@ class Expression:
         return f" {word} " if match.start() else f"{word} "
 
     @property
-    def is_comparison(self) -> bool:
-        """Whether it compares something, and is not just a number."""
-        return any(isinstance(node, ast.Compare) for node in ast.walk(self._tree))
+    def is_list(self) -> bool:
+        """As `a < 1, b < 2` and `a < 1,000` are. As a condition, it would always hold."""
+        return isinstance(self._tree, ast.Tuple | ast.List)
+
+    @property
+    def compares_numbers(self) -> bool:
+        """Whether it is made of comparisons, in which no text stands."""
+        constants = (node.value for node in ast.walk(self._tree) if isinstance(node, ast.Constant))
+        return _is_condition(self._tree) and not any(isinstance(value, str) for value in constants)
 
     def shortfall(self, values: Mapping[str, Any]) -> float:
         """How far it is from holding, as a share of the limit that is missed. 0 if it holds.
@@ -167,6 +173,17 @@ class Expression:
     def _apply(self, function: Callable[..., Any], arguments: list[ast.expr]) -> _Evaluator:
         operands = [self._compile(argument) for argument in arguments]
         return lambda values: function(*(operand(values) for operand in operands))
+
+
+def _is_condition(node: ast.expr) -> bool:
+    match node:
+        case ast.BoolOp(values=parts):
+            return all(map(_is_condition, parts))
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return _is_condition(operand)
+        case ast.IfExp(body=body, orelse=other):
+            return _is_condition(body) and _is_condition(other)
+    return isinstance(node, ast.Compare)
 
 
 def _is_dotted_name(node: ast.expr) -> bool:

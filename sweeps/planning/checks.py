@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from search_spaces.expressions import Expression, ExpressionError
 
-from ..core.errors import InputError, Problem, suggest
+from ..core.errors import InputError, Key, Problem, suggest
 from ..core.variables import RESERVED, reserved_problem
 from ..file.settings import SAMPLERS, Settings
 from ..policies.names import NAMES
@@ -55,8 +55,16 @@ def requirement_problems(settings: Settings) -> Iterator[Problem]:
             fix = "Write it like `latency_ms < 20`, with no unit. Put a name like eval/f1 in backticks."
             yield Problem(str(error), fix, key)
             continue
-        if not (expression.names and expression.is_comparison):
-            yield Problem(f"`{text}` is no condition on a metric", "Write it like `latency_ms < 20`.", key)
+        if expression.is_list:
+            yield list_problem(expression, key)
+        elif not (expression.names and expression.compares_numbers):
+            fix = "Write it like `latency_ms < 20`, with no quotes inside it."
+            yield Problem(f"`{text}` is no condition on a metric", fix, key)
+
+
+def list_problem(condition: Expression, key: Key) -> Problem:
+    fix = "Join conditions with `and`, and write numbers without commas."
+    return Problem(f"`{condition.text}` is a list, which would always hold", fix, key)
 
 
 def _storage_problems(settings: Settings) -> Iterator[Problem]:

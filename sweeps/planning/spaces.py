@@ -12,6 +12,7 @@ from search_spaces.space import Space
 
 from ..core.errors import InputError, Key, Problem, dotted, suggest
 from ..file.settings import Parallel, Settings
+from .checks import list_problem
 
 
 def read_space(
@@ -28,7 +29,7 @@ def read_space(
             raise InputError(Problem("a space that is a function has no grid, and takes no `where`", fix))
         return DefinedSpace(define, fixed), problems
 
-    def names_are_known(expression: Expression, key: Key) -> bool:
+    def is_sound(expression: Expression, key: Key) -> bool:
         known = [*settings.space, *fixed]
         unknown = [
             name
@@ -38,12 +39,14 @@ def read_space(
         for name in unknown:
             cause = f"`{expression.text}` names `{name}`, which is neither an axis nor a parameter"
             problems.append(Problem(cause, f"{suggest(name, known)} Text needs quotes.", key))
-        return not unknown
+        if expression.is_list:
+            problems.append(list_problem(expression, key))
+        return not (unknown or expression.is_list)
 
     axes = []
     for name, written in settings.space.items():
         axis = _read_axis(name, written, settings, problems)
-        if axis and (axis.when is None or names_are_known(axis.when, ("space", name, "when"))):
+        if axis and (axis.when is None or is_sound(axis.when, ("space", name, "when"))):
             axes.append(axis)
             problems += _merged_values(axis)
     rules = []
@@ -53,7 +56,7 @@ def read_space(
         except ExpressionError as error:
             problems.append(Problem(str(error), error.fix, ("where", index)))
         else:
-            if names_are_known(rule, ("where", index)):
+            if is_sound(rule, ("where", index)):
                 rules.append(rule)
     try:
         return Space(axes, rules, fixed), problems

@@ -121,6 +121,9 @@ def test_a_name_that_reads_as_arithmetic_goes_between_backticks():
     ("objective", "message"),
     [
         ("require: [auc]", "`auc` is no condition on a metric"),
+        ("require: ['f1 > 0.5 and auc']", "is no condition on a metric"),
+        ("require: [f1 > '0.5']", "with no quotes inside it"),
+        ("require: ['peak_memory_mb < 1,000']", "is a list, which would always hold"),
         ("require: [peak_memory_mb < 2GB]", "with no unit"),
         ("require: [peak_memory < 20]", "Did you mean `peak_memory_mb`?"),
         ("also: [{metric: train_second, mode: min}]", "Did you mean `train_seconds`?"),

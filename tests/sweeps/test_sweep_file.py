@@ -110,6 +110,7 @@ def test_all_problems_are_listed_at_once_with_line_cause_and_fix():
         (BASE + "env: {CUDA_VISIBLE_DEVICES: 0}", "is set for each rank"),
         (BASE + "ranks: 3\nparallel: {tensor: 2}", "ranks is 3, but 1 x a replica of 2 is 2"),
         (BASE + "space: {a: [1]}\nwhere: [a > 1]", "every point is excluded"),
+        (BASE + "space: {a: [1]}\nwhere: a > 1, a < 3", "is a list, which would always hold"),
         (BASE + "space: {a: [0]}\nwhere: [1 / a > 1]", "cannot be computed for a=0"),
         (BASE.replace("train.py", "trian.py"), "Did you mean `train.py`?"),
         (BASE.replace(":train", ":trian"), "train.py has no function `trian`"),
