@@ -47,7 +47,10 @@ def read_assignments(words: Iterable[str]) -> dict[str, Any]:
 def add(results: Results, values: Mapping[str, Any], copy_of: str | None) -> TrialResult:
     """Returns the trial as it stands, which is finished if the sweep had run it. Raises InputError."""
     plan, plain = plan_for_checks(results), read_keywords({"params": values})
-    given = {name.removeprefix("params."): value for name, value in by_axis(plain.tree["params"], plan.space)}
+    given = {
+        name.removeprefix("params.").removeprefix("space."): value
+        for name, value in by_axis(plain.tree["params"], plan.space)
+    }
     original = (
         None if copy_of is None else require_best(results) if copy_of == "best" else results._find(copy_of)
     )

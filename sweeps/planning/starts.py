@@ -48,7 +48,9 @@ def _on_axes(written: Mapping[str, Any], space: Space, key: Key) -> Params:
         elif not axes[name].spellings(value):
             domain = axes[name].domain
             values = (", " if isinstance(domain, Choice) else " to ").join(map(show, domain.extremes[:20]))
-            cause = f"{dotted(key)} has {name}={show(value)}, which is not among the axis's values, {values}"
+            cause = (
+                f"{dotted(key)} has {name}={canonical(value)}, which is not among the axis's values, {values}"
+            )
             problems.append(Problem(cause, "Widen the axis, or add the point with `sweep add`.", key))
     if problems:
         raise InputError(*problems)
