@@ -77,11 +77,13 @@ class TrialSampler:
             )
             if trial := self._ask(start, taken) or next(at_random, None):
                 return trial
+        if self._own.study.is_stopped:
+            return None
         return self._ask({}, taken) or self._any_other(taken)
 
     def _ask(self, fixed: Params, taken: Container[str]) -> PlannedTrial | None:
         """None after a few tries: in a small space, a sampler keeps proposing its favourite."""
-        study = self._own.study
+        study: optuna.Study = self._own.study
         if self._earlier:
             study = pooled([*self._earlier, study], _named_sampler("tpe", self._seeds.getrandbits(32)))
         for _ in range(_SAMPLER_TRIES):

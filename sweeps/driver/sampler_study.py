@@ -16,11 +16,22 @@ from ..planning.sampling import Drawn
 from ..store.journal import constraints, direction, objective_values
 
 
+class _StoppableStudy(optuna.Study):
+    """Optuna's grid and brute-force samplers stop their study after the last point, which `tell` refuses."""
+
+    is_stopped = False
+
+    def stop(self) -> None:
+        self.is_stopped = True
+
+
 class SamplerStudy:
     def __init__(self, sampler: BaseSampler, objective: Objective, name: str) -> None:
         self._objective = objective
         directions = [direction(one.mode) for one in (objective, *objective.also)]
-        self.study = optuna.create_study(directions=directions, sampler=sampler, study_name=name)
+        storage = optuna.storages.InMemoryStorage()
+        storage.create_new_study(directions, name)
+        self.study = _StoppableStudy(name, storage, sampler)
 
     def running_at(self, drawn: Drawn) -> optuna.Trial:
         """A new trial of the study, at a point that is given."""

@@ -1,5 +1,6 @@
 """What keeps a sweep from running all that it could, on simulated gangs."""
 
+import optuna
 import pytest
 
 from sweeps import Sweep
@@ -106,3 +107,16 @@ def test_finishing_a_pruned_trial_does_not_open_an_ended_search_again():
     finished = simulate(**keys).run(finish=[ended.trials[-1].id])
     assert (finished.notes, finished.to_sample, len(finished.trials)) == (ended.notes, 0, len(ended.trials))
     assert "2 trials brought no gain" in finished.notes[0]
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+@pytest.mark.parametrize("name", ["GridSampler", "BruteForceSampler"])
+@pytest.mark.parametrize("turns", [None, 30, 50])
+def test_a_sampler_of_optunas_that_runs_out_of_points_ends_the_search(name, turns):
+    for own_turns in (turns, None):
+        sampler = getattr(optuna.samplers, name)(*[{"x": [0, 1, 2]}] * (name == "GridSampler"))
+        results = simulate(
+            space={"x": [0, 1, 2]}, search={"sampler": sampler, "trials": 5}, prune="none"
+        ).run(own_turns)
+    assert [trial.score for trial in results.trials] == [0.05, 1.05, 2.05]
+    assert results.notes == ["The space has no more points to try; 2 trials left out."]
