@@ -74,3 +74,16 @@ def test_a_built_in_task():
     assert export(after, after.best, Path("model"), watcher) == []
     assert not any("trained again" in note for note in watcher.notes)
     assert Path("model/model.safetensors").exists()
+
+
+def test_a_requirement_an_added_trial_and_a_new_sweep_build_on_a_released_folder():
+    before = project("function")
+    assert before.trials[0].curves["loss"][0] == (1, 2)
+    Sweep().add({"x": 1.5}, "project/stored")
+    after = resume("objective.require=loss > 1.2")
+    assert (after.best.params, after.best.is_added) == ({"x": 1.5}, True)
+    search = "search={sampler: tpe, trials: 1, learn_from: project/stored}"
+    options = [search, "space.x=[1, 1.5, 9]", "objective.require=loss > 1.2"]
+    later = Sweep.from_file("project/sweep.yaml", set=options).run("later")
+    assert [trial.params for trial in later.trials] == [{"x": 9}]
+    assert Results.load("later", "project/stored").best.id == after.best.id
