@@ -166,6 +166,7 @@ class Controller:
         if trial is None:
             return None
         trial.is_reserved, self._reserved[trial.id] = True, trial
+        self._registry.stored_status(trial)  # numbers it now, since gangs come up in any order
         return Reservation(trial.id, trial.point)
 
     def start(self, trial_id: str, gang: int) -> Assignment | None:

@@ -58,7 +58,7 @@ class TrialResult:
     is_added: bool = False
     """It was asked for with `sweep add`."""
     number: int | None = None
-    """Counts the trials from 0, in the order in which they first began."""
+    """Counts the trials from 0, in the order in which they were first given a gang."""
     start_time: datetime | None = None
     _checkpoint: CheckpointPlace | None = field(default=None, repr=False)
 
