@@ -2,9 +2,13 @@
 
 from collections.abc import Callable
 
+from search_spaces.dotted import at_every_depth
+from search_spaces.expressions import ExpressionError
 from search_spaces.identity import point_name
+from search_spaces.space import Point, Space
 
 from ..core.errors import InputError
+from ..core.redaction import HIDDEN
 from ..core.state import Status, TrialState
 from ..planning.points import Resolver
 from ..store.added import AddedTrial, read_added
@@ -16,8 +20,10 @@ from .sweep_trial import SweepTrial
 class Additions:
     """An added point is resolved anew in each run, so it follows the edits of `params` like any other."""
 
-    def __init__(self, registry: TrialRegistry, resolver: Resolver, note: Callable[[str], None]) -> None:
-        self._registry, self._resolver, self._note = registry, resolver, note
+    def __init__(
+        self, registry: TrialRegistry, space: Space, resolver: Resolver, note: Callable[[str], None]
+    ) -> None:
+        self._registry, self._space, self._resolver, self._note = registry, space, resolver, note
 
     def take_in(self) -> list[SweepTrial]:
         """Marks the trials of the files that are new. Writes nothing."""
@@ -29,6 +35,8 @@ class Additions:
                 cause = "" if added else "it is damaged"
             except InputError as error:
                 trial, cause = None, error.problems[0].cause
+            except ExpressionError as error:
+                trial, cause = None, str(error)
             manifest.added[name] = trial.id if trial else None
             if trial:
                 trials.append(trial)
@@ -39,8 +47,16 @@ class Additions:
             self._registry.mark_manifest_stale()
         return trials
 
+    def _point_of(self, added: AddedTrial) -> Point:
+        """A parameter that has since become an axis keeps the value that it had."""
+        point, then = dict(added.listing["point"]), at_every_depth(added.listing["params"])
+        for axis in (one for one in self._space.axes if one.name in then.keys() - point.keys()):
+            if self._space.is_active(axis, point) and HIDDEN not in str(then[axis.name]):
+                point[axis.name] = then[axis.name]
+        return point
+
     def _trial_of(self, added: AddedTrial) -> SweepTrial:
-        planned, problems = self._resolver.resolve(added.listing["point"])
+        planned, problems = self._resolver.resolve(self._point_of(added))
         if obstacles := [problem for problem in problems if not problem.is_harmless]:
             raise InputError(*obstacles)
         registry = self._registry

@@ -118,7 +118,7 @@ def make_driver(
     if lost := lost_trials(folder, listed, registry.journal.trials):
         observer.note(f"{counted(len(lost), 'trial')}: to start again, since {folder.journal} has lost them.")
     add_trials(plan, registry, [listed[one] for one in lost])
-    additions = Additions(registry, plan.resolver, observer.note)
+    additions = Additions(registry, plan.space, plan.resolver, observer.note)
     added = additions.take_in()
     starts = unmet_starts(plan, registry)
     registry.sample_at_least(len(starts))

@@ -89,6 +89,14 @@ def test_a_copy_changes_one_value_and_follows_later_edits_of_the_parameters():
     ]
 
 
+def test_it_keeps_its_result_when_a_parameter_becomes_an_axis():
+    simulate().run(turns=0)
+    added = add(x=-1)
+    simulate().run()
+    edited = simulate(params={"on": True}, space={"x": [5], "wd": [1, 2]})
+    assert (edited.run().best.id, set(trained(edited))) == (added.id, {5})
+
+
 def test_a_completed_trial_that_an_edit_removed_comes_back_without_being_trained():
     def loss(params, step):
         if step == 1:
