@@ -4,6 +4,7 @@ import decimal
 from typing import Any
 
 from search_spaces import axes, wandb_distributions
+from search_spaces.axes import AxisError
 
 from ..core.errors import Problem
 
@@ -11,15 +12,11 @@ _MAX_LISTED = 10_000
 _RANGES = "Write {uniform: [a, b]}, {loguniform: [a, b]}, {int: [a, b]} or a list of values."
 
 
-class _Refused(ValueError):
-    """Has the cause, in words that follow the axis's name, and the fix."""
-
-
 def is_foreign_object(written: Any) -> bool:
     return type(written).__module__ in ("optuna.distributions", "ray.tune.search.sample")
 
 
-def is_wandb_form(written: dict[str, Any]) -> bool:
+def _is_wandb_form(written: dict[str, Any]) -> bool:
     own = written.keys() - {"when"}
     return bool(own) and own <= {*wandb_distributions.KEYS}
 
@@ -31,8 +28,8 @@ def in_our_notation(space: dict[str, Any]) -> tuple[dict[str, Any], list[Problem
         key, remarks = ("space", name), list[str]()
         try:
             rewritten[name] = _rewritten(written, remarks)
-        except _Refused as error:
-            problems.append(Problem(f"space.{name} {error.args[0]}", error.args[1], key))
+        except AxisError as error:
+            problems.append(Problem(f"space.{name} {error}", error.fix, key))
         problems += (Problem(f"For space.{name}, {remark}", key=key, kind="notice") for remark in remarks)
     return rewritten, problems
 
@@ -41,14 +38,14 @@ def _rewritten(written: Any, remarks: list[str]) -> Any:
     if type(written).__module__ == "optuna.distributions":
         return _of_optuna(written)
     if is_foreign_object(written):
-        raise _Refused("is one of Ray Tune's domains", _RANGES)
+        raise AxisError("is one of Ray Tune's domains", _RANGES)
     if not isinstance(written, dict) or written.keys() & {*axes.KINDS}:
         return written
     if "grid_search" in written:
-        raise _Refused("is Ray Tune's `grid_search`", "Give the list alone: a grid is the default.")
+        raise AxisError("is Ray Tune's `grid_search`", "Give the list alone: a grid is the default.")
     if written.keys() >= {"low", "high"} or written.keys() >= {"min", "max", "log"}:
-        raise _Refused(f"has the keys {', '.join(written)}", _RANGES)
-    if not is_wandb_form(written):
+        raise AxisError(f"has the keys {', '.join(written)}", _RANGES)
+    if not _is_wandb_form(written):
         return written
     axis = _of_wandb(written, remarks)
     if "when" not in written:
@@ -66,7 +63,7 @@ def _of_optuna(distribution: Any) -> Any:
         return {"loguniform" if distribution.log else "uniform": ends}
     low, high, spacing = (decimal.Decimal(str(number)) for number in (*ends, step))
     if (count := round((high - low) / spacing) + 1) > _MAX_LISTED:
-        raise _Refused(f"has more than the limit of {_MAX_LISTED:,} steps", "Leave `step` out.")
+        raise AxisError(f"has more than the limit of {_MAX_LISTED:,} steps", "Leave `step` out.")
     return [float(low + place * spacing) for place in range(count)]
 
 
@@ -75,11 +72,11 @@ def _of_wandb(written: dict[str, Any], remarks: list[str]) -> Any:
         return [written["value"]]
     if wandb_distributions.has_plain_ends(written):
         cause = f"is `{written['distribution']}`, whose `min` and `max` W&B takes for logarithms"
-        raise _Refused(cause, f"Write {{loguniform: [{written['min']}, {written['max']}]}}.")
+        raise AxisError(cause, f"Write {{loguniform: [{written['min']}, {written['max']}]}}.")
     try:
         axis = wandb_distributions.axis_of(written, remarks.append)
     except wandb_distributions.BadDistribution as error:
-        raise _Refused(str(error), _RANGES) from None
+        raise AxisError(str(error), _RANGES) from None
     if "distribution" not in written and isinstance(axis, dict) and "int" in axis:
         fractions = f"{{uniform: {axis['int']}}}"
         remarks.append(f"only whole numbers are drawn, as by W&B; for fractions write {fractions}")
