@@ -67,6 +67,8 @@ def unreported(objective: Objective, reported: Collection[str], who: str, advice
     """A problem for each further metric that is not among those `reported`. `who` follows "which"."""
     problems = []
     for name, (key, place) in further_metrics(objective).items():
+        if name in reported:
+            continue
         text = objective.require[place] if key == "require" else ""
         fix = suggest(name, reported) if reported else ""
         if odd := next((one for one in reported if name in one != name and one in text), None):
@@ -74,6 +76,5 @@ def unreported(objective: Objective, reported: Collection[str], who: str, advice
         cause = (
             f"objective.{key} names `{name}`, which {who}; there are {', '.join(reported) or 'no metrics'}"
         )
-        if name not in reported:
-            problems.append(Problem(cause, f"{fix} {advice}".strip(), ("objective", key, place)))
+        problems.append(Problem(cause, f"{fix} {advice}".strip(), ("objective", key, place)))
     return problems
