@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from sweeps.results import Results, TrialResult, TrialState, counted, setting_of, show
-from sweeps.results.insights import edges, evidence, majority
+from sweeps.results.edges import edges
+from sweeps.results.insights import evidence, majority
 
 from .terminal import number
 from .verdict import conclusion

@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from sweeps.results import Results, TrialResult, TrialState, setting_of, show
-from sweeps.results.insights import curve, importances, is_number
+from sweeps.results.importances import importances
+from sweeps.results.insights import curve, is_number
 
 from ..terminal import number
 

@@ -148,7 +148,7 @@ class Results:
     @property
     def importances(self) -> dict[str, float]:
         """How much each axis sets the top of the ranking apart, by Optuna's PED-ANOVA. It needs 6 trials."""
-        from .insights import importances
+        from .importances import importances
 
         return importances(self._alone("importances"))
 

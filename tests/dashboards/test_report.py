@@ -13,7 +13,7 @@ import pytest
 from dashboards.report import render_report
 from sweeps import Sweep
 from sweeps.core.messages import Ended
-from sweeps.results.insights import edges
+from sweeps.results.edges import edges
 from tests.simulation import Simulation
 from tests.support import LOSS, SWEEP, free_port, mlflow_runs, started, sweep, write
 from tests.sweeps import functions
