@@ -1,5 +1,6 @@
 """The console and the table style that all terminal output shares."""
 
+import math
 import os
 import re
 import sys
@@ -51,5 +52,11 @@ def number(value: float | None) -> str:
 
 
 def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    """In the one or two units that suit it: `40 ms`, `2.5 s`, `42 s`, `3 min 5 s`, `2 h 10 min`."""
+    if seconds < 0.95:
+        return f"{math.ceil(1000 * seconds)} ms"
+    if seconds < 59.5:
+        return f"{seconds:.{int(seconds < 9.95)}f} s"
+    if seconds < 3599.5:
+        return "{} min {} s".format(*divmod(round(seconds), 60))
+    return "{} h {} min".format(*divmod(round(seconds / 60), 60))

@@ -21,6 +21,11 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+def untimed(text):
+    """With single spaces, and without the times that trials took."""
+    return " ".join(re.sub(r"\b(\d+ min )?[\d.]+ m?s\b", "", text).split())
+
+
 def run(*command):
     env = os.environ | {"PATH": f"{Path(SWEEP).parent}:{os.environ['PATH']}"}
     done = subprocess.run(isolated(*command), env=env, capture_output=True, text=True)
@@ -89,5 +94,5 @@ def test_the_searches_print_what_the_page_shows():
     page = "docs/searches.md"
     assert blocks(page, "yaml") == [Path(name).read_text() for name in ("first.yaml", "second.yaml")]
     for commands, shown in zip(blocks(page, "sh"), blocks(page, "text"), strict=True):
-        printed = " ".join(re.sub(r"\d+:\d\d", "0:00", run("sh", "-ec", commands)).split())
-        assert [line for line in shown.splitlines() if " ".join(line.split()) not in printed] == []
+        printed = untimed(run("sh", "-ec", commands))
+        assert [line for line in shown.splitlines() if untimed(line) not in printed] == []

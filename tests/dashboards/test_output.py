@@ -26,8 +26,8 @@ def results(*trials):
 def test_the_ranking_keeps_user_text_and_marks_partial_scores(capsys):
     print_ranking(results(trial("a", "completed", 0.5), trial("b", "pruned", 0.9, 0.2)))
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert "1 a [bold]:smile: 0.5000 completed 1:01" in lines
-    assert "b [bold]:smile: (0.9000) pruned at 20% 1:01" in lines
+    assert "1 a [bold]:smile: 0.5000 completed 1 min 1 s" in lines
+    assert "b [bold]:smile: (0.9000) pruned at 20% 1 min 1 s" in lines
     assert lines[-2:] == ["Best: prompt=[bold]:smile:, with f1 0.5000 (trial a).", "A note."]
 
 
@@ -58,7 +58,7 @@ def test_the_live_view_fits_80_columns_with_a_thousand_trials_and_chinese_names(
     lines = console.export_text().splitlines()
     assert (len(lines), max(map(cell_len, lines))) == (15, 80)
     assert "▁▅█" in lines[0]
-    assert lines[13].strip() == "1:15, 4 of 4 CPUs, at most 2:05:45 left, 60% of compute saved"
+    assert lines[13].strip() == "1 min 15 s, 4 of 4 CPUs, at most 2 h 6 min left, 60% of compute saved"
 
 
 def test_user_text_stays_text_in_the_terminal_and_in_a_spreadsheet(capsys):
