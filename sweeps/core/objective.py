@@ -44,4 +44,5 @@ class Objective:
 
     def __str__(self) -> str:
         required = f", if {' and '.join(self.require)}" if self.require else ""
-        return f"{self.metric} ({self.mode}, at {self.at}){required}"
+        metric = f"final {self.metric}" if self.at == "last" else f"{self.metric} at any step"
+        return f"the {'lowest' if self.mode == 'min' else 'highest'} {metric}{required}"

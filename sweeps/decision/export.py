@@ -185,7 +185,7 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
         }
     keys = kind_of(results).with_absolute_paths(keys, home)
     env = {name: value for name, value in written_env(results).items() if not SECRET_NAME.search(name)}
-    lines = [f"# Trial {trial.id} of the sweep {manifest.name}: {results.objective} {trial.score!r}."]
+    lines = [f"# Trial {trial.id} of the sweep {manifest.name}: {results.objective.metric} {trial.score!r}."]
     if missing := [name for name in manifest.settings["env"] if name not in env]:
         lines.append(f"# It also had these under `env`: {', '.join(missing)}.")
     if manifest.source["is_function"]:

@@ -83,7 +83,7 @@ def test_the_front_is_that_of_all_the_sweeps_and_their_seeds_are_not_pooled():
 @pytest.mark.parametrize(
     ("objective", "message"),
     [
-        ({"metric": "size"}, "a ranks by loss (min, at last) and b by size (min, at last)"),
+        ({"metric": "size"}, "a ranks by the lowest final loss and b by the lowest final size"),
         ({"at": "best"}, "so their scores do not compare"),
         ({"require": "size < 0"}, "a and b differ in objective.require"),
     ],
