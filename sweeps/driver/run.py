@@ -182,7 +182,11 @@ def make_driver(
             announcer.note_once,
         ),
         TrialFiles(
-            registry, plan.trainable, FileSync(registry.store, not cluster.is_folder_shared), announcer.note
+            registry,
+            plan.trainable,
+            FileSync(registry.store, not cluster.is_folder_shared),
+            plan.redactor,
+            announcer.note,
         ),
         Checkpoints(
             registry, settings.checkpoint, settings.limits.free_disk, checkpoint_bytes, announcer.note_once

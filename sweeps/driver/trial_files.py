@@ -1,14 +1,16 @@
 """Brings a trial's folder back to its last checkpoint before each attempt, or fills it from another's."""
 
+import contextlib
 import dataclasses
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 from ..core.curve import Curve
-from ..core.redaction import redacted
+from ..core.redaction import Redactor, redacted
 from ..core.state import Status
 from ..kinds.base import Trainable
+from ..scripts.logs.tail import ends_of_logs
 from ..store.checkpoints import checkpoint_key
 from ..store.folder import write_json
 from ..store.script_output import set_aside
@@ -23,11 +25,16 @@ _OFTEN = 2
 
 class TrialFiles:
     def __init__(
-        self, registry: TrialRegistry, trainable: Trainable, file_sync: FileSync, note: Callable[[str], None]
+        self,
+        registry: TrialRegistry,
+        trainable: Trainable,
+        file_sync: FileSync,
+        redact: Redactor,
+        note: Callable[[str], None],
     ) -> None:
         self._registry, self._store, self._note = registry, registry.store, note
         self._damaged: Counter[str] = Counter()
-        self._trainable, self._file_sync = trainable, file_sync
+        self._trainable, self._file_sync, self._redact = trainable, file_sync, redact
         self._distrusted: set[str] = set()
 
     def distrust(self, checkpoint: str) -> None:
@@ -68,6 +75,10 @@ class TrialFiles:
 
     def end_attempt(self, trial: SweepTrial) -> None:
         self._file_sync.fetch(trial)
+        folder = trial.folder
+        if end := ends_of_logs(folder.log(0), folder.log(trial.choice.layout.ranks - 1)):
+            with contextlib.suppress(OSError):  # a full disk must not keep the result from being recorded
+                folder.log_end.write_text(self._redact(end), encoding="utf-8")
 
     def were_deleted(self, trial: SweepTrial) -> bool:
         """Whether the folder of a trial that was running has been deleted under it."""

@@ -5,8 +5,11 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
 
 from ..core.curve import Report
 from ..core.state import Checkpoint, Status
@@ -21,6 +24,8 @@ class TrialFolder:
         self.config = path / "config.json"
         self.reports = path / "metrics.jsonl"
         self.artifacts = path / "artifacts"
+        self.log_end = path / "log-end.txt"
+        """The last lines of the logs with their secrets hidden, which only the run knows all of."""
         self.own_mlflow = path / "mlflow-stores"
         """Has a file store for each rank that has called MLflow itself."""
         self.output = path / "output"
@@ -45,9 +50,11 @@ class TrialFolder:
         """The readable reports from byte `offset` on, and the offset after them. `containing` is a metric."""
         data = self._report_lines(offset)
         mark, reports = json.dumps(containing).encode() if containing else b"", []
+        # pydantic's parser is four times as fast, but refuses a name with a lone surrogate.
+        parse: Callable[[bytes], Any] = json.loads if b"\\ud" in data else from_json
         for line in (line for line in data.splitlines() if mark in line):
             with contextlib.suppress(ValueError):
-                row = json.loads(line)
+                row = parse(line)
                 reports.append(
                     Report(**row | {"metrics": {name: float(n) for name, n in row["metrics"].items()}})
                 )

@@ -1,4 +1,4 @@
-"""The last lines of a log, for an error message."""
+"""The last lines of a log, for an error message or the report."""
 
 import contextlib
 from pathlib import Path
@@ -8,10 +8,25 @@ from .lines import clean
 _TAIL_LINES = 12
 
 
-def tail(log: Path) -> str:
+def last_lines(log: Path, most: int, within_bytes: int) -> list[str]:
+    """As a terminal would show them, so a progress bar is one line. A missing file has none."""
     with contextlib.suppress(OSError), log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 4000))
-        lines = [clean(line) for line in file.read().decode(errors="replace").splitlines() if line.strip()]
-        if lines:
-            return "\n".join([f"The end of {log}:", *(f"  {line}" for line in lines[-_TAIL_LINES:])])
-    return ""
+        start = file.seek(max(0, log.stat().st_size - within_bytes))
+        written = file.read().decode(errors="replace").split("\n")
+        lines = [clean(line.rstrip().rpartition("\r")[2]) for line in written]
+        if start and "\r" not in written[0]:  # its first word may be the rest of a secret
+            lines[0] = lines[0].partition(" ")[2]
+        return [line for line in lines if line.strip()][-most:]
+    return []
+
+
+def tail(log: Path) -> str:
+    lines = last_lines(log, _TAIL_LINES, within_bytes=4000)
+    return "\n".join([f"The end of {log}:", *(f"  {line}" for line in lines)]) if lines else ""
+
+
+def ends_of_logs(first: Path, last: Path) -> str:
+    """Of a trial's first and last rank, since Megatron prints on the last."""
+    ends = {log.name: last_lines(log, 40, within_bytes=16_000) for log in (first, last)}
+    ends = {name: lines for name, lines in ends.items() if lines}
+    return "\n\n".join("\n".join([f"{name}:"] * (len(ends) > 1) + lines) for name, lines in ends.items())
