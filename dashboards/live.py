@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sweeps.results import Results, TrialResult, TrialState, rank
+from sweeps.results import Results, TrialResult, TrialState, can_win, rank
 from sweeps.results.insights import devices, share_saved
 
 from .answer import named_score
@@ -43,7 +43,7 @@ def live_view(results: Results, trials: Iterable[TrialResult], total: int, secon
             _latest(trial, results.objective.metric),
             sparkline(list(trial._rungs.values())),
         )
-    best = next((trial for trial in begun if trial.state == TrialState.COMPLETED and not trial.broken), None)
+    best = next((trial for trial in begun if can_win(trial, results.objective)), None)
     lines = [_counts(known, total), _usage(results, known, total, seconds)]
     if best:
         lines.append(f"best {named_score(results, best)}: {best.name}")

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from operator import attrgetter
 
-from sweeps.results import Results, TrialResult, TrialState, show
+from sweeps.results import Results, TrialResult, TrialState, can_win, show
 from sweeps.results.insights import differing_settings, evidence, settings_of
 
 from .answer import against_majority, doubts, front, named_score, no_winner, tie
@@ -57,10 +57,12 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
     out, columns, best = console(), _columns(results), results.best
     ranking = table("#", *(header for header, _ in columns))
     for place, trial in enumerate(results.trials[:limit], 1):
-        can_win = trial.state == TrialState.COMPLETED and not trial.broken
-        style = None if can_win else "dim" if trial.broken else STYLES.get(trial.state)
+        has_place = can_win(trial, results.objective)
+        style = None if has_place else "dim" if trial.broken else STYLES.get(trial.state)
         cells = (cell(trial) for _, cell in columns)
-        ranking.add_row(str(place) if can_win else "", *cells, style="bold green" if trial is best else style)
+        ranking.add_row(
+            str(place) if has_place else "", *cells, style="bold green" if trial is best else style
+        )
     out.print()
     out.print(ranking)
     if len(results.trials) > ranking.row_count:
@@ -94,7 +96,7 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
 def print_next_steps(results: Results, program: str) -> None:
     folder = shlex.quote(str(results.dir))
     steps = {f"{program} ui {folder}": "compare the trials in MLflow"}
-    steps[f"{program} report {folder}"] = "curves and heat maps, in one HTML file"
+    steps[f"{program} report {folder}"] = "filter, compare and plot the trials, in one HTML file"
     if results.best:
         steps[f"{program} confirm {folder}"] = "is the win real? Reruns the best on fresh seeds"
         steps[f"{program} export {folder}"] = "the best trial's model"

@@ -14,7 +14,8 @@ from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.objective import Objective
 from ..core.outlook import could_still_win
-from ..core.ranking import can_win, pareto_front, tied, winner
+from ..core.ranking import can_win as can_win
+from ..core.ranking import pareto_front, tied, winner
 from ..core.ranking import rank as rank
 from ..core.ranking import setting_of as setting_of
 from ..core.redaction import anonymous
@@ -53,6 +54,8 @@ class Results:
     """Each sweep alone, when there are several."""
     _folder: Path = Path()
     """`dir`, from wherever the program has gone since."""
+    _ranges: dict[str, bool] = field(default_factory=dict)
+    """The axes that are ranges of numbers and no lists, each with whether it is on a log scale."""
 
     @classmethod
     def load(cls, dir: str | os.PathLike[str], *others: str | os.PathLike[str]) -> "Results":
@@ -88,6 +91,7 @@ class Results:
             _manifest=None,
             could_still_win=could_win,
             _parts=parts,
+            _ranges={name: is_log for part in parts for name, is_log in part._ranges.items()},
         )
 
     @classmethod
@@ -112,6 +116,7 @@ class Results:
             could_win,
             damage,
             _folder=sweep.folder.path,
+            _ranges=sweep.ranges(),
         )
 
     @property

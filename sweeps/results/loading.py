@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from optuna.distributions import FloatDistribution, IntDistribution
+
 from search_spaces.layouts import Layout
 
 from ..core.errors import InputError, Problem, suggest
@@ -58,6 +60,15 @@ class FolderReader:
             self._result(listed, self.stored.get(listed["id"]), listed["id"] in added)
             for listed in (*listings, *(one for key, one in unread.items() if key not in self._ids))
         ]
+
+    def ranges(self) -> dict[str, bool]:
+        """The axes that were drawn from a range of numbers, each with whether that is on a log scale."""
+        return {
+            name: one.log
+            for trial in self.stored.values()
+            for name, one in trial.distributions.items()
+            if isinstance(one, FloatDistribution | IntDistribution)
+        }
 
     def removed(self) -> list[TrialResult]:
         """The stored trials that no longer belong to the sweep. Each has the score that it had then."""
