@@ -1,0 +1,130 @@
+"""Which axes changed a sweep's ranking by more than chance, as far as its trials can show.
+
+Each trial gets a place: the share of the others that were ahead of it, at the last rung that both reached. So
+pruned and diverged trials count too, and one wild score does not decide. The places are fitted as a sum of
+one effect for each axis, and an F-test says whether an axis explains what the others do not. An effect that
+two axes have only together is not found.
+"""
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from search_spaces.identity import canonical
+
+from ..core.objective import Objective
+from ..core.ranking import SEED
+from ..core.state import TrialState
+from . import Results, TrialResult
+from .insights import differing_settings, is_number, settings_of
+
+_FALSE_DISCOVERIES = 0.05
+_LARGE_SHARE = 0.2
+_MOST_KNOTS = 7
+_END = 100
+_FEWEST_SPARE_TRIALS = 3
+"""The residual degrees of freedom under which no test is made."""
+
+Matrix = NDArray[np.float64]
+
+
+class Effect(enum.Enum):
+    LARGE = enum.auto()
+    SMALL = enum.auto()
+    UNCLEAR = enum.auto()
+    """It was tested, and chance would explain what is seen. That does not show it to have no effect."""
+    UNTESTED = enum.auto()
+    """There are too few trials, or it only ever changed together with other axes."""
+
+
+def effects(results: Results) -> dict[str, Effect]:
+    """For each axis that varies, but `seed`. The one that explains the most comes first."""
+    counted = [one for one in results.trials if _costs(one, results.objective)]
+    settings = list(map(settings_of, counted))
+    terms = {name: _term([own.get(name) for own in settings]) for name in differing_settings(results)}
+    terms = {name: term for name, term in terms.items() if term.shape[1] > 1}
+    tests = _tests(_places([_costs(one, results.objective) for one in counted]), terms) if terms else {}
+    tests.pop(SEED, None)
+    clear = _discoveries({name: chance for name, (_, chance) in tests.items() if chance is not None})
+
+    def effect(name: str) -> Effect:
+        share, chance = tests[name]
+        if name in clear:
+            return Effect.LARGE if share >= _LARGE_SHARE else Effect.SMALL
+        return Effect.UNTESTED if chance is None else Effect.UNCLEAR
+
+    return {name: effect(name) for name in sorted(tests, key=lambda one: (one not in clear, -tests[one][0]))}
+
+
+def _term(values: Sequence[Any]) -> Matrix:
+    """A row for each trial, and a column for each value. Many numbers share a few, as a broken line."""
+    numbers = sorted({value for value in values if is_number(value)})
+    others = list(dict.fromkeys(canonical(value) for value in values if not is_number(value)))
+    knots = len(numbers) if len(numbers) <= _MOST_KNOTS else min(_MOST_KNOTS, max(3, len(values) // 5))
+    positions: dict[Any, float] = dict(zip(numbers, np.linspace(0, knots - 1, len(numbers)), strict=True))
+    positions |= {name: knots + place for place, name in enumerate(others)}
+    own = np.array([positions[value if is_number(value) else canonical(value)] for value in values])
+    weights: Matrix = np.maximum(0, 1 - abs(own[:, None] - np.arange(knots + len(others))))
+    return weights
+
+
+def _costs(trial: TrialResult, objective: Objective) -> dict[int, float]:
+    """By rung, where lower is better. Empty if the trial's state says nothing of its settings' score."""
+    if trial.state == TrialState.DIVERGED:
+        return {_END: math.inf}
+    is_completed = trial.state == TrialState.COMPLETED and trial.score is not None
+    scores = trial._rungs | {_END: trial.score or 0} if is_completed else trial._rungs if trial.pruned else {}
+    return {rung: objective.cost(scores[rung]) for rung in sorted(scores)}
+
+
+def _places(curves: list[dict[int, float]]) -> Matrix:
+    """From 0 to 1. Of two trials with the same score, each is half ahead."""
+    ends, ahead, compared = np.array(list(map(max, curves))), np.zeros(len(curves)), np.zeros(len(curves))
+    for rung in set(ends):
+        costs = np.array([_cost_at(rung, curve) for curve in curves])
+        reached = (ends >= rung) & ~np.isnan(costs)
+        stopped = reached & (ends == rung)
+        for own, others in ((stopped, reached), (reached & ~stopped, stopped)):
+            rivals = np.sort(costs[others])
+            ahead[own] += (rivals.searchsorted(costs[own]) + rivals.searchsorted(costs[own], "right")) / 2
+            compared[own] += len(rivals)
+    return ahead / compared
+
+
+def _cost_at(rung: int, curve: dict[int, float]) -> float:
+    """Between its rungs it is interpolated, and before the first it is NaN."""
+    if curve.get(_END) == math.inf:
+        return math.inf
+    return float(np.interp(rung, list(curve), list(curve.values()), left=math.nan))
+
+
+def _tests(places: Matrix, terms: dict[str, Matrix]) -> dict[str, tuple[float, float | None]]:
+    """For each axis: the share of the variance that it alone explains, and its p-value if there is one."""
+    from scipy.special import fdtrc
+
+    def fit(names: list[str]) -> tuple[float, int]:
+        design = np.hstack([np.ones((len(places), 1)), *(terms[name] for name in names)])
+        weights, _, rank, _ = np.linalg.lstsq(design, places, rcond=None)
+        return float(np.sum((places - design @ weights) ** 2)), int(rank)
+
+    (total, _), (left, rank) = fit([]), fit(list(terms))
+    spare, found = len(places) - rank, {}
+    for name in terms:
+        left_without, rank_without = fit([other for other in terms if other != name])
+        gain, used = round(left_without - left, 9), rank - rank_without
+        is_testable = used > 0 and spare >= _FEWEST_SPARE_TRIALS
+        ratio = max(0.0, gain) / used / max(left / spare, 1e-9) if is_testable else None
+        found[name] = gain / max(total, 1e-9), None if ratio is None else float(fdtrc(used, spare, ratio))
+    return found
+
+
+def _discoveries(chances: dict[str, float]) -> list[str]:
+    """Benjamini and Hochberg's, since of many axes one would pass a plain test by chance."""
+    names = sorted(chances, key=chances.__getitem__)
+    while names and chances[names[-1]] > _FALSE_DISCOVERIES * len(names) / len(chances):
+        names.pop()
+    return names
