@@ -1,0 +1,98 @@
+"""What a trial reported and printed as it ran, cut down to what a page can hold."""
+
+import json
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.curve import Curve, Report
+from ..core.redaction import HIDDEN, Redactor
+from ..core.secret_names import SECRET_NAME
+from ..core.state import TrialState
+from ..scripts.logs.tail import ends_of_logs
+from ..store.trial_folder import TrialFolder
+from . import Results, TrialResult
+
+Series = tuple[list[int], list[float]]
+"""Steps, and the finite value at each."""
+
+
+@dataclass(frozen=True)
+class History:
+    series: dict[str, Series]
+    """By metric."""
+    total: int | None
+    """The steps of its whole schedule, if that is known."""
+    diverged_at: int | None
+    """A step."""
+
+
+def history(results: Results, trial: TrialResult, most_points: int) -> History:
+    """Its metrics share `most_points`. A short series stays whole, and leaves the rest to the longer ones."""
+    has_begun = trial.state != TrialState.PENDING  # or the file is of results that were set aside
+    reports = TrialFolder(trial.dir).read_reports()[0] if has_begun else []
+    whole: dict[str, dict[int, float]] = {}
+    for report in reports:
+        for name, value in report.metrics.items():
+            if math.isfinite(value):
+                whole.setdefault(name, {})[report.step] = value
+    kept = {}
+    for place, name in enumerate(sorted(whole, key=lambda name: len(whole[name]))):
+        kept[name] = thinned(whole[name], most_points // (len(whole) - place))
+        most_points -= len(kept[name][0])
+    total = next((one.total for one in reversed(reports) if one.total), None)
+    if reports and trial.state == TrialState.COMPLETED:
+        total = total or reports[-1].step
+    diverged_at = _diverged_at(results, reports) if trial.state == TrialState.DIVERGED else None
+    return History({name: kept[name] for name in whole}, total, diverged_at)
+
+
+def thinned(by_step: dict[int, float], most: int) -> Series:
+    """Keeps both ends, and the lowest and the highest value of each stretch, so that no spike is lost."""
+    steps, values = list(by_step), list(by_step.values())
+    stretches = max(1, (most - 2) // 2)
+    if len(steps) <= 2 + 2 * stretches:
+        return steps, values
+    width = math.ceil(len(steps) / stretches)
+    rows = np.array(values + values[-1:] * (-len(values) % width)).reshape(-1, width)
+    starts = np.arange(len(rows)) * width
+    places = sorted(
+        {0, len(steps) - 1, *(starts + rows.argmin(1)).tolist(), *(starts + rows.argmax(1)).tolist()}
+    )
+    return [steps[place] for place in places], [values[place] for place in places]
+
+
+def _diverged_at(results: Results, reports: list[Report]) -> int | None:
+    curve = Curve(results.objective)
+    for report in reports:
+        curve.add(report)
+        if curve.divergence:
+            return report.step
+    return None
+
+
+class LogEnds:
+    """Gives the end of a trial's log without the secrets that a script may have printed.
+
+    The run stores that after each attempt. For a trial that is running, or that an earlier release ran, the
+    log itself is read, unless the sweep has secrets whose values are not known here.
+    """
+
+    def __init__(self, results: Results) -> None:
+        self._redact = Redactor()
+        self._with_secrets = {part.name for part in results._parts or (results,) if _has_secrets(part)}
+
+    def of(self, trial: TrialResult) -> str | None:
+        """None if it is withheld."""
+        folder = TrialFolder(trial.dir)
+        if trial.state != TrialState.RUNNING and folder.log_end.exists():
+            return folder.log_end.read_text(encoding="utf-8", errors="replace")
+        end = ends_of_logs(folder.log(0), folder.log(trial._ranks - 1))
+        return None if end and trial.sweep in self._with_secrets else self._redact(end)
+
+
+def _has_secrets(results: Results) -> bool:
+    settings = results._manifest.settings if results._manifest else {}
+    written = json.dumps(settings)
+    return HIDDEN in written or "${env." in written or any(map(SECRET_NAME.search, settings.get("env", ())))
