@@ -1,23 +1,18 @@
 """Starts MLflow's own UI on a sweep's runs."""
 
-import json
 import os
 import socket
 import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import quote
 
 from sweeps.results import Results
-from sweeps.results.insights import mlflow_ids
 
-_COMPARED = 5
 _LOOPBACK = "127.0.0.1"
-_VIEW = "workflowType=machine_learning"
 
 
 class Processes(Protocol):
@@ -26,31 +21,14 @@ class Processes(Protocol):
     def statuses(self) -> list[int | None]: ...
 
 
-def links(results: Results, server: str) -> str:
-    experiment = mlflow_ids(results).get("experiment")
-    runs = [trial.mlflow_run_id for trial in results.trials if trial.mlflow_run_id][:_COMPARED]
-    if not (experiment and runs):
-        return f"MLflow is at {server}, and has no trial of this sweep yet."
-    query = "&".join(
-        f"{key}={quote(json.dumps(ids))}" for key, ids in (("runs", runs), ("experiments", [experiment]))
-    )
-    is_filtered = bool(results.objective.require and results.best)
-    own = quote(
-        "tags.`sweep.trial` != ''"
-        + (f" AND tags.`sweep.uid` = '{results._manifest.uid}'" if results._manifest else "")
-    )
-    own += quote(" AND tags.feasible = 'true'") if is_filtered else ""
-    ascending = json.dumps(results.objective.mode == "min")
-    order = f"orderByKey={quote('metrics.`sweep/score`')}&orderByAsc={ascending}&{_VIEW}"
-    return (
-        f"{'The trials that meet the requirements' if is_filtered else 'All trials'}, best first:\n"
-        f"  {server}/#/experiments/{experiment}/runs?searchFilter={own}&{order}\n"
-        f"The best {len(runs)} side by side:\n  {server}/#/compare-runs?{query}&{_VIEW}"
-    )
-
-
-def serve(results: Results, port: int, env: Mapping[str, str], processes: Processes) -> None:
-    """Returns when the server ends, or at once if the sweep was tracked on a server of the user's."""
+def serve(
+    results: Results,
+    port: int,
+    env: Mapping[str, str],
+    processes: Processes,
+    links: Callable[[Results, str], str],
+) -> None:
+    """Prints the `links` into the server. Returns when that ends, or at once if it is the user's own."""
     if results.tracking_uri.startswith("http"):
         print(links(results, results.tracking_uri.rstrip("/")))
         return

@@ -62,11 +62,6 @@ class Progress:
                 f"[{self._finished}/{self._total}] {trial}", style=STYLES.get(trial.state), soft_wrap=True
             )
 
-    def page(self, results: Results) -> str:
-        from .report import render_report
-
-        return render_report(results)
-
     def _render(self) -> RenderableType:
         if self._results is None:
             return ""

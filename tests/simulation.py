@@ -81,7 +81,7 @@ class Simulation:
             place
         ]
         results = self.run(mirrors=[mirror])
-        mirror.finish_soon(results, lambda: None)
+        mirror.finish_soon(results)
         mirror.wait(float("inf"))
         return results
 

@@ -60,9 +60,6 @@ class _CaseObserver:
         if trial.is_finished:
             self.note(f"{trial.name} {trial.outcome}" if trial.point else trial.outcome)
 
-    def page(self, results: Results) -> None:
-        return None
-
 
 class _OpenCase(NamedTuple):
     controller: Controller

@@ -11,9 +11,11 @@ from ..core.errors import InputError, Problem
 from ..decision.dtype import Dtype
 from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, program, progress
 
+Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="A sweep folder, or several.")]
+
 
 def results(
-    dirs: Annotated[list[Path], typer.Argument(metavar="DIR...", help="A sweep folder, or several.")],
+    dirs: Folders,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a row of CSV for each trial.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Show the live view until the sweep ends.")] = False,
@@ -75,10 +77,11 @@ def ui(
     from ..core.telemetry import QUIET_MLFLOW
     from ..gangs.processes import Processes
     from ..results import Results
+    from ..tracking.views import links
 
     processes = Processes()
     try:
-        serve(Results.load(dir), port, QUIET_MLFLOW, processes)
+        serve(Results.load(dir), port, QUIET_MLFLOW, processes, links)
     except KeyboardInterrupt:
         raise typer.Exit(130) from None
     finally:
@@ -86,14 +89,17 @@ def ui(
 
 
 def report(
-    dir: Folder,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="[default: DIR/report.html]")] = None,
+    dirs: Folders,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="[default: DIR/report.html; for several, ./report.html]"),
+    ] = None,
 ) -> None:
-    """Write the results as one HTML file that works offline."""
+    """Write one HTML file to filter, compare and plot the trials in. It works offline."""
     from ..decision.report import write_report
     from ..results import Results
 
-    print(f"Wrote {write_report(Results.load(dir), output)}.")
+    print(f"Wrote {write_report(Results.load(*dirs), output)}.")
 
 
 def confirm(

@@ -1,5 +1,7 @@
 """The variables that set MLflow up. The first keep it off the network, wherever it is imported."""
 
+import os
+
 QUIET_MLFLOW = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -9,3 +11,9 @@ QUIET_MLFLOW = {
 
 IMPATIENT_MLFLOW = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
 """Its own retries block for minutes, and could log a batch twice. The mirror tries again by itself."""
+
+
+def quiet_mlflow() -> None:
+    """Sets both for this process. A user's own timeouts stay."""
+    os.environ.update({name: os.environ.get(name, value) for name, value in IMPATIENT_MLFLOW.items()})
+    os.environ.update(QUIET_MLFLOW)

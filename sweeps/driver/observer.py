@@ -1,7 +1,7 @@
 """Who hears of a run's progress: an observer that shows it to the user, and mirrors that copy the journal."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from ..results import Results, TrialResult
@@ -20,9 +20,6 @@ class Observer(Protocol):
     def update(self, trial: TrialResult) -> None:
         """A trial has started, moved on or ended."""
 
-    def page(self, results: Results) -> str | None:
-        """The report as HTML, for MLflow's parent run."""
-
 
 class PlainObserver:
     """What a script or a notebook gets: the notes, and a line for each trial that ends."""
@@ -37,9 +34,6 @@ class PlainObserver:
         if trial.is_finished:
             self.note(str(trial))
 
-    def page(self, results: Results) -> None:
-        return None
-
 
 class Mirror(Protocol):
     """A copy of the journal elsewhere, such as in MLflow. Only `wait` may block."""
@@ -48,7 +42,7 @@ class Mirror(Protocol):
 
     def update(self, trial: StoredTrial) -> None: ...
 
-    def finish_soon(self, results: Results, page: Callable[[], str | None]) -> None: ...
+    def finish_soon(self, results: Results) -> None: ...
 
     def wait(self, deadline: float) -> None: ...
 

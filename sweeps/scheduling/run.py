@@ -113,7 +113,7 @@ def run_plan(
             controller.abandon()
             results = Results.load(folder.shown)
             for mirror in options.mirrors:
-                mirror.finish_soon(results, lambda: observer.page(results))
+                mirror.finish_soon(results)
     if interrupts.has_come or controller.is_interrupted:
         raise KeyboardInterrupt
     if controller.refusal:

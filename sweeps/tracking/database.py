@@ -15,7 +15,6 @@ from optuna.trial import FrozenTrial, TrialState
 from ..results import Results
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial, direction, update_trial
-from .mirror import Page
 
 _NUMBER = "number_in_folder"
 
@@ -100,7 +99,7 @@ class DatabaseWriter:
     def flush(self) -> None:
         pass
 
-    def finish(self, results: Results, page: Page) -> None:
+    def finish(self, results: Results) -> None:
         self._storage.set_study_user_attr(self._study, "best", results.best and results.best.id)
         self._storage.engine.dispose()
 

@@ -3,14 +3,13 @@
 import copy
 import dataclasses
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable
 from typing import Protocol
 
 from ..core.redaction import Redactor
-from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
+from ..core.telemetry import quiet_mlflow
 from ..file.settings import Storage
 from ..results import Results
 from ..store.folder import SweepFolder
@@ -24,8 +23,6 @@ _PATIENCE_SECONDS = {"local": 300, "remote": 20}
 _MAX_FAILED_TRIALS = 3
 """When so many in a row cannot be written, the others are left for the next batch."""
 
-Page = Callable[[], str | None]
-
 log = logging.getLogger(__name__)
 
 
@@ -35,7 +32,7 @@ class Writer(Protocol):
 
     def flush(self) -> None: ...
 
-    def finish(self, results: Results, page: Page) -> None: ...
+    def finish(self, results: Results) -> None: ...
 
 
 class Mirror:
@@ -48,7 +45,7 @@ class Mirror:
         self._changed: dict[str, StoredTrial] = {}
         self._unfinished: dict[str, StoredTrial] = {}
         self._closing = threading.Event()
-        self._last: tuple[Results, Page] | None = None
+        self._last: Results | None = None
         self._thread = threading.Thread(target=self._loop, name=f"{name} mirror", daemon=True)
         self._writer: Writer | None = None
         self._error: str | None = None
@@ -64,9 +61,9 @@ class Mirror:
         with self._lock:
             self._changed[trial.definition.id] = snapshot
 
-    def finish_soon(self, results: Results, page: Page) -> None:
+    def finish_soon(self, results: Results) -> None:
         """Has the thread write what is left, and end."""
-        self._last, self._wrote_at = (results, page), time.monotonic()
+        self._last, self._wrote_at = results, time.monotonic()
         self._closing.set()
         self.start()
 
@@ -98,7 +95,7 @@ class Mirror:
                 if is_whole:
                     self._error = None
                 if last and not self._is_given_up:
-                    self._connected().finish(*last)
+                    self._connected().finish(last)
             except Exception as error:
                 self._fail(error)
             if last:
@@ -150,9 +147,7 @@ def mirrors_of(
     uploads = Uploads()  # they outlive a writer that has failed
 
     def mlflow() -> Writer:
-        os.environ.update(
-            {name: os.environ.get(name, value) for name, value in IMPATIENT_MLFLOW.items()} | QUIET_MLFLOW
-        )
+        quiet_mlflow()
         from .writer import MlflowWriter
 
         set_aside_if_unusable(folder, note)

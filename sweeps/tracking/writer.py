@@ -1,8 +1,7 @@
 """How a sweep looks in MLflow: one experiment, a parent run, and a child run for each trial."""
 
-import functools
+import contextlib
 import json
-import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,12 +11,14 @@ from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
 
 from search_spaces.dotted import flatten
-from search_spaces.identity import point_name, show, stable_hash
+from search_spaces.identity import point_name, show
 
 from ..core.curve import Report
 from ..core.objective import Objective
+from ..core.own_packages import report_page
 from ..core.redaction import Redactor, redacted
 from ..core.requirements import broken
 from ..core.state import TrialState
@@ -25,22 +26,14 @@ from ..results import Results
 from ..store.folder import SweepFolder, write_json
 from ..store.journal import StoredTrial
 from .artifacts import Uploads, copy_artifacts
-from .mirror import Page
+from .names import MAX_NAME, mlflow_name
 from .own_runs import OwnRuns, read_own_runs
+from .views import store_views
 
-_MAX_NAME, _MAX_VALUE = 250, 5000
+_MAX_VALUE = 5000
 
 _STATUSES = {TrialState.COMPLETED: "FINISHED", TrialState.DIVERGED: "FAILED", TrialState.FAILED: "FAILED"}
 """Any other state is KILLED. The `state` tag tells them apart."""
-
-
-@functools.lru_cache(maxsize=4096)
-def mlflow_name(name: str) -> str:
-    """`name` if MLflow takes it, or else a legal one that is still distinct."""
-    legal = re.sub(r"[^\w.\- :/]", "_", name)
-    legal = "/".join("_" if part in ("", ".", "..") else part for part in legal.split("/"))
-    legal = f"_{legal}" if legal.startswith("..") else legal
-    return name if legal == name and len(name) <= _MAX_NAME else f"{legal[:200]}_{stable_hash(name)[:6]}"
 
 
 def _text(value: Any) -> str:
@@ -173,7 +166,7 @@ class MlflowWriter:
         }
         began = int(trial.status.spans[0][1] * 1000) if trial.status.spans else None
         run = self._client.create_run(
-            self._experiment, began, tags, self._redact(point_name(definition.point))[:_MAX_NAME]
+            self._experiment, began, tags, self._redact(point_name(definition.point))[:MAX_NAME]
         )
         self._children[definition.id] = _Child(run.info.run_id, definition.edition, steps={})
         return self._children[definition.id]
@@ -254,7 +247,7 @@ class MlflowWriter:
             write_json(self._folder.mlflow_runs, ids, is_disposable=True)
             self._saved_ids = ids
 
-    def finish(self, results: Results, page: Page) -> None:
+    def finish(self, results: Results) -> None:
         best = results.best
         known = self._client.get_run(self._parent).data
         for stale in (tag for tag in known.tags if tag.startswith("best.")):
@@ -268,13 +261,16 @@ class MlflowWriter:
             is_new = known.metrics.get("sweep/best_score") != best.score
             point = Metric("sweep/best_score", best.score, int(time.time() * 1000), 0)
             self._log(self._parent, tags=tags, points=[point] * is_new)
-        if html := page():
-            self._upload_text(html, "report.html")
+        self._upload_text(report_page().render_report(results), "report.html")
         is_whole = results._is_whole
         self._client.set_terminated(
             self._parent, ("FINISHED" if best else "FAILED") if is_whole else "KILLED"
         )
         self._uploads.send_waiting()
+        with contextlib.suppress(
+            MlflowException
+        ):  # a server may let us log runs, and not edit the experiment
+            store_views(self._client, self._experiment, results)
 
     def _log(
         self,

@@ -10,7 +10,7 @@ from sweeps.core.curve import Report
 from sweeps.core.state import Status, TrialState
 from sweeps.store.folder import SweepFolder
 from sweeps.store.journal import Definition, Journal
-from sweeps.tracking.writer import mlflow_name
+from sweeps.tracking.names import mlflow_name
 from tests.support import LOSS, refusal, write
 
 
