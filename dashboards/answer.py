@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from sweeps.results import Results, TrialResult, TrialState, counted, setting_of, show
+from sweeps.results import Results, TrialResult, can_win, counted, setting_of, show
 from sweeps.results.edges import edges
+from sweeps.results.effects import Effect
 from sweeps.results.insights import evidence, majority
 
 from .terminal import number
@@ -19,9 +20,9 @@ def named_score(results: Results, trial: TrialResult) -> str:
     return f"{results.objective.metric} {number(trial.score)}{f' at step {trial.score_step}' * has_step}"
 
 
-def _listed(trials: list[TrialResult]) -> str:
-    names = [f"{trial.name} ({trial.id})" for trial in trials[:_MAX_NAMED]]
-    return "; ".join(names + [f"and {len(trials) - _MAX_NAMED} more"] * (len(trials) > _MAX_NAMED))
+def _listed(trials: list[TrialResult], most: int = _MAX_NAMED) -> str:
+    names = [f"{trial.name} ({trial.id})" for trial in trials[:most]]
+    return "; ".join(names + [f"and {len(trials) - most} more"] * (len(trials) > most))
 
 
 def tie(results: Results) -> str | None:
@@ -55,7 +56,7 @@ def margin(results: Results) -> str:
     rivals = [
         one
         for one in results.trials
-        if one.state == TrialState.COMPLETED and not one.broken and setting_of(one) != setting_of(best)
+        if can_win(one, results.objective) and (one.sweep, setting_of(one)) != (best.sweep, setting_of(best))
     ]
     if not rivals:
         return (
@@ -68,21 +69,27 @@ def margin(results: Results) -> str:
     return f"It is {number(lead)} ahead of the runner-up, {rivals[0].name}."
 
 
-def noise(results: Results) -> str:
+def noise(results: Results) -> tuple[str, str | None]:
+    """Whether the win is beyond noise, and the command that would find out."""
     if verdict := evidence(results):
-        return conclusion(verdict)
-    command = f"sweep confirm {shlex.quote(str(results.dir))}"
+        return conclusion(verdict), None
+    assert results.best
+    own = next((part for part in results._parts if part.name == results.best.sweep), None)
+    if own and (verdict := evidence(own)):
+        return f"Between the sweeps, the noise is unknown. Within {own.name}: {conclusion(verdict)}", None
+    within = " within its own sweep" if own else ""
     return (
-        f"Whether that is beyond noise is unknown, since each setting ran on one seed. `{command}` finds out."
+        f"Whether that is beyond noise is unknown, since it ran on one seed. To find out{within}:",
+        f"sweep confirm {shlex.quote(str((own or results).dir))}",
     )
 
 
-def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
+def doubts(results: Results, program: str = "sweep", most: int = _MAX_NAMED) -> tuple[str, str] | None:
     """The sentence that names the pruned trials which could still have won, and the command for them."""
     if not (trials := results.could_still_win):
         return None
     return (
-        f"{counted(len(trials), 'pruned trial')} could still have won: {_listed(trials)}. "
+        f"{counted(len(trials), 'pruned trial')} could still have won: {_listed(trials, most)}. "
         f"To run {'it' if len(trials) == 1 else 'them'} to the end:",
         " && ".join(_finish_commands(results, program)),
     )
@@ -107,9 +114,9 @@ def against_majority(results: Results) -> tuple[str, bool] | None:
     )
 
 
-def edge_warnings(results: Results) -> Iterator[tuple[str, str]]:
+def edge_warnings(results: Results, effects: dict[str, Effect]) -> Iterator[tuple[str, str]]:
     """Each sentence with the option that acts on it."""
-    for edge in edges(results):
+    for edge in edges(results, effects):
         value = show(results.best.point[edge.axis]) if results.best else ""
         yield (
             f"The winner's {edge.axis}, {value}, is at the {edge.side} end of its axis. To look further:",

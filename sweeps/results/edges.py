@@ -1,18 +1,23 @@
 """Advice for a winner that is at an end of an axis: the `--set` that searches beyond it."""
 
+import itertools
 import math
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 from search_spaces.identity import canonical
 
-from ..core.ranking import SEED
+from ..core.ranking import can_win
 from . import Results, show
+from .effects import Effect
 from .insights import is_number
 
 _EDGE_SHARE = 0.05
+_LEAST_LEAD = {Effect.LARGE: 0.01, Effect.SMALL: 0.01, Effect.UNTESTED: 0.1}
+"""Over the other values of an axis, as a share of the winner's lead over the median trial."""
 
 
 @dataclass(frozen=True)
@@ -23,12 +28,12 @@ class Edge:
     """The `--set` that extends the axis."""
 
 
-def edges(results: Results) -> Iterator[Edge]:
-    """The axes on which the winner has the lowest or the highest value."""
+def edges(results: Results, effects: dict[str, Effect]) -> Iterator[Edge]:
+    """The axes that matter, and on which the winner has the lowest or the highest value."""
     best, space = results.best, results._manifest.settings["space"] if results._manifest else {}
     for name, written in space.items() if best else ():
         value = best.point.get(name) if best else None
-        if name == SEED or name.startswith("parallel.") or not is_number(value):
+        if name.startswith("parallel.") or not (is_number(value) and _matters(results, name, effects)):
             continue
         written = written if isinstance(written, dict) else {"choice": written}
         kind = next(kind for kind in ("choice", "int", "uniform", "loguniform") if kind in written)
@@ -36,6 +41,23 @@ def edges(results: Results) -> Iterator[Edge]:
             side, values = found
             axis = _flow(values) if written.keys() == {"choice"} else _flow(written | {kind: values})
             yield Edge(name, side, f"--set {shlex.quote(f'space.{name}={axis}')}")
+
+
+def _matters(results: Results, axis: str, effects: dict[str, Effect]) -> bool:
+    if effects.get(axis) not in _LEAST_LEAD:
+        return False
+    values = sorted({one.point[axis] for one in results.trials if is_number(one.point.get(axis))})
+    own = values.index(results.trials[0].point[axis])
+    reach = len(values) // 5 if axis in results._ranges else 0  # in a range, near values count as its own
+    near = values[max(0, own - reach) : own + reach + 1]
+    costs = [
+        (results.objective.cost(trial.score or 0), trial.point.get(axis) in near)
+        for trial in results.trials
+        if can_win(trial, results.objective)
+    ]
+    best = costs[0][0]
+    lead = min((cost for cost, is_near in costs if not is_near), default=math.inf) - best
+    return lead > _LEAST_LEAD[effects[axis]] * max(0, median(cost for cost, _ in costs) - best)
 
 
 def _extended(kind: str, values: Any, best: Any) -> tuple[str, list[Any]] | None:
@@ -46,17 +68,32 @@ def _extended(kind: str, values: Any, best: Any) -> tuple[str, list[Any]] | None
     margin = _EDGE_SHARE if kind.endswith("uniform") else 0
     if margin < place < 1 - margin:
         return None
-    end, inner = ordered[:2] if place <= margin else ordered[:-3:-1]
-    is_geometric = kind == "loguniform" or (kind == "choice" and min(end, inner) > 0)
-    step = min(10, max(0.1, end / inner)) if is_geometric else 0
-    beyond: float = float(f"{end * step if is_geometric else 2 * end - inner:.2g}")
-    beyond = round(beyond) if all(isinstance(value, int) for value in values) else beyond
+    inwards = ordered if place <= margin else ordered[::-1]
+    end = inwards[0]
+    is_geometric = kind == "loguniform" or (kind == "choice" and ordered[0] > 0 and not _is_even(inwards[:3]))
+    step = min(10, max(0.1, end / inwards[1])) if is_geometric else 0
+    beyond = _rounded(end * step if is_geometric else 2 * end - inwards[1], values)
     beyond = max(beyond, min(ordered[0], 1 if kind == "int" else 0)) if ordered[0] >= 0 else beyond
     beyond = (1 + end) / 2 if kind != "int" and 0.5 <= end < 1 <= beyond else beyond  # a share stays one
     if ordered[0] <= beyond <= ordered[-1] or (beyond == 0 and is_geometric):
         return None
     whole = sorted([*ordered, beyond])
     return "lowest" if place <= margin else "highest", whole if kind == "choice" else [whole[0], whole[-1]]
+
+
+def _is_even(values: list[Any]) -> bool:
+    """Such as 48, 32, 16. Not 1, 2, 3 from its low end, where the next step would give 0."""
+    gaps = [abs(later - earlier) for earlier, later in itertools.pairwise(values)]
+    return len(gaps) > 1 and math.isclose(*gaps) and 2 * values[0] - values[1] > 1e-9 * values[0]
+
+
+def _rounded(value: float, like: list[Any]) -> float:
+    """As one would write it beside the values that it is `like`: 256, 0.0625, and 8.3e-5 for 8.333e-5."""
+    if all(isinstance(one, int) for one in like):
+        unit = math.gcd(*like)
+        return round(value / unit) * unit if value >= unit else round(value)
+    exact = float(f"{value:.4g}")
+    return exact if math.isclose(exact, value) else float(f"{value:.2g}")
 
 
 def _flow(value: Any) -> str:

@@ -1,6 +1,5 @@
 """What a report says beyond the ranking."""
 
-import math
 from typing import Any
 
 from search_spaces.dotted import flatten
@@ -9,7 +8,6 @@ from search_spaces.identity import canonical
 from ..core.ranking import SEED, has_replicates
 from ..core.state import TrialState
 from ..store.folder import SweepFolder, read_json
-from ..store.trial_folder import TrialFolder
 from . import Results, TrialResult
 from .comparison import compare
 from .confirmation import stored_verdict
@@ -58,18 +56,6 @@ def devices(results: Results) -> tuple[str, int]:
 def mlflow_ids(results: Results) -> dict[str, Any]:
     ids: dict[str, Any] = read_json(SweepFolder(results.dir).mlflow_runs)
     return ids
-
-
-def curve(trial: TrialResult, metric: str, most: int) -> list[tuple[float, float]]:
-    """The metric against the progress, thinned to about `most` points. The last one stays."""
-    reports = TrialFolder(trial.dir).read_reports(containing=metric)[0]
-    last = max((report.step for report in reports), default=0) or 1
-    points = [
-        (report.step / (report.total or last), report.metrics[metric])
-        for report in reports
-        if math.isfinite(report.metrics.get(metric, math.nan))
-    ]
-    return points[:: -max(1, math.ceil(len(points) / most))][::-1]
 
 
 def share_saved(trials: list[TrialResult]) -> float | None:

@@ -1,140 +1,173 @@
-"""The HTML report and MLflow's UI, in a real browser where that is installed."""
+"""What the report says, and what it holds. test_workbench.py handles it in a browser."""
 
-import contextlib
+import dataclasses
 import json
-import math
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from dashboards.reasons import cause, reason
 from dashboards.report import render_report
-from sweeps import Sweep
-from sweeps.core.messages import Ended
-from sweeps.results.edges import edges
+from dashboards.terminal import duration
+from sweeps import Results, Sweep
+from sweeps.core.objective import Objective
+from sweeps.results.history import thinned
 from tests.simulation import Simulation
-from tests.support import LOSS, SWEEP, free_port, mlflow_runs, started, sweep, write
-from tests.sweeps import functions
+from tests.support import LOSS, mlflow_runs, sweep
 
-HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"><a href='https://a.example'>提示</a>"
-
-
-def loss(params, step):
-    return -math.log10(params["lr"]) + abs(params.get("batch", 16) - 16) / 50 + 1 / step
+from . import samples
 
 
-def swept(**keys):
-    def fault(assignment, step):
-        return (
-            Ended(error=f"broken: {HOSTILE}")
-            if assignment.params == {"lr": 1e-5, "batch": 8, "note": "plain"}
-            else None
-        )
-
-    space = {"lr": [1e-5, 2e-5, 4e-5], "batch": [8, 16, 32], "note": ["plain", HOSTILE]}
-    return Simulation(
-        Sweep(**{"trainable": print, "objective": LOSS, "space": space, **keys}),
-        gangs=2,
-        loss=loss,
-        fault=fault,
-    ).run()
+def visible(page):
+    return page[page.index("<body>") : page.index("<dialog")]
 
 
-def test_the_answer_comes_first_and_pruned_scores_are_never_drawn_as_final():
-    results = swept()
-    page = render_report(results)
-    text = page[: page.index("<script>")]
+def data_of(results):
+    return json.loads(re.search(r'id="data">(.*?)</script>', render_report(results))[1])
+
+
+def test_the_answer_comes_first_and_the_advice_is_for_axes_that_matter():
+    text = visible(render_report(samples.grid("grid")))
     assert (
-        text.index("ties for the best, with loss 4.4479")
-        < text.index("beyond noise is unknown")
+        text.index("ties for the best, with loss 1.1000")
+        < text.index("noise is unknown")
         < text.index("<table")
     )
-    assert "--set &#39;space.lr=[1e-5, 2e-5, 4e-5, 8e-5]&#39;" in text
-    assert HOSTILE not in page
-    figures = json.loads(re.search(r"const figures = (.*);", page)[1])
-    drawn = [score for panel in figures["heat"] for row in panel["data"][0]["z"] for score in row if score]
-    assert sorted(drawn) == [trial.score for trial in results.trials if trial.state == "completed"]
-    assert figures["importance"][0]["data"][0]["y"][0] in ("lr", "batch")
+    assert re.findall(r"--set &#39;(.*?)&#39;", text) == [
+        "space.lr=[5e-6, 1e-5, 2e-5, 4e-5]",
+        "space.width=[50, 100, 200, 300]",
+    ]
+    assert re.findall(r'<tr><td>(\w+)</td><td class="wraps">([\w ]+)</td>', text) == [
+        ("lr", "large"),
+        ("width", "small"),
+        ("note", "these trials cannot tell"),
+    ]
+
+
+def test_an_axis_that_alone_parts_the_first_two_is_named_and_gets_no_percentage():
+    def loss(params, step):
+        return params["x"] + 0.1 * (params["lr"] == 2) * (1 if params["x"] % 2 else -1)
+
+    own = Sweep(trainable=print, objective=LOSS, prune="none", space={"lr": [1, 2], "x": list(range(1, 10))})
+    section = visible(render_report(Simulation(own, loss=loss).run())).partition("What mattered")[2]
+    section = section.partition("</section>")[0]
+    assert '<td>lr</td><td class="wraps">these trials cannot tell</td>' in section
+    assert "The winner and the runner-up differ only in lr." in section
+    assert "%" not in section
+
+
+def test_markup_is_escaped_wherever_it_stands():
+    page = render_report(samples.with_markup("sim"))
+    assert "onerror=alert(1)&gt;</title>" in page
+    assert "<img src=x" not in page
+
+
+def test_a_pruned_trial_has_one_progress_and_plain_words():
+    results = samples.search("search")
+    pruned = next(trial for trial in results.trials if trial.pruned)
+
+    def said(cut, rungs=(5, 10), **objective):
+        verdict = {"rung": 10, "value": 0.4725, "cut": cut}
+        trial = dataclasses.replace(pruned, progress=0.11, pruned=verdict, _rungs=dict.fromkeys(rungs, 1))
+        changed = dataclasses.replace(results, objective=Objective(**LOSS | objective))
+        return reason(changed, trial).removeprefix("Stopped at 11% of its schedule: ")
+
+    assert said(0.41) == "its loss was 0.4725, and it needed 0.4100 or less to go on."
+    assert (
+        said(0.5, mode="max", at="best") == "its best loss was 0.4725, and it needed 0.5000 or more to go on."
+    )
+    assert said(0.47249) == "its loss was 0.4725, and enough other trials were as good."
+    assert (
+        said(None, (10, 20)) == "earlier on, its loss was 0.4725, which was too far behind the other trials."
+    )
 
 
 @pytest.mark.parametrize(
-    ("keys", "extended"),
+    ("error", "expected"),
     [
-        ({"space": {"lr": [1e-5, 3e-5]}}, ["--set 'space.lr=[1e-5, 3e-5, 9e-5]'"]),
-        ({"space": {"lr": {"int": [1, 3]}}}, ["--set 'space.lr={int: [1, 5]}'"]),
-        ({"space": {"batch": [8, 16, 32]}, "params": {"lr": 1}}, []),
-        ({"space": {"batch": [16, 32]}, "params": {"lr": 1}}, ["--set 'space.batch=[8, 16, 32]'"]),
+        ("rank 1 raised KeyError: 'x'\n  OSError: harmless", "rank 1 raised KeyError: 'x'"),
+        (
+            "rank 0 exited with status 1\n  KeyError: 1\n  [rank0]: torch.OutOfMemoryError: full\n  bye",
+            "rank 0 exited with status 1: torch.OutOfMemoryError: full",
+        ),
+        ("rank 0 exited with status 2\nThe end:\n  raise ValueError(x)", "rank 0 exited with status 2"),
     ],
 )
-def test_a_winner_on_the_edge_gets_the_option_that_extends_its_axis(keys, extended):
-    assert [edge.option for edge in edges(swept(**keys))] == extended
+def test_the_cause_of_a_failure_has_the_scripts_exception(error, expected):
+    assert cause(error) == expected
 
 
-@contextlib.contextmanager
-def browser_page():
-    """It can look up no name, and only loopback is let through."""
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs the browser that `make test-all` installs")
-    flags = [
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--no-proxy-server",
-        "--disable-background-networking",
+def test_times_have_units():
+    seconds = [0.0003, 0.04, 0.96, 2.54, 9.96, 59.6, 185, 3599.7, 7800]
+    assert list(map(duration, seconds)) == [
+        "1 ms",
+        "40 ms",
+        "1.0 s",
+        "2.5 s",
+        "10 s",
+        "1 min 0 s",
+        "3 min 5 s",
+        "1 h 0 min",
+        "2 h 10 min",
     ]
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=flags) as browser,
-    ):
-        page = browser.new_page(viewport={"width": 1300, "height": 1000})
-        page.set_default_timeout(180_000)  # MLflow's server is slow to answer on a busy machine
-        yield page
 
 
-@pytest.mark.heavy
-def test_the_report_works_offline_in_a_browser():
-    Path("report.html").write_text(render_report(swept()), encoding="utf-8")
-    with browser_page() as page:
-        troubles = []
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("request", lambda request: request.url.startswith("file:") or troubles.append(request.url))
-        page.goto(Path("report.html").absolute().as_uri())
-        assert (page.title(), page.locator("img, a[href], a[*|href]").count(), troubles) == (
-            "Sweep sweep",
-            0,
-            [],
-        )
-        assert page.locator(".js-plotly-plot").count() == 6
-        page.get_by_role("button", name="batch").click()
-        assert (
-            page.locator("#ranking td:nth-child(4)").all_inner_texts() == ["8"] * 6 + ["16"] * 6 + ["32"] * 6
-        )
+def test_a_thinned_curve_keeps_its_ends_and_its_spikes():
+    steps, values = thinned(dict.fromkeys(range(1, 10001), 1.0) | {4321: 90.0, 77: -3.0}, most=20)
+    assert len(steps) <= 20
+    assert {(1, 1), (77, -3), (4321, 90), (10_000, 1)} <= set(zip(steps, values, strict=True))
+    assert steps == sorted(steps)
 
 
-@pytest.mark.heavy
-def test_mlflows_comparison_shows_the_swept_params_and_the_metric():
-    from sweeps import Results
+class TestLogs:
+    def run(self, **keys):
+        def print_a_secret(assignment, step):
+            Path(assignment.dir, "rank-0.log").write_text("first\n 10%\r100%\r\nusing hunter22\n")
 
-    write(
-        "s.yaml",
-        f"trainable: {functions.__file__}:descend\nspace: {{x: [1.25, 2.5, 3.75]}}\nobjective: {LOSS}",
+        own = Sweep(trainable=print, objective=LOSS, space={"x": [1]}, **keys)
+        return Simulation(own, fault=print_a_secret).run()
+
+    def test_secrets_that_only_the_run_knew_are_hidden(self):
+        results = self.run(env={"MY_TOKEN": "hunter22"})
+        assert data_of(results)["trials"][0]["log"] == "first\n100%\nusing ***"
+
+    @pytest.mark.parametrize(
+        ("env", "shown"), [({"MY_TOKEN": "hunter22"}, None), ({}, "first\n100%\nusing hunter22")]
     )
-    assert sweep("run", "s.yaml").returncode == 0
-    client, parent, _ = mlflow_runs(Results.load("runs/s"))
-    assert "report.html" in [artifact.path for artifact in client.list_artifacts(parent.info.run_id)]
-    with (
-        started(SWEEP, "ui", "runs/s", "--port", free_port(), stdout=subprocess.PIPE, text=True) as server,
-        browser_page() as page,
-    ):
-        everything, compared = [server.stdout.readline().strip() for _ in range(4)][1::2]
-        page.goto(compared)
-        row = page.locator("tr", has=page.locator("th", has_text=re.compile("^x$"))).first
-        assert row.inner_text().split() == ["x", "1.25", "2.5", "3.75"]
-        page.get_by_text("sweep/score", exact=True).wait_for()
-        metrics = page.locator("body").inner_text().rpartition("Show diff only\ngain\n")[2].split()
-        assert (metrics[0], metrics[6:8]) == ("loss", ["1.3", "2.55"])
-        page.goto(everything)
-        page.get_by_text("3 matching runs").wait_for()
-        assert re.findall(r"x=[\d.]+", page.locator("body").inner_text())[:2] == ["x=1.25", "x=2.5"]
+    def test_the_log_of_an_earlier_release_is_shown_unless_its_sweep_had_secrets(self, env, shown):
+        results = self.run(env=env)
+        (results.best.dir / "log-end.txt").unlink()
+        assert data_of(results)["trials"][0]["log"] == shown
+
+
+def test_several_sweeps_go_to_the_working_folder_and_must_compare():
+    samples.grid("old")
+    samples.grid("new", -0.5)
+    assert sweep("report", "old", "new").stdout == "Wrote report.html.\n"
+    text = visible(Path("report.html").read_text())
+    assert 'To find out within its own sweep: <code class="command">sweep confirm new</code>' in text.replace(
+        f"{Path.cwd()}/", ""
+    )
+    assert len(data_of(Results.load("old", "new"))["trials"]) == 36
+    samples.grid("other", objective={"metric": "size", "mode": "min"})
+    refused = sweep("report", "old", "other")
+    assert (refused.returncode, "their scores do not compare" in refused.stderr) == (2, True)
+
+
+def test_the_parent_run_gets_the_report_and_the_experiment_its_views_without_the_cli():
+    own = Sweep(trainable=print, objective=LOSS, space={"x": [1, 2]})
+    client, parent, _ = mlflow_runs(Simulation(own).run_mirrored())
+    page = Path(client.download_artifacts(parent.info.run_id, "report.html", ".")).read_text()
+    assert "x=1 wins" in page
+    tags = client.get_experiment(parent.info.experiment_id).tags
+    view = json.loads(json.loads(next(tags[key] for key in tags if key.endswith("-ranking")))["state"])
+    assert view["selectedColumns"] == ["metrics.`sweep/score`", "params.`x`", "tags.`state`"]
+
+
+def test_any_name_of_a_metric_is_read_back():
+    names = ["loss", "准确率", "🙂", "file-\udcff"]
+    results = Simulation(
+        Sweep(trainable=print, objective=LOSS, space={"x": [1]}), loss=lambda *_: dict.fromkeys(names, 0.1)
+    ).run()
+    assert list(results.best.curves) == names

@@ -29,7 +29,10 @@ def test_the_terminal_the_csv_and_the_report(at, capsys):
         is_shown,
         is_shown,
     )
-    assert ("6.5000</td><td>13</td>" in page, "<button>at step" in page) == (is_shown, is_shown)
+    assert ('6.5000</td><td data-order="0 13">13</td>' in page, "at step</th>" in page) == (
+        is_shown,
+        is_shown,
+    )
     print_csv(results)
     header, first, _ = capsys.readouterr().out.splitlines()
     assert (header.endswith(",score_step"), first.endswith(",7")) == (is_shown, is_shown)

@@ -74,7 +74,7 @@ def test_the_results_the_terminal_and_the_report_name_them(capsys):
     print_ranking(results)
     sentence = f"1 pruned trial could still have won: x=1 ({trial.id}). To run it to the end:"
     assert f"{sentence}\n  sweep finish sim\n" in capsys.readouterr().out
-    assert f"{sentence} <code>sweep finish sim</code>" in render_report(results)
+    assert f'{sentence} <code class="command">sweep finish sim</code>' in render_report(results)
 
 
 @pytest.mark.parametrize("is_killed", [True, False])

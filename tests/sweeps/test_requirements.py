@@ -238,7 +238,7 @@ def test_a_further_objective_that_is_added_reopens_the_front(capsys):
     assert results.to_pandas().query("is_on_front")["x"].tolist() == xs(results.pareto_front)
     print_ranking(results)
     assert "The Pareto front of loss and size has 7 trials" in capsys.readouterr().out
-    assert '"on the front"' in render_report(results)
+    assert render_report(results).count('"marks":["on the Pareto front"]') == 7
 
 
 def test_the_sampler_sees_every_objective_also_after_a_kill():

@@ -1,0 +1,123 @@
+"""The JSON from which the report's scripts draw. Whatever is keyed by a user's name is a list of pairs."""
+
+import shlex
+from collections import defaultdict
+from statistics import fmean
+from typing import Any
+
+from sweeps.results import Results, TrialResult, can_win, setting_of, show
+from sweeps.results.effects import Effect
+from sweeps.results.history import LogEnds, history
+from sweeps.results.insights import settings_of
+
+from ..reasons import reason
+from ..terminal import number
+from .axes import Axis
+
+_POINTS, _LOG_CHARACTERS = 450_000, 1_500_000
+"""Of all trials together, which keeps a page of a thousand under 15 MB."""
+_POINTS_A_TRIAL, _CHARACTERS_A_TRIAL = (100, 10_000), (300, 6_000)
+"""The fewest and the most."""
+_DETAILED = 20
+"""So many of the best trials get a larger share."""
+_MOST_HEAT_MAP_VALUES = 40
+
+
+def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) -> dict[str, Any]:
+    trials, objective = results.trials, results.objective
+    varied = [axis for axis in axes if axis.varies]
+    settings = [[(name, show(value)) for name, value in _settings(trial).items()] for trial in trials]
+    shared = set.intersection(*map(set, settings)) if settings else set()
+    doubted = {(trial.sweep, trial.id) for trial in results.could_still_win}
+    folders = {one.name: shlex.quote(str(one.dir)) for one in results._parts or (results,)}
+    log_ends, means = LogEnds(results), _means(results)
+    start = min((span[1] for trial in trials for span in trial._spans), default=0)
+
+    def described(place: int, trial: TrialResult) -> dict[str, Any]:
+        weight = 5 if place < _DETAILED else 1
+        past = history(results, trial, _share(_POINTS * weight, len(trials), _POINTS_A_TRIAL))
+        room = _share(_LOG_CHARACTERS * weight // (2 if trial.error else 1), len(trials), _CHARACTERS_A_TRIAL)
+        marks = {
+            "could still win": (trial.sweep, trial.id) in doubted,
+            "breaks a requirement": trial.broken,
+            "on the Pareto front": trial.is_on_front,
+        }
+        log = log_ends.of(trial)
+        return {
+            "id": trial.id,
+            "sweep": trial.sweep,
+            "name": trial.name,
+            "state": trial.state,
+            "kind": _kind(results, trial),
+            "marks": [mark for mark, applies in marks.items() if applies],
+            "why": reason(results, trial),
+            "error": _end(trial.error, room) if trial.error and "\n" in trial.error else None,
+            "log": log and _end(log, room),
+            "dir": folders[trial.sweep],
+            "score": trial.score,
+            "scoreText": number(trial.score),
+            "mean": (mean := means.get((trial.sweep, setting_of(trial)))),
+            "meanText": number(mean),
+            "progress": round(trial.progress, 4),
+            "positions": [axis.positions[place] for axis in varied],
+            "also": [trial.metrics.get(one.metric) for one in objective.also],
+            "settings": [pair for pair in settings[place] if pair not in shared],
+            "metrics": [(name, number(value)) for name, value in trial.metrics.items()],
+            "series": [
+                (name, [steps, [float(f"{value:.5g}") for value in values]])
+                for name, (steps, values) in past.series.items()
+            ],
+            "total": past.total,
+            "divergedAt": past.diverged_at,
+            "spans": [
+                (gang, round(began - start, 3), round(end - start, 3)) for gang, began, end in trial._spans
+            ],
+        }
+
+    return {
+        "metric": objective.metric,
+        "mode": objective.mode,
+        "also": [one.metric for one in objective.also],
+        "axes": [{"name": one.name, "ticks": one.ticks, "isLog": one.is_log} for one in varied],
+        "heatAxes": _heat_axes(varied, effects),
+        "sharedSettings": [pair for pair in settings[0] if pair in shared] if settings else [],
+        "trials": [described(place, trial) for place, trial in enumerate(trials)],
+    }
+
+
+def _settings(trial: TrialResult) -> dict[str, Any]:
+    layout = {f"parallel.{name}": size for name, size in trial.layout.items() if trial._ranks > 1}
+    return trial.point | layout | settings_of(trial)
+
+
+def _share(whole: int, trials: int, bounds: tuple[int, int]) -> int:
+    return min(max(whole // trials, bounds[0]), bounds[1])
+
+
+def _end(text: str, most: int) -> str:
+    return text if len(text) <= most else f"…{text[-most:]}"
+
+
+def _kind(results: Results, trial: TrialResult) -> str:
+    """What gives it its colour."""
+    if trial is results.best:
+        return "winner"
+    return "infeasible" if trial.broken else trial.state if trial.is_finished else "unfinished"
+
+
+def _means(results: Results) -> dict[tuple[str, str], float]:
+    """The score of each setting that has a trial which can win. Replicates are averaged."""
+    scores: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    for trial in results.trials:
+        if can_win(trial, results.objective) and trial.score is not None:
+            scores[trial.sweep, setting_of(trial)].append(trial.score)
+    return {key: fmean(own) for key, own in scores.items()}
+
+
+def _heat_axes(varied: list[Axis], effects: dict[str, Effect]) -> list[int]:
+    """The indexes of up to three axes, those that matter most first. Only a grid has any."""
+    if not all(axis.ticks and len(axis.ticks) <= _MOST_HEAT_MAP_VALUES for axis in varied):
+        return []
+    names = [axis.name for axis in varied]
+    ordered = dict.fromkeys(name for name in (*effects, *names) if name in names and name != "seed")
+    return [names.index(name) for name in ordered][:3] if len(ordered) > 1 else []

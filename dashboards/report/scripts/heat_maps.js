@@ -1,0 +1,39 @@
+// A grid's scores over two axes, with a panel for each value of a third. They are tables, so no labels overlap.
+if (data.heatAxes.length) {
+  const MOST_PANELS = 8;
+  const [first, second, third] = data.heatAxes.map((index) => axes[index]);
+  const [down, across] = first.ticks.length >= second.ticks.length ? [first, second] : [second, first];
+  const panelAxis = third?.ticks.length <= MOST_PANELS ? third : null;
+  const having = (among, axis, value) => among.filter((trial) => axis.positionOf(trial) === value);
+  const hasMean = (trial) => trial.isFinal && trial.kind !== "infeasible";
+
+  // The shade follows a score's place among the others, so that one wild score does not make the rest alike.
+  const means = distinct(trials.filter(hasMean).map((trial) => trial.mean)).sort((one, other) => (data.mode === "min" ? other - one : one - other));
+  const shade = (mean) => `hsl(207, 62%, ${94 - (32 * (means.indexOf(mean) + 1)) / means.length}%)`;
+
+  function cell([best]) {
+    if (!best) return element("td");
+    const properties = {dataset: {trial: best.place}, title: `${best.id} ${labelOf(best)}`};
+    if (!hasMean(best)) return element("td", {...properties, className: "quiet"}, best.isFinal ? "cannot win" : best.state);
+    return element("td", {...properties, className: best.kind, style: {background: shade(best.mean)}}, best.meanText + (best.kind === "winner" ? " ★" : ""));
+  }
+
+  const label = (text, more) => element("th", {title: text, ...more}, text);
+  const heatMap = (among, caption) => element("div", {className: "scroll"}, element("table", {},
+    caption && element("caption", {title: caption}, caption),
+    element("tr", {}, element("th"), label(across.name, {colSpan: across.ticks.length, className: "quiet"})),
+    element("tr", {}, label(down.name, {className: "quiet"}), across.ticks.map(([, text]) => label(text))),
+    down.ticks.map(([row, text]) => {
+      const inRow = having(among, down, row);
+      return element("tr", {}, label(text), across.ticks.map(([column]) => cell(having(inRow, across, column))));
+    })));
+
+  const maps = element("div", {className: "heat-maps"});
+  shownSection("heat", maps);
+  view.onChange(() => maps.replaceChildren(...(panelAxis
+    ? [...panelAxis.ticks, [null, "(not set)"]]
+      .map(([value, text]) => [having(view.shown, panelAxis, value), `${panelAxis.name} = ${text}`])
+      .filter(([among]) => among.length)
+      .map((panel) => heatMap(...panel))
+    : [heatMap(view.shown)])));
+}

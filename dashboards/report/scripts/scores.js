@@ -1,0 +1,59 @@
+// The score against each setting, and against each further objective.
+{
+  const HEIGHT = 300;
+  const ROW = 0.08;
+  const isScored = (trial) => trial.score !== null && trial.state !== "failed";
+  const scoreless = ["failed", "diverged"].filter((state) => trials.some((trial) => trial.state === state));
+  const isDrawn = (trial) => isScored(trial) || scoreless.includes(trial.state);
+
+  function scoreAxis(drawn) {
+    const scores = drawn.flatMap((group) => group.trials).filter(isScored).map((trial) => trial.score);
+    return {...numberAxis(needsLog(scores), scores), title: axisTitle(data.metric, HEIGHT - 80), visible: scores.length > 0};
+  }
+
+  function bySetting(dimension, width) {
+    const drawn = groups();
+    const traces = drawn.flatMap((group) => {
+      const having = group.trials.filter((trial) => isDrawn(trial) && dimension.positionOf(trial) !== null);
+      const points = (among, yOf) => among.map((trial) => [trial, dimension.positionOf(trial), yOf(trial)]);
+      return [
+        markers(group, points(having.filter(isScored), (trial) => trial.score)),
+        markers(group, points(having.filter((trial) => !isScored(trial)), (trial) => scoreless.indexOf(trial.state)), {yaxis: "y2"}),
+      ].filter((trace) => trace.x.length);
+    });
+    const hasRows = traces.some((trace) => trace.yaxis);
+    const layout = {
+      xaxis: {...dimensionAxis(dimension, width - 110, 14, true).axis, title: axisTitle(dimension.name, width - 90), anchor: hasRows ? "y2" : "y"},
+      yaxis: {...scoreAxis(drawn), domain: [hasRows ? ROW * scoreless.length + 0.05 : 0, 1]},
+      yaxis2: {
+        domain: [0, ROW * scoreless.length || ROW], range: [-0.5, scoreless.length - 0.5], fixedrange: true, zeroline: false, automargin: true,
+        tickvals: [...scoreless.keys()], ticktext: scoreless,
+      },
+    };
+    return {traces, layout};
+  }
+
+  function byObjective(index, width) {
+    const drawn = groups().map((group) => ({...group, trials: group.trials.filter((trial) => trial.isFinal && trial.also[index] !== null)}));
+    const points = (among) => among.map((trial) => [trial, trial.also[index], trial.score]);
+    const all = points(drawn.flatMap((group) => group.trials));
+    const front = all.filter(([trial]) => trial.marks.includes("on the Pareto front"));
+    const values = all.map((point) => point[1]);
+    return {
+      traces: [
+        markers({}, front, {name: "front", marker: {symbol: "circle-open", size: 20, color: "#1c2730"}}),
+        ...drawn.map((group) => markers(group, points(group.trials))),
+      ],
+      layout: {xaxis: {...numberAxis(needsLog(values), values), title: axisTitle(data.also[index], width - 90)}, yaxis: scoreAxis(drawn)},
+    };
+  }
+
+  const panels = (figures) => element("div", {className: "panels"}, figures.map((figure) => linkedPlot(HEIGHT, figure)));
+  if (axes.length && trials.some(isDrawn)) {
+    shownSection("scores", legend(isDrawn), panels(axes.map((axis) => (width) => bySetting(axis, width))));
+  }
+  if (data.also.length && trials.some((trial) => trial.isFinal)) {
+    const ring = element("span", {}, swatch("#1c2730", "◯"), "on the front");
+    shownSection("pareto", legend((trial) => trial.isFinal, ring), panels(data.also.map((_, index) => (width) => byObjective(index, width))));
+  }
+}

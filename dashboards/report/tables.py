@@ -1,0 +1,135 @@
+"""The report's tables that are written as HTML: the ranking, what mattered, and the failures."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sweeps.results import Results, TrialResult, TrialState, can_win, setting_of
+from sweeps.results.effects import Effect
+
+from ..reasons import cause, reason
+from ..terminal import duration, number
+from .axes import Axis
+
+Cell = tuple[str, tuple[int, float]]
+"""Its text and its sort key: a group, whose order is never reversed, and a value within that."""
+
+_EMPTY: Cell = "", (2, 0)
+_MAX_FAILURES = 30
+_EFFECTS = {
+    Effect.LARGE: "large",
+    Effect.SMALL: "small",
+    Effect.UNCLEAR: "these trials cannot tell",
+    Effect.UNTESTED: "too few trials to tell",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    header: str
+    kind: str
+    """Its CSS class."""
+    cells: list[Cell]
+
+
+def ranking(results: Results, axes: list[Axis]) -> list[Column]:
+    objective, trials = results.objective, results.trials
+    doubted = {(trial.sweep, trial.id) for trial in results.could_still_win}
+
+    def texts(header: str, kind: str, text: Callable[[TrialResult], str]) -> Column:
+        own = list(map(text, trials))
+        places = {one: place for place, one in enumerate(sorted(set(own)))}
+        return Column(header, kind, [(one, (0, places[one])) if one else _EMPTY for one in own])
+
+    def numbers(
+        header: str, value: Callable[[TrialResult], float | None], text: Callable[[Any], str]
+    ) -> Column:
+        return Column(
+            header, "number", [_EMPTY if one is None else (text(one), (0, one)) for one in map(value, trials)]
+        )
+
+    def metric(name: str, value: Callable[[TrialResult], float | None]) -> Column:
+        return Column(name, "number", [_score(trial, value(trial)) for trial in trials])
+
+    def further(name: str) -> Column:
+        return metric(name, lambda trial: trial.metrics.get(name))
+
+    def why(trial: TrialResult) -> str:
+        return reason(results, trial) + " It could still have won." * ((trial.sweep, trial.id) in doubted)
+
+    places = [(str(n) * can_win(trial, objective), (0, n)) for n, trial in enumerate(trials, 1)]
+    optional = [
+        (True, Column("#", "number", list(places))),
+        (True, texts("trial", "id", lambda one: one.id)),
+        (True, metric(objective.metric, lambda one: one.score)),
+        (objective.at == "best", numbers("at step", lambda one: one.score_step, str)),
+        *((True, further(one.metric)) for one in objective.also),
+        (objective.also, texts("Pareto front", "", lambda one: "yes" * one.is_on_front)),
+        (True, texts("state", "", lambda one: one.state + ", added" * one.is_added)),
+        (results._parts, texts("sweep", "setting", lambda one: one.sweep)),
+        *((True, _setting(axis)) for axis in axes),
+        (True, numbers("time", lambda one: one.seconds or None, duration)),
+        (
+            any(map(why, trials)),
+            texts("why it cannot win" if objective.require else "why it stopped", "why", why),
+        ),
+    ]
+    return [column for is_shown, column in optional if is_shown]
+
+
+def _score(trial: TrialResult, value: float | None) -> Cell:
+    if value is None or not math.isfinite(value):
+        return _EMPTY
+    is_final = trial.state == TrialState.COMPLETED
+    return (number(value), (0, value)) if is_final else (f"({number(value)})", (1, value))
+
+
+def _setting(axis: Axis) -> Column:
+    cells = [
+        _EMPTY if position is None else (label or "", (0, position))
+        for label, position in zip(axis.labels, axis.positions, strict=True)
+    ]
+    return Column(axis.name, "number" if axis.is_numeric else "setting", cells)
+
+
+def what_mattered(results: Results, axes: list[Axis], effects: dict[str, Effect]) -> dict[str, Any] | None:
+    """For each axis its effect and the best trials' values; and the one that alone parts the first two."""
+    best = [place for place, trial in enumerate(results.trials) if can_win(trial, results.objective)]
+    if not (effects and best):
+        return None
+    by_name, top = {axis.name: axis for axis in axes}, best[: min(max(3, len(results.trials) // 10), 10)]
+    rows = [(name, _EFFECTS[effect], _values(by_name[name], top)) for name, effect in effects.items()]
+    first = results.trials[0]
+    second = next((n for n in best if setting_of(results.trials[n]) != setting_of(first)), 0)
+    parting = [name for name in effects if by_name[name].positions[0] != by_name[name].positions[second]]
+    is_parted = len(parting) == 1 < len(effects) and first.score != results.trials[second].score
+    return {"rows": rows, "top": len(top), "parting": parting[0] if is_parted else None}
+
+
+def _values(axis: Axis, trials: list[int]) -> list[str]:
+    """Words, each of which is to stay on one line."""
+    own = sorted(
+        {(position, axis.labels[n] or "") for n in trials if (position := axis.positions[n]) is not None}
+    )
+    if axis.ticks is None and len(own) > 2:
+        return [own[0][1], "to", own[-1][1]]
+    return [f"{label}," for _, label in own[:-1]] + [label for _, label in own[-1:]]
+
+
+def failures(results: Results) -> list[tuple[str, list[int]]]:
+    """Each cause with the places of its trials in the ranking. Causes that differ only in numbers are one."""
+    groups: dict[tuple[str, str], dict[int, str]] = {}
+    for place, trial in enumerate(results.trials):
+        if trial.state in (TrialState.FAILED, TrialState.DIVERGED):
+            text = cause(trial.error or "")
+            groups.setdefault((trial.state, re.sub(r"[\d.]+", "", text)), {})[place] = text
+    described = [
+        (
+            f"{len(own)} {state}{', such as' * (len({*own.values()}) > 1)}: {next(iter(own.values()))}",
+            list(own),
+        )
+        for (state, _), own in groups.items()
+    ]
+    return sorted(described, key=lambda group: -len(group[1]))[:_MAX_FAILURES]
