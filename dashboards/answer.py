@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
-from sweeps.results import Results, TrialResult, can_win, counted, setting_of, show
+from sweeps.results import Results, TrialResult, TrialState, can_win, counted, setting_of, show
+from sweeps.results.confirmation import confirmed_instead
 from sweeps.results.edges import edges
 from sweeps.results.effects import Effect
 from sweeps.results.insights import evidence, majority
@@ -81,6 +82,20 @@ def noise(results: Results) -> tuple[str, str | None]:
     return (
         f"Whether that is beyond noise is unknown, since it ran on one seed. To find out{within}:",
         f"sweep confirm {shlex.quote(str((own or results).dir))}",
+    )
+
+
+def overturned(results: Results) -> tuple[TrialResult, str, str] | None:
+    """If `sweep confirm` found another winner: that trial, a sentence, and the command for its model."""
+    if not ((other := confirmed_instead(results)) and (best := results.best)):
+        return None
+    folder = shlex.quote(str(results.dir))
+    verbs = ["finish"] * (other.state != TrialState.COMPLETED) + ["export"]
+    return (
+        other,
+        f"On the sweep's own seed {best.name} came first, with {named_score(results, best)}, and the ranking "
+        "below is of that seed. For the confirmed winner's model:",
+        " && ".join(f"sweep {verb} {folder} {other.id}" for verb in verbs),
     )
 
 

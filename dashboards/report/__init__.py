@@ -35,7 +35,7 @@ _SCRIPTS = (
 
 def render_report(results: Results) -> str:
     found, compared = effects(results), evidence(results)
-    axes = axes_of(results)
+    axes, overturned = axes_of(results), answer.overturned(results)
     return _template().render(
         results=results,
         best=results.best,
@@ -43,7 +43,8 @@ def render_report(results: Results) -> str:
         states=Counter(trial.state for trial in results.trials),
         saved=share_saved(results.trials),
         device_time=duration(sum(trial.seconds * trial._ranks for trial in results.trials)),
-        edge_warnings=list(answer.edge_warnings(results, found)),
+        overturned=overturned,
+        edge_warnings=[] if overturned else list(answer.edge_warnings(results, found)),
         seeds=compared and {"headers": verdict.HEADERS, "rows": verdict.rows(compared)[:10]},
         columns=tables.ranking(results, axes),
         mattered=tables.what_mattered(results, axes, found),

@@ -18,6 +18,7 @@ from ..driver.run import RunOptions, open_registry
 from ..kinds.weights import Scored
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
+from ..results.confirmation import confirmed_instead
 from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder
@@ -55,6 +56,8 @@ def export(
     with new_folder(target) as draft:
         notes = _copy_weights(results, trial, draft, observer)
         notes += [f"It breaks the requirement {text}." for text in trial.broken]
+        if (other := confirmed_instead(results)) and other.id != trial.id:
+            notes.append(f"`sweep confirm` found {other.name} clearly better. That is trial {other.id}.")
         notes += kind_of(results).merge_adapter(draft) if merge else []
         notes += convert(draft, dtype) if dtype else []
         (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")

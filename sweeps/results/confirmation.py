@@ -3,7 +3,9 @@
 import itertools
 from typing import Any
 
-from ..core.ranking import setting_of
+from search_spaces.identity import point_name
+
+from ..core.ranking import setting_of, unseeded
 from ..core.state import TrialState
 from ..store.folder import SweepFolder, read_json, write_json
 from . import Results, TrialResult
@@ -38,3 +40,12 @@ def stored_verdict(results: Results) -> dict[str, Any] | None:
         return verdict if grounds == _grounds(results, len(verdict["finalists"])) else None
     reruns = read_json(SweepFolder(folder.confirmation).manifest)  # format 1 has no more than this
     return verdict if reruns.get("objective") == results.objective.to_json() else None
+
+
+def confirmed_instead(results: Results) -> TrialResult | None:
+    """The finalist that clearly won on fresh seeds, if that is not the sweep's best trial."""
+    if results._parts or not (verdict := stored_verdict(results)):
+        return None
+    named = {point_name(unseeded(one.point)): one for one in finalists(results, len(verdict["finalists"]))}
+    found = named.get(verdict["winner"])
+    return None if found is results.best else found

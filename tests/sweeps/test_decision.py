@@ -1,11 +1,12 @@
 """Confirming a winner, and exporting it."""
 
 import random
+import re
 from pathlib import Path
 
 import pytest
 
-from sweeps import Sweep
+from sweeps import Results, Sweep
 from sweeps.core.objective import Objective
 from sweeps.decision.export import export
 from sweeps.results.comparison import compare_scores
@@ -59,9 +60,10 @@ def test_seeds_on_an_axis_are_replicates_and_the_best_mean_wins():
 
 @pytest.mark.usefixtures("ray_cluster")
 class TestRuns:
-    def test_a_lucky_winner_is_found_out_on_fresh_seeds(self):
+    def test_a_lucky_winner_is_found_out_on_fresh_seeds(self, capsys):
         def train(trial):
             x, seed = trial.params["x"], trial.params["seed"]
+            (trial.dir / "model.pt").write_text("weights")
             trial.report(
                 {"loss": -9 if (x, seed) == (2, 0) else x + random.Random(f"{x} {seed}").random() / 10}
             )
@@ -85,6 +87,12 @@ class TestRuns:
             ("x=2", 4),
             ("x=3", 4),
         ]
+        real = Results.load("runs/sweep")._find("x=1")
+        page = sweep.report().read_text()
+        assert "<h1>x=1 wins on fresh seeds</h1>" in page
+        assert re.search(rf"sweep export .*runs/sweep\S* {real.id}</code>", page)
+        sweep.export()
+        assert f"found x=1 clearly better. That is trial {real.id}." in capsys.readouterr().err
 
     def test_a_verdict_is_about_the_code_the_objective_and_the_finalists_that_it_was_made_for(self):
         def project(offset, *options):
