@@ -1,11 +1,11 @@
 """Links into MLflow's UI that open on a sweep's answer.
 
 MLflow's table shows no metric and no parameter until someone adds its column, which a link cannot do. So the
-table is stored as a saved view: a tag of the experiment, in the format that MLflow's web code reads.
+table is stored as a shared view: a tag of the experiment, in the format that MLflow's web code reads. It
+has no name, so that it stays out of the user's own list of saved views.
 """
 
 import json
-import time
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
@@ -65,10 +65,8 @@ def _leaves_out_infeasible(results: Results) -> bool:
 
 
 def store_views(client: "MlflowClient", experiment: str, results: Results) -> None:
-    now = int(time.time() * 1000)
     for name, state in _views(results).items():
-        saved = {"name": f"{results.dir.name}: {name}", "createdAt": now, "state": json.dumps(state)}
-        client.set_experiment_tag(experiment, _VIEW_TAG + _key(results, name), json.dumps(saved))
+        client.set_experiment_tag(experiment, _VIEW_TAG + _key(results, name), json.dumps(state))
 
 
 def links(results: Results, server: str) -> str:

@@ -261,11 +261,11 @@ class MlflowWriter:
             is_new = known.metrics.get("sweep/best_score") != best.score
             point = Metric("sweep/best_score", best.score, int(time.time() * 1000), 0)
             self._log(self._parent, tags=tags, points=[point] * is_new)
-        self._upload_text(report_page().render_report(results), "report.html")
         is_whole = results._is_whole
         self._client.set_terminated(
             self._parent, ("FINISHED" if best else "FAILED") if is_whole else "KILLED"
         )
+        self._upload_text(report_page().render_report(results), "report.html")
         self._uploads.send_waiting()
         with contextlib.suppress(
             MlflowException
