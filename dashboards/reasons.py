@@ -6,6 +6,7 @@ from sweeps.results import Results, TrialResult, TrialState
 
 from .terminal import number
 
+_LONGEST_CAUSE = 400
 _EXCEPTION = re.compile(r"(?m)^\s*(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)")
 
 
@@ -26,7 +27,8 @@ def cause(error: str) -> str:
     """The first line. Where that gives only an exit status, the last exception in the log is added."""
     first, _, rest = error.partition("\n")
     raised = _EXCEPTION.findall(rest)
-    return f"{first}: {raised[-1]}" if raised and not re.search(r"Error|Exception", first) else first
+    text = f"{first}: {raised[-1]}" if raised and not re.search(r"Error|Exception", first) else first
+    return text if len(text) <= _LONGEST_CAUSE else f"{text[:_LONGEST_CAUSE]}…"
 
 
 def _pruned(results: Results, trial: TrialResult) -> str:

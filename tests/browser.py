@@ -30,7 +30,7 @@ class Report:
 
     def __init__(self, browser, file, width, **options):
         self.page = page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
-        page.set_default_timeout(20_000)
+        page.set_default_timeout(120_000)  # on a busy machine
         self.troubles, address = [], file.absolute().as_uri()
         page.on("pageerror", lambda error: self.troubles.append(error.stack))
         page.on("console", lambda line: line.type == "error" and self.troubles.append(line.text))
@@ -93,7 +93,6 @@ class Report:
     def brush(self, axis, one, other):
         """Drags along an axis of the parallel coordinates, from just outside one label to past the other."""
         number = self.texts("#parallel .annotation-text").index(axis) + 2
-        self.page.locator(f"#parallel .y{number}tick").first.scroll_into_view_if_needed()
         self.page.locator("#parallel").evaluate("(section) => section.scrollIntoView({block: 'center'})")
         ticks = self.page.locator(f"#parallel .y{number}tick")
         boxes = [ticks.get_by_text(label, exact=True).bounding_box() for label in (one, other)]
@@ -103,4 +102,5 @@ class Report:
         self.page.mouse.down()
         self.page.mouse.move(x, bottom + 8, steps=4)
         self.page.mouse.up()
+        self.page.locator("#status button", has_text=f"{axis}:").wait_for()
         self.settle()

@@ -42,7 +42,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "breaks a requirement": trial.broken,
             "on the Pareto front": trial.is_on_front,
         }
-        log = log_ends.of(trial)
+        log, why = log_ends.of(trial), reason(results, trial)
         return {
             "id": trial.id,
             "sweep": trial.sweep,
@@ -50,8 +50,8 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "state": trial.state,
             "kind": _kind(results, trial),
             "marks": [mark for mark, applies in marks.items() if applies],
-            "why": reason(results, trial),
-            "error": _end(trial.error, room) if trial.error and "\n" in trial.error else None,
+            "why": why,
+            "error": _end(trial.error, room) if trial.error and trial.error != why else None,
             "log": log and _end(log, room),
             "dir": folders[trial.sweep],
             "score": trial.score,
@@ -64,8 +64,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "settings": [pair for pair in settings[place] if pair not in shared],
             "metrics": [(name, number(value)) for name, value in trial.metrics.items()],
             "series": [
-                (name, [steps, [float(f"{value:.5g}") for value in values]])
-                for name, (steps, values) in past.series.items()
+                (name, [steps, list(map(_rounded, values))]) for name, (steps, values) in past.series.items()
             ],
             "total": past.total,
             "divergedAt": past.diverged_at,
@@ -92,6 +91,11 @@ def _settings(trial: TrialResult) -> dict[str, Any]:
 
 def _share(whole: int, trials: int, bounds: tuple[int, int]) -> int:
     return min(max(whole // trials, bounds[0]), bounds[1])
+
+
+def _rounded(value: float) -> float:
+    """The largest float, which scripts use for "none yet", would round to infinity."""
+    return float(f"{value:.5g}") if abs(value) < 1e308 else value
 
 
 def _end(text: str, most: int) -> str:

@@ -49,9 +49,12 @@ def _matters(results: Results, axis: str, effects: dict[str, Effect]) -> bool:
     values = sorted({one.point[axis] for one in results.trials if is_number(one.point.get(axis))})
     own = values.index(results.trials[0].point[axis])
     reach = len(values) // 5 if axis in results._ranges else 0  # in a range, near values count as its own
-    near = values[max(0, own - reach) : own + reach + 1]
+    near = set(values[max(0, own - reach) : own + reach + 1])
     costs = [
-        (results.objective.cost(trial.score or 0), trial.point.get(axis) in near)
+        (
+            results.objective.cost(trial.score or 0),
+            is_number(value := trial.point.get(axis)) and value in near,
+        )
         for trial in results.trials
         if can_win(trial, results.objective)
     ]

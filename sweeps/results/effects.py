@@ -24,7 +24,7 @@ from .insights import differing_settings, is_number, settings_of
 
 _FALSE_DISCOVERIES = 0.05
 _LARGE_SHARE = 0.2
-_MOST_KNOTS = 7
+_MOST_KNOTS, _MOST_COLUMNS = 7, 100
 _END = 100
 _FEWEST_SPARE_TRIALS = 3
 """The residual degrees of freedom under which no test is made."""
@@ -45,8 +45,8 @@ def effects(results: Results) -> dict[str, Effect]:
     """For each axis that varies, but `seed`. The one that explains the most comes first."""
     counted = [one for one in results.trials if _costs(one, results.objective)]
     settings = list(map(settings_of, counted))
-    terms = {name: _term([own.get(name) for own in settings]) for name in differing_settings(results)}
-    terms = {name: term for name, term in terms.items() if term.shape[1] > 1}
+    found = {name: _term([own.get(name) for own in settings]) for name in differing_settings(results)}
+    terms = {name: term for name, term in found.items() if term is not None}
     tests = _tests(_places([_costs(one, results.objective) for one in counted]), terms) if terms else {}
     tests.pop(SEED, None)
     clear = _discoveries({name: chance for name, (_, chance) in tests.items() if chance is not None})
@@ -60,11 +60,16 @@ def effects(results: Results) -> dict[str, Effect]:
     return {name: effect(name) for name in sorted(tests, key=lambda one: (one not in clear, -tests[one][0]))}
 
 
-def _term(values: Sequence[Any]) -> Matrix:
-    """A row for each trial, and a column for each value. Many numbers share a few, as a broken line."""
+def _term(values: Sequence[Any]) -> Matrix | None:
+    """A row for each trial, and a column for each value. Many numbers share a few, as a broken line.
+
+    None for an axis with one value, or with too many that are no numbers.
+    """
     numbers = sorted({value for value in values if is_number(value)})
     others = list(dict.fromkeys(canonical(value) for value in values if not is_number(value)))
     knots = len(numbers) if len(numbers) <= _MOST_KNOTS else min(_MOST_KNOTS, max(3, len(values) // 5))
+    if not 1 < knots + len(others) <= _MOST_COLUMNS:
+        return None
     positions: dict[Any, float] = dict(zip(numbers, np.linspace(0, knots - 1, len(numbers)), strict=True))
     positions |= {name: knots + place for place, name in enumerate(others)}
     own = np.array([positions[value if is_number(value) else canonical(value)] for value in values])

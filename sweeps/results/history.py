@@ -85,6 +85,8 @@ class LogEnds:
 
     def of(self, trial: TrialResult) -> str | None:
         """None if it is withheld."""
+        if trial.state == TrialState.PENDING:
+            return ""
         folder = TrialFolder(trial.dir)
         if trial.state != TrialState.RUNNING and folder.log_end.exists():
             return folder.log_end.read_text(encoding="utf-8", errors="replace")

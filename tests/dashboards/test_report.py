@@ -3,9 +3,11 @@
 import dataclasses
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
+from optuna.distributions import FloatDistribution
 
 from dashboards.reasons import cause, reason
 from dashboards.report import render_report
@@ -13,6 +15,7 @@ from dashboards.terminal import duration
 from sweeps import Results, Sweep
 from sweeps.core.objective import Objective
 from sweeps.results.history import thinned
+from sweeps.results.insights import is_number
 from tests.simulation import Simulation
 from tests.support import LOSS, mlflow_runs, sweep
 
@@ -38,7 +41,7 @@ def test_the_answer_comes_first_and_the_advice_is_for_axes_that_matter():
         "space.lr=[5e-6, 1e-5, 2e-5, 4e-5]",
         "space.width=[50, 100, 200, 300]",
     ]
-    assert re.findall(r'<tr><td>(\w+)</td><td class="wraps">([\w ]+)</td>', text) == [
+    assert re.findall(r'<tr><td class="text">(\w+)</td><td class="wraps">([\w ]+)</td>', text) == [
         ("lr", "large"),
         ("width", "small"),
         ("note", "these trials cannot tell"),
@@ -52,7 +55,7 @@ def test_an_axis_that_alone_parts_the_first_two_is_named_and_gets_no_percentage(
     own = Sweep(trainable=print, objective=LOSS, prune="none", space={"lr": [1, 2], "x": list(range(1, 10))})
     section = visible(render_report(Simulation(own, loss=loss).run())).partition("What mattered")[2]
     section = section.partition("</section>")[0]
-    assert '<td>lr</td><td class="wraps">these trials cannot tell</td>' in section
+    assert '>lr</td><td class="wraps">these trials cannot tell</td>' in section
     assert "The winner and the runner-up differ only in lr." in section
     assert "%" not in section
 
@@ -161,7 +164,7 @@ def test_the_parent_run_gets_the_report_and_the_experiment_its_views_without_the
     page = Path(client.download_artifacts(parent.info.run_id, "report.html", ".")).read_text()
     assert "x=1 wins" in page
     tags = client.get_experiment(parent.info.experiment_id).tags
-    view = json.loads(json.loads(next(tags[key] for key in tags if key.endswith("-ranking")))["state"])
+    view = json.loads(next(tags[key] for key in tags if key.endswith("-ranking")))
     assert view["selectedColumns"] == ["metrics.`sweep/score`", "params.`x`", "tags.`state`"]
 
 
@@ -171,3 +174,24 @@ def test_any_name_of_a_metric_is_read_back():
         Sweep(trainable=print, objective=LOSS, space={"x": [1]}), loss=lambda *_: dict.fromkeys(names, 0.1)
     ).run()
     assert list(results.best.curves) == names
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        {"x": {"min": 0.5, "max": 2.5}},
+        {"x": {"values": [1, 2.5, "auto", None, [1, 2], {"a": 1}]}},
+        {"x": FloatDistribution(1e-3, 1, log=True), "y": {"choice": [0, 1], "when": "x > 0.03"}},
+        {"x": [1, 2, 3], "seed": [1, 2]},
+        {"x": {"int": [-3, 3]}, "y": [True, False]},
+        lambda trial: {"x": trial.suggest_float("x", 1, 2)},
+    ],
+)
+def test_any_kind_of_axis_and_the_largest_float_make_a_report(space):
+    def metrics(params, step):
+        return {"loss": params["x"] if is_number(params["x"]) else 9, "best_so_far": sys.float_info.max}
+
+    keys = {"search": {"sampler": "random", "trials": 6}, "params": {"total": 2}, "space": space}
+    data = data_of(Simulation(Sweep(trainable=print, objective=LOSS, **keys), loss=metrics).run())
+    assert (len(data["trials"]), data["axes"][0]["name"]) == (6, "x")
+    assert dict(data["trials"][0]["series"])["best_so_far"][1] == [sys.float_info.max] * 2

@@ -31,7 +31,7 @@ function openTrial(trial) {
   const hasCurve = (name) => trial.series.get(name)?.[0].length > (trial.divergedAt === null ? 1 : 0);
   const single = names.filter((name) => !hasCurve(name) && trial.metrics.has(name));
   const log = trial.log && element("pre", {className: "log"}, trial.log);
-  const noLog = trial.log === null ? "It is left out, since it may hold secrets." : "It printed nothing.";
+  const noLog = trial.log === null ? "It is left out, since it may hold secrets." : "It is empty.";
   const outcome = [trial.kind === "winner" ? "the winner" : trial.state, ...trial.marks].join(", ");
   dialog.querySelectorAll(".js-plotly-plot").forEach((old) => Plotly.purge(old));
   dialog.replaceChildren(element("div", {},
