@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
+# Two test files at a time. `ARGS=-n0` runs them in one process.
+PYTEST := -m pytest -n 2 --dist loadfile
 
 .PHONY: setup run test test-all test-newest chaos lint bench lock
 
@@ -18,10 +20,10 @@ run: setup
 	$(BIN)/sweep run afqmc.yaml $(ARGS)
 
 test: setup
-	$(BIN)/python -m pytest -m 'not heavy' $(ARGS)
+	$(BIN)/python $(PYTEST) -m 'not heavy' $(ARGS)
 
 test-all: setup .venvs/installed .venvs/frameworks/installed .venvs/transformers4/installed
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python $(PYTEST) $(ARGS)
 	$(MAKE) test-newest
 
 # What a plain `pip install` would get today, where our code leans on the libraries most. torch takes several GB.
@@ -30,9 +32,9 @@ NEWEST_TESTS = tests/sweeps/test_thorough.py tests/sweeps/test_kuberay.py tests/
 test-newest:
 	test -x .venvs/newest/bin/python || $(PYTHON) -m venv .venvs/newest
 	.venvs/newest/bin/pip install --quiet --upgrade --upgrade-strategy eager \
-	  --editable '.[megatron,kuberay]' pytest hypothesis kubernetes-validate
-	.venvs/newest/bin/python -m pytest $(NEWEST_TESTS)
-	.venvs/newest/bin/python -m pytest -m 'not heavy' tests/trainables
+	  --editable '.[megatron,kuberay]' pytest pytest-xdist hypothesis kubernetes-validate
+	.venvs/newest/bin/python $(PYTEST) $(NEWEST_TESTS)
+	.venvs/newest/bin/python $(PYTEST) -m 'not heavy' tests/trainables
 
 # What the heavy tests need besides: Debian's browser, database and Slurm, and a venv for each of two launchers.
 .venvs/installed:
