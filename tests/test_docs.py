@@ -12,18 +12,13 @@ import pytest
 from sweeps import Results, Sweep
 from sweeps.file.reading import read_file
 from sweeps.file.settings import read_settings
-from tests.support import ROOT, SWEEP, isolated, write
+from tests.manual import blocks, follow
+from tests.support import ROOT, SWEEP, isolated, sweep, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
-def untimed(text):
-    """With single spaces, and without the times that trials took."""
-    return " ".join(re.sub(r"\b(\d+ min )?[\d.]+ m?s\b", "", text).split())
+EXAMPLE_FOLDERS = {"searches": "searches", "existing-scripts": "shell_loop"}
+RUN_ELSEWHERE = {"tutorial", "afqmc", "python", "hardware", "benchmarks", "architecture"}
+"""By test_packaging.py, a test of its own below, test_thorough.py, and make."""
 
 
 def run(*command):
@@ -42,20 +37,17 @@ def test_links_lead_somewhere_and_sweep_files_have_known_keys(page):
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
         ]
-    for text in blocks(page, "yaml"):
+    for text in (one for one in blocks(page, "yaml") if not one.startswith("# wandb")):
         problems = read_settings(read_file(write("s.yaml", text), "s.yaml"))[1]
         assert [problem for problem in problems if problem.key != ("objective",)] == []
 
 
-@pytest.mark.heavy
-def test_from_a_shell_loop_to_a_sweep():
+def test_the_imported_file_that_is_shown_has_the_trials_of_the_shell_loop():
     shutil.copytree(ROOT / "examples/shell_loop", ".", dirs_exist_ok=True)
-    page = "docs/existing-scripts.md"
-    assert "The format is plain" in run("sh", "-ec", blocks(page, "sh")[0])
-    results = Results.load("runs/loop")
-    assert results.best.params == {"lr": 0.1, "steps": 20}
-    shown = Sweep.from_file(write("shown.yaml", blocks(page, "yaml")[0])).plan()
-    assert {trial["id"] for trial in shown["trials"]} == {trial.id for trial in results.trials}
+    assert sweep("import", "loop.sh", "-o", "loop.yaml").returncode == 0
+    write("shown.yaml", blocks("docs/existing-scripts.md", "yaml")[0])
+    shown, imported = (Sweep.from_file(name).plan()["trials"] for name in ("shown.yaml", "loop.yaml"))
+    assert {trial["id"] for trial in shown} == {trial["id"] for trial in imported}
 
 
 @pytest.mark.heavy
@@ -71,16 +63,6 @@ def test_the_python_examples():
     assert (len(custom.trials), custom.best.score < 1e-6) == (20, True)
 
 
-@pytest.mark.heavy
-def test_the_hooks_example():
-    write("train.py", blocks("docs/hooks.md", "python")[0])
-    run(SWEEP, "run", write("sweep.yaml", blocks("docs/hooks.md", "yaml")[0]))
-    run(SWEEP, "export", "runs/sweep")
-    results = Results.load("runs/sweep")
-    assert (results.best.params, results.trials[-1].state) == ({"lr": 1e-3}, "pruned")
-    assert Path("runs/sweep/export/model.safetensors").exists()
-
-
 def test_the_files_that_the_architecture_names_exist():
     steps = (ROOT / "docs/architecture.md").read_text().partition("| word |")[0]
     files = re.findall(r"`(\w+/\w+\.py)`", steps)
@@ -88,11 +70,20 @@ def test_the_files_that_the_architecture_names_exist():
     assert [file for file in files if not (ROOT / "sweeps" / file).exists()] == []
 
 
+def test_each_page_opens_with_an_example_and_its_output():
+    for page in PAGES[1:]:
+        before_the_rules = re.split(r"(?m)^\| ", page.read_text())[0]
+        assert re.search(r"```(sh|python)\n.*```text\n", before_the_rules, re.DOTALL), page
+
+
 @pytest.mark.heavy
-def test_the_searches_print_what_the_page_shows():
-    shutil.copytree(ROOT / "examples/searches", ".", dirs_exist_ok=True)
-    page = "docs/searches.md"
-    assert blocks(page, "yaml") == [Path(name).read_text() for name in ("first.yaml", "second.yaml")]
-    for commands, shown in zip(blocks(page, "sh"), blocks(page, "text"), strict=True):
-        printed = untimed(run("sh", "-ec", commands))
-        assert [line for line in shown.splitlines() if untimed(line) not in printed] == []
+@pytest.mark.parametrize("page", sorted({page.stem for page in PAGES[1:]} - RUN_ELSEWHERE))
+def test_the_examples_print_what_the_page_shows(page):
+    if page in EXAMPLE_FOLDERS:
+        shutil.copytree(ROOT / "examples" / EXAMPLE_FOLDERS[page], ".", dirs_exist_ok=True)
+    follow(f"docs/{page}.md", run)
+
+
+def test_the_files_that_the_searches_show_are_the_examples():
+    files = [(ROOT / "examples/searches" / name).read_text() for name in ("first.yaml", "second.yaml")]
+    assert blocks("docs/searches.md", "yaml") == files

@@ -1,5 +1,6 @@
 """The installed product, away from the checkout."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from sweeps import Results
+from tests.manual import blocks, follow
 from tests.support import ROOT, sweep
 
 
@@ -21,7 +23,7 @@ def test_the_lock_leaves_the_build_of_torch_open():
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_the_demo_or_the_readmes_first_sweep(source, tmp_path):
+def test_an_installed_copy_runs_the_demo_or_the_readme_and_the_tutorial(source, tmp_path):
     """The dependencies are borrowed from this environment, but not its link to the checkout."""
     if source == "wheel":
         subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT], check=True)
@@ -34,13 +36,18 @@ def test_an_installed_copy_runs_the_demo_or_the_readmes_first_sweep(source, tmp_
     (site,) = venv.glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    if source == "wheel":
-        commands = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-        done = sweep("-ec", commands, program=["sh"], env=env | {"PATH": f"{venv / 'bin'}:{env['PATH']}"})
+
+    def run(*command):
+        done = sweep(program=command, env=env | {"PATH": f"{venv / 'bin'}:{env['PATH']}"})
         assert done.returncode == 0, done.stdout + done.stderr
-        assert re.search(r"(A tie|A clear winner): over 5 seeds.*'label': '[01]'", done.stdout, re.DOTALL), (
-            done.stdout
-        )
+        return done.stdout
+
+    if source == "wheel":
+        printed = run("sh", "-ec", blocks("README.md", "sh")[1])
+        assert re.search(r"(?s)(A tie|A clear winner): over 5 seeds.*'label': '[01]'", printed), printed
+        Path("empty").mkdir()
+        with contextlib.chdir("empty"):
+            follow("docs/tutorial.md", run)
         return
     done = sweep("run", "afqmc.yaml", program=[venv / "bin/sweep"], env=env)
     assert done.returncode == 0, done.stderr
