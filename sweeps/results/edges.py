@@ -37,10 +37,20 @@ def edges(results: Results, effects: dict[str, Effect]) -> Iterator[Edge]:
             continue
         written = written if isinstance(written, dict) else {"choice": written}
         kind = next(kind for kind in ("choice", "int", "uniform", "loguniform") if kind in written)
-        if found := _extended("loguniform" if written.get("log") else kind, written[kind], value):
+        searched = _with_added(results, name, written[kind], is_list=kind == "choice")
+        if found := _extended("loguniform" if written.get("log") else kind, searched, value):
             side, values = found
             axis = _flow(values) if written.keys() == {"choice"} else _flow(written | {kind: values})
             yield Edge(name, side, f"--set {shlex.quote(f'space.{name}={axis}')}")
+
+
+def _with_added(results: Results, axis: str, values: Any, is_list: bool) -> Any:
+    """A list, or the ends of a range, with the values that `sweep add` has tried beyond it."""
+    if not (isinstance(values, list) and all(map(is_number, values))):
+        return values
+    added = [one.point[axis] for one in results.trials if one.is_added and is_number(one.point.get(axis))]
+    whole = sorted([*values, *added])
+    return whole if is_list else [whole[0], whole[-1]]
 
 
 def _matters(results: Results, axis: str, effects: dict[str, Effect]) -> bool:
@@ -65,6 +75,8 @@ def _matters(results: Results, axis: str, effects: dict[str, Effect]) -> bool:
 
 def _extended(kind: str, values: Any, best: Any) -> tuple[str, list[Any]] | None:
     if not isinstance(values, list) or not all(map(is_number, values)) or len(set(values)) < 2:
+        return None
+    if kind == "loguniform" and min(values) <= 0:
         return None
     ordered, scale = sorted(set(values)), math.log if kind == "loguniform" else float
     place = (scale(best) - scale(ordered[0])) / (scale(ordered[-1]) - scale(ordered[0]))

@@ -11,12 +11,12 @@ from sweeps import Sweep
 from sweeps.results.edges import edges
 from sweeps.results.effects import Effect, effects
 from tests.simulation import Simulation
-from tests.support import LOSS
+from tests.support import LOSS, write
 
 
 def swept(space, loss, **keys):
     sweep = Sweep(
-        trainable=print, objective=LOSS, space=space, **{"prune": "none", "params": {"total": 2}} | keys
+        objective=LOSS, space=space, **{"trainable": print, "prune": "none", "params": {"total": 2}} | keys
     )
     return Simulation(sweep, loss=lambda params, step: loss(params), save=None).run()
 
@@ -55,6 +55,24 @@ def test_no_advice_for_an_axis_that_changes_next_to_nothing(weight):
     space = {"decay": [1, 2], "batch": [16, 32, 64, 128]}
     results = swept(space, lambda p: 16 / p["batch"] + weight * p["decay"])
     assert advice(results) == ["batch=[16, 32, 64, 128, 256]"]
+
+
+@pytest.mark.parametrize(
+    ("axis", "added", "best", "extended"),
+    [
+        ([16, 32, 64], 128, 64, []),
+        ([16, 32, 64], 128, 500, ["x=[16, 32, 64, 128, 256]"]),
+        ({"loguniform": [1, 10]}, 0, 0, []),
+    ],
+)
+def test_a_trial_that_was_added_beyond_the_axis_counts_as_its_end(axis, added, best, extended):
+    def run():
+        search = {} if isinstance(axis, list) else {"sampler": "random", "trials": 3}
+        return swept({"x": axis}, lambda p: abs(p["x"] - best), search=search, trainable="train.py:train")
+
+    write("train.py", "def train(trial): pass")
+    Sweep().add({"x": added}, run().dir)
+    assert advice(run()) == extended
 
 
 def test_no_advice_for_a_winner_inside_its_axis():
