@@ -5,6 +5,8 @@ from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
+from jinja2.utils import htmlsafe_json_dumps
+
 from sweeps.results import Results, TrialResult, can_win, setting_of, show
 from sweeps.results.effects import Effect
 from sweeps.results.history import LogEnds, history
@@ -14,9 +16,9 @@ from ..reasons import reason
 from ..terminal import number
 from .axes import Axis
 
-_POINTS, _LOG_CHARACTERS = 450_000, 1_500_000
-"""Of all trials together, which keeps a page of a thousand under 15 MB."""
-_POINTS_A_TRIAL, _CHARACTERS_A_TRIAL = (100, 10_000), (300, 6_000)
+_POINTS, _LOG_BYTES = 320_000, 1_200_000
+"""Of all trials together, which keeps a page of a thousand under 15 MB even if a point takes 18 bytes."""
+_POINTS_A_TRIAL, _BYTES_A_TRIAL = (100, 10_000), (300, 12_000)
 """The fewest and the most."""
 _DETAILED = 20
 """So many of the best trials get a larger share."""
@@ -36,7 +38,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
     def described(place: int, trial: TrialResult) -> dict[str, Any]:
         weight = 5 if place < _DETAILED else 1
         past = history(results, trial, _share(_POINTS * weight, len(trials), _POINTS_A_TRIAL))
-        room = _share(_LOG_CHARACTERS * weight // (2 if trial.error else 1), len(trials), _CHARACTERS_A_TRIAL)
+        room = _share(_LOG_BYTES * weight // (2 if trial.error else 1), len(trials), _BYTES_A_TRIAL)
         marks = {
             "could still win": (trial.sweep, trial.id) in doubted,
             "breaks a requirement": trial.broken,
@@ -58,7 +60,6 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "scoreText": number(trial.score),
             "mean": (mean := means.get((trial.sweep, setting_of(trial)))),
             "meanText": number(mean),
-            "progress": round(trial.progress, 4),
             "positions": [axis.positions[place] for axis in varied],
             "also": [trial.metrics.get(one.metric) for one in objective.also],
             "settings": [pair for pair in settings[place] if pair not in shared],
@@ -98,7 +99,10 @@ def _rounded(value: float) -> float:
     return float(f"{value:.5g}") if abs(value) < 1e308 else value
 
 
-def _end(text: str, most: int) -> str:
+def _end(text: str, most_bytes: int) -> str:
+    """In the page, a quote or a block of a progress bar takes six bytes."""
+    end = text[-most_bytes:]
+    most = most_bytes * len(end) // len(htmlsafe_json_dumps(end))
     return text if len(text) <= most else f"…{text[-most:]}"
 
 

@@ -131,6 +131,12 @@ class TestLogs:
         own = Sweep(trainable=print, objective=LOSS, space={"x": [1]}, **keys)
         return Simulation(own, fault=print_a_secret).run()
 
+    def test_a_long_end_is_cut_by_its_size_in_the_page(self):
+        results = self.run()
+        (results.best.dir / "log-end.txt").write_text("█" * 5000 + "last", encoding="utf-8")
+        log = data_of(results)["trials"][0]["log"]
+        assert (log[0], log[-5:], 1900 < len(log) < 2100) == ("…", "█last", True)
+
     def test_secrets_that_only_the_run_knew_are_hidden(self):
         results = self.run(env={"MY_TOKEN": "hunter22"})
         assert data_of(results)["trials"][0]["log"] == "first\n100%\nusing ***"
