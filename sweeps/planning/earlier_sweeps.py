@@ -66,7 +66,7 @@ def _finished_trials(path: Path, objective: Objective) -> list[StoredTrial]:
             Problem(cause, "Give a folder that `sweep run` wrote. Paths start from the sweep file's.")
         )
     if (theirs := Objective.from_json(manifest.objective).scoring) != objective.scoring:
-        cause = f"{path} ranks by {theirs}, so its scores say nothing of {objective.scoring}"
+        cause = f"{path} has another objective, {theirs}, so its scores say nothing of {objective.scoring}"
         fix = f"{_LEAVE_OUT} Or run it again with this objective, which scores its stored curves anew."
         raise InputError(Problem(cause, fix))
     stored = Journal(folder.journal).trials

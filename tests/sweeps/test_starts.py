@@ -137,7 +137,7 @@ def test_earlier_trials_prune_none():
     [
         (
             {"mode": "max"},
-            "ranks by the lowest final loss, so its scores say nothing of the highest",
+            "has another objective, the lowest final loss, so its scores say nothing of the highest",
         ),
         ({"metric": "f1"}, "has another objective"),
         ({"also": {"metric": "ms", "mode": "min"}}, "never reported `ms`, which objective.also names"),
