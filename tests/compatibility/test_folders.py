@@ -1,4 +1,7 @@
-"""Sweep folders that the first release wrote, less their caches and mirrors, open, resume and export."""
+"""Sweep folders that releases wrote, less their caches and mirrors, open, resume and export.
+
+`format_1/` holds three projects, each with its sweep folder. `format_2/` has a later folder for each.
+"""
 
 import shutil
 from pathlib import Path
@@ -7,14 +10,18 @@ import pytest
 
 from sweeps import Results, Sweep
 from sweeps.decision.export import export
+from sweeps.results.confirmation import stored_verdict
 from tests.simulation import Watcher
 from tests.support import mlflow_runs
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
 
-def project(name):
+def project(name, format=1):
     shutil.copytree(Path(__file__).with_name("format_1") / name, "project")
+    if format != 1:
+        shutil.rmtree("project/stored")
+        shutil.copytree(Path(__file__).with_name(f"format_{format}") / name, "project/stored")
     return Results.load("project/stored")
 
 
@@ -50,8 +57,25 @@ def test_a_function_with_paused_and_pruned_trials():
     assert Path("model/checkpoint/weights").read_text() == "20 1"
 
 
-def test_a_command_under_a_sampler():
-    before = project("command")
+def test_a_function_with_an_added_trial_in_format_2():
+    before = project("function", 2)
+    assert {trial.params["x"]: trial.state for trial in before.trials} == {
+        **dict.fromkeys((1, 2, 3), "paused"),
+        5: "pruned",
+        **dict.fromkeys((4, 6, 1.5), "pending"),
+    }
+    finished, after = logs(before), resume()
+    assert states(after).keys() == states(before).keys()
+    assert (after.best.id, after.best.score) == ("6d7fff5c3b59", 1.05)
+    assert all(trial.is_finished for trial in after.trials)
+    assert [trial.params for trial in after.trials if trial.is_added] == [{"x": 1.5}]
+    assert finished.items() <= logs(after).items()
+    assert after.best.log().read_text().count("starts at step 1\n") == 1
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_command_under_a_sampler(format):
+    before = project("command", format)
     assert list(states(before).items()) == [
         ("174ff55eff3a", "completed"),
         ("5db089911d46", "completed"),
@@ -65,8 +89,9 @@ def test_a_command_under_a_sampler():
     assert len(mlflow_runs(after)[2]) == 4
 
 
-def test_a_built_in_task():
-    before = project("built_in")
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_built_in_task(format):
+    before = project("built_in", format)
     assert list(states(before).items()) == [("8588ac3e0a99", "completed"), ("3ab65214e61d", "completed")]
     finished, after, watcher = logs(before), resume(), Watcher()
     assert [(one.id, one.score) for one in after.trials] == [(one.id, one.score) for one in before.trials]
@@ -74,6 +99,16 @@ def test_a_built_in_task():
     assert export(after, after.best, Path("model"), watcher) == []
     assert not any("trained again" in note for note in watcher.notes)
     assert Path("model/model.safetensors").exists()
+
+
+def test_the_verdict_of_confirm_in_format_2():
+    project("built_in", 2)
+    verdict = stored_verdict(resume())
+    assert (verdict["winner"], [one["name"] for one in verdict["finalists"]]) == (
+        None,
+        ["lr=0.01", "lr=0.02"],
+    )
+    assert list(states(Results.load("project/stored/confirm")).values()) == ["completed"] * 4
 
 
 def test_a_requirement_an_added_trial_and_a_new_sweep_build_on_a_released_folder():
