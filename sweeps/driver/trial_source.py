@@ -41,4 +41,4 @@ class TrialSource(Protocol):
         """The trials that have reached a final state since the last call, also while they were paused."""
 
     def tick(self, held: Mapping[Shape, int]) -> None:
-        """Called often, with the gangs that are running its trials."""
+        """Called often, with the gangs that are running its trials, or starting for them."""

@@ -127,6 +127,13 @@ def actor_of(tune_trial: Any) -> Any:
     return tune_trial.temporary_state.ray_actor
 
 
+def has_resources(tune_controller: Any, tune_trial: Any) -> bool:
+    """Whether Ray has granted the trial's placement group. Its actor may take long to start after that."""
+    controller = getattr(tune_controller, "_tune_controller", tune_controller)
+    actor = controller._trial_to_actor.get(tune_trial)
+    return actor is not None and bool(controller._actor_manager.is_actor_started(actor))
+
+
 class ActorCache:
     """The actors that Tune keeps between trials.
 

@@ -20,7 +20,7 @@ from ..core.messages import Ended
 from ..core.state import TrialState
 from ..driver.trial_source import Reservation
 from .gang_pool import Gang, GangPool
-from .ray_internals import MEMORY_MONITOR, actor_of
+from .ray_internals import MEMORY_MONITOR, actor_of, has_resources
 from .tune_job import TuneJob
 from .tune_results import EVENTS
 
@@ -101,8 +101,13 @@ class SweepScheduler(FIFOScheduler):
     def _tick(self) -> None:
         """Lets each job mind its limits, and stops the trials that have ended while they were paused."""
         for job in self._jobs:
-            own = (turn for trial, turn in self._turns.items() if self._entries[trial].job is job)
-            job.source.tick(Counter(turn.shape for turn in own if turn.has_actor))
+            held = Counter(
+                turn.shape
+                for trial, turn in self._turns.items()
+                if self._entries[trial].job is job
+                and (turn.has_actor or has_resources(self._controller, trial))
+            )
+            job.source.tick(held)
             for trial_id in job.source.take_ended():
                 if (entry := self._by_id.get((job, trial_id))) and job.source.state_of(trial_id).is_final:
                     self._stop(entry)
