@@ -28,7 +28,8 @@ test-all: setup .venvs/installed .venvs/frameworks/installed .venvs/transformers
 
 # What a plain `pip install` would get today, where our code leans on the libraries most. torch takes several GB.
 NEWEST_TESTS = tests/sweeps/test_thorough.py tests/sweeps/test_kuberay.py tests/sweeps/test_loopback.py \
-  tests/sweeps/test_ray_internals.py tests/sweeps/test_gangs.py tests/sweeps/test_mirror_errors.py
+  tests/sweeps/test_ray_internals.py tests/sweeps/test_gangs.py tests/sweeps/test_mirror_errors.py \
+  tests/sweeps/test_activity.py
 test-newest:
 	test -x .venvs/newest/bin/python || $(PYTHON) -m venv .venvs/newest
 	.venvs/newest/bin/pip install --quiet --upgrade --upgrade-strategy eager \
