@@ -1,4 +1,4 @@
-"""All that we use of Ray's private API. tests/sweeps/test_ray_internals.py fails when that changes."""
+"""All that we use of Ray's private API. test_ray_internals.py or test_activity.py fails when that changes."""
 
 import contextlib
 import functools
@@ -127,9 +127,14 @@ def actor_of(tune_trial: Any) -> Any:
     return tune_trial.temporary_state.ray_actor
 
 
+def _unwrapped(tune_controller: Any) -> Any:
+    """Tune hands a scheduler its controller in a wrapper that restricts what may be read."""
+    return getattr(tune_controller, "_tune_controller", tune_controller)
+
+
 def has_resources(tune_controller: Any, tune_trial: Any) -> bool:
     """Whether Ray has granted the trial's placement group. Its actor may take long to start after that."""
-    controller = getattr(tune_controller, "_tune_controller", tune_controller)
+    controller = _unwrapped(tune_controller)
     actor = controller._trial_to_actor.get(tune_trial)
     return actor is not None and bool(controller._actor_manager.is_actor_started(actor))
 
@@ -142,7 +147,7 @@ class ActorCache:
     """
 
     def __init__(self, tune_controller: Any) -> None:
-        self._controller = getattr(tune_controller, "_tune_controller", tune_controller)
+        self._controller = _unwrapped(tune_controller)
         self._cache = self._controller._actor_cache
         self._kept: set[Any] = set()
 
