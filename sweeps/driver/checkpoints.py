@@ -38,6 +38,7 @@ class Checkpoints:
         self._holders = {one.id: one for one in registry.trials.values() if registry.has_checkpoint(one)}
         self.largest = max(map(_bytes, self._holders.values()), default=0)
         self.save_seconds: float | None = None
+        self.pauses = bool(settings.pause)
 
     def commit(self, attempt: Attempt, saved: Saved) -> None:
         """Records a checkpoint that all ranks have written. Only then is the one before it removed."""

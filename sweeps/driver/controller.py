@@ -235,7 +235,8 @@ class Controller:
             return order
         if attempt.is_cancelled:
             return Order.CANCEL
-        must_wait = self.queue.runs_only_urgent and trial is not self.queue.urgent and attempt.can_save
+        can_pause = attempt.can_save and self._checkpoints.pauses
+        must_wait = self.queue.runs_only_urgent and trial is not self.queue.urgent and can_pause
         attempt.is_overdue |= attempt.seconds > self._failures.time_limit and not attempt.is_suspended
         attempt.is_suspended |= self._is_stopping or must_wait or attempt.is_overdue
         return Order.SUSPEND if attempt.is_suspended else order
@@ -244,6 +245,7 @@ class Controller:
         can_pause = (
             at_rung.can_save
             and self.queue.policy.pauses
+            and self._checkpoints.pauses
             and not self._files.is_damaged_often(attempt.trial)
             and self._checkpoints.allows_pause(attempt.trial, len(self._running) - 1, at_rung.start_seconds)
         )

@@ -189,7 +189,11 @@ def make_driver(
             announcer.note,
         ),
         Checkpoints(
-            registry, settings.checkpoint, settings.limits.free_disk, checkpoint_bytes, announcer.note_once
+            registry,
+            settings.checkpoint.model_copy(update={"pause": plan.pauses}),
+            settings.limits.free_disk,
+            checkpoint_bytes,
+            announcer.note_once,
         ),
         auto_layout,
         Budget(settings.budget, settings.limits.grace, plan.made_at, trials, devices),

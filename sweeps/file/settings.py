@@ -177,6 +177,10 @@ class Checkpoint(Section):
     """How many of the best completed trials keep their final checkpoint."""
     max_disk: Bytes | None = None
     """The most that the stored checkpoints may add up to."""
+    pause: bool | None = None
+    """Whether trials may be paused so that the best go first. By default all are but scripts."""
+    inexact: bool = False
+    """Whether a script goes on from its checkpoint where the resume cannot show that it is the same run."""
 
 
 def _job_time(value: Any) -> Any:
@@ -258,6 +262,12 @@ class Settings(CommandSettings):
     """The job that `sweep submit` asks for."""
     checkpoint: Checkpoint = Checkpoint()
     """When checkpoints are written, and which are kept."""
+    reuse_ranks: bool = False
+    """Whether a function's process serves trial after trial, as with Tune's `reuse_actors`."""
+    watch: Annotated[list[str], pydantic.BeforeValidator(_listed)] = []
+    """Further files and folders that decide a score."""
+    ignore: Annotated[list[str], pydantic.BeforeValidator(_listed)] = []
+    """Files and folders that decide no score, though the command or a parameter names them."""
     env: dict[
         str,
         Annotated[

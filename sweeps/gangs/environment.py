@@ -22,7 +22,7 @@ def forwarded() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(_FORWARDED) or name == "OMP_NUM_THREADS"
+        if name.startswith(_FORWARDED) or name in ("OMP_NUM_THREADS", "PYTHONHASHSEED")
     }
 
 
@@ -37,6 +37,7 @@ def node_environment(
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "TOKENIZERS_PARALLELISM": "false",
         "PYTHONUNBUFFERED": "1",
+        "PYTHONHASHSEED": "0",  # or labels that are numbered from a set would change with each start
         **QUIET_MLFLOW,  # DeepSpeed and transformers import it
     }
     others = (device_variables(kind, "") for kind in VISIBLE_DEVICES if kind != device)

@@ -41,6 +41,7 @@ class Trainable(ABC):
     estimates_memory = False
     keeps_ranks_warm = True
     resumes_from_store = True
+    pauses_by_default = True
     is_in_memory = False
     """It cannot be found again from the sweep folder."""
     export_params: ClassVar[dict[str, Any] | None] = None

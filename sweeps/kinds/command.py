@@ -41,7 +41,7 @@ _OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
 
 
 class Command(Trainable):
-    keeps_ranks_warm = False
+    keeps_ranks_warm = pauses_by_default = False
     objective_fix = "`sweep parse LOG` shows what is read from a log, and `metrics.patterns` reads more."
     progress_fix = (
         "the log does not give the last step, and neither `metrics.total` nor `metrics.epochs` is set"
@@ -77,6 +77,7 @@ class Command(Trainable):
             metrics.total,
             metrics.epochs,
             allows_hooks=settings.hooks == "auto",
+            allows_inexact=settings.checkpoint.inexact,
         )
         named = (name for _, text in self._templates() for name in re.findall(r"\$\{env\.(\w+)", text))
         self._job = dataclasses.replace(self._job, variables=tuple(named))

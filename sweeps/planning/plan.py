@@ -92,6 +92,12 @@ class Plan:
         return "none" if self.has_replicates and is_auto(self.settings.prune) else self.settings.prune
 
     @property
+    def pauses(self) -> bool:
+        """Whether trials may be paused so that others go first."""
+        asked = self.settings.checkpoint.pause
+        return self.trainable.pauses_by_default if asked is None else asked
+
+    @property
     def placement(self) -> Placement:
         resources = self.settings.resources
         return Placement(

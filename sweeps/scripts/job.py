@@ -44,6 +44,8 @@ class Job:
     variables: tuple[str, ...] = ()
     """The caller's variables that its templates name."""
     allows_hooks: bool = False
+    allows_inexact: bool = False
+    """Whether a hook resumes the script where it cannot show that the result is the same."""
 
     @property
     def is_hooked(self) -> bool:

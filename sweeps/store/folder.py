@@ -21,7 +21,7 @@ from ..core.errors import InputError, Problem
 from .ownership import has_mark, is_vacant
 from .trial_folder import TrialFolder
 
-FORMAT = 2
+FORMAT = 3
 """Each format has only added keys, so an earlier one is read with their defaults."""
 
 _WHOLE_SWEEP = "sweep"
