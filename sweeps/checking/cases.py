@@ -1,7 +1,6 @@
 """Runs the cases of a check, each as a sweep of its own, as many at once as the devices hold."""
 
 import contextlib
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -142,8 +141,7 @@ def run_cases(
     """A check is about how things stand now, so it gets a new folder under `parent` and reuses nothing."""
     from ..scheduling.tuning import run_jobs
 
-    folder = next(path for number in itertools.count(1) if not (path := parent / str(number)).exists())
-    folder.mkdir(parents=True)
+    folder = _new_folder(parent)
     matrix = _Matrix(plans, cases, folder, observer)
     with Interrupts(), logging_to(folder / "driver.log"):
         matrix.set_up()
@@ -151,6 +149,18 @@ def run_cases(
             if matrix.open_jobs():
                 run_jobs(matrix.open_jobs)
     return matrix.results
+
+
+def _new_folder(parent: Path) -> Path:
+    """With the first number that no other check has, also one that starts at the same instant."""
+    number = 1
+    with SweepFolder(parent).writing("Choose another with `--dir`."):
+        parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            with contextlib.suppress(FileExistsError):
+                (folder := parent / str(number)).mkdir()
+                return folder
+            number += 1
 
 
 def judge(

@@ -31,6 +31,7 @@ from ..scheduling import cluster
 from ..scheduling.gpus import TORCH_FIX, torch_failure
 from ..store.checkpoints import FolderStore, open_store
 from ..store.folder import SweepFolder
+from ..store.lock import has_flock
 
 _LOW_DISK = 10e9
 _SECONDS = 120
@@ -50,9 +51,7 @@ def diagnose(source: SweepSource | None) -> Iterator[Finding]:
     yield _devices(hardware)
     yield from _compilers()
     yield from map(_disk, dict.fromkeys([Path.cwd(), Path(tempfile.gettempdir())]))
-    yield _tried(
-        "file locks", "Put the sweep folder on a file system that has them, with `--dir`.", _lock_here
-    )
+    yield _locks(Path.cwd())
     if source:
         try:
             yield from _stores(source.plan(hardware, None, to_run=True))
@@ -129,9 +128,18 @@ def _tried(topic: str, fix: str, attempt: Callable[[], object]) -> Finding:
     return Finding("ok", topic, "works")
 
 
-def _lock_here() -> None:
-    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch, SweepFolder(scratch).locked():
-        pass
+def _locks(folder: Path) -> Finding:
+    def lock() -> None:
+        with tempfile.TemporaryDirectory(dir=folder) as scratch, SweepFolder(scratch).locked():
+            pass
+
+    topic, fix = "file locks", "Put the sweep folder elsewhere with `--dir`."
+    if not os.access(folder, os.W_OK):
+        return Finding("note", topic, f"not tried, since {folder} is read-only", fix)
+    finding = _tried(topic, fix, lock)
+    if finding.state == "ok" and not has_flock(folder):
+        return Finding("ok", topic, f"{folder} has none, so a heartbeat keeps a second run out")
+    return finding
 
 
 def _stores(plan: Plan) -> Iterator[Finding]:

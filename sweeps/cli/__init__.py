@@ -1,10 +1,11 @@
 """The `sweep` command: a thin layer over the Python API. Commands import what they need when they run."""
 
+import errno
 import gc
 import io
 import sys
 
-from ..core.errors import InputError
+from ..core.errors import InputError, Problem
 from ..core.own_packages import import_own
 
 
@@ -21,6 +22,12 @@ def main() -> None:
         app(prog_name="sweep")
     except InputError as error:
         print(error, file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES) or not error.filename:
+            raise
+        fix = "Change its permissions or its mount, or work on a copy."
+        print(Problem(f"{error.filename} cannot be used: {error.strerror}", fix), file=sys.stderr)
         sys.exit(2)
     finally:
         gc.freeze()  # or Python walks all that was imported as it exits

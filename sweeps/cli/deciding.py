@@ -9,7 +9,7 @@ import typer
 
 from ..core.errors import InputError, Problem
 from ..decision.dtype import Dtype
-from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, program, progress
+from .options import Address, AsJson, Folder, OnChange, TrialId, print_json, print_note, program, progress
 
 Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="A sweep folder, or several.")]
 
@@ -77,15 +77,22 @@ def ui(
     from ..core.telemetry import QUIET_MLFLOW
     from ..gangs.processes import Processes
     from ..results import Results
+    from ..tracking.left_open import close_left_open
+    from ..tracking.local_store import for_server
     from ..tracking.views import links
 
-    processes = Processes()
-    try:
-        serve(Results.load(dir), port, QUIET_MLFLOW, processes, links)
-    except KeyboardInterrupt:
-        raise typer.Exit(130) from None
-    finally:
-        processes.end()
+    loaded, processes = Results.load(dir), Processes()
+    with for_server(loaded) as served:
+        try:
+            if served.tracking_uri != loaded.tracking_uri:
+                print_note(f"MLflow cannot write or lock its store in {dir}, so this shows a copy as of now.")
+                close_left_open(loaded, lambda _: None)
+            close_left_open(served, print_note)
+            serve(served, port, QUIET_MLFLOW, processes, links)
+        except KeyboardInterrupt:
+            raise typer.Exit(130) from None
+        finally:
+            processes.end()
 
 
 def report(

@@ -56,5 +56,9 @@ def progress() -> Iterator[Any]:
         raise typer.Exit(130) from None
 
 
+def print_note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))

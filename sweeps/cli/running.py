@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..core.errors import InputError, Problem
+from ..core.errors import InputError, Problem, counted
 from .options import (
     Address,
     AsJson,
@@ -21,6 +21,7 @@ from .options import (
     Profile,
     RetryFailed,
     print_json,
+    print_note,
     program,
     progress,
 )
@@ -144,6 +145,7 @@ def stop(
     from ..results import Results
     from ..scheduling.slurm import jobs
     from ..store.folder import SweepFolder
+    from ..tracking.left_open import close_left_open
 
     folder = SweepFolder(dir)
     try:
@@ -154,10 +156,15 @@ def stop(
         job = None  # a run can be stopped through its folder, without Slurm
     if job:
         _stop_job(folder)
+        if folder.last_manifest():  # Slurm may have killed it
+            close_left_open(Results.load(dir), print_note)
         return
     results = Results.load(dir)
     chosen = results._find(trial) if trial else None
     if not folder.is_locked():
+        if (closed := close_left_open(results, print_note)) and not chosen:
+            print(f"Its driver had died. Closed {counted(closed, 'MLflow run')}. Run it again to go on.")
+            return
         raise InputError(Problem(f"the sweep in {dir} is not running", "There is nothing to stop."))
     folder.request_stop(chosen.id if chosen else None)
     assert results._manifest
@@ -167,6 +174,7 @@ def stop(
             print("It was asked to stop, and has not yet.", file=sys.stderr)
             raise typer.Exit(1)
         time.sleep(0.3)
+    close_left_open(results, print_note)  # it may have died instead
     print(Results.load(dir)._find(chosen.id) if chosen else "Stopped. Run the same command again to go on.")
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import InputError, Problem
-from .options import File, NewFolder, OnChange, Options, Profile, RetryFailed, program
+from .options import File, NewFolder, OnChange, Options, Profile, RetryFailed, print_note, program
 from .running import conclude
 
 
@@ -45,7 +45,7 @@ def submit(
     if dry_run:
         print(text, end="")
         return
-    job, shown = jobs.submit(text, name, folder), shlex.quote(str(folder.shown))
+    job, shown = jobs.submit(text, name, folder, print_note), shlex.quote(str(folder.shown))
     log = shlex.quote(str(folder.shown / script.log_name(job)))
     print(f"Submitted Slurm job {job}. To follow it, and to stop it:")
     for line in (

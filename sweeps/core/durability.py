@@ -3,7 +3,9 @@
 import contextlib
 import errno
 import os
+import secrets
 import zlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,6 +33,24 @@ def flush_tree(folder: Path, parents: int = 1) -> None:
     files = _files(folder)
     for path in (*files, *{file.parent for file in files} | {folder}, *folder.parents[:parents]):
         flush(path)
+
+
+def draft_of(path: Path) -> Path:
+    """A hidden name beside the path that no other process has, on this host or another."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(6)}")
+
+
+@contextlib.contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Yields a draft to write, which then takes the file's place in one step."""
+    draft = draft_of(file)
+    try:
+        yield draft
+        draft.replace(file)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise
 
 
 def checksums(folder: Path) -> str:

@@ -45,6 +45,8 @@ def confirm(
         raise InputError(Problem(f"top is {top} and seeds is {seeds}", "An interval needs 2 seeds or more."))
     if problem := kind_of(results).seed_problem(manifest_of(results).settings):
         raise InputError(problem)
+    parent = SweepFolder(results.dir)
+    parent.require_writable()
     chosen = finalists(results, top)
     if on_change is None:
         refuse_changes(results, chosen, function)
@@ -55,7 +57,6 @@ def confirm(
     own_places = kind_of(results).rerun_keys(settings, {*points[0]})
     plan = plan_again(results, points, {"checkpoint": {"keep": 0}, **own_places}, function)
     refuse_overwriting(plan, chosen)
-    parent = SweepFolder(results.dir)
     folder = SweepFolder(parent.shown / parent.confirmation.name)
     share_cache(folder, parent)
     mirrors = mirrors_of(plan.settings.storage, plan.redactor, folder, observer.note)

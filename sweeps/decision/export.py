@@ -105,7 +105,8 @@ def _run_again(
     }
     overrides = {"params": params, "parallel": trial.layout, "objective": results.objective.scoring.to_json()}
     plan = plan_again(results, [point], overrides | {"checkpoint": {"keep": 0}})
-    with tempfile.TemporaryDirectory(prefix="exporting-", dir=parent.path) as scratch:
+    place = parent.path if parent.is_writable() else into.parent
+    with tempfile.TemporaryDirectory(prefix="exporting-", dir=place) as scratch:
         folder = SweepFolder(scratch)
         share_cache(folder, parent)
         if not (

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import os
+import tempfile
 from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, TypeVar
@@ -203,17 +204,19 @@ def refuse_changes(
     folder = SweepFolder(results.dir)
     stored = Journal(folder.journal).trials
     written, changed = outputs(stored.values()), []
-    for trial in trials:
-        plan = plan_again(results, [resolved_point(results, trial)], {}, function)
-        prepared = without_outputs(plan.prepare(plan.example, folder.cache), written)
-        if names := changes(stored[trial.id].definition, prepared):
-            changed.append(names)
+    with tempfile.TemporaryDirectory(prefix="sweep-cache-") as scratch:
+        cache = folder.cache if folder.is_writable() else Path(scratch)
+        for trial in trials:
+            plan = plan_again(results, [resolved_point(results, trial)], {}, function)
+            prepared = without_outputs(plan.prepare(plan.example, cache), written)
+            if names := changes(stored[trial.id].definition, prepared):
+                changed.append(names)
     if changed:
         raise change_refusal(set().union(*changed), len(changed), fix)
 
 
 def share_cache(folder: SweepFolder, parent: SweepFolder) -> None:
-    folder.path.mkdir(exist_ok=True)
-    with folder.locked():
-        if parent.cache.is_dir() and not folder.cache.is_symlink() and not folder.cache.exists():
+    """Has a rerun use its sweep's cache, unless that cannot be written."""
+    with folder.locked(is_brief=True):
+        if parent.is_writable() and parent.cache.is_dir() and not os.path.lexists(folder.cache):
             folder.cache.symlink_to(os.path.relpath(parent.cache, folder.path))

@@ -86,6 +86,7 @@ class Controller:
     def abandon(self) -> None:
         """Records that the trials which are still running were cut short."""
         self._is_stopping = True
+        self._registry.folder.lock.confirm()
         for trial_id in list(self._running):
             self._end(self._running.pop(trial_id), Ended(stopped=True))
         self._registry.update_manifest(at_once=True)
@@ -112,6 +113,7 @@ class Controller:
         if time.monotonic() - self._ticked_at < _TICK_SECONDS or self.is_done:
             return
         self._ticked_at = time.monotonic()
+        self._registry.folder.lock.confirm()
         self._registry.update_manifest()
         self._activity.update({*self.demand(), *map(self.queue.shape, self._reserved.values())}, held)
         requests = self._registry.folder.take_requests()
@@ -170,6 +172,7 @@ class Controller:
         return Reservation(trial.id, trial.point)
 
     def start(self, trial_id: str, gang: int) -> Assignment | None:
+        self._registry.folder.lock.confirm()
         if (trial := self._reserved.pop(trial_id, None)) is None:
             return None
         trial.is_reserved, began = False, round(time.time(), 2)
@@ -200,6 +203,7 @@ class Controller:
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
+        self._registry.folder.lock.confirm()
         attempt = self._running[trial_id]
         trial, order = attempt.trial, None
         self.budget.spend(attempt, self._checkpoints.save_seconds or 0)

@@ -43,7 +43,7 @@ class TrialRegistry:
         self.folder, self.manifest, self.store = folder, manifest, store
         self._space, self._prepare = space, prepare
         self.objective = Objective.from_json(manifest.objective)
-        self.journal = Journal(folder.journal, self.objective.mode)
+        self.journal = Journal(folder.journal, self.objective.mode, folder.lock.confirm)
         self._outputs = outputs(self.journal.trials.values())
         self.trials: dict[str, SweepTrial] = {}
         self.extra: set[str] = set()

@@ -71,7 +71,7 @@ class Driver:
 @contextlib.contextmanager
 def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) -> Iterator[TrialRegistry]:
     """Locks the folder. The registry has no trials yet."""
-    with folder.locked(), quiet_optuna():
+    with folder.locked(note), quiet_optuna():
         mend(folder, note)
         identity = identity_of(folder, folder.read_manifest())
         manifest = Manifest(

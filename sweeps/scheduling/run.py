@@ -142,7 +142,7 @@ def _probe_layouts(sweep: OpenSweep, job: TuneJob, observer: Observer) -> None:
 
 @contextlib.contextmanager
 def _naming_the_cause(folder: SweepFolder) -> Iterator[None]:
-    """Raises a full disk as an InputError, and an InputError that Tune has wrapped as itself."""
+    """Raises a full or read-only disk as an InputError, and an InputError that Tune has wrapped as itself."""
     try:
         yield
     except Exception as error:
@@ -153,4 +153,11 @@ def _naming_the_cause(folder: SweepFolder) -> Iterator[None]:
             raise full_disk(folder.path) from None
         if wrapped := next((one for one in chain if isinstance(one, InputError)), None):
             raise wrapped from None
+        if read_only := next(
+            (one for one in chain if isinstance(one, OSError) and one.errno == errno.EROFS), None
+        ):
+            said = (
+                f"stopped, since {read_only.filename or folder.shown} cannot be written: {read_only.strerror}"
+            )
+            raise InputError(Problem(said, "Make it writable. Then run it again to go on.")) from None
         raise

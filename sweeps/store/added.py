@@ -25,10 +25,12 @@ class AddedTrial:
 
 
 def write_added(folder: SweepFolder, listing: dict[str, Any], is_extra: bool) -> None:
-    folder.added.mkdir(exist_ok=True)
-    write_json(folder.added / f"{listing['id']}.json", vars(AddedTrial(listing, is_extra, time.time())))
-    flush(folder.added)
-    flush(folder.path)
+    """Raises InputError. Commands that add the same trial at once write the same file."""
+    with folder.writing():
+        folder.added.mkdir(exist_ok=True)
+        write_json(folder.added / f"{listing['id']}.json", vars(AddedTrial(listing, is_extra, time.time())))
+        flush(folder.added)
+        flush(folder.path)
 
 
 def read_added(folder: SweepFolder, known: Container[str]) -> dict[str, AddedTrial | None]:

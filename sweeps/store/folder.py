@@ -1,23 +1,23 @@
 """The layout of a sweep folder on disk. docs/sweep-folder.md describes it."""
 
 import contextlib
-import fcntl
+import errno
 import itertools
 import json
 import os
 import re
 import shutil
-import socket
-import threading
-import time
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ..core.durability import flush
+from ..core.durability import flush, replacing
 from ..core.errors import InputError, Problem
+from .lock import MARK as LOCK_MARK
+from .lock import FolderLock
 from .ownership import has_mark, is_vacant
 from .trial_folder import TrialFolder
 
@@ -26,11 +26,8 @@ FORMAT = 3
 
 _WHOLE_SWEEP = "sweep"
 _REQUEST = re.compile(rf"{_WHOLE_SWEEP}|[0-9a-f]{{12}}")
-_LOCK_MARK = re.compile(rb"\A(?:\0*\Z|process \d+ on )")
 _MANIFEST_MARK = re.compile(rb'\A{\s*"name": .*\s*"profile": .*\s*"objective": ')
 _JOURNAL_MARK = re.compile(rb'"study_name":"sweep"|"user_attrs":{"definition":')
-_HEARTBEAT_SECONDS = 10
-"""How often a run touches its lock file."""
 
 
 @dataclass
@@ -91,7 +88,8 @@ class SweepFolder:
         self.confirmation = self.path / "confirm"
         self.verdict = self.confirmation / "verdict.json"
         self._requests = self.path / "requests"
-        self._lock = self.path / "sweep.lock"
+        self._lock_file = self.path / "sweep.lock"
+        self.lock = FolderLock(self._lock_file, self.shown)
 
     @property
     def tracking_uri(self) -> str:
@@ -102,6 +100,7 @@ class SweepFolder:
 
     def set_aside(self, path: Path, name: str = "") -> Path:
         """Moves a file or folder under `superseded/`, and returns where it is now."""
+        self.lock.confirm()
         self.superseded.mkdir(exist_ok=True)
         return Path(shutil.move(path, unused(self.superseded / (name or path.name))))
 
@@ -129,44 +128,49 @@ class SweepFolder:
             return None
 
     def write_manifest(self, manifest: Manifest) -> None:
+        self.lock.confirm()
         write_json(self.manifest, vars(manifest))
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Makes the caller the folder's only writer. The system drops the lock when the process ends."""
-        try:
-            self._refuse_foreign_files()
-            self.path.mkdir(parents=True, exist_ok=True)
-            file = self._lock.open("a+")
-        except OSError as error:
-            cause = f"the sweep folder {self.shown} cannot be written: {error.strerror}"
-            raise InputError(Problem(cause, "Choose another with `--dir`.")) from None
-        with file:
-            # A reader holds the lock for an instant, to see whether anyone else does.
-            if not any(_try_lock(file.fileno(), fcntl.LOCK_EX, pause) for pause in (0, 0.1, 0.4)):
-                cause = f"{self.shown} is in use by {self._lock.read_text() or 'another run'}"
-                raise InputError(Problem(cause, "Wait for it to end, or choose another folder with `--dir`."))
-            self.take_requests()  # they were meant for an earlier run
-            file.truncate(0)
-            file.write(f"process {os.getpid()} on {socket.gethostname()}")
-            file.flush()
-            is_over = threading.Event()
-            threading.Thread(target=self._beat, args=(is_over,), daemon=True).start()
-            try:
-                yield
-            finally:
-                is_over.set()
-                file.truncate(0)
+    def locked(self, note: Callable[[str], None] = lambda _: None, is_brief: bool = False) -> Iterator[None]:
+        """Makes the caller the folder's only writer. Raises InputError.
 
-    def _beat(self, is_over: threading.Event) -> None:
-        while not is_over.wait(_HEARTBEAT_SECONDS):
-            with contextlib.suppress(OSError):
-                os.utime(self._lock)
+        `note` is told of a long wait. A caller that runs no sweep `is_brief`, and others wait for it.
+        """
+        with contextlib.ExitStack() as stack:
+            with self.writing("Choose another with `--dir`."):
+                self._refuse_foreign_files()
+                self.path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(self.lock.held(note, is_brief))
+                self.take_requests()  # they were meant for an earlier run
+            yield
+
+    @contextlib.contextmanager
+    def writing(self, fix: str = "") -> Iterator[None]:
+        """Raises an OSError as an InputError that says why the folder cannot be written."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                fix = "Free some space."
+            elif os.path.exists(self.manifest) or not fix:  # noqa: PTH110 - never raises
+                fix = "Make it writable, or copy it to a place that is, and use the copy."
+            cause = f"the sweep folder {self.shown} cannot be written: {error.strerror}"
+            raise InputError(Problem(cause, fix)) from None
+
+    def is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK)
+
+    def require_writable(self) -> None:
+        """Raises InputError. It tries, which gives the system's own reason."""
+        with self.writing():
+            tempfile.TemporaryFile(dir=self.path).close()
 
     def request_stop(self, trial_id: str | None) -> None:
         """Asks the running driver to stop a trial, or with None the whole sweep."""
-        self._requests.mkdir(exist_ok=True)
-        (self._requests / (trial_id or _WHOLE_SWEEP)).touch()
+        with self.writing():
+            self._requests.mkdir(exist_ok=True)
+            (self._requests / (trial_id or _WHOLE_SWEEP)).touch()
 
     def take_requests(self) -> list[str | None]:
         requests = [
@@ -181,38 +185,25 @@ class SweepFolder:
         return manifest.profile if manifest else None
 
     def is_locked(self) -> bool:
-        """On some network file systems a lock holds for one host only. There the heartbeat tells."""
-        try:
-            with self._lock.open(errors="replace") as file:
-                host, age = file.read().partition(" on ")[2], time.time() - os.fstat(file.fileno()).st_mtime
-                is_elsewhere = host not in ("", socket.gethostname()) and age < 6 * _HEARTBEAT_SECONDS
-                return is_elsewhere or not _try_lock(file.fileno(), fcntl.LOCK_SH)
-        except OSError:
-            return False
+        """Whether its sweep is running, on this host or another."""
+        return self.lock.has_driver()
 
     @property
     def entries(self) -> list[Path]:
         """All that a sweep writes directly into its folder."""
-        return [path for path in vars(self).values() if path.parent == self.path != path]
+        paths = (one for one in vars(self).values() if isinstance(one, Path))
+        return [path for path in paths if path.parent == self.path != path]
 
     def is_ours(self) -> bool:
         """Whether a sweep has used it. Each of three files shows that, since any may be damaged."""
-        marks = {self._lock: _LOCK_MARK, self.manifest: _MANIFEST_MARK, self.journal: _JOURNAL_MARK}
+        marks = {self._lock_file: LOCK_MARK, self.manifest: _MANIFEST_MARK, self.journal: _JOURNAL_MARK}
         return any(has_mark(path, mark) for path, mark in marks.items())
 
     def _refuse_foreign_files(self) -> None:
-        if not self.is_ours() and (clashes := [path.name for path in self.entries if not is_vacant(path)]):
+        clashes = [path.name for path in self.entries if not is_vacant(path)]
+        if clashes and not self.is_ours():  # in this order, since a rival run may be making them just now
             cause = f"{self.shown} is no sweep folder, and already holds {', '.join(clashes)}"
             raise InputError(Problem(cause, "Choose a new folder with `--dir`."))
-
-
-def _try_lock(descriptor: int, kind: int, pause: float = 0) -> bool:
-    time.sleep(pause)
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def unused(path: Path) -> Path:
@@ -226,11 +217,10 @@ def write_json(path: Path, value: Any, is_disposable: bool = False) -> None:
 
     Unless it `is_disposable`, that holds for a power cut too.
     """
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
-    if not is_disposable:
-        flush(draft)
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
+        if not is_disposable:
+            flush(draft)
 
 
 def read_json(path: Path) -> Any:

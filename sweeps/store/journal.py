@@ -1,6 +1,7 @@
 """What a sweep knows of its trials, kept as an Optuna study in a journal file."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -111,14 +112,16 @@ class Journal:
     With `mode` it is opened for writing, by the holder of the folder's lock, who has mended it.
     """
 
-    def __init__(self, journal: Path, mode: str | None = None) -> None:
+    def __init__(
+        self, journal: Path, mode: str | None = None, confirm_lock: Callable[[], None] = lambda: None
+    ) -> None:
         self.trials: dict[str, StoredTrial] = {}
         self.order: dict[str, int] = {}
         """By id, how many trials were stored before its first record."""
         self.is_damaged = False
         if mode is None and not journal.exists():
             return
-        backend = MendedJournal(journal) if mode is None else WritableJournal(journal)
+        backend = MendedJournal(journal) if mode is None else WritableJournal(journal, confirm_lock)
         self._storage = JournalStorage(backend)
         self.is_damaged = isinstance(backend, MendedJournal) and backend.is_damaged
         try:

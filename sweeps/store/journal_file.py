@@ -5,13 +5,13 @@ made before it. So after a lost line that made a trial, Optuna would give each s
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from optuna.storages.journal import BaseJournalBackend, JournalFileBackend
 
-from ..core.durability import flush
+from ..core.durability import flush, replacing
 from ..core.errors import InputError, Problem
 from ..core.state import TrialState
 
@@ -92,12 +92,11 @@ def is_damaged(path: Path) -> bool:
 
 def mend(path: Path) -> None:
     """Replaces the file by what can be trusted of it."""
-    draft = path.with_name(f".{path.name}.new")
-    with draft.open("w", encoding="utf-8") as file:
-        for operation in MendedJournal(path).read_logs(0):
-            print(json.dumps(operation, separators=(",", ":")), file=file)
-    flush(draft)
-    draft.replace(path)
+    with replacing(path) as draft:
+        with draft.open("w", encoding="utf-8") as file:
+            for operation in MendedJournal(path).read_logs(0):
+                print(json.dumps(operation, separators=(",", ":")), file=file)
+        flush(draft)
     flush(path.parent)
 
 
@@ -112,9 +111,10 @@ class _NoLock:
 
 
 class WritableJournal(JournalFileBackend):
-    """For the holder of the folder's lock. Optuna flushes each line to the disk."""
+    """For the holder of the folder's lock, as `confirm_lock` checks. Optuna flushes each line."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, confirm_lock: Callable[[], None]) -> None:
+        self._confirm_lock = confirm_lock
         with path.open("a+b") as file:  # drops a last line that a killed writer left unfinished
             file.seek(0)
             file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
@@ -132,6 +132,7 @@ class WritableJournal(JournalFileBackend):
         self._size = self._path.stat().st_size
 
     def _refuse_changes(self) -> None:
+        self._confirm_lock()
         if not (self._path.exists() and self._path.stat().st_size == self._size):
             cause = f"stopped, since {self._path} was changed or deleted while the sweep ran"
             raise InputError(Problem(cause, "Run it again, to go on from what is left."))

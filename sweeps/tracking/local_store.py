@@ -1,14 +1,27 @@
 """The MLflow store inside a sweep folder. It is only a mirror, so one that cannot be used is made anew."""
 
 import contextlib
+import dataclasses
+import errno
+import fcntl
+import functools
+import shutil
 import sqlite3
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
+from ..results import Results
 from ..store.folder import SweepFolder, read_json
+
+_COPY_ATTEMPTS = 5
 
 
 def set_aside_if_unusable(folder: SweepFolder, note: Callable[[str], None]) -> None:
+    """For the holder of the folder's lock."""
+    drop_stale_lock(folder)
     if read_json(folder.mlflow_runs).get("home", str(folder.path)) != str(folder.path):
         folder.set_aside(folder.mlflow)  # MLflow stores absolute paths
     elif folder.mlflow_database.exists() and not _is_sound(folder.mlflow_database):
@@ -17,10 +30,94 @@ def set_aside_if_unusable(folder: SweepFolder, note: Callable[[str], None]) -> N
     folder.mlflow.mkdir(exist_ok=True)
 
 
+def drop_stale_lock(folder: SweepFolder) -> None:
+    """Removes what stands for SQLite's lock where there are none, which outlives a killed driver."""
+    shutil.rmtree(f"{folder.mlflow_database}.lock", ignore_errors=True)
+
+
+def allow_missing_locks(folder: SweepFolder) -> None:
+    """Lets MLflow open the store in this process, also where the file system has no locks."""
+    if not _has_locks(folder.path):
+        _lock_by_folder(str(folder.mlflow_database))
+
+
+@functools.cache
+def _lock_by_folder(database: str) -> None:
+    """MLflow takes the path in its URI for a file's, so SQLite's options cannot be given there."""
+    import sqlalchemy
+
+    def with_options(dialect: Any, record: Any, arguments: list[Any], options: dict[str, Any]) -> None:
+        if dialect.name == "sqlite" and arguments[0] == database:
+            arguments[0], options["uri"] = _lockless_uri(database), True
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "do_connect", with_options)
+
+
+def _lockless_uri(database: str) -> str:
+    return f"file:{quote(database)}?vfs=unix-dotfile"
+
+
+def _has_locks(folder: Path) -> bool:
+    """Whether SQLite's locks work there. They are not those of `flock`."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EINVAL)
+    return True
+
+
+def _connect(database: Path) -> sqlite3.Connection:
+    if _has_locks(database.parent):
+        return sqlite3.connect(database)
+    return sqlite3.connect(_lockless_uri(str(database)), uri=True)
+
+
+@contextlib.contextmanager
+def _usable_database(folder: SweepFolder) -> Iterator[Path]:
+    """The store's database, or a copy of it where it cannot be written or locked."""
+    if folder.is_writable() and _has_locks(folder.path):
+        yield folder.mlflow_database
+        return
+    with tempfile.TemporaryDirectory(prefix="sweep-mlflow-") as scratch:
+        for attempt in range(_COPY_ATTEMPTS):  # a driver may be writing it
+            (place := Path(scratch, str(attempt))).mkdir()
+            copy = place / folder.mlflow_database.name
+            for ending in ("", "-journal"):
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copyfile(f"{folder.mlflow_database}{ending}", f"{copy}{ending}")
+            if _is_sound(copy):
+                break
+            copy.unlink()
+        yield copy
+
+
+def has_open_runs(folder: SweepFolder) -> bool:
+    """Without importing MLflow, which takes seconds. A store that cannot be used has none."""
+    if not folder.mlflow_database.exists():
+        return False
+    with _usable_database(folder) as database:
+        if not _is_sound(database):
+            return False
+        with contextlib.closing(sqlite3.connect(database)) as connection:
+            return bool(connection.execute("SELECT 1 FROM runs WHERE status = 'RUNNING'").fetchone())
+
+
+@contextlib.contextmanager
+def for_server(results: Results) -> Iterator[Results]:
+    """The results with a `tracking_uri` that MLflow's server can open. It may be that of a copy."""
+    folder = SweepFolder(results.dir)
+    if results.tracking_uri != folder.tracking_uri:
+        yield results
+        return
+    with _usable_database(folder) as database:
+        yield dataclasses.replace(results, tracking_uri=f"sqlite:///{quote(str(database))}")
+
+
 def _is_sound(database: Path) -> bool:
     """MLflow makes its default experiment last, so a store without one was never finished."""
     try:
-        with contextlib.closing(sqlite3.connect(database)) as connection:
+        with contextlib.closing(_connect(database)) as connection:
             is_whole = connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
             return is_whole and bool(connection.execute("SELECT 1 FROM experiments").fetchone())
     except sqlite3.DatabaseError as error:

@@ -15,7 +15,7 @@ from ..results import Results
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
 from .artifacts import Uploads
-from .local_store import set_aside_if_unusable
+from .local_store import allow_missing_locks, set_aside_if_unusable
 
 _BATCH_SECONDS = 2
 _PATIENCE_SECONDS = {"local": 300, "remote": 20}
@@ -37,8 +37,14 @@ class Writer(Protocol):
 
 class Mirror:
     def __init__(
-        self, name: str, connect: Callable[[], Writer], is_remote: bool, note: Callable[[str], None]
+        self,
+        name: str,
+        connect: Callable[[], Writer],
+        is_remote: bool,
+        note: Callable[[str], None],
+        confirm_lock: Callable[[], None] = lambda: None,
     ) -> None:
+        self._confirm_lock = confirm_lock
         self._name, self._connect, self._note = name, connect, note
         self._patience = _PATIENCE_SECONDS["remote" if is_remote else "local"]
         self._lock = threading.Lock()
@@ -103,6 +109,7 @@ class Mirror:
             self._closing.wait(_BATCH_SECONDS)
 
     def _connected(self) -> Writer:
+        self._confirm_lock()
         self._writer = self._writer or self._connect()
         return self._writer
 
@@ -151,6 +158,7 @@ def mirrors_of(
         from .writer import MlflowWriter
 
         set_aside_if_unusable(folder, note)
+        allow_missing_locks(folder)
         return MlflowWriter(folder, storage.tracking, redact, uploads)
 
     def database() -> Writer:
@@ -158,5 +166,7 @@ def mirrors_of(
 
         return DatabaseWriter(folder, storage.study or "")
 
-    mirrors = [Mirror("MLflow", mlflow, storage.tracking is not None, note)]
-    return mirrors + [Mirror("The study's database", database, True, note)] * (storage.study is not None)
+    mirrors = [Mirror("MLflow", mlflow, storage.tracking is not None, note, folder.lock.confirm)]
+    return mirrors + [Mirror("The study's database", database, True, note, folder.lock.confirm)] * (
+        storage.study is not None
+    )

@@ -12,6 +12,8 @@ from pathlib import Path
 from ..core.errors import InputError, Problem
 from ..core.telemetry import QUIET_MLFLOW
 from ..results import Results, TrialResult
+from ..store.folder import SweepFolder
+from .local_store import allow_missing_locks
 
 _TASKS = {
     "ForCausalLM": "text-generation",
@@ -31,6 +33,13 @@ def register(results: Results, trial: TrialResult, folder: Path, name: str) -> s
 
     if trial.mlflow_run_id is None:
         raise InputError(Problem(f"trial {trial.id} is not in MLflow yet", "`sweep run` catches MLflow up."))
+    if results.tracking_uri == (sweep_folder := SweepFolder(results.dir)).tracking_uri:
+        try:
+            sweep_folder.require_writable()
+        except InputError as error:
+            cause = f"the model is in {folder}, but is not registered, since {error.problems[0].cause}"
+            raise InputError(Problem(cause, error.problems[0].fix)) from None
+        allow_missing_locks(sweep_folder)
     try:
         client = MlflowClient(results.tracking_uri, results.tracking_uri)
         try:

@@ -56,7 +56,7 @@ def test_somebody_elses_files_are_left_alone():
 
 def test_other_folders_and_newer_formats_are_refused():
     assert "is not a sweep folder" in refusal(Results.load, "f")
-    write("f/sweep.json", '{"format": 3}')
+    write("f/sweep.json", '{"format": 99}')
     assert "Upgrade" in refusal(Results.load, "f")
 
 

@@ -2,12 +2,11 @@
 
 import contextlib
 import functools
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from sweeps.core.durability import checksums, damage
+from sweeps.core.durability import checksums, damage, draft_of
 
 from .files import Stamp, stamp
 
@@ -17,13 +16,18 @@ _CHECKSUMS = ".checksums"
 @contextlib.contextmanager
 def building(folder: Path) -> Iterator[Path]:
     """Yields a draft folder, which takes the place of `folder` only once it is whole."""
-    draft = folder.with_name(f".{folder.name}.{os.getpid()}")
+    draft = draft_of(folder)
     draft.mkdir(parents=True, exist_ok=True)
     try:
         yield draft
         (draft / _CHECKSUMS).write_text(f"{checksums(draft)}\n")
-        shutil.rmtree(folder, ignore_errors=True)
-        draft.rename(folder)
+        if not is_built(folder):  # another process may have built it meanwhile, and be reading it
+            shutil.rmtree(folder, ignore_errors=True)
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not is_built(folder):
+                    raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from sweeps.core.durability import replacing
 from sweeps.core.errors import InputError, Problem
 
 from .files import digest
@@ -74,9 +75,8 @@ class Download:
     def _store(self, members: Mapping[str, bytes]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         for name, content in members.items():
-            draft = self.folder / f".{name}.{os.getpid()}"
-            draft.write_bytes(content)
-            draft.replace(self.folder / name)
+            with replacing(self.folder / name) as draft:
+                draft.write_bytes(content)
 
 
 AFQMC = Download(

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...core.errors import InputError, Problem
@@ -57,16 +58,21 @@ def cpus_of(asked: Slurm) -> int | None:
     return min(shares, default=None)
 
 
-def submit(script: str, name: str, folder: SweepFolder) -> str:
+def submit(script: str, name: str, folder: SweepFolder, note: Callable[[str], None]) -> str:
     """Returns the job's id. Raises InputError, also when the folder has a job or a run already."""
+    _refuse_a_second_job(folder)  # a running one holds the lock, and is better named by Slurm
+    with folder.locked(note, is_brief=True):
+        _refuse_a_second_job(folder)
+        answer = _call("sbatch", "--parsable", input=script, fix="Correct the keys under `slurm`.")
+        job_id = answer.split()[-1].partition(";")[0]
+        with folder.writing():
+            write_json(folder.slurm_job, {"id": job_id, "name": name, "user": os.getuid()})
+    return job_id
+
+
+def _refuse_a_second_job(folder: SweepFolder) -> None:
     if job := job_of(folder):
         raise InputError(Problem(f"{folder.shown} is in use. {job}", "Wait for it, or use `sweep stop`."))
-    with folder.locked():  # makes the folder for the log, unless it is in use or not ours
-        pass
-    answer = _call("sbatch", "--parsable", input=script, fix="Correct the keys under `slurm`.")
-    job_id = answer.split()[-1].partition(";")[0]
-    write_json(folder.slurm_job, {"id": job_id, "name": name})
-    return job_id
 
 
 def job_of(folder: SweepFolder) -> SlurmJob | None:
@@ -85,7 +91,8 @@ def job_of(folder: SweepFolder) -> SlurmJob | None:
         fix = f"Try again when `squeue` works. If the job is surely over, delete {folder.slurm_job}."
         raise InputError(Problem(cause, fix)) from None
     for user, state, where, name in (line.split("|", 3) for line in listed.splitlines()):
-        if (user, name) == (str(os.getuid()), submitted["name"]) and state not in _OVER:  # ids are reused
+        is_ours = (user, name) == (str(submitted.get("user", os.getuid())), submitted["name"])
+        if is_ours and state not in _OVER:  # ids are reused
             return SlurmJob(submitted["id"], state, where.strip("()"))
     return None
 
