@@ -4,9 +4,15 @@ import errno
 import gc
 import io
 import sys
+import traceback
 
 from ..core.errors import InputError, Problem
 from ..core.own_packages import import_own
+from ..core.redaction import Redactor
+
+
+def _print_traceback(kind: type[BaseException], error: BaseException, _: object) -> None:
+    print(Redactor()("".join(traceback.format_exception(error))), end="", file=sys.stderr)
 
 
 def main() -> None:
@@ -16,6 +22,7 @@ def main() -> None:
         import_own(package, package)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not crash an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
+    sys.excepthook = _print_traceback
     from .commands import app
 
     try:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from .redaction import redacted
+from .redaction import Redactor
 
 Key = tuple[str | int, ...]
 
@@ -35,7 +35,7 @@ class Problem:
 
     def __str__(self) -> str:
         head = f"{self.place}: {self.cause}." if self.place else f"{self.cause}."
-        return redacted(f"{head}\n{self.fix}" if self.fix else head)
+        return Redactor()(f"{head}\n{self.fix}" if self.fix else head)
 
 
 class InputError(ValueError):

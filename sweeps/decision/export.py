@@ -24,6 +24,7 @@ from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder
 from ..store.journal import Journal
 from ..store.outputs import new_folder
+from ..store.secrets.files import hide_in_folder
 from ..store.trial_folder import TrialFolder
 from .dtype import Dtype, convert
 from .hidden_values import hidden_keys
@@ -38,6 +39,7 @@ from .rerun import (
     stored_keys,
     written_env,
 )
+from .trial_secrets import redactor_of
 
 
 def export(
@@ -61,6 +63,8 @@ def export(
         notes += kind_of(results).merge_adapter(draft) if merge else []
         notes += convert(draft, dtype) if dtype else []
         (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")
+        if hidden := hide_in_folder(draft, redactor_of(results, trial)):  # last, so that it sees every file
+            notes.append(f"Secrets were replaced with stars in {', '.join(hidden)}.")
         for weights in draft.rglob("*.safetensors"):  # the library makes them private
             shutil.copymode(draft / "sweep.yaml", weights)
     return notes

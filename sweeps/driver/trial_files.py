@@ -14,6 +14,7 @@ from ..scripts.logs.tail import ends_of_logs
 from ..store.checkpoints import checkpoint_key
 from ..store.folder import write_json
 from ..store.script_output import set_aside
+from ..store.secrets.record import record_secrets, trial_redactor
 from .file_sync import FileSync
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
@@ -34,7 +35,7 @@ class TrialFiles:
     ) -> None:
         self._registry, self._store, self._note = registry, registry.store, note
         self._damaged: Counter[str] = Counter()
-        self._trainable, self._file_sync, self._redact = trainable, file_sync, redact
+        self._trainable, self._file_sync, self._given = trainable, file_sync, redact.values
         self._distrusted: set[str] = set()
 
     def distrust(self, checkpoint: str) -> None:
@@ -70,6 +71,7 @@ class TrialFiles:
         shared = {key: self._registry.manifest.settings[key] for key in _IN_CONFIG}
         params = redacted(self._trainable.defaults() | trial.planned.params | trial.choice.overrides)
         write_json(folder.config, trial.listing() | {"params": params} | shared, is_disposable=True)
+        record_secrets(folder, self._given)
         self._file_sync.send(trial)
         return self._registry.read_curve(trial), restore
 
@@ -78,7 +80,7 @@ class TrialFiles:
         folder = trial.folder
         if end := ends_of_logs(folder.log(0), folder.log(trial.choice.layout.ranks - 1)):
             with contextlib.suppress(OSError):  # a full disk must not keep the result from being recorded
-                folder.log_end.write_text(self._redact(end), encoding="utf-8")
+                folder.log_end.write_text(trial_redactor(folder, self._given)(end), encoding="utf-8")
 
     def were_deleted(self, trial: SweepTrial) -> bool:
         """Whether the folder of a trial that was running has been deleted under it."""

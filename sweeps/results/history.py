@@ -11,6 +11,7 @@ from ..core.redaction import HIDDEN, Redactor
 from ..core.secret_names import SECRET_NAME
 from ..core.state import TrialState
 from ..scripts.logs.tail import ends_of_logs
+from ..store.secrets.record import read_fingerprints, trial_redactor
 from ..store.trial_folder import TrialFolder
 from . import Results, TrialResult
 
@@ -75,8 +76,8 @@ def _diverged_at(results: Results, reports: list[Report]) -> int | None:
 class LogEnds:
     """Gives the end of a trial's log without the secrets that a script may have printed.
 
-    The run stores that after each attempt. For a trial that is running, or that an earlier release ran, the
-    log itself is read, unless the sweep has secrets whose values are not known here.
+    The run stores that after each attempt. For a trial that is running, the log itself is read. It is
+    withheld if the sweep has secrets and the trial has no record of them.
     """
 
     def __init__(self, results: Results) -> None:
@@ -89,9 +90,11 @@ class LogEnds:
             return ""
         folder = TrialFolder(trial.dir)
         if trial.state != TrialState.RUNNING and folder.log_end.exists():
-            return folder.log_end.read_text(encoding="utf-8", errors="replace")
+            return self._redact(folder.log_end.read_text(encoding="utf-8", errors="replace"))
         end = ends_of_logs(folder.log(0), folder.log(trial._ranks - 1))
-        return None if end and trial.sweep in self._with_secrets else self._redact(end)
+        if end and trial.sweep in self._with_secrets and read_fingerprints(folder) is None:
+            return None
+        return end and trial_redactor(folder)(end)
 
 
 def _has_secrets(results: Results) -> bool:

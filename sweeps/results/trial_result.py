@@ -9,6 +9,7 @@ from search_spaces.identity import point_name
 from search_spaces.layouts import Layout, shown_params
 
 from ..core.objective import Objective
+from ..core.redaction import redacted
 from ..core.requirements import broken
 from ..core.state import Status, TrialState
 from ..store.folder import Manifest, SweepFolder
@@ -78,7 +79,7 @@ class TrialResult:
             status.score,
             status.progress,
             dict(status.metrics),
-            status.error,
+            redacted(status.error),  # an earlier release may have hidden less
             status.seconds,
             folder.trial(listed["id"]).path,
             pruned=status.pruned.to_json() if status.pruned else None,

@@ -18,8 +18,10 @@ _FORMATTER = logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s")
 class _RedactingHandler(logging.FileHandler):
     """Not a formatter, since Ray replaces those of its logger's handlers."""
 
+    redact: Redactor
+
     def format(self, record: logging.LogRecord) -> str:
-        return Redactor()(_FORMATTER.format(record))
+        return self.redact(_FORMATTER.format(record))
 
     def handleError(self, record: logging.LogRecord) -> None:
         """No traceback for each line that a full disk loses. The run says once that it is full."""
@@ -28,11 +30,12 @@ class _RedactingHandler(logging.FileHandler):
 
 
 @contextlib.contextmanager
-def logging_to(path: Path) -> Iterator[None]:
+def logging_to(path: Path, redact: Redactor | None = None) -> Iterator[None]:
     """Sends our log and the libraries' to a file, in place of the terminal."""
     import ray  # noqa: F401 - it sets up its logger at import
 
     handler = _RedactingHandler(path, encoding="utf-8")
+    handler.redact = redact or Redactor()
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     before = [(logger.handlers, logger.propagate, logger.level) for logger in loggers]
     for logger in loggers:

@@ -26,6 +26,8 @@ class TrialFolder:
         self.artifacts = path / "artifacts"
         self.log_end = path / "log-end.txt"
         """The last lines of the logs with their secrets hidden, which only the run knows all of."""
+        self.secret_fingerprints = path / "fingerprints.json"
+        """By these, a later command knows the secrets that the trial was given."""
         self.own_mlflow = path / "mlflow-stores"
         """Has a file store for each rank that has called MLflow itself."""
         self.output = path / "output"

@@ -1,15 +1,16 @@
 """A trial's files on their way to MLflow: redacted, and held back while uploads fail."""
 
 import logging
-import shutil
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..core.redaction import Redactor
+from ..core.redaction import Redactor, decoded, encoded
+from ..store.secrets.files import copy_if_secret, hidden_name
 from ..store.trial_folder import TrialFolder
 
-_MAX_TEXT = 16 * 2**20
+_MAX_LOG = 16 * 2**20
 """Of a longer log, the end goes."""
 _RETRY_SECONDS = 60
 
@@ -43,15 +44,29 @@ class Uploads:
             del self._waiting[name]
 
 
-def copy_artifacts(folder: TrialFolder, into: Path, redact: Redactor) -> None:
-    for file in filter(
-        Path.is_file, (folder.config, *folder.path.glob("rank-*.log"), *folder.artifacts.glob("*"))
-    ):
-        size = file.stat().st_size
-        if size > _MAX_TEXT and file.parent == folder.artifacts:
-            shutil.copy(file, into)
+def stage_artifacts(folder: TrialFolder, own_runs: Iterable[Path], into: Path, redact: Redactor) -> None:
+    """Fills a folder with what goes to the trial's run. A file that has no secret is only linked.
+
+    `own_runs` are the artifact folders of the trial's own runs. Of two files with one name, the later counts.
+    """
+    logs = sorted(folder.path.glob("rank-*.log"))
+    files = {file.relative_to(own): file for own in own_runs for file in own.rglob("*")}
+    files |= {Path(file.name): file for file in (folder.config, *logs, *folder.artifacts.glob("*"))}
+    for name, file in sorted(files.items(), key=lambda pair: pair[1] not in logs):  # a log may name secrets
+        if not file.is_file():
             continue
-        with file.open("rb") as opened:
-            opened.seek(max(0, size - _MAX_TEXT))
-            text = opened.read(_MAX_TEXT).decode(errors="surrogateescape")
-        (into / file.name).write_bytes(redact(text).encode(errors="surrogateescape"))
+        (target := into / hidden_name(name, redact)).parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)  # a link must never be written through
+        if file in logs:
+            _copy_end(file, target, redact)
+        elif not copy_if_secret(file, target, redact):
+            target.symlink_to(file.absolute())
+
+
+def _copy_end(log: Path, target: Path, redact: Redactor) -> None:
+    """It begins with a whole line, since a part of one may begin inside a secret."""
+    with log.open("rb") as file:
+        start = file.seek(max(0, log.stat().st_size - _MAX_LOG))
+        end = file.read(_MAX_LOG)
+    first_line = re.match(rb"[^\r\n]{0,65536}[\r\n]?", end) if start else None
+    target.write_bytes(encoded(redact(decoded(end[first_line.end() if first_line else 0 :]))))

@@ -19,13 +19,16 @@ from search_spaces.identity import point_name, show
 from ..core.curve import Report
 from ..core.objective import Objective
 from ..core.own_packages import report_page
-from ..core.redaction import Redactor, redacted
+from ..core.redaction import HIDDEN, Redactor, redacted
 from ..core.requirements import broken
+from ..core.secret_names import is_surely_secret
 from ..core.state import TrialState
 from ..results import Results
 from ..store.folder import SweepFolder, write_json
 from ..store.journal import StoredTrial
-from .artifacts import Uploads, copy_artifacts
+from ..store.secrets.record import trial_redactor
+from ..store.trial_folder import TrialFolder
+from .artifacts import Uploads, stage_artifacts
 from .names import MAX_NAME, mlflow_name
 from .own_runs import OwnRuns, read_own_runs
 from .views import store_views
@@ -36,8 +39,16 @@ _STATUSES = {TrialState.COMPLETED: "FINISHED", TrialState.DIVERGED: "FAILED", Tr
 """Any other state is KILLED. The `state` tag tells them apart."""
 
 
-def _text(value: Any) -> str:
-    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:_MAX_VALUE]
+def _texts(values: Mapping[str, Any], redact: Redactor) -> Iterator[tuple[str, str]]:
+    """Params or tags as MLflow takes them. Each is cut last, lest the start of a secret remain."""
+    secrets = {
+        name: value for name, value in values.items() if is_surely_secret(name.rpartition("/")[2], value)
+    }
+    for value in secrets.values():
+        redact.learn(str(value))
+    for name, value in redacted({**values, **dict.fromkeys(secrets, HIDDEN)}).items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        yield mlflow_name(redact(name)), redact(text)[:_MAX_VALUE]
 
 
 @dataclass
@@ -209,23 +220,22 @@ class MlflowWriter:
             if child.version and not child.version.endswith(".open"):
                 self._client.update_run(child.run_id, "RUNNING")
             return
-        self._copy_own_runs(child, read_own_runs(self._folder.trial(trial.definition.id)))
+        self._copy_own_runs(child, self._folder.trial(trial.definition.id))
         ended = int(status.spans[-1][2] * 1000) if status.spans else None
         self._client.set_terminated(child.run_id, _STATUSES.get(status.state, "KILLED"), ended)
 
     def _upload(self, trial_id: str, run_id: str, version: str) -> None:
         """The tag comes last: a later run writes each trial again that lacks it."""
         folder = self._folder.trial(trial_id)
-        for own in read_own_runs(folder).artifacts:
-            self._client.log_artifacts(run_id, str(own))
         with tempfile.TemporaryDirectory() as copies:
-            copy_artifacts(folder, Path(copies), self._redact)
+            redact = trial_redactor(folder, self._redact.values)
+            stage_artifacts(folder, read_own_runs(folder).artifacts, Path(copies), redact)
             self._client.log_artifacts(run_id, copies)
         self._client.set_tag(run_id, "sweep.version", version)
 
-    def _copy_own_runs(self, child: _Child, own: OwnRuns) -> None:
+    def _copy_own_runs(self, child: _Child, folder: TrialFolder) -> None:
         """A name that the run has already stays as it is."""
-        if own == OwnRuns():
+        if (own := read_own_runs(folder)) == OwnRuns():
             return
         known = self._client.get_run(child.run_id).data
         self._log(
@@ -233,6 +243,7 @@ class MlflowWriter:
             [point for name, points in own.metrics.items() if name not in known.metrics for point in points],
             {name: value for name, value in own.params.items() if name not in known.params},
             {name: value for name, value in own.tags.items() if name not in known.tags},
+            trial_redactor(folder, self._redact.values),
         )
 
     def flush(self) -> None:
@@ -278,17 +289,12 @@ class MlflowWriter:
         points: Sequence[Metric] = (),
         params: Mapping[str, Any] = {},
         tags: Mapping[str, Any] = {},
+        redact: Redactor | None = None,
     ) -> None:
         if points or params or tags:
             self._client.log_batch(
                 run_id,
                 points,
-                [
-                    Param(mlflow_name(name), self._redact(_text(value)))
-                    for name, value in redacted(dict(params)).items()
-                ],
-                [
-                    RunTag(mlflow_name(name), self._redact(_text(value)))
-                    for name, value in redacted(dict(tags)).items()
-                ],
+                [Param(*pair) for pair in _texts(params, redact or self._redact)],
+                [RunTag(*pair) for pair in _texts(tags, redact or self._redact)],
             )

@@ -147,6 +147,7 @@ class TestLogs:
     def test_the_log_of_an_earlier_release_is_shown_unless_its_sweep_had_secrets(self, env, shown):
         results = self.run(env=env)
         (results.best.dir / "log-end.txt").unlink()
+        (results.best.dir / "fingerprints.json").unlink()
         assert data_of(results)["trials"][0]["log"] == shown
 
 
