@@ -30,7 +30,7 @@ _WORD = re.compile(r"\W{0,2}[a-zA-Z]{1,20}\W{0,2}|[\[#].*|.*[^!-~].*")
 """Or a vocabulary's entry, or a sentence."""
 _NUMBER = re.compile(r"[-+]?\d{1,15}(?:\.\d*)?(?:e[-+]?\d{1,3})?%?")
 _IDENTIFIER = re.compile(r"[a-zA-Z_./-]{1,40}\d{0,3}")
-_ONE_PIECE = re.compile(r"[a-zA-Z\d][\w+=-]*")
+_LONG = re.compile(r"[\w+=-]{20,}")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -50,8 +50,10 @@ def is_secret(name: str, value: object) -> bool:
     """
     if is_surely_secret(name, value):
         return True
-    if not (_plain(name) and isinstance(value, str)) or _NO_VALUE.fullmatch(value):
+    if not ((plain := _plain(name)) and isinstance(value, str)) or _NO_VALUE.fullmatch(value):
         return False
+    if _LAST_WORD.search(plain) and _LONG.fullmatch(value) and sum(map(str.isdigit, value)) >= 8:
+        return True
     return bool(_RANDOM.search(value)) and value.count("/") < 2
 
 
@@ -76,8 +78,7 @@ def is_secret_in_text(name: str, value: str) -> bool:
         return bool(_PASSWORD.search(plain)) and value.isdigit() and len(value) >= 4
     if plain in _ALSO_WORDS and _WORD.fullmatch(value):
         return False
-    is_long = len(value) >= 20 and sum(map(str.isdigit, value)) >= 8 and _ONE_PIECE.fullmatch(value)
-    return is_secret(name, value) or bool(is_long and _LAST_WORD.search(plain))
+    return is_secret(name, value)
 
 
 def is_secret_variable(name: str, value: str) -> bool:

@@ -26,6 +26,7 @@ _GAP = rf"{_COLOURS}[ \t]{{0,80}}+{_COLOURS}"
 _AFTER_NAME = (
     rf"""[\w.-]{{0,60}}+(?P<closing>(?:\\?["']\]?)?){_COLOURS}(?P<sign>"""
     rf":\n +(?:desc: null\n +)?value: "  # W&B's config.yaml
+    rf"|: [>|]-?\n +"  # a block of YAML
     rf"|{_GAP}(?:=>|=(?!=)|:(?!:|//)|[|│]|\.{{3,80}}+){_GAP}"
     rf"""|,\s{{0,40}}(?=\\?["'])|>|[ \t]{{1,80}}+)"""
 )
@@ -52,6 +53,7 @@ _QUOTED = {
 _IN_COMMAND = re.compile(r"""(?:[^\s"',;&)}\x1b\\]|\\(?![n"']))++""")
 _IN_LINE = re.compile(r"""(?:[^\s"',<\x1b\\]|\\(?![n"']))++""")
 _MORE_WORDS = re.compile(r"(?: [^\s:=|,#]{1,40}){1,12}(?=\r?\n|\Z)")
+_MIXED = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])")
 _JUDGED = 200
 """So many characters of a value decide whether it is a secret."""
 
@@ -116,7 +118,7 @@ def _value_after(match: re.Match[str], text: str, is_code: bool) -> Found | None
         name = f"api_{name}"
     is_flag = name.startswith("--")
     is_pair = {
-        "": is_flag or (match["sign"] == "\t" and "_" in name),
+        "": is_flag or _is_a_row(before, name, text[match.end() : match.end() + _JUDGED]),
         ",": bool(match["closing"]) and (is_flag or ("_" in name and before[-2:-1] == "(")),
         ">": before.endswith("<"),
     }.get(sign, True)
@@ -144,6 +146,15 @@ def _value_after(match: re.Match[str], text: str, is_code: bool) -> Found | None
     if not (quote or is_assigned) and "pass" in name and (more := _MORE_WORDS.match(text, end)):
         end = more.end()
     return Found(start, end, is_named=is_surely_secret(name, value))
+
+
+def _is_a_row(before: str, name: str, after: str) -> bool:
+    """A line of two columns, as in `.netrc`. A vocabulary has a word or a number in the second."""
+    is_first = not before.rpartition("\n")[2].strip()
+    words = after.partition("\n")[0].split()
+    return (
+        is_first and ("_" in name or name == "password") and len(words) == 1 and bool(_MIXED.match(words[0]))
+    )
 
 
 def _is_a_value(value: str, before: str, match: re.Match[str]) -> bool:

@@ -30,6 +30,8 @@ from sweeps.core.secret_fingerprints import fingerprint
         "  wandb_api_key ................ {}",
         "| hub_token | {} |",
         "api_key\t{}",
+        "machine a.example\n  password {}\n",
+        "api_key: >-\n  {}\n",
         "<password>{}</password>",
         "\x1b[33mapi_key\x1b[0m=\x1b[32m'{}'\x1b[0m",
         "\x1b[1mtoken\x1b[0m: \x1b[32m{}\x1b[0m",
@@ -56,6 +58,7 @@ def test_a_value_is_hidden_by_its_name(form):
         "hub_token=<HUB_TOKEN>, token: None, use_auth_token: false, api_key: ${env.KEY}, password: ''",
         "secret_file: /run/secrets/a1b2c3d4e5f6g7 tokenizer: org/bert4096v2base01 if token == 'abc123':",
         "{'token': '[unused1]'} {'token': 'Ġplaying'} {'token': '##ing123'} {'secret': 'be kind to all'}",
+        "password 20786\napi_key required\npassword reset2 was sent",
         "credentials:\n  file: a.json",
     ],
 )

@@ -56,6 +56,9 @@ def project(monkeypatch):
         ("run --set params.hf_token=abcdef", "run --set params.hf_token=***"),
         ("--set=params.hf_token=abcdef", "--set=params.hf_token=***"),
         ({"openai_key": "a1b2c3d4e5f6g7"}, {"openai_key": "***"}),
+        ({"slack_token": "made-up-value-0123456789"}, {"slack_token": "***"}),
+        (["--login", '{"api_key": "abcdef"}'], ["--login", '{"api_key": "***"}']),
+        ({"header": "Authorization: Bearer abcdef"}, {"header": "Authorization: Bearer ***"}),
         (f"Bearer {SHAPED}", "Bearer ***TOKEN"),
     ],
 )

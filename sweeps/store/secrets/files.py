@@ -54,14 +54,17 @@ def hide_in_folder(folder: Path, redact: Redactor) -> list[str]:
 
 
 def _replace_files(folder: Path, redact: Redactor) -> set[str]:
-    changed = set()
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        for file in sorted(filter(Path.is_file, folder.rglob("*"))):
-            if copy_if_secret(file, copy := Path(scratch, "copy"), redact):
-                shutil.copymode(file, copy)
-                copy.replace(file)
-                changed.add(hidden_name(file.relative_to(folder), redact))
-    return changed
+    files = sorted(filter(Path.is_file, folder.rglob("*")))
+    return {hidden_name(file.relative_to(folder), redact) for file in files if hide_in_file(file, redact)}
+
+
+def hide_in_file(file: Path, redact: Redactor) -> bool:
+    """Replaces the file if it holds a secret, and returns whether it did."""
+    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+        if has_secret := copy_if_secret(file, copy := Path(scratch, "copy"), redact):
+            shutil.copymode(file, copy)
+            copy.replace(file)
+    return has_secret
 
 
 def hidden_name(path: Path, redact: Redactor) -> str:
