@@ -1,0 +1,66 @@
+"""Tells what the trials have written from what somebody else has changed while they ran.
+
+Their Python processes log what they write. Only for other programs and compiled libraries does the name decide.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path, PurePath
+
+from ..scripts.write_log import WriteLog
+
+_LIKE_OUTPUT = re.compile(
+    r"(?i)(?<![a-z])(?:out(?:puts?)?|results?|logs?|metrics|history|preds?|predictions|cached?|te?mp|ckpt"
+    r"|checkpoints?)(?![a-z])"
+)
+_BY_LIBRARIES = re.compile(r"\.(?:safetensors|h5|hdf5|keras|parquet|arrow|feather|mdb|onnx|pdparams|ubj|cbm)$")
+"""Files that compiled code opens by itself."""
+
+
+class Authors:
+    """`is_log_whole` says that the trials run only Python, and that it keeps the log."""
+
+    def __init__(self, log: WriteLog) -> None:
+        self.log, self.is_log_whole = log, False
+        self.declared: set[str] = set()
+        """The paths that flags such as `--output_dir` name."""
+        self._streams = set()
+        for descriptor in (1, 2):
+            with contextlib.suppress(OSError):
+                self._streams.add(os.fstat(descriptor)[1:3])
+
+    def logged(self, path: str) -> int | None:
+        """How many folders above it the path is that trials wrote or made. None if there is none."""
+        real, written = PurePath(os.path.realpath(path)), self.log.paths()
+        found = [place for place, one in enumerate((real, *real.parents)) if str(one) in written]
+        return max(found, default=None)
+
+    def is_our_stream(self, path: str) -> bool:
+        """As with `sweep run > out.txt`."""
+        try:
+            return Path(path).stat()[1:3] in self._streams
+        except OSError:
+            return False
+
+    def seems_output(self, path: str, shown: str, shapes: Collection[str] | None) -> bool:
+        """For a change that the log does not explain. `shapes` is given for a new file: those of the inputs."""
+        is_compiled = bool(_BY_LIBRARIES.search(path))
+        if self.is_log_whole and not is_compiled:
+            return shapes is not None and PurePath(path).suffix not in shapes
+        if _LIKE_OUTPUT.search(shown) or not self.declared.isdisjoint(map(str, PurePath(path).parents)):
+            return True
+        if path.endswith(".safetensors") and self.logged(str(Path(path).with_name("config.json"))) is not None:
+            return True
+        return shapes is not None and shapes_of(path)[is_compiled] not in shapes
+
+
+def shapes_of(path: str) -> tuple[str, str]:
+    """What a further file of a data set has in common with it: its suffix, and its name less the numbers.
+
+    >>> shapes_of("data/train-00012.parquet")
+    ('.parquet', 'train-#.parquet')
+    """
+    name = path.rpartition("/")[2]
+    return os.path.splitext(name)[1], re.sub(r"\d+", "#", name)  # noqa: PTH122 - far quicker
