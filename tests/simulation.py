@@ -54,7 +54,8 @@ class Simulation:
                 for gang in set(range(self.gangs)) - busy.keys():
                     reserved = (self.controller.reserve(shape) for shape in list(self.controller.demand()))
                     if chosen := next(filter(None, reserved), None):
-                        assignment = self.controller.start(chosen.id, gang)
+                        if not (assignment := self.controller.start(chosen.id, gang)):
+                            continue
                         self.assignments.append(assignment)
                         busy[gang] = self._train(assignment)
                         self.controller.handle(chosen.id, [Placed([], 0, "", is_warm=True)])

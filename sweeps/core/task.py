@@ -53,8 +53,10 @@ class Prepared:
     """By metric, what always answering with the majority class would score."""
     watched: dict[str, str] = field(default_factory=dict)
     """As `fingerprint`, for what the sweep file sets around the trainable. The planner fills it in."""
+    data: dict[str, str] = field(default_factory=dict)
+    """The version of each file, folder and array that the trial is known to read."""
     rate: RateSettings = field(default_factory=RateSettings)
-    """The planner fills this in too."""
+    """The planner fills it in."""
     scored_on: dict[str, dict[str, str]] = field(default_factory=dict)
     """By metric, hashes of what two values must have in common to compare, such as the dev data."""
 

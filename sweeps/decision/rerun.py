@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from search_spaces.identity import canonical
 
 from ..core.errors import InputError, Problem
-from ..driver.changes import CHOOSE, change_refusal, changes, outputs, without_outputs
+from ..driver.changes import CHOOSE, change_refusal
+from ..driver.trial_inputs import TrialInputs
 from ..file import layers, reading
 from ..file.document import Document, Origin
 from ..file.settings import Settings, read_settings
@@ -203,13 +204,13 @@ def refuse_changes(
     """Raises the InputError that a run would, if these trials' code or data has changed since they ran."""
     folder = SweepFolder(results.dir)
     stored = Journal(folder.journal).trials
-    written, changed = outputs(stored.values()), []
+    changed = []
     with tempfile.TemporaryDirectory(prefix="sweep-cache-") as scratch:
         cache = folder.cache if folder.is_writable() else Path(scratch)
         for trial in trials:
             plan = plan_again(results, [resolved_point(results, trial)], {}, function)
-            prepared = without_outputs(plan.prepare(plan.example, cache), written)
-            if names := changes(stored[trial.id].definition, prepared):
+            inputs, then = TrialInputs(plan, folder, stored.values()), stored[trial.id].definition
+            if names := inputs.changes(then, inputs.prepare(plan.example, cache)) | {*then.doubts}:
                 changed.append(names)
     if changed:
         raise change_refusal(set().union(*changed), len(changed), fix)

@@ -12,7 +12,6 @@ from ..core.redaction import HIDDEN
 from ..core.state import Status, TrialState
 from ..planning.points import Resolver
 from ..store.added import AddedTrial, read_added
-from .changes import changes
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
 
@@ -81,7 +80,6 @@ class Additions:
         """For one that an edit had removed, and that this run has not looked at."""
         assert trial.stored
         definition = trial.stored.definition
-        has_changed = definition.objective != self._registry.manifest.objective or changes(
-            definition, trial.prepared
-        )
+        changes = definition.doubts or self._registry.inputs.changes(definition, trial.prepared)
+        has_changed = definition.objective != self._registry.manifest.objective or changes
         return trial.state is TrialState.COMPLETED and not has_changed

@@ -23,6 +23,7 @@ from .auto_layout import AutoLayout
 from .budget import Budget
 from .checkpoints import Checkpoints
 from .disk import full_disk
+from .edit_watch import EditWatch
 from .failures import Failures
 from .host_memory import HostMemory
 from .observer import Announcer
@@ -53,13 +54,14 @@ class Controller:
         host_memory: HostMemory,
         activity: Activity,
         announcer: Announcer,
+        edits: EditWatch,
         additions: Additions | None,
         advice: ScoreAdvice | None,
     ) -> None:
         self._registry, self.queue, self._files, self._checkpoints = registry, queue, files, checkpoints
         self._auto_layout, self.budget, self._failures = auto_layout, budget, failures
         self._activity, self._announcer, self._advice = activity, announcer, advice
-        self._additions = additions
+        self._additions, self.edits = additions, edits
         self._reserved: dict[str, SweepTrial] = {}
         self._running: dict[str, Attempt] = {}
         self._ended: list[str] = []
@@ -77,7 +79,12 @@ class Controller:
 
     @property
     def is_done(self) -> bool:
-        return not self._running and (self._is_stopping or not (self._reserved or self.queue.has_work))
+        return not self._running and (self._is_closed or not (self._reserved or self.queue.has_work))
+
+    @property
+    def _is_closed(self) -> bool:
+        """No further trial starts. After an edit, the running ones still finish."""
+        return self._is_stopping or self.edits.has_seen_edit
 
     def interrupt(self) -> None:
         """Starts no more trials, and has the running ones save and end. A signal handler may call this."""
@@ -89,6 +96,8 @@ class Controller:
         self._registry.folder.lock.confirm()
         for trial_id in list(self._running):
             self._end(self._running.pop(trial_id), Ended(stopped=True))
+        self.edits.close()
+        self.refusal = self.edits.refusal or self.refusal
         self._registry.update_manifest(at_once=True)
 
     def state_of(self, trial_id: str) -> TrialState:
@@ -100,7 +109,7 @@ class Controller:
 
     @property
     def _takes_trials(self) -> bool:
-        return not self._is_stopping and len(self._running) + len(self._reserved) < self._host_memory.limit
+        return not self._is_closed and len(self._running) + len(self._reserved) < self._host_memory.limit
 
     def demand(self) -> Mapping[Shape, int]:
         try:
@@ -115,6 +124,7 @@ class Controller:
         self._ticked_at = time.monotonic()
         self._registry.folder.lock.confirm()
         self._registry.update_manifest()
+        self.edits.tick()
         self._activity.update({*self.demand(), *map(self.queue.shape, self._reserved.values())}, held)
         requests = self._registry.folder.take_requests()
         self._take_added()  # a request may be about one of these
@@ -125,7 +135,7 @@ class Controller:
         self._mind_budget()
 
     def _take_added(self) -> None:
-        if not self._additions or self._is_stopping:
+        if not self._additions or self._is_closed:
             return
         for trial, is_new in self._additions.take_in_while_running():
             self._announcer.note(f"Trial {trial.id} was added: {point_name(trial.point)}.")
@@ -178,7 +188,7 @@ class Controller:
         trial.is_reserved, began = False, round(time.time(), 2)
         if shortage := self._checkpoints.disk_shortage(len(self._running) + 1):
             self._refuse(shortage)
-        if self._is_stopping:
+        if self._is_stopping or not self.edits.allows_start(trial):
             self.queue.put_back(trial)
             return None
         curve, restore = self._files.begin_attempt(trial)
@@ -249,6 +259,7 @@ class Controller:
         can_pause = (
             at_rung.can_save
             and self.queue.policy.pauses
+            and not self.edits.has_seen_edit
             and self._checkpoints.pauses
             and not self._files.is_damaged_often(attempt.trial)
             and self._checkpoints.allows_pause(attempt.trial, len(self._running) - 1, at_rung.start_seconds)
@@ -315,6 +326,7 @@ class Controller:
             self._advise(trial, curve)
         self.queue.put_back(trial)
         self._record(trial)
+        self.edits.end_attempt(trial)
         self._prune_waiting()
         self._take_added()  # there may be no further tick
 
@@ -348,7 +360,7 @@ class Controller:
         for trial_id, why in policy.beaten(self.queue.begun).items():
             trials[trial_id].status.prune(why)
             self._record(trials[trial_id])
-        if not (self._is_stopping or self.queue.has_work) and (rescued := policy.rescue()):
+        if not (self._is_closed or self.queue.has_work) and (rescued := policy.rescue()):
             self._announcer.note(f"The trials that beat {rescued} have not completed, so it runs to its end.")
             self._registry.record(trials[rescued], Status(is_spared=True), anew=True)
             self.queue.put_back(trials[rescued])

@@ -1,14 +1,17 @@
 """Notices an edit of the code or the data while a sweep runs, and marks the trials that may have read it."""
 
+import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from ..core.errors import InputError, Problem, counted
 from ..core.state import TrialState
 from ..core.task import ABSENT
+from ..scripts import write_log
 from ..watching.inputs import abridged
 from ..watching.listing import MAX_LISTED, Stamp
+from ..watching.names import Kind
 from ..watching.watched_path import WatchedPath
 from .changes import CHOOSE, OnChange, change_refusal, has_work
 from .registry import TrialRegistry
@@ -28,7 +31,9 @@ _SAVE_SECONDS = 0.05
 class EditWatch:
     """Once it `has_seen_edit`, no trial is to start, and the run ends with its `refusal`."""
 
-    def __init__(self, registry: TrialRegistry, on_change: OnChange | None, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, registry: TrialRegistry, on_change: OnChange | None, note: Callable[[str], None]
+    ) -> None:
         self._registry, self._inputs, self._on_change, self._note = registry, registry.inputs, on_change, note
         self._running: set[SweepTrial] = set()
         self._exposed: defaultdict[WatchedPath, set[SweepTrial]] = defaultdict(set)
@@ -57,10 +62,27 @@ class EditWatch:
         )
         return InputError(Problem(cause, " ".join([*self._doubt_notes(), fix])))
 
+    def variables(self, env: Mapping[str, str | None]) -> dict[str, str]:
+        """Those that have trials log what they write, if they may and if they are given any data."""
+        inputs, trainable = self._inputs, self._inputs.plan.trainable
+        has_data = any(one.named.kind is not Kind.CODE for one in inputs.paths) or inputs.plan.settings.watch
+        if not (
+            trainable.logs_writes and (has_data or inputs.plan.settings.before or self._registry.to_sample)
+        ):
+            return {}
+        inputs.authors.is_log_whole = trainable.runs_only_python and "${" not in inputs.plan.settings.env.get(
+            "PYTHONPATH", ""
+        )
+        return write_log.variables(
+            inputs.authors.log.file, env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        )
+
     def take_in_setup(self) -> None:
         """For when `setup` has run, whose files the trials are to read. Raises InputError."""
         registry = self._registry
-        registry.prepare_again()
+        self._inputs.look_again()
+        for trial in registry.trials.values():
+            trial.prepared = self._inputs.prepare(trial.planned)
         stored = [(one, one.stored.definition) for one in registry.trials.values() if one.stored]
         changed = [self._inputs.changes(then, one.prepared) for one, then in stored if has_work(one.status)]
         self._save()
@@ -159,7 +181,9 @@ class EditWatch:
             return []
         which = f"{counted(len(ids), 'trial')} ({', '.join(ids[:5])}{', ...' * (len(ids) > 5)})"
         names = _listed(set().union(*self._doubts.values()))
-        return [f"{which} may have read {names} after an edit, and will run again unless you keep the results."]
+        return [
+            f"{which} may have read {names} after an edit, and will run again unless you keep the results."
+        ]
 
     def _save(self) -> None:
         for path in (one for one in self._inputs.paths if one.is_cut_short and one not in self._saved):

@@ -3,11 +3,10 @@
 import dataclasses
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from search_spaces.axes import Interval
 from search_spaces.layouts import Layout
-from search_spaces.space import Space
 
 from ..core.curve import Curve
 from ..core.durability import flush
@@ -15,15 +14,15 @@ from ..core.objective import Objective
 from ..core.protection import Protection
 from ..core.ranking import setting_of
 from ..core.state import Status, TrialState
-from ..core.task import Prepared
+from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params
 from ..results import TrialResult
 from ..store.checkpoints import Store, checkpoint_key
 from ..store.folder import Manifest, SweepFolder
 from ..store.journal import Definition, Journal, StoredTrial
-from .changes import outputs, without_outputs
 from .sweep_trial import LayoutChoice, SweepTrial
+from .trial_inputs import TrialInputs
 
 _MANIFEST_SHARE = 50
 """A search writes its growing manifest for at most one part in this many of the time."""
@@ -37,14 +36,13 @@ class TrialRegistry:
         folder: SweepFolder,
         manifest: Manifest,
         store: Store,
-        space: Space,
-        prepare: Callable[[PlannedTrial], Prepared],
+        plan: Plan,
     ) -> None:
         self.folder, self.manifest, self.store = folder, manifest, store
-        self._space, self._prepare = space, prepare
+        self._space = plan.space
         self.objective = Objective.from_json(manifest.objective)
         self.journal = Journal(folder.journal, self.objective.mode, folder.lock.confirm)
-        self._outputs = outputs(self.journal.trials.values())
+        self.inputs = TrialInputs(plan, folder, self.journal.trials.values())
         self.trials: dict[str, SweepTrial] = {}
         self.extra: set[str] = set()
         """The ids of the added trials that do not count towards `search.trials`."""
@@ -77,7 +75,7 @@ class TrialRegistry:
         status = stored.status if stored else Status()
         choice = LayoutChoice(Layout(**status.layout) if status.layout else planned.layout, status.overrides)
         folder = self.folder.trial(planned.id)
-        prepared = without_outputs(self._prepare(planned), self._outputs)
+        prepared = self.inputs.prepare(planned)
         trial = SweepTrial(planned, prepared, folder, stored, choice, len(self.trials))
         self.trials[planned.id] = trial
         for name, hashed in prepared.scored_on.get(self.objective.metric, {}).items():
@@ -112,7 +110,9 @@ class TrialRegistry:
         self._listed = len(self.trials)
         self._next_listing = began + (time.monotonic() - began) * _MANIFEST_SHARE
 
-    def record(self, trial: SweepTrial, status: Status, anew: bool = False) -> StoredTrial:
+    def record(
+        self, trial: SweepTrial, status: Status, anew: bool = False, doubts: Sequence[str] = ()
+    ) -> StoredTrial:
         """Stores the trial under the present objective and fingerprint, in place of what was stored.
 
         With `anew` its results are set aside, and it is to be trained from the start.
@@ -122,6 +122,8 @@ class TrialRegistry:
             objective=self.objective.to_json(),
             fingerprint=trial.prepared.fingerprint,
             watched=trial.prepared.watched,
+            data=trial.prepared.data,
+            doubts=list(doubts),
             edition=trial.stored.definition.edition + anew if trial.stored else 1,
         )
         trial.stored = self.journal.add(definition, status, *optuna_params(self._space, trial.point))

@@ -19,7 +19,8 @@ from ..core.requirements import further_metrics, unreported
 from ..core.state import Status, TrialState
 from ..policies.base import Policy
 from ..store.folder import Manifest
-from .changes import OnChange, change_refusal, changes, differing
+from ..watching.inputs import differing
+from .changes import OnChange, change_refusal, has_work
 from .edits import differences
 from .pruning_grounds import PruningGrounds
 from .registry import TrialRegistry
@@ -69,9 +70,8 @@ class Resume:
             if revision.status.state is TrialState.RUNNING:  # its driver was killed
                 revision.status.suspend()
             assert revision.trial.stored
-            revision.is_changed = (
-                revision.trial.stored.definition.watched is None
-            )  # to be watched from now on
+            then = revision.trial.stored.definition  # more may be watched from now on
+            revision.is_changed = then.watched is None or (then.data or {}) != revision.trial.prepared.data
         self._apply_changes(revisions)
         is_scored_again = self._apply_objective([one for one in revisions if not one.is_anew])
         self._apply_further_metrics([one for one in revisions if not one.is_anew])
@@ -95,23 +95,33 @@ class Resume:
 
     def _apply_changes(self, revisions: list[_Revision]) -> None:
         """For trials whose code or data has changed. One that has no work to lose just runs again."""
-        affected = [(one, names) for one in revisions if (names := self._changes(one.trial))]
-        at_stake = [names for revision, names in affected if _has_work(revision.status)]
+        affected = [(one, names) for one in revisions if (names := self._changes(one))]
+        at_stake = [names for revision, names in affected if has_work(revision.status)]
         if at_stake and self.on_change is None:
             raise change_refusal(set().union(*at_stake), len(at_stake))
         for revision, _ in affected:
-            if self.on_change == "keep" and _has_work(revision.status):
+            if self.on_change == "keep" and has_work(revision.status):
                 revision.revise("kept, though the code or data changed")
             else:
                 revision.set_aside("the code or data changed")
-        for revision in (one for one in revisions if _has_work(one.status) and _is_respelt(one.trial)):
+        for revision in (one for one in revisions if not one.told):
+            assert revision.trial.stored
+            if doubts := " and ".join(revision.trial.stored.definition.doubts):
+                if self.on_change == "keep" and has_work(revision.status):
+                    revision.revise(f"kept, though {doubts} changed while it ran")
+                else:
+                    revision.set_aside(f"{doubts} changed while it ran")
+        for revision in (one for one in revisions if has_work(one.status) and _is_respelt(one.trial)):
             revision.revise(
                 revision.told or "kept, though a number such as 1 is now written 1.0, or the reverse"
             )
 
-    def _changes(self, trial: SweepTrial) -> set[str]:
+    def _changes(self, revision: _Revision) -> set[str]:
+        trial = revision.trial
         assert trial.stored
-        names = changes(trial.stored.definition, trial.prepared)
+        names = self.registry.inputs.changes(
+            trial.stored.definition, trial.prepared, has_work(revision.status)
+        )
         if trial.stored.definition.watched is None and self.earlier:  # format 1 has these in its manifest
             then, now = (
                 self.watched_settings(one.settings) for one in (self.earlier, self.registry.manifest)
@@ -151,7 +161,7 @@ class Resume:
         edited = [one for one in revisions if _objective_of(one.trial) != objective]
         for revision in edited:
             status = revision.status
-            if _has_work(status) and revision.trial.folder.has_curve_of(status):
+            if has_work(status) and revision.trial.folder.has_curve_of(status):
                 status.take_metrics(registry.read_curve(revision.trial))
             revision.revise(revision.told)
         completed = [one for one in revisions if one.status.state is TrialState.COMPLETED]
@@ -211,7 +221,7 @@ class Resume:
             not is_same_policy
             or bool(listed - self.registry.trials.keys())
             or any(one.status.pruned and one.trial.id not in listed for one in revisions)
-            or any(one.is_anew and _has_work(one.trial.status) for one in revisions)
+            or any(one.is_anew and has_work(one.trial.status) for one in revisions)
         )
 
     def _write(self, revisions: list[_Revision], note: Callable[[str], None]) -> None:
@@ -237,10 +247,6 @@ def _objective_of(trial: SweepTrial) -> Objective:
     """The one that it is stored under."""
     assert trial.stored
     return Objective.from_json(trial.stored.definition.objective)
-
-
-def _has_work(status: Status) -> bool:
-    return status.state is not TrialState.FAILED and (status.is_final or status.checkpoint is not None)
 
 
 def _is_respelt(trial: SweepTrial) -> bool:

@@ -29,6 +29,7 @@ from .budget import Budget
 from .changes import OnChange
 from .checkpoints import Checkpoints
 from .controller import Controller
+from .edit_watch import EditWatch
 from .failures import Failures
 from .file_sync import FileSync
 from .host_memory import HostMemory
@@ -88,9 +89,7 @@ def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) 
         )
         folder.trials.mkdir(exist_ok=True)
         store = open_store(plan.checkpoint_storage, folder.trials, manifest.uid)
-        registry = TrialRegistry(
-            folder, manifest, store, plan.space, lambda one: plan.prepare(one, folder.cache)
-        )
+        registry = TrialRegistry(folder, manifest, store, plan)
         if identity.copied_from and plan.checkpoint_storage:
             note(
                 "This folder is a copy, and gets copies of its checkpoints. If the original is gone, you may "
@@ -201,6 +200,7 @@ def make_driver(
         HostMemory(settings.limits.concurrent),
         Activity(plan.placement, folder, announcer.note_once),
         announcer,
+        EditWatch(registry, options.on_change, announcer.note_once),
         additions if options.finish is None else None,
         advice if plan.needs_score else None,
     )

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,8 +14,22 @@ from ..core.errors import InputError, Problem
 from ..core.messages import Entry
 from ..core.task import Prepared, SchedulePrefix, Target
 from ..scripts.job import Job
-from .watched import SettingsFiles, texts
+from .watched import texts
 from .weights import Scored, copy_own_weights
+
+
+@dataclass(frozen=True)
+class Mentions:
+    """The texts that a trial is given, any of which may name a file that it reads."""
+
+    lines: list[list[str]] = field(default_factory=list)
+    """Command lines, and settings as `name=value`."""
+    covered: list[str] = field(default_factory=list)
+    """Paths that its fingerprint has, and that are only to be watched while it runs."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    setup: list[list[str]] = field(default_factory=list)
+    asked: list[str] = field(default_factory=list)
+    """The entries of `watch`."""
 
 
 class Trainable(ABC):
@@ -36,6 +52,9 @@ class Trainable(ABC):
     main_python: str | None = None
     """The interpreter that it trains in, if not ours."""
     needs_torch = False
+    logs_writes = True
+    """Its Python processes may be made to log the files that they write."""
+    runs_only_python = True
     preloaded_task: str | None = None
     """The built-in task whose libraries a forkserver may import for its ranks."""
     estimates_memory = False
@@ -90,9 +109,24 @@ class Trainable(ABC):
         """The variables that its ranks start with, given the sweep file's `env`."""
         return dict(env)
 
-    def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
-        """Hashes of what else a trial with these parameters reads, as far as that can be seen."""
-        return files.named_by(texts(params))
+    def watched(self) -> dict[str, str]:
+        """Hashes of what else its trials depend on, such as the caller's variables."""
+        return {}
+
+    def held_data(self) -> dict[str, str]:
+        """Hashes of the data that it brings along in memory."""
+        return {}
+
+    def mentions(self, params: dict[str, Any]) -> Mentions:
+        named = [f"{name}={text}" for name, value in flatten(params).items() for text in texts(value)]
+        return Mentions([named])
+
+    def read_again(self) -> None:
+        """Drops what it has read from files, which have since been written."""
+        for name in [
+            name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)
+        ]:
+            delattr(self, name)
 
     def given_texts(self, params: dict[str, Any]) -> list[str]:
         """The texts that a trial is given, any of which may be a path."""

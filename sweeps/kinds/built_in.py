@@ -10,14 +10,15 @@ from ..core.messages import Entry
 from ..core.own_packages import built_in_trainables
 from ..core.task import Prepared, SchedulePrefix, Target, Task
 from ..core.validation import Section, validate
-from .base import Trainable
-from .watched import SettingsFiles
+from .base import Mentions, Trainable
+from .watched import texts
 from .weights import Scored
 
 
 class BuiltIn(Trainable):
     evaluation_fix = "They have too few steps. Give them more data or a smaller batch."
     estimates_memory = needs_torch = True
+    logs_writes = False
     export_params = {"save_model": True}
 
     def __init__(self, name: str, task: Task[Any], backend: str) -> None:
@@ -51,9 +52,9 @@ class BuiltIn(Trainable):
     def environment(self, target: Target, env: Mapping[str, str]) -> dict[str, str]:
         return {**self._task.environment(target), **env}
 
-    def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
-        """The task's fingerprint has its files."""
-        return {}
+    def mentions(self, params: dict[str, Any]) -> Mentions:
+        """Its paths have been made absolute."""
+        return Mentions(covered=[text for text in texts(params) if text.startswith("/")])
 
     def code_folders(self, cwd: Path) -> list[Path]:
         return []

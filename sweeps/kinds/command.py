@@ -24,16 +24,25 @@ from ..core.variables import reserved_problem
 from ..file.command_settings import Resume
 from ..file.document import Document
 from ..file.settings import Settings
-from ..scripts.job import GIVEN, UNKNOWN, Job, filled_words, program_of, search_path, values_of
+from ..scripts.job import (
+    GIVEN,
+    UNKNOWN,
+    Job,
+    filled_where_known,
+    filled_words,
+    program_of,
+    search_path,
+    values_of,
+)
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.logs.formats import NAMES as FORMATS
 from ..scripts.outputs import moved_into_trial, outputs_of
 from ..scripts.recognition import Launch
 from . import fingerprints
-from .base import Trainable
+from .base import Mentions, Trainable
 from .command_launches import programs_ranks, read_launch, self_launch
-from .command_notes import assignments_of, null_value_notes, shared_output_notes
-from .watched import SettingsFiles, of_variables, texts
+from .command_notes import assignments_of, null_value_notes, settings_words, shared_output_notes
+from .watched import of_variables, texts
 from .weights import Scored, copy_own_weights
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
@@ -93,6 +102,8 @@ class Command(Trainable):
         main = self._launches[("command",)]
         self.main_python = (written := main.python or self.python) and os.path.expanduser(written)  # noqa: PTH111
         self.runs_in_known_python = program_of(main.words, "")[0][:1] == [""]
+        self.logs_writes = settings.hooks == "auto"
+        self.runs_only_python = all(program_of(one.words, "")[0][:1] == [""] for one in self._job.launches)
         problems += [reserved_problem(name) for name in settings.env if name.startswith(OWNED_VARIABLES)]
         if metrics.format not in (None, *FORMATS):
             cause = (
@@ -270,15 +281,25 @@ class Command(Trainable):
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return Prepared({}, self._fingerprint)
 
-    def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
-        values = self._values(params, 1)
-        words = [word for launch in self._job.launches for word in (*launch.options, *launch.words)]
-        words += texts(self._job.config) if isinstance(self._job.config, dict) else ()
-        named = list(texts(params))
-        for word in words:
-            with contextlib.suppress(ExpressionError, KeyError):  # `check` has reported any that matter
-                named += Template(word).words(values)
-        return files.named_by(named) | self._caller_variables
+    def watched(self) -> dict[str, str]:
+        return self._caller_variables
+
+    def mentions(self, params: dict[str, Any]) -> Mentions:
+        job, values = self._job, self._values(params, 1)
+        lines = [filled_where_known([*launch.options, *launch.words], values) for launch in job.launches]
+        with contextlib.suppress(ExpressionError, KeyError):  # `check` has reported any that matter
+            lines += [settings_words(job.rendered_config(values))] if job.config is not None else []
+        variables = {name: os.environ.get(name, "") for name in job.variables if not _OF_THE_JOB.match(name)}
+        own = values_of(params, variables | self._settings.env) | _PLACEHOLDERS
+        env = {name: "".join(filled_where_known([text], own)) for name, text in job.env.items()}
+        for launch in job.launches if job.variables else ():
+            for before, word in itertools.pairwise(["", *launch.words]):
+                if (name := word.partition(f"${{{ENV}")[2].partition("}")[0]) and not any(
+                    outputs_of([before, word])
+                ):
+                    paths = [text.split("=", 1)[-1] for text in filled_where_known([word], own)]
+                    env[name] = ",".join(filter(None, [env.get(name), *paths]))
+        return Mentions(lines, env=env)
 
     def given_texts(self, params: dict[str, Any]) -> list[str]:
         words = [word for launch in self._job.launches for word in launch.words]

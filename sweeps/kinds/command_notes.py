@@ -30,6 +30,19 @@ def assignments_of(config: Any) -> list[str]:
     return [f"{name}={value}" for name, value in found]
 
 
+def settings_words(text: str) -> list[str]:
+    """The values of a settings file that may be paths: those with a key as `name=value`, and listed files.
+
+    >>> settings_words("dev: dev.csv  # not old.csv\\ntrain: [a.csv, b.csv]")
+    ['dev=dev.csv', 'train=[a.csv', 'a.csv', 'b.csv']
+    """
+    text = re.sub(r"(?m)(?:^|\s)#.*", "", text)
+    words = assignments_of(text)
+    assigned = {word.partition("=")[2] for word in words}
+    listed = (one for one in re.findall(r"""[^\s"',\[\]:=]+""", text) if re.search(r"\.[A-Za-z]\w*$|/", one))
+    return [*words, *(one for one in listed if one not in assigned and not one.startswith("//"))]
+
+
 def null_value_notes(words: Sequence[str], values: Mapping[str, Any]) -> Iterator[Problem]:
     for before, word in itertools.pairwise(words):
         match = re.fullmatch(r"([-+\w.]+=)?\$\{([\w.]+)\}", word)

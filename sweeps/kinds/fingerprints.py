@@ -9,15 +9,28 @@ import hashlib
 import inspect
 import os
 import textwrap
-import tokenize
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import Any, BinaryIO
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def open_quietly(file: Path) -> BinaryIO:
+    """Leaves its access time as it is where that is allowed, and never waits for a pipe."""
+    flags = os.O_RDONLY | os.O_NONBLOCK
+    try:
+        return os.fdopen(os.open(file, flags | getattr(os, "O_NOATIME", 0)), "rb")
+    except PermissionError:
+        return os.fdopen(os.open(file, flags), "rb")
+
+
+def read_quietly(file: Path) -> bytes:
+    with open_quietly(file) as opened:
+        return opened.read()
 
 
 def of_file(file: Path, folder: Path) -> dict[str, str]:
@@ -30,9 +43,8 @@ def of_file(file: Path, folder: Path) -> dict[str, str]:
         if name in hashes:
             continue
         try:
-            with tokenize.open(path) as source:
-                tree = ast.parse(source.read())
-        except (OSError, SyntaxError, UnicodeDecodeError):
+            tree = ast.parse(read_quietly(path))
+        except (OSError, SyntaxError, ValueError):
             hashes[name] = "unreadable"
             continue
         hashes[name] = _digest(ast.unparse(tree))
@@ -104,7 +116,7 @@ def _describe(value: Any, home: str | None, seen: dict[int, Any]) -> Iterator[st
         return
     elif inspect.isfunction(value):
         yield _source(value)
-        named = [value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__]
+        named = [value.__globals__[name] for name in names_in(value.__code__) if name in value.__globals__]
         parts = [*named, value.__defaults__, *inspect.getclosurevars(value).nonlocals.values()]
     elif inspect.isclass(value):
         parts = [member for member in vars(value).values() if inspect.isfunction(member)]
@@ -114,7 +126,7 @@ def _describe(value: Any, home: str | None, seen: dict[int, Any]) -> Iterator[st
         yield from _describe(part, home, seen)
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     return (name for one in _nested(code) for name in one.co_names)
 
 

@@ -16,8 +16,8 @@ from ..core.errors import InputError, Problem, suggest
 from ..core.messages import Entry
 from ..core.task import Prepared, Target
 from . import fingerprints, helper_modules
-from .base import Trainable
-from .watched import SettingsFiles
+from .base import Mentions, Trainable
+from .held_data import HeldData
 
 _KEY = ("trainable",)
 FORMS = "A function of your own is written `train.py:function` or `package.module:function`."
@@ -81,6 +81,9 @@ class NamedFunction(Trainable):
 
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return Prepared({}, self._fingerprint)
+
+    def mentions(self, params: dict[str, Any]) -> Mentions:
+        return Mentions(super().mentions(params).lines, [str(self._file)] if self._file else [])
 
     def notes(self) -> list[Problem]:
         """The `sweep` command has no arguments that are meant for it, but a script that runs it may."""
@@ -149,11 +152,23 @@ class GivenFunction(Trainable):
         }
 
     @cached_property
-    def _surroundings(self) -> dict[str, str]:
+    def _surroundings(self) -> tuple[dict[str, str], list[Path]]:
         return helper_modules.watched_of(self._function)
 
-    def watched(self, params: dict[str, Any], files: SettingsFiles) -> dict[str, str]:
-        return super().watched(params, files) | self._surroundings
+    @cached_property
+    def _held(self) -> HeldData:
+        return HeldData(self._function, helper_modules.own_source)
+
+    def watched(self) -> dict[str, str]:
+        return self._surroundings[0]
+
+    def held_data(self) -> dict[str, str]:
+        return self._held.hashes
+
+    def mentions(self, params: dict[str, Any]) -> Mentions:
+        return Mentions(
+            [*super().mentions(params).lines, self._held.paths], list(map(str, self._surroundings[1]))
+        )
 
 
 def _is_script(file: str) -> bool:

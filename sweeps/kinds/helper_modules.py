@@ -32,18 +32,20 @@ def reads_command_line(files: Iterable[Path]) -> Path | None:
     )
 
 
-def watched_of(function: Any) -> dict[str, str]:
+def watched_of(function: Any) -> tuple[dict[str, str], list[Path]]:
+    """The hashes, and the files of the helper modules that it names."""
     objects, codes = fingerprints.reached_by(function)
     home = fingerprints.module_of(function)
     modules = {one.__name__ if inspect.ismodule(one) else getattr(one, "__module__", None) for one in objects}
     modules |= {
         one.argval for code in codes for one in dis.get_instructions(code) if one.opname == "IMPORT_NAME"
     }
-    hashes, files = {}, []
+    hashes, files, helpers = {}, [], []
     for module in sorted(name for name in modules - {home} if isinstance(name, str) and name):
-        if file := _own_source(module):
+        if file := own_source(module):
             found = fingerprints.of_file(file, file.parent)
             hashes[f"the module {module}"] = stable_hash(found)
+            helpers.append(file)
             files += [file.parent / name for name in found]
     if reads_command_line(files):
         hashes["the command line"] = slow_hash("argv", repr(list(_without_secrets(sys.argv[1:]))))
@@ -56,10 +58,10 @@ def watched_of(function: Any) -> dict[str, str]:
                 and not SECRET_NAME.search(name)
             ):
                 hashes[f"the argument {name}"] = slow_hash(name, redacted(str(value)))
-    return hashes
+    return hashes, helpers
 
 
-def _own_source(module: str) -> Path | None:
+def own_source(module: str) -> Path | None:
     """Its file, if that is under the script's folder or the current one and was not installed there."""
     roots = [Path.cwd(), Path(sys.path[0]).absolute()]
     if loaded := sys.modules.get(module):

@@ -1,17 +1,14 @@
-"""Hashes of what decides a score besides the code: variables, and the settings files that a trial names.
-
-Each is a mapping from a name that the user will understand to a hash. No value itself is stored.
-"""
+"""Hashes of what decides a score besides the code: variables and settings files. No value is stored."""
 
 import contextlib
-import functools
+import glob
 import hashlib
 import itertools
 import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +17,11 @@ from ruamel.yaml.error import YAMLError
 
 from ..core.redaction import redacted
 from ..core.secret_names import SECRET_NAME, is_surely_secret
-from ..core.task import ABSENT
+from .fingerprints import read_quietly
 
 MAX_SETTINGS_BYTES = 2**20
 
-_SETTINGS_FILE = re.compile(r"(?i).\.(?:ya?ml|json[5c]?|jsonnet|toml|ini|cfg|conf|gin|args)$")
+SETTINGS_FILE = re.compile(r"(?i).\.(?:ya?ml|json[5c]?|jsonnet|toml|ini|cfg|conf|gin|args)$")
 _SWITCH = re.compile(r"(?i)[-\d.e]{0,5}|true|false|yes|no|on|off")
 """What a variable such as MAX_TOKEN_COUNT or USE_AUTH holds, which is no secret."""
 
@@ -51,46 +48,22 @@ def texts(value: Any) -> Iterator[str]:
         yield from texts(item)
 
 
-class SettingsFiles:
-    """Each file is read once. Paths start from `cwd`."""
-
-    def __init__(self, cwd: Path) -> None:
-        self._cwd = cwd
-        self._hash = functools.cache(_hash_of_file)
-
-    def named_by(self, words: Iterable[str]) -> dict[str, str]:
-        """A word may be a path, `--flag=path` or `@path`."""
-        hashes = {}
-        for word in words:
-            if _SETTINGS_FILE.search(word) and "://" not in word and "${" not in word:
-                written = os.path.expanduser(re.sub(r"^(?:[-+\w.]+=|@)", "", word))  # noqa: PTH111 - never raises
-                path = Path(os.path.normpath(self._cwd / written))
-                if found := self._hash(path):
-                    hashes[str(path.relative_to(self._cwd) if path.is_relative_to(self._cwd) else path)] = (
-                        found
-                    )
-        return hashes
-
-    def named_in(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Under the variable's name, since its value is not stored."""
-        return {
-            f"the file in env.{name}": found
-            for name, value in env.items()
-            if not SECRET_NAME.search(name)
-            for found in self.named_by([value]).values()
-        }
+def names_anything(start: Path, written: str) -> bool:
+    """For a path or a glob."""
+    if not written or "\0" in written:
+        return False
+    own = os.path.expanduser(written)  # noqa: PTH111 - never raises
+    return os.path.lexists(start / own) or any(glob.iglob(own, root_dir=start, recursive=True))  # noqa: PTH207
 
 
-def _hash_of_file(path: Path) -> str | None:
-    """None for one that is too large to be settings."""
+def settings_hash(path: Path) -> str | None:
+    """None for a file that cannot be read, or is too large to be settings."""
     try:
-        if not path.is_file():
-            return ABSENT
         if path.stat().st_size > MAX_SETTINGS_BYTES:
             return None
-        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
-    except (OSError, ValueError):
-        return ABSENT
+        text = re.sub(r"\r\n?", "\n", read_quietly(path).decode("utf-8-sig", "surrogateescape"))
+    except OSError:
+        return None
     with contextlib.suppress(ValueError, YAMLError, RecursionError):  # then any edit counts
         text = _without_formatting(text, path.suffix.lower())
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from search_spaces.expressions import Expression, ExpressionError
 
 from ..core.errors import InputError, Key, Problem, suggest
+from ..core.template import Template
 from ..core.variables import RESERVED, reserved_problem
 from ..file.settings import SAMPLERS, Settings
+from ..kinds.watched import names_anything
 from ..policies.names import NAMES
+from ..scripts.job import values_of
 
 _USUAL_MODES = {
     **dict.fromkeys(("loss", "ppl", "perplexity", "error", "wer", "cer", "mse", "rmse", "mae"), "min"),
@@ -114,3 +118,27 @@ def _env_problems(settings: Settings) -> Iterator[Problem]:
             yield reserved_problem(name)
         elif not name or {"=", "\0"} & set(name):
             yield Problem(f"{name!r} cannot name a variable", "Write `NAME: value`.", ("env", name))
+
+
+def watch_problems(settings: Settings, starts: list[Path]) -> Iterator[Problem]:
+    """A misspelt entry of `watch` would watch nothing. `starts` are the folders that it may start from."""
+    known = values_of(settings.params, {}) | dict.fromkeys(settings.space)
+    for key, entries in (("watch", settings.watch), ("ignore", settings.ignore)):
+        must_exist = key == "watch" and not (settings.setup or settings.before)
+        for place, written in enumerate(entries):
+            if not written.strip() or "\0" in written or "://" in written:
+                cause = f"{key} has {written!r}, which is no path on this machine"
+                yield Problem(cause, "Give a file, a folder or a glob.", (key, place))
+            elif "${" in written:
+                try:
+                    is_known = key == "watch" and Template(written).names(known) <= known.keys()
+                except ExpressionError:
+                    is_known = False
+                if not is_known:
+                    fix = "Only `watch` takes templates, and only of axes and parameters. Use a glob."
+                    yield Problem(f"`{written}` under {key} cannot be filled in", fix, (key, place))
+            elif must_exist and not any(names_anything(start, written) for start in starts):
+                fix = f"It was looked for from {starts[0]}. Correct the path, or remove it."
+                yield Problem(
+                    f"watch names {written}, which does not exist", fix, (key, place), kind="absent"
+                )

@@ -25,11 +25,12 @@ from ..core.requirements import unreported
 from ..core.task import Prepared
 from ..file.document import Document
 from ..file.settings import Settings, defined_space, read_settings
-from ..kinds.base import Trainable
+from ..kinds.base import Mentions, Trainable
 from ..kinds.registry import find_trainable
-from ..kinds.watched import SettingsFiles, of_variables
+from ..kinds.watched import of_variables
 from ..policies.names import is_auto
-from .checks import requirement_problems, setting_problems
+from ..scripts.job import filled_where_known, values_of
+from .checks import requirement_problems, setting_problems, watch_problems
 from .hints import sharing_hint
 from .listing import Exclusion, list_trials
 from .points import PlannedTrial, Resolver
@@ -164,22 +165,27 @@ class Plan:
         }
 
     @cached_property
-    def _settings_files(self) -> SettingsFiles:
-        return SettingsFiles(Path(os.path.normpath(self.cwd)))
-
-    @cached_property
     def _watched_by_all(self) -> dict[str, str]:
-        env, keys = self.settings.env, self.trainable.watched_settings(self.public_settings())
-        return of_variables(env) | self._settings_files.named_in(env) | keys
+        return of_variables(self.settings.env) | self.trainable.watched_settings(self.public_settings())
+
+    def mentions(self, trial: PlannedTrial) -> Mentions:
+        own, settings = self.trainable.mentions(trial.params), self.settings
+        values = values_of(trial.params, {}) if settings.watch or settings.setup else {}
+        return dataclasses.replace(
+            own,
+            env={**settings.env, **own.env},
+            setup=[filled_where_known(words, values) for words in settings.setup],
+            asked=filled_where_known(settings.watch, values),
+        )
 
     def prepare(self, trial: PlannedTrial, cache: Path) -> Prepared:
         try:
             prepared = self.trainable.prepare(trial.params, self.resolver.target(trial.layout), cache)
         except InputError as error:
             raise InputError(*self.document.placed(error.problems)) from None
-        own = self.trainable.watched(trial.params, self._settings_files)
+        watched = self._watched_by_all | self.trainable.watched()
         rate = RateSettings.named_in(self.trainable.named_settings(trial.params))
-        return dataclasses.replace(prepared, watched=self._watched_by_all | own, rate=rate)
+        return dataclasses.replace(prepared, watched=watched, data=self.trainable.held_data(), rate=rate)
 
     def admit(self, point: Point, on_any_machine: bool = False) -> PlannedTrial | None:
         """The trial at a sampled point, or None when a constraint or a problem rules the point out."""
@@ -286,6 +292,7 @@ def make_plan(
         problems.append(Problem(cause, suggest(metric, trainable.metrics), ("objective", "metric")))
     resolver = Resolver(document, settings, trainable, hardware)
     plan = Plan(document, settings, profile, hardware, trainable, space, resolver)
+    problems += watch_problems(settings, [document.folder, plan.cwd])
     if trainable.metrics is not None and not any(requirement_problems(settings)):
         problems += unreported(plan.objective, trainable.metrics, f"{settings.trainable} does not report")
     try:

@@ -1,9 +1,11 @@
 """One run of a planned sweep on Ray, from locking its folder to closing its mirrors."""
 
 import contextlib
+import dataclasses
 import errno
+import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +43,13 @@ class OpenSweep:
         controller = self.driver.controller
         waits_at_rungs = controller.queue.policy.prunes
         config = make_gang_config(self.plan, self.store, self.is_folder_shared, waits_at_rungs, forkserver)
+        config = dataclasses.replace(config, env={**config.env, **self._write_log_variables(config.env)})
         return TuneJob(controller, config, self.plan.placement)
+
+    def _write_log_variables(self, env: Mapping[str, str | None]) -> dict[str, str]:
+        """Only under Slurm do other nodes surely have our files and our `PYTHONPATH`."""
+        is_alike = cluster.is_embedded() or (self.is_folder_shared and "SLURM_JOB_ID" in os.environ)
+        return self.driver.controller.edits.variables(env) if is_alike else {}
 
 
 @contextlib.contextmanager
@@ -99,6 +107,8 @@ def run_plan(
                 from .tuning import run_job
 
                 set_up(plan, folder.setup_log)
+                if plan.settings.setup:
+                    controller.edits.take_in_setup()
                 forkserver = closing.enter_context(Forkservers()).of(plan)
                 closing.enter_context(cluster.running(plan.hardware))
                 for mirror in options.mirrors:

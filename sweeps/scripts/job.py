@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from search_spaces.expressions import ExpressionError
+
 from ..core.template import ENV, Template, with_points
 from .recognition import Launch, is_python
 
@@ -97,6 +99,15 @@ def _filled(value: Any, values: Mapping[str, Any]) -> Any:
 
 def filled_words(words: list[str], values: Mapping[str, Any]) -> list[str]:
     return [filled for word in words for filled in Template(word).words(values)]
+
+
+def filled_where_known(words: list[str], values: Mapping[str, Any]) -> list[str]:
+    """Leaves out a word that cannot be filled in with these values."""
+    filled = []
+    for word in words:
+        with contextlib.suppress(ExpressionError, KeyError):
+            filled += Template(word).words(values) if "$" in word else [word]
+    return filled
 
 
 def program_of(words: list[str], python: str) -> tuple[list[str], list[str]]:

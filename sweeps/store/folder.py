@@ -83,6 +83,8 @@ class SweepFolder:
         self.tune = self.path / "tune"
         self.driver_log = self.path / "driver.log"
         self.setup_log = self.path / "setup.log"
+        self.watched = self.path / "watched.json"
+        self.write_log = self.path / "writes.log"
         self.activity = self.path / "activity.json"
         self.slurm_job = self.path / "slurm.json"
         self.confirmation = self.path / "confirm"

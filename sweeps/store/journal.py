@@ -39,7 +39,11 @@ class Definition:
     edition: int = 1
     """Goes up each time the trial's results are set aside and it is run anew."""
     watched: dict[str, str] | None = None
-    """Hashes of variables, settings files and keys. Format 1 has none."""
+    """Hashes of variables and keys. Format 1 has none."""
+    data: dict[str, str] | None = None
+    """The version of each file, folder and array that it reads. Formats 1 and 2 have none."""
+    doubts: list[str] = field(default_factory=list)
+    """The files that were edited while it ran, of which it may have read either version."""
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Tells what the trials have written from what somebody else has changed while they ran.
 
-Their Python processes log what they write. Only for other programs and compiled libraries does the name decide.
+Their Python processes log what they write. For other programs and compiled code, the name decides.
 """
 
 import contextlib
@@ -15,15 +15,17 @@ _LIKE_OUTPUT = re.compile(
     r"(?i)(?<![a-z])(?:out(?:puts?)?|results?|logs?|metrics|history|preds?|predictions|cached?|te?mp|ckpt"
     r"|checkpoints?)(?![a-z])"
 )
-_BY_LIBRARIES = re.compile(r"\.(?:safetensors|h5|hdf5|keras|parquet|arrow|feather|mdb|onnx|pdparams|ubj|cbm)$")
+_BY_LIBRARIES = re.compile(
+    r"\.(?:safetensors|h5|hdf5|keras|parquet|arrow|feather|mdb|onnx|pdparams|ubj|cbm)$"
+)
 """Files that compiled code opens by itself."""
 
 
 class Authors:
-    """`is_log_whole` says that the trials run only Python, and that it keeps the log."""
-
     def __init__(self, log: WriteLog) -> None:
-        self.log, self.is_log_whole = log, False
+        self.log = log
+        self.is_log_whole = False
+        """Whether the trials run only Python, and it keeps the log."""
         self.declared: set[str] = set()
         """The paths that flags such as `--output_dir` name."""
         self._streams = set()
@@ -45,13 +47,16 @@ class Authors:
             return False
 
     def seems_output(self, path: str, shown: str, shapes: Collection[str] | None) -> bool:
-        """For a change that the log does not explain. `shapes` is given for a new file: those of the inputs."""
+        """For a change that the log does not explain. For a new file, `shapes` has those of the inputs."""
         is_compiled = bool(_BY_LIBRARIES.search(path))
         if self.is_log_whole and not is_compiled:
             return shapes is not None and PurePath(path).suffix not in shapes
         if _LIKE_OUTPUT.search(shown) or not self.declared.isdisjoint(map(str, PurePath(path).parents)):
             return True
-        if path.endswith(".safetensors") and self.logged(str(Path(path).with_name("config.json"))) is not None:
+        if (
+            path.endswith(".safetensors")
+            and self.logged(str(Path(path).with_name("config.json"))) is not None
+        ):
             return True
         return shapes is not None and shapes_of(path)[is_compiled] not in shapes
 

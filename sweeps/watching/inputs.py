@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import glob
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,12 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.durability import flush
+from ..core.state import TrialState
 from ..core.task import ABSENT, Prepared
 from ..kinds.base import Mentions
-from ..kinds.watched import SETTINGS_FILE
+from ..kinds.watched import SETTINGS_FILE, names_anything
 from ..scripts.write_log import WriteLog
 from ..store.folder import SweepFolder, read_json
-from ..store.journal import Definition
+from ..store.journal import Definition, StoredTrial
 from . import listing
 from .authors import Authors
 from .names import Kind, Named, Names
@@ -42,8 +42,7 @@ class Inputs:
     Reruns inside a sweep folder share its record, since they write the same outputs. Only `save` writes.
     """
 
-    def __init__(self, project: Project, folder: SweepFolder, stored: Iterable[Definition]) -> None:
-        """`stored` has the trials that have run well."""
+    def __init__(self, project: Project, folder: SweepFolder, stored: Iterable[StoredTrial]) -> None:
         outer = SweepFolder(folder.path.parent)
         is_rerun = folder.path == outer.confirmation or folder.cache.is_symlink()
         self._file = (outer if is_rerun and outer.is_ours() else folder).watched
@@ -61,10 +60,16 @@ class Inputs:
             listing.Budget(),
         )
         self._is_ignored = self._around.matcher(tuple(project.ignore))
-        self._never_read = {name for one in stored for name, found in _data_of(one).items() if found == ABSENT}
+        ran_well = (
+            one for one in stored if one.status.attempts and one.status.state is not TrialState.FAILED
+        )
+        self._never_read = {
+            name for one in ran_well for name, found in _data_of(one.definition).items() if found == ABSENT
+        }
         self._names = Names(project.cwd, project.folder)
         self._paths: dict[Named, WatchedPath] = {}
         self._by_name: dict[str, WatchedPath] = {}
+        self._only_for_setup: set[str] = set()
         self.of_trial: dict[str, list[WatchedPath]] = {}
 
     @property
@@ -74,27 +79,35 @@ class Inputs:
 
     def with_data(self, trial_id: str, prepared: Prepared, mentions: Mentions) -> Prepared:
         """Adds the versions of what the trial names, less those that its fingerprint already has."""
-        data, paths = dict(prepared.data), []
-        found = sorted(dict.fromkeys(self._named(mentions)), key=lambda one: one.kind is not Kind.OUTPUT)
-        asked = {one.name for one in found if one.is_asked}
-        for named in (one for one in found if one.is_asked or one.name not in asked):
-            if named.kind is Kind.OUTPUT:
-                if not self._around.project.is_relative_to(named.path):
-                    self.authors.declared.add(named.path)
-            elif not named.is_asked and self._is_ignored(named.path):
-                data |= {named.name: IGNORED} if os.path.lexists(named.path) else {}
-            else:
-                paths.append(path := self._watched(named))
-                is_covered = named.name in prepared.fingerprint or named.path in mentions.fingerprinted
-                if (named.is_asked or not is_covered) and self._is_recorded(path):
-                    data[named.name] = ABSENT if path.is_output else path.version
-        self.of_trial[trial_id] = paths
+        names, data = self._names, dict(prepared.data)
+        own = dict.fromkeys(self._named(mentions))
+        asked = {one.name for one in own if one.is_asked}
+        for_setup = [
+            one for words in mentions.setup for one in names.in_words(words) if one.kind is not Kind.OUTPUT
+        ]
+        covered = [one for one in names.in_words(mentions.covered) if one.kind is not Kind.OUTPUT]
+        self._only_for_setup.update(one.name for one in for_setup if one not in own)
+        outputs = (one.path for one in own if one.kind is Kind.OUTPUT)
+        self.authors.declared.update(
+            path for path in outputs if not self._around.project.is_relative_to(path)
+        )
+        paths = self.of_trial[trial_id] = []
+        for named in dict.fromkeys([*own, *for_setup, *covered]):
+            if named.kind is Kind.OUTPUT or (named.name in asked and not named.is_asked):
+                continue
+            is_stored = named.is_asked or not (named.name in prepared.fingerprint or named in covered)
+            if not named.is_asked and self._is_ignored(named.path):
+                data |= {named.name: IGNORED} if is_stored and os.path.lexists(named.path) else {}
+                continue
+            paths.append(path := self._watched(named))
+            if is_stored and self._is_recorded(path):
+                data[named.name] = ABSENT if path.is_output else path.version
         return dataclasses.replace(prepared, data=data)
 
     def _named(self, mentions: Mentions) -> Iterator[Named]:
         names, folder = self._names, self._project.folder
         for written in mentions.asked:
-            here = next((one for one in (folder, self._project.cwd) if exists(one, written)), folder)
+            here = next((one for one in (folder, self._project.cwd) if names_anything(one, written)), folder)
             yield from names.asked(written, here)
         for words in mentions.lines:
             yield from names.in_words(words)
@@ -118,8 +131,12 @@ class Inputs:
 
     def look_again(self) -> None:
         """For when `setup` has run. Each trial is then to be given its data again."""
-        for path in self._paths.values():
-            path.history.is_set_up |= path.has_moved()
+        for path in (one for one in self._paths.values() if one.has_moved()):
+            path.history.is_set_up = True
+            if path.named.name in self._only_for_setup and path.named.kind is not Kind.CODE:
+                path.history.outputs.update(
+                    path.edits(have_trials_run=False) if path.version != ABSENT else [""]
+                )
         self._names = Names(self._project.cwd, self._project.folder)
         self._paths, self._after_crash, self._before_setup = {}, False, False
 
@@ -128,14 +145,20 @@ class Inputs:
 
         What has only now come to be watched is no change, and nor is what is no longer watched.
         """
-        then, names = _data_of(stored), _differing(stored.fingerprint, now.fingerprint)
+        then, names = _data_of(stored), differing(stored.fingerprint, now.fingerprint)
         if names:
             paths = self.of_trial.get(stored.id, ())
-            generated = {inner for one in paths if one.named.kind is Kind.CODE for inner in one.history.outputs}
-            is_ignored = {one for one in names if self._is_ignored(os.path.normpath(f"{self._around.cwd}/{one}"))}
+            generated = {
+                inner for one in paths if one.named.kind is Kind.CODE for inner in one.history.outputs
+            }
+            is_ignored = {
+                one for one in names if self._is_ignored(os.path.normpath(f"{self._around.cwd}/{one}"))
+            }
             names -= generated | is_ignored
         if stored.watched is not None:
-            names |= _differing({name: one for name, one in stored.watched.items() if name not in then}, now.watched)
+            names |= differing(
+                {name: one for name, one in stored.watched.items() if name not in then}, now.watched
+            )
         for name, version in now.data.items():
             path, earlier = self._by_name.get(name), then.get(name)
             if version == earlier or IGNORED in (version, earlier):
@@ -150,7 +173,7 @@ class Inputs:
     def save(self) -> None:
         """Keeps what another run in the same folder has recorded meanwhile."""
         own = {name: one for name, one in self._histories.items() if one.current or one.outputs}
-        if not any(name in self._by_name and _is_worth_keeping(self._by_name[name]) for name in own):
+        if not own:
             return
         for name, other in _read(self._file).items():
             history = own.setdefault(name, other)
@@ -161,18 +184,6 @@ class Inputs:
         draft.write_text(text, encoding="ascii")
         flush(draft)
         draft.replace(self._file)
-
-
-def exists(start: Path, written: str) -> bool:
-    """Whether a path or a glob names anything."""
-    own = os.path.expanduser(written)  # noqa: PTH111 - never raises
-    if not own or "\0" in own:
-        return False
-    return os.path.lexists(start / own) or any(glob.iglob(own, root_dir=start, recursive=True))  # noqa: PTH207
-
-
-def _is_worth_keeping(path: WatchedPath) -> bool:
-    return bool(path.history.current or path.history.outputs)
 
 
 def _read(file: Path) -> dict[str, History]:
@@ -200,11 +211,12 @@ def _data_of(stored: Definition) -> dict[str, str]:
     return {
         name: found
         for name, found in watched.items()
-        if name.startswith("the file in env.") or (SETTINGS_FILE.search(name) and not name.startswith("the module "))
+        if name.startswith("the file in env.")
+        or (SETTINGS_FILE.search(name) and not name.startswith("the module "))
     }
 
 
-def _differing(then: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
+def differing(then: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
     return {name for name in then.keys() | now.keys() if then.get(name) != now.get(name)}
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from ..core.redaction import redacted
 from ..core.secret_names import SECRET_NAME
 from ..kinds import fingerprints
-from ..kinds.command_notes import assignments_of
+from ..kinds.command_notes import settings_words
 from ..kinds.watched import MAX_SETTINGS_BYTES, SETTINGS_FILE
 from ..scripts.outputs import outputs_of
 
@@ -143,13 +143,9 @@ class Names:
         elif file.suffix in (".sh", ".bash", ".slurm", ".sbatch") or _SHELL_SCRIPT.match(content):
             yield from self._shell(text, [start, str(file.parent)])
         elif SETTINGS_FILE.search(file.name):
-            text = re.sub(r"(?m)(?:^|\s)#.*", "", text)
-            listed = re.findall(r"""[^\s"',\[\]{}:=]+\.[A-Za-z]\w*(?![\w/])""", text)
-            words = text.split() if file.suffix == ".args" else assignments_of(text)
-            if len(words) + len(listed) <= _MAX_FOLLOWED:
-                assigned = {word.partition("=")[2] for word in words}
-                found = self.in_words([*words, *(one for one in listed if one not in assigned)], start)
-                yield from (one for one in found if one.path != start)
+            words = text.split() if file.suffix == ".args" else settings_words(text)
+            if len(words) <= _MAX_FOLLOWED:
+                yield from (one for one in self.in_words(words, start) if one.path != start)
 
     def hydra_options(self, words: Sequence[str]) -> Iterator[Named]:
         """`--config-path` starts from the script's folder."""
@@ -200,7 +196,9 @@ class Names:
 
 def _shell_lines(text: str) -> Iterator[list[str]]:
     """The words of each simple command. A line that cannot be split is taken word by word."""
-    for line in re.sub(r"\$\([^()]*(?:\([^()]*\)[^()]*)*\)|`[^`]*`", "$_", text.replace("\\\n", " ")).split("\n"):
+    for line in re.sub(r"\$\([^()]*(?:\([^()]*\)[^()]*)*\)|`[^`]*`", "$_", text.replace("\\\n", " ")).split(
+        "\n"
+    ):
         lexer = shlex.shlex(re.sub(r"(?:^|\s)#.*", "", line), posix=True, punctuation_chars=True)
         lexer.whitespace_split, lexer.commenters = True, ""
         try:
@@ -219,7 +217,10 @@ def _hydra_folders(source: bytes) -> Iterable[str]:
     except (SyntaxError, ValueError):
         return
     constants = {
-        ast.unparse(target): node.value for node in nodes if isinstance(node, ast.Assign) for target in node.targets
+        ast.unparse(target): node.value
+        for node in nodes
+        if isinstance(node, ast.Assign)
+        for target in node.targets
     }
     for call in (node for node in nodes if isinstance(node, ast.Call)):
         if re.fullmatch(r"(?:hydra\.)?(?:main|initialize\w*)|hydra_(?:main|runner)", ast.unparse(call.func)):

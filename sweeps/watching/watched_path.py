@@ -101,7 +101,9 @@ class WatchedPath:
         self._stamps = None
         self._scan()
         streams = (one for one in self._now.files if self._is_project and "/" not in one)
-        history.outputs.update(one for one in streams if self._around.authors.is_our_stream(self.path_of(one)))
+        history.outputs.update(
+            one for one in streams if self._around.authors.is_our_stream(self.path_of(one))
+        )
         changed = self._differing(earlier) if earlier else []
         if earlier and after_crash:
             changed = self._without_outputs(changed, earlier)
@@ -133,7 +135,7 @@ class WatchedPath:
         return self._since[version]
 
     def edits(self, have_trials_run: bool) -> dict[str, Stamp | None]:
-        """The files that differ from this run's version, with their stamps. Outputs are noted and left out."""
+        """The files that differ from this run's version, with their stamps. New outputs are noted."""
         self._scan()
         changed = self._differing(self._base) if self._now is not self._base else []
         if have_trials_run and changed:
@@ -167,7 +169,9 @@ class WatchedPath:
         if not named.pattern and (stamp := listing.stamp_of(named.path)):
             return {"": stamp}, None
         is_left_out = self._filter(self._around.ignore)
-        return listing.list_files(named.path, named.pattern, self._is_project and not named.pattern, is_left_out)
+        return listing.list_files(
+            named.path, named.pattern, self._is_project and not named.pattern, is_left_out
+        )
 
     def _filter(self, ignore: Iterable[str]) -> Callable[[str], bool]:
         """Whether a path below the top does not count, given that the folder above it does."""
@@ -252,7 +256,9 @@ class WatchedPath:
             path, is_new = self.path_of(inner), inner not in then.files
             if (is_new or not is_code) and (above := authors.logged(path)) is not None:
                 self.history.outputs.add([*_with_parents(inner), ""][min(above, inner.count("/") + 1)])
-            elif not is_code and authors.seems_output(path, inner or Path(path).name, shapes if is_new else None):
+            elif not is_code and authors.seems_output(
+                path, inner or Path(path).name, shapes if is_new else None
+            ):
                 self.history.outputs.add(inner)
             else:
                 edits.append(inner)

@@ -4,7 +4,7 @@ Python imports this file at its start, since sweep puts its folder on `PYTHONPAT
 interpreter, changes nothing that the program does, and then runs the `sitecustomize` that it hides.
 """
 
-# ruff: noqa: PTH100, PTH110, PTH120 - importing pathlib would slow the start of every process
+# ruff: noqa: PTH100, PTH112, PTH120 - importing pathlib would slow the start of every process
 
 import os
 import sys
@@ -69,7 +69,7 @@ def _audit(event: str, args: "tuple[object, ...]") -> None:
         if event == "open" and not (isinstance(args[2], int) and args[2] & _WRITES):
             if _unwrapped:  # torch reads further modules after it has defined `save`
                 _wrap_torch_save()
-        elif not (event == "os.mkdir" and os.path.exists(str(args[0]))):
+        elif not (event in ("open", "os.mkdir") and os.path.isdir(args[0])):  # type: ignore[arg-type]
             for place, start in _PATHS_OF[event]:
                 if start is None or args[start] in (-1, None):
                     _log(args[place])
