@@ -59,6 +59,7 @@ def test_a_value_is_hidden_by_its_name(form):
         "secret_file: /run/secrets/a1b2c3d4e5f6g7 tokenizer: org/bert4096v2base01 if token == 'abc123':",
         "{'token': '[unused1]'} {'token': 'Ġplaying'} {'token': '##ing123'} {'secret': 'be kind to all'}",
         "password 20786\napi_key required\npassword reset2 was sent",
+        'Renaming("patch_generator.cls.token", "embeddings.register")',
         "credentials:\n  file: a.json",
     ],
 )

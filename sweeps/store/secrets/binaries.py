@@ -201,7 +201,7 @@ class _Pickle:
 
     @staticmethod
     def _is_named_pair(key: _String, value: _String) -> bool:
-        return "_" in key.text and not value.text.replace("_", "").isalpha()
+        return "_" in key.text.rpartition(".")[2] and not value.text.replace("_", "").isalpha()
 
     def _hide(self, string: _String, places: list[Found]) -> None:
         for one in places:

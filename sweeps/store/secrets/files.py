@@ -35,6 +35,8 @@ _COMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ\0": lzma.open,
 }
 _DAMAGED = (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
+_UNSUPPORTED = (RuntimeError, UnicodeError)
+"""What zipfile raises for a password, for a rare compression, and for names in another encoding."""
 _TENSOR = re.compile(r"[^/]+/(?:data|constants)/\d+")
 """In one of torch's archives."""
 _LARGEST_ARRAY = 2**20
@@ -79,13 +81,14 @@ def copy_if_secret(source: Path, target: Path, redact: Redactor, depth: int = 0)
     compressor = next((one for mark, one in _COMPRESSORS.items() if head.startswith(mark)), None)
     if has_safetensors_header(head):  # its size may begin like any other format
         compressor = None
-    with contextlib.suppress(*_DAMAGED, NotImplementedError):  # then it is bytes like any others
+    with contextlib.suppress(*_DAMAGED, *_UNSUPPORTED):  # then it is bytes like any others
         if depth < _DEEPEST and head.startswith(b"PK\3\4"):
             return _copy_zip(source, target, redact, depth)
         if depth < _DEEPEST and head[257:262] == b"ustar":
             return _copy_tar(source, target, redact, depth)
         if depth < _DEEPEST and compressor:
             return _copy_compressed(compressor, source, target, redact, depth)
+    target.unlink(missing_ok=True)  # an archive may have broken off half way
     if source.suffix in (".log", ".out") or not is_binary(head):
         return _copy_text(source, target, redact)
     with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
