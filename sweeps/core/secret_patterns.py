@@ -119,7 +119,8 @@ def _value_after(match: re.Match[str], text: str, is_code: bool) -> Found | None
     is_flag = name.startswith("--")
     is_pair = {
         "": is_flag or _is_a_row(before, name, text[match.end() : match.end() + _JUDGED]),
-        ",": bool(match["closing"]) and (is_flag or ("_" in name.rpartition(".")[2] and before[-2:-1] == "(")),
+        ",": bool(match["closing"])
+        and (is_flag or ("_" in name.rpartition(".")[2] and before[-2:-1] == "(")),
         ">": before.endswith("<"),
     }.get(sign, True)
     if not is_pair:

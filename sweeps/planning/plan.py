@@ -208,7 +208,8 @@ class Plan:
     @cached_property
     def secrets(self) -> set[str]:
         """Those that the settings and a command's configuration hold."""
-        return secrets_in([self._plain_settings(), self.settings.env]) | self.trainable.secrets()
+        env = self.settings.env
+        return secrets_in([self._plain_settings(), env], env) | self.trainable.secrets()
 
     @property
     def redactor(self) -> Redactor:

@@ -6,7 +6,7 @@ import errno
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..planning.plan import Plan
 from ..results import Results
 from ..store.checkpoints import Store
 from ..store.folder import SweepFolder
+from ..store.secrets.files import hide_in_file
 from . import cluster, node_info
 from .driver_log import logging_to
 from .gang_config import Forkservers, is_folder_shared, make_gang_config
@@ -66,12 +67,21 @@ def opened(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOpti
 
 
 def set_up(plan: Plan, log: Path) -> None:
-    """Runs the `setup` commands. Raises InputError."""
-    settings = plan.settings
-    for words in settings.setup:
-        run_setup(
-            words, plan.trainable.python or settings.python, plan.resolver.fixed, settings.env, plan.cwd, log
-        )
+    """Runs the `setup` commands. Their log is in no trial's folder, so it loses its secrets.
+
+    Raises InputError.
+    """
+    settings, python = plan.settings, plan.trainable.python or plan.settings.python
+    try:
+        for words in settings.setup:
+            run_setup(words, python, plan.resolver.fixed, settings.env, plan.cwd, log)
+    except InputError as error:
+        redact = plan.redactor
+        hidden = (replace(one, cause=redact(one.cause), fix=redact(one.fix)) for one in error.problems)
+        raise InputError(*hidden) from None
+    finally:
+        if settings.setup and log.exists():
+            hide_in_file(log, plan.redactor)
 
 
 def checked_callbacks(given: Any) -> list[Any]:
@@ -96,7 +106,7 @@ def run_plan(
         _naming_the_cause(folder),
         Interrupts() as interrupts,
         opened(plan, folder, observer, options) as sweep,
-        logging_to(folder.driver_log),
+        logging_to(folder.driver_log, plan.redactor),
         contextlib.ExitStack() as closing,
     ):
         controller = sweep.driver.controller

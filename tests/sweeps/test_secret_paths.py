@@ -13,7 +13,7 @@ from sweeps.core.messages import Ended
 from sweeps.decision.export import export
 from sweeps.driver.observer import PlainObserver
 from tests.simulation import Simulation
-from tests.support import LOSS, SWEEP, holders_of, mlflow_runs, sweep, write
+from tests.support import LOSS, SWEEP, holders_of, mlflow_runs, refusal, sweep, write
 
 KEY, RENEWED = "made-up-key-0123456789", "made-up-renewed-9876543210"
 
@@ -127,6 +127,14 @@ def test_a_followed_log_shows_no_half_of_one(monkeypatch, capfd):
     run.fault = follow
     run.run()
     assert capfd.readouterr().out == "first\nusing ***\napi_key: ***\n"
+
+
+def test_a_failed_setup_shows_none_and_keeps_none():
+    write("login.py", "import os, sys\nsys.exit('refused ' + os.environ['MY_TOKEN'])")
+    write("train.py", "")
+    given = Sweep(command="train.py", setup="login.py", env={"MY_TOKEN": KEY}, objective=LOSS)
+    assert "refused ***" in refusal(given.run, "out")
+    assert (Path("out/setup.log").read_text(), holders_of(KEY, "out")) == ("refused ***\n", [])
 
 
 def test_what_a_script_prints_and_logs_to_mlflow(monkeypatch):
