@@ -4,13 +4,14 @@ PIP := $(BIN)/python -m pip
 # Two test files at a time. `ARGS=-n0` runs them in one process.
 PYTEST := -m pytest -n 2 --dist loadfile
 
-.PHONY: setup run test test-all test-newest chaos lint bench lock
+.PHONY: setup run test test-all test-conda test-newest chaos lint bench lock
 
 setup: .venv/installed
 
 # torch goes first and alone, so that the build for this machine is chosen before anything else asks for one.
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sweep needs Python 3.11 or later: try `make PYTHON=python3.11`.")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info >= (3, 15) and "The torch of constraints.txt has no build for Python 3.15 or later: try `make PYTHON=python3.14`.")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(PIP) install --quiet --constraint constraints.txt torch
 	$(PIP) install --quiet --constraint constraints.txt --editable '.[dev,megatron]'
@@ -24,7 +25,20 @@ test: setup
 
 test-all: setup .venvs/installed .venvs/frameworks/installed .venvs/transformers4/installed
 	$(BIN)/python $(PYTEST) $(ARGS)
-	$(MAKE) test-newest
+	$(MAKE) test-conda test-newest
+
+# conda's builds of Python lack calls that others have. It needs micromamba, or another `CONDA`.
+CONDA ?= micromamba
+CONDA_PYTHON ?= 3.11
+CONDA_ENV = .venvs/conda-$(CONDA_PYTHON)
+test-conda:
+	test -x $(CONDA_ENV)/bin/python || \
+	  $(CONDA) create --quiet --yes --prefix $(abspath $(CONDA_ENV)) --channel conda-forge python=$(CONDA_PYTHON) pip
+	$(CONDA_ENV)/bin/python -m pip install --quiet --constraint constraints.txt torch
+	$(CONDA_ENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable . pytest pytest-xdist hypothesis
+	rm -rf $(CONDA_ENV)/afqmc && $(CONDA_ENV)/bin/sweep run afqmc.yaml --dir $(CONDA_ENV)/afqmc
+	$(CONDA_ENV)/bin/python $(PYTEST) -m 'not heavy' \
+	  tests/sweeps/test_gangs.py tests/sweeps/test_fresh_processes.py tests/sweeps/test_commands.py
 
 # What a plain `pip install` would get today, where our code leans on the libraries most. torch takes several GB.
 NEWEST_TESTS = tests/sweeps/test_thorough.py tests/sweeps/test_kuberay.py tests/sweeps/test_loopback.py \

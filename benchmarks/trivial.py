@@ -1,4 +1,4 @@
-"""A sweep of trials that only report, with the study and MLflow on. Run as `trivial.py TRIALS RANKS`."""
+"""A sweep of trials that only report, with its study and MLflow. Run as `trivial.py TRIALS RANKS WAY`."""
 
 import json
 import resource
@@ -11,21 +11,31 @@ from sweeps import Sweep, Trial
 
 from .programs import timed
 
+_WITH_TORCH = """
+import torch
+from transformers import AutoModel, AutoTokenizer, BertForSequenceClassification, Trainer
+
+def train(trial):
+    trial.report({"loss": torch.tensor(trial.params["x"])}, step=1, total=1)
+"""
+
 
 def train(trial: Trial) -> None:
     trial.report({"loss": trial.params["x"]}, step=1, total=1)
 
 
-def run_trivial(trials: int, ranks: int) -> dict[str, Any]:
+def run_trivial(trials: int, ranks: int, way: str = "plain") -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
-        seconds = timed([sys.executable, "-m", __name__, str(trials), str(ranks)], Path(scratch))
+        seconds = timed([sys.executable, "-m", __name__, str(trials), str(ranks), way], Path(scratch))
         return {"seconds": seconds, **json.loads(Path(scratch, "outcome.json").read_bytes())}
 
 
 if __name__ == "__main__":
-    count, size = map(int, sys.argv[1:])
+    count, size, way = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+    Path("with_torch.py").write_text(_WITH_TORCH)
+    keys = {"trainable": train if way == "plain" else "with_torch.py:train", "reuse_ranks": way == "reused"}
     space, objective = {"x": {"int": [1, count]}}, {"metric": "loss", "mode": "min"}
-    results = Sweep(trainable=train, ranks=size, space=space, objective=objective).run()
+    results = Sweep(ranks=size, space=space, objective=objective, **keys).run()
     assert sum(trial.state == "completed" and bool(trial.mlflow_run_id) for trial in results.trials) == count
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     Path("outcome.json").write_text(json.dumps({"driver_mb": megabytes}))

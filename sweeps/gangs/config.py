@@ -31,5 +31,7 @@ class GangConfig:
     """The user's files by absolute path, for nodes that do not have them."""
     forkserver: str | None = None
     """The socket of the process that ranks are forked from."""
+    reuse_ranks: bool = False
+    """Whether a function's process serves trial after trial, as a built-in task's does."""
     secrets: Collection[str] = ()
     """To be hidden in errors and in our files, besides the values of secret variables."""

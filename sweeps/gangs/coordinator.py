@@ -120,7 +120,9 @@ class Coordinator:
         self._ranks, self._groups = ranks, groups
         if not is_warm:
             ranks.start(runner.watch)
-        self._emit(Placed(ranks.pids, ranks.port, self._nodes.first.devices(), is_warm))
+        self._emit(
+            Placed(ranks.pids, ranks.port, self._nodes.first.devices(), is_warm and starts[0].stays_warm)
+        )
         ranks.send(starts)
         return ranks
 

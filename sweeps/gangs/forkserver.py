@@ -1,7 +1,7 @@
 """Imports a built-in task's libraries once, while Ray starts, and forks this machine's CPU ranks from that.
 
-A device's driver and a pool of threads do not survive a fork, and a user's module may read its rank as it is
-imported. All such ranks start as fresh processes, as does any rank when the forkserver is gone.
+A device's driver and a pool of threads do not survive a fork, and a user's module may set variables before
+its imports. All such ranks start as fresh processes, as does any rank when the forkserver is gone.
 """
 
 import contextlib

@@ -47,6 +47,7 @@ class FunctionRunner(Runner):
                     ranks.send([Reply(stop=True)])
                     continue
             self._has_saver = all(message.can_save for message in messages)
+            self._start_seconds = max(message.load_seconds for message in messages)
             order = self._pass_on(report, self._has_saver)
             if self._wants_checkpoint(report, order):
                 self._save(ranks, report.step)

@@ -80,8 +80,10 @@ class GangNode:
 
     def start_message(self, rendezvous: str) -> Start:
         """What this node's ranks are told of the open trial."""
-        assert isinstance(self._workspace.entry, Entry)
-        return Start(self._workspace.entry, self._config.device, self._assignment, rendezvous)
+        entry = self._workspace.entry
+        assert isinstance(entry, Entry)
+        stays_warm = bool(entry.task) or self._config.reuse_ranks
+        return Start(entry, self._config.device, self._assignment, rendezvous, stays_warm)
 
     def _environment(self, master: str, port: int) -> dict[str, str]:
         share = self.share

@@ -16,6 +16,8 @@ class Start:
     assignment: Assignment
     rendezvous: str
     """Names this trial's meeting of the ranks. On one node, it is the stem of the files that they use."""
+    stays_warm: bool
+    """Whether the trial runs in the rank's own process, and not in a new one."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Reported:
 
     report: Report
     can_save: bool
+    load_seconds: float
+    """What loading the trainable took, if that would be done again after a pause."""
 
 
 @dataclass(frozen=True)

@@ -1,172 +1,32 @@
-"""A rank process: runs the trainable for one trial after another."""
+"""A rank's process. It runs one trial after another: in itself if it stays warm, and else each in a child."""
 
-import dataclasses
-import faulthandler
-import gc
-import importlib
-import importlib.util
 import json
 import os
-import pickle
-import signal
 import sys
-import traceback
-from collections.abc import Callable
-from multiprocessing.connection import Client, Connection
-from pathlib import Path
-from typing import Any, NoReturn
+from multiprocessing.connection import Client
+from typing import NoReturn
 
 from ..core import signals
-from ..core.curve import Report
-from ..core.faults import Fault, fault_of
-from ..core.messages import Ended, Entry, Saved
-from ..core.own_packages import built_in_trainables
-from ..core.returned import Returned
-from ..core.trial import Save, Trial, TrialEnded
-from ..store.trial_folder import TrialFolder
-from .own_mlflow import WarmMlflow
-from .rank_messages import Reply, Reported, Start
-from .rank_state import RankState
-from .torch_internals import WarmProcessGroup
-
-_USUAL_THRESHOLDS = gc.get_threshold()
-_OBJECTS_WHILE_STARTING = 1_000_000
-"""Until the first report, most new objects belong to imports, and looking for garbage among them is slow."""
-
-_Function = Callable[[Trial, dict[str, Any]], object]
+from .rank import Rank
+from .rank_messages import Start
+from .trial_process import ForkingRank
 
 
 def serve() -> NoReturn:
     address = json.loads(sys.argv[1])
     key = bytes.fromhex(os.environ.pop("SWEEP_GANG_KEY"))
     del sys.argv[1:]
-    if not gc.get_freeze_count():  # the forkserver has frozen its imports
-        gc.set_threshold(_OBJECTS_WHILE_STARTING)
     signals.leave_to_the_driver()
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1)
     coordinator = Client(address if isinstance(address, str) else tuple(address), authkey=key)
+    rank = Rank(coordinator)
     coordinator.send(int(os.environ["RANK"]))
-    rank = _Rank(coordinator)
+    start: Start = rank.receive()
+    if start.stays_warm:
+        while True:
+            coordinator.send(rank.run_warm(start))
+            rank.collect_garbage()
+            start = rank.receive()
+    forking = ForkingRank(coordinator, rank)
     while True:
-        rank.run_next()
-
-
-class _Rank:
-    def __init__(self, coordinator: "Connection[Any, Any]") -> None:
-        self._coordinator = coordinator
-        self._rank, self._world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-        self._function: _Function | None = None
-        self._group, self._mlflow = WarmProcessGroup(), WarmMlflow(self._rank)
-        self._state, self._modules = RankState(), 0
-        self._stopped = self._is_trial_frozen = False
-
-    def run_next(self) -> None:
-        start: Start = self._receive()
-        assignment = start.assignment
-        folder = TrialFolder(Path(assignment.dir))
-        with folder.log(self._rank).open("ab") as log:
-            os.dup2(log.fileno(), 1)
-            os.dup2(log.fileno(), 2)
-        curve = assignment.curve
-        trial = Trial(
-            id=assignment.id,
-            params=assignment.params,
-            rank=self._rank,
-            world_size=self._world_size,
-            dir=folder.path,
-            restore_dir=Path(assignment.restore) if assignment.restore else None,
-            layout=assignment.layout,
-            device=start.device,
-            objective=curve.objective,
-            _deliver=self._deliver,
-            _step=curve.step,
-            _stops=assignment.save_at,
-        )
-        self._stopped, returned = False, Returned()
-        try:
-            self._group.begin_trial(start.rendezvous)
-            if self._function is None:
-                self._mlflow.begin_trial(folder)
-                self._function = _load(start.entry)
-                self._state.remember()
-            with self._state.trial(seed=int(assignment.id[:8], 16)):
-                self._mlflow.begin_trial(folder)
-                returned = Returned.of(self._function(trial, assignment.inputs))
-        except TrialEnded:
-            ended = Ended(stopped=True)
-        except BaseException as error:
-            if isinstance(error, SystemExit) and not error.code:
-                ended = Ended(stopped=self._stopped)
-            else:
-                traceback.print_exception(
-                    type(error), error, error.__traceback__ and error.__traceback__.tb_next
-                )
-                summary = f"{type(error).__name__}: {error}".strip(": \n").splitlines()[0][:500]
-                ended = Ended(error=summary, is_retryable=self._function is not None, fault=_fault(error))
-        else:
-            ended = Ended(stopped=self._stopped)
-        self._mlflow.end_trial(folder)
-        self._state.flush()
-        is_reusable = self._state.is_reusable(folder.path, folder.log(self._rank))
-        self._coordinator.send(dataclasses.replace(ended, needs_new_ranks=not is_reusable, returned=returned))
-        if self._is_trial_frozen:
-            self._is_trial_frozen, self._modules = False, 0
-            gc.unfreeze()
-        gc.collect()
-        if len(sys.modules) > self._modules:  # keeps the next collections from walking what was imported
-            self._modules = len(sys.modules)
-            gc.freeze()
-
-    def _deliver(self, report: Report, save: Save | None) -> None:
-        if gc.get_threshold()[0] == _OBJECTS_WHILE_STARTING:
-            self._is_trial_frozen = True
-            gc.freeze()
-            gc.set_threshold(*_USUAL_THRESHOLDS)
-        if not self._stopped:  # a function that swallows the exception gets it again at each report
-            self._coordinator.send(Reported(report, can_save=save is not None))
-            reply: Reply = self._receive()
-            if reply.save_to and save:
-                save(Path(reply.save_to))
-                self._coordinator.send(Saved(report.step))
-                reply = self._receive()
-            self._stopped = reply.stop
-        if self._stopped:
-            raise TrialEnded
-
-    def _receive(self) -> Any:
-        try:
-            return self._coordinator.recv()
-        except (EOFError, OSError):
-            os._exit(1)
-
-
-def _fault(error: BaseException) -> Fault | None:
-    """From all lines of the message, since NCCL gives its reason last, and from what it was raised `from`."""
-    chain = [error]
-    while (cause := chain[-1].__cause__) and cause not in chain:
-        chain.append(cause)
-    return fault_of("".join(line for one in chain for line in traceback.format_exception_only(one)))
-
-
-def _load(entry: Entry) -> _Function:
-    if entry.task:
-        function: _Function = built_in_trainables().TASKS[entry.task].train
-        return function
-    sys.path[:0] = entry.path
-    if entry.pickled:
-        sys.argv[:] = entry.argv or sys.argv
-        train = pickle.loads(entry.pickled)
-    elif entry.module:
-        train = getattr(importlib.import_module(entry.module), entry.function)
-    else:
-        assert entry.file
-        sys.argv[0] = entry.file
-        stem = Path(entry.file).stem
-        name = f"_trainable_{stem}" if stem in sys.modules else stem
-        spec = importlib.util.spec_from_file_location(name, entry.file)
-        assert spec and spec.loader
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        train = getattr(module, entry.function)
-    return lambda trial, inputs: train(trial)
+        coordinator.send(forking.run(start))
+        start = rank.receive()

@@ -32,18 +32,22 @@ class RankState:
     def remember(self) -> None:
         self._cwd, self._environ, self._streams = Path.cwd(), dict(os.environ), (sys.stdout, sys.stderr)
 
-    @contextlib.contextmanager
-    def trial(self, seed: int) -> Iterator[None]:
-        os.chdir(self._cwd)
-        for name in os.environ.keys() - self._environ.keys():
-            del os.environ[name]
-        os.environ.update(self._environ)
+    def seed(self, seed: int) -> None:
+        """Seeds the global generators, also those of libraries that are imported later."""
         self._seed = seed
         random.seed(seed)
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed(seed)
         if "torch" in sys.modules:
             sys.modules["torch"].manual_seed(seed)
+
+    @contextlib.contextmanager
+    def trial(self, seed: int) -> Iterator[None]:
+        os.chdir(self._cwd)
+        for name in os.environ.keys() - self._environ.keys():
+            del os.environ[name]
+        os.environ.update(self._environ)
+        self.seed(seed)
         self._handlers.clear()
         try:
             yield

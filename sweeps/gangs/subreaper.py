@@ -40,19 +40,36 @@ def _end_descendants() -> None:
 
 
 def _spawn(program: list[str]) -> int:
-    try:  # in a session of its own, since a launcher may signal its whole group
-        restored = (signal.SIGPIPE, signal.SIGXFSZ)
-        return os.posix_spawnp(
-            program[0], program, os.environ, setsid=True, setsigdef=restored, setsigmask=()
-        )
+    """By fork and exec, since conda's builds of Python cannot give `posix_spawn` a new session."""
+    if child := os.fork():
+        return child
+    try:
+        os.setsid()  # a launcher may signal its whole group
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        os.execvp(program[0], program)
     except OSError as error:
-        print(f"{program[0]} cannot be started: {error.strerror}", file=sys.stderr)
-        sys.exit(127)
+        print(f"{program[0]} cannot be started: {error.strerror}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(127)
+
+
+def adopt_orphans() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def wait_for(child: int) -> int:
+    """Its exit status, once all other descendants have been ended too."""
+    while (ended := os.wait())[0] != child:
+        pass
+    _end_descendants()
+    return os.waitstatus_to_exitcode(ended[1])
 
 
 def supervise(parent_pipe: int, start: Callable[[], int]) -> int:
     """`start` makes the child and gives its id. Returns the child's exit status."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     os.set_inheritable(parent_pipe, False)
     if os.environ.get("DS_ACCELERATOR") == "cpu":
         # When all cores are busy, a gloo thread that wakes up displaces the one it is waiting for. Under
@@ -74,10 +91,7 @@ def supervise(parent_pipe: int, start: Callable[[], int]) -> int:
         signal.signal(number, pass_on)
     signal.pthread_sigmask(signal.SIG_SETMASK, (signal.SIGINT, signal.SIGHUP))  # Ray's has SIGTERM too
     threading.Thread(target=await_owner, daemon=True).start()
-    while (ended := os.wait())[0] != child:
-        pass
-    _end_descendants()
-    return os.waitstatus_to_exitcode(ended[1])
+    return wait_for(child)
 
 
 def end_as(status: int) -> NoReturn:

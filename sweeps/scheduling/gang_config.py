@@ -70,5 +70,6 @@ def make_gang_config(
         is_folder_shared=is_shared,
         code={} if cluster.is_embedded() else pack_code(plan.trainable.code_folders(plan.cwd)),
         forkserver=forkserver,
+        reuse_ranks=settings.reuse_ranks,
         secrets=plan.secrets,
     )

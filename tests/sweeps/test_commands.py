@@ -10,6 +10,7 @@ from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.scripts.launchers import LAUNCHERS
 from sweeps.scripts.launchers.base import NodePlacement
+from sweeps.scripts.logs.tail import tail
 from sweeps.scripts.recognition import recognise
 from tests.support import LOSS, Gang, holders_of, mlflow_runs, processes_in, refusal, write
 
@@ -263,3 +264,12 @@ class TestRuns:
 def test_an_empty_command_is_named(value):
     file = write("s.yaml", f"command: {value}\nobjective: {{metric: loss, mode: min}}")
     assert "s.yaml:1: command is empty" in refusal(lambda: Sweep.from_file(file).plan())
+
+
+def test_the_c_stack_that_newer_pythons_print_does_not_crowd_out_the_python_stack():
+    frames = '  Binary file "/usr/bin/python", at _PyEval_EvalFrameDefault+0x4a [0x5644e569c397]\n' * 60
+    printed = 'Fatal Python error: Aborted\n  File "train.py", line 7 in <module>\n\n'
+    printed += (
+        f"Current thread's C stack trace (most recent call first):\n{frames}\nExtension modules: a\n"
+    )
+    assert tail(write("rank-0.log", printed)).endswith('File "train.py", line 7 in <module>')

@@ -67,8 +67,9 @@ def test_a_paused_trial_saves_on_all_ranks_and_goes_on_from_there():
     assert first.series("loss") + second.series("loss") == [1 / step for step in range(1, 21)]
 
 
-def test_random_state_and_environment_do_not_outlive_a_trial():
-    with Gang(functions.leave_traces, 1, ".") as gang:
+@pytest.mark.parametrize("reuse", [False, True])
+def test_random_state_and_environment_do_not_outlive_a_trial(reuse):
+    with Gang(functions.leave_traces, 1, ".", reuse_ranks=reuse) as gang:
         fresh, other, warm = (gang.run(id=digit * 12).of(Report)[0].metrics for digit in "121")
     assert fresh == warm
     assert warm["left"] == 0
@@ -83,20 +84,21 @@ def test_the_rank_that_raised_is_blamed_and_not_those_that_waited_for_it():
 
 
 def test_what_a_rank_started_ends_with_it():
-    with Gang(functions.start_child, 1, ".") as gang:
+    with Gang(functions.start_child, 1, ".", reuse_ranks=True) as gang:
         child = int(gang.run().series("child")[0])
         assert not is_gone(child)
     assert wait_until(lambda: is_gone(child))
 
 
 @pytest.mark.parametrize("function", [functions.all_reduce, functions.own_deepspeed_loop])
-def test_process_groups_work_as_under_torchrun_after_a_whole_trial_and_after_a_pruned_one(function):
-    with Gang(function, 2, ".") as gang:
+@pytest.mark.parametrize("reuse", [False, True])
+def test_process_groups_work_as_under_torchrun_after_a_whole_trial_and_after_a_pruned_one(function, reuse):
+    with Gang(function, 2, ".", reuse_ranks=reuse) as gang:
         fresh, pruned, *warm = [gang.run(), gang.run(orders=[Order.STOP]), gang.run(), gang.run()]
     assert (fresh.ended, pruned.ended) == (Ended(), Ended(stopped=True))
     assert function is not functions.all_reduce or fresh.series("loss") == [3.0] * 10
     for outcome in warm:
-        assert (outcome.ended, outcome.placed.is_warm) == (Ended(), True)
+        assert (outcome.ended, outcome.placed.is_warm) == (Ended(), reuse)
         assert [report.metrics for report in outcome.of(Report)] == [r.metrics for r in fresh.of(Report)]
 
 

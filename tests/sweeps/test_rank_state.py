@@ -1,4 +1,4 @@
-"""A function leaves nothing in its warm ranks that changes the next trial."""
+"""Under `reuse_ranks`, a function's streams, handlers and open files do not reach the next trial."""
 
 import textwrap
 
@@ -28,7 +28,9 @@ def two_trials(body):
     lines = f"say, out = print, trial.dir / 'own.log'\n{body}\nsay(trial.params['name'])"
     lines += "\ntrial.report({'loss': 1}, 1, 1)"
     file = write("train.py", f"{HEAD}\ndef train(trial):\n{textwrap.indent(lines, '    ')}")
-    with Gang(Entry(file=str(file.absolute()), function="train", path=(".",)), 1, ".") as gang:
+    with Gang(
+        Entry(file=str(file.absolute()), function="train", path=(".",)), 1, ".", reuse_ranks=True
+    ) as gang:
         outcomes = [gang.run({"name": name}) for name in ("first", "second")]
     assert [one.ended for one in outcomes] == [Ended(), Ended()]
     return outcomes

@@ -93,6 +93,7 @@ def test_a_metric_with_one_of_tunes_names_stops_nothing_and_a_failure_is_an_erro
 def test_gangs_of_two_shapes_run_beside_each_other_and_each_starts_once():
     space = {"parallel.tensor": [1, 2], "parallel.data": [3, 1], "x": range(8)}
     keys = {"where": ["1 < parallel.tensor * parallel.data < 4"], "resources": {"device": "gpu"}}
+    keys["reuse_ranks"] = True
     results = Sweep(
         trainable=functions.descend, objective=LOSS, space=space, params={"pause": 0.01}, **keys
     ).run()

@@ -1,18 +1,26 @@
 """The last lines of a log, for an error message or the report."""
 
 import contextlib
+import re
 from pathlib import Path
 
 from .lines import clean
 
 _TAIL_LINES = 12
+_C_STACK = re.compile(rb"Current thread's C stack trace.*(?:\n(?:  .*|Extension modules: .*|))*\Z")
+"""From 3.14 on, Python's fault handler prints it after the Python stack, and would crowd that out."""
+_C_STACK_BYTES = 32_000
 
 
 def last_lines(log: Path, most: int, within_bytes: int) -> list[str]:
     """As a terminal would show them, so a progress bar is one line. A missing file has none."""
     with contextlib.suppress(OSError), log.open("rb") as file:
-        start = file.seek(max(0, log.stat().st_size - within_bytes))
-        written = file.read().decode(errors="replace").split("\n")
+        end = log.stat().st_size
+        file.seek(max(0, end - _C_STACK_BYTES))
+        if c_stack := _C_STACK.search(file.read(_C_STACK_BYTES)):
+            end -= len(c_stack[0])
+        start = file.seek(max(0, end - within_bytes))
+        written = file.read(end - start).decode(errors="replace").split("\n")
         lines = [clean(line.rstrip().rpartition("\r")[2]) for line in written]
         if start and "\r" not in written[0]:  # its first word may be the rest of a secret
             lines[0] = lines[0].partition(" ")[2]
