@@ -1,11 +1,13 @@
 """Which parts of a log or an error are hidden."""
 
 import base64
+from pathlib import Path
 
 import pytest
 
 from sweeps.core.redaction import Redactor, without
 from sweeps.core.secret_fingerprints import fingerprint
+from sweeps.scripts.logs.tail import last_lines
 
 
 @pytest.mark.parametrize(
@@ -84,6 +86,12 @@ def test_a_known_value_is_hidden_in_each_spelling():
 def test_a_word_or_a_number_is_hidden_only_where_it_stands_alone():
     redact = Redactor(secrets=["sesame", "123456"])
     assert redact("sesame, sesames 123456 0.123456 91234567") == "***, sesames *** 0.123456 91234567"
+
+
+def test_the_end_of_a_log_shows_no_value_whose_name_was_cut_off():
+    (log := Path("log")).write_text("first\napi_key: made-up-value | lr: 1\nlast\n")
+    ends = [Redactor()("\n".join(last_lines(log, 9, size))) for size in range(6, 44)]
+    assert [end for end in ends if "value" in end or not end.endswith("last")] == []
 
 
 def test_a_value_that_was_named_once_is_hidden_everywhere():

@@ -4,12 +4,14 @@ import contextlib
 import re
 from pathlib import Path
 
+from ...core.redaction import redacted
 from .lines import clean
 
 _TAIL_LINES = 12
 _C_STACK = re.compile(rb"Current thread's C stack trace.*(?:\n(?:  .*|Extension modules: .*|))*\Z")
 """From 3.14 on, Python's fault handler prints it after the Python stack, and would crowd that out."""
 _C_STACK_BYTES = 32_000
+_LEAD_BYTES = 1000
 
 
 def last_lines(log: Path, most: int, within_bytes: int) -> list[str]:
@@ -19,13 +21,19 @@ def last_lines(log: Path, most: int, within_bytes: int) -> list[str]:
         file.seek(max(0, end - _C_STACK_BYTES))
         if c_stack := _C_STACK.search(file.read(_C_STACK_BYTES)):
             end -= len(c_stack[0])
-        start = file.seek(max(0, end - within_bytes))
+        start = max(0, end - within_bytes)
+        before = file.read(start - file.seek(max(0, start - _LEAD_BYTES))).decode(errors="replace")
         written = file.read(end - start).decode(errors="replace").split("\n")
         lines = [clean(line.rstrip().rpartition("\r")[2]) for line in written]
-        if start and "\r" not in written[0]:  # its first word may be the rest of a secret
-            lines[0] = lines[0].partition(" ")[2]
+        if start and "\r" not in written[0]:
+            lines[0] = _cut_line(clean(before.rpartition("\n")[2]), lines[0])
         return [line for line in lines if line.strip()][-most:]
     return []
+
+
+def _cut_line(lost: str, kept: str) -> str:
+    """The cut may have taken a secret's name, or the start of its value."""
+    return redacted(lost + kept)[-len(kept) :].partition(" ")[2] if kept else ""
 
 
 def tail(log: Path) -> str:
