@@ -1,6 +1,7 @@
 """The Ray cluster of a run: an embedded one that stays on loopback, or one that exists already."""
 
 import contextlib
+import importlib
 import logging
 import os
 import secrets
@@ -16,6 +17,7 @@ from ..core.hardware import Hardware
 from ..core.redaction import redacted
 from . import ray_internals
 from .reaper import MARK, reaping
+from .worker_starts import start_failure
 
 _MAX_TEMP_PATH = 20  # Ray's socket paths must fit in 107 bytes, and it adds most of them
 
@@ -43,7 +45,8 @@ def environment(changes: Mapping[str, str]) -> Iterator[dict[str, str | None]]:
 
 
 def _is_connected() -> bool:
-    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    """It never starts the import of Ray, but waits for one that another thread has begun."""
+    return "ray" in sys.modules and importlib.import_module("ray").is_initialized()
 
 
 def is_embedded() -> bool:
@@ -106,6 +109,7 @@ def node_variables(folder: str) -> dict[str, str]:
     return {
         MARK: folder,
         "SPT_NOENV": "1",  # or Ray's processes write their titles over the mark
+        "PYTHONFAULTHANDLER": "1",  # a worker that crashes or hangs as it starts can say where
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_worker_niceness": "0",  # ranks inherit it, and could not undo it
     }
@@ -139,6 +143,7 @@ def running(hardware: Hardware, as_head: bool = False) -> Iterator[None]:
                 ray_internals.lean(),
                 ray_internals.without_signal_handler(),
                 signals.blocked(),
+                _naming_the_cause(home),
             ):
                 ray.init(
                     "local",
@@ -154,6 +159,17 @@ def running(hardware: Hardware, as_head: bool = False) -> Iterator[None]:
         finally:
             _given_back.clear()
             ray_internals.shut_down()
+
+
+@contextlib.contextmanager
+def _naming_the_cause(home: str) -> Iterator[None]:
+    """Ray says only that its node timed out, when one of that node's processes has failed."""
+    try:
+        yield
+    except Exception as error:
+        if printed := ray_internals.node_errors(Path(home, "session_latest", "logs")):
+            raise start_failure("Ray cannot start on this machine", f"{error}\n{printed}") from None
+        raise
 
 
 def _token() -> dict[str, str]:

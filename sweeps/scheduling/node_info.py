@@ -9,6 +9,7 @@ import psutil
 
 from . import cluster
 from .gpus import TORCH_FIX, local_gpus, torch_failure
+from .worker_starts import wait_for_nodes
 
 T = TypeVar("T")
 
@@ -22,8 +23,12 @@ def _on_nodes(function: Callable[..., T], device: str, *arguments: Any) -> list[
 
     task = ray.remote(function)
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get(device.upper())]
-    places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
-    answers = [task.options(num_cpus=0, scheduling_strategy=place).remote(*arguments) for place in places]
+
+    def ask(node: Mapping[str, Any]) -> Any:
+        place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        return task.options(num_cpus=0, scheduling_strategy=place).remote(*arguments)
+
+    answers = wait_for_nodes(lambda: {ask(node): node for node in nodes})
     try:
         return list(zip((node["NodeManagerAddress"] for node in nodes), ray.get(answers), strict=True))
     except ray.exceptions.RayError as error:

@@ -5,11 +5,15 @@ import functools
 import gc
 import logging
 import os
+import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 from unittest import mock
+
+import psutil
 
 from ..core.hardware import Resources
 
@@ -122,6 +126,107 @@ def shut_down() -> None:
             gc.enable()
 
 
+class NodeLog:
+    """What the logs of this machine's Ray node say of its workers, from now on.
+
+    Ray has no call for a worker that has not registered yet.
+    """
+
+    _STARTED = re.compile(rb"Started worker process with pid (\d+)")
+    _RAYLET = re.compile(rb"\[\S+ \S+ \w (\d+) \d+\] \(raylet\)")
+
+    def __init__(self) -> None:
+        import ray
+        from ray._private.worker import global_worker
+
+        self.start_limit = float(os.environ.get("RAY_worker_register_timeout_seconds", 60))  # noqa: SIM112
+        """The seconds after which Ray kills a worker that has not registered."""
+        self._raylet: psutil.Process | None = None
+        self.is_readable = False
+        """False under Ray's client, and where the node's files or processes are in another container."""
+        self._folder, self._offset, self._errors_offset = Path(), 0, 0
+        if not (ray.is_initialized() and global_worker.node):
+            return
+        self._folder = Path(global_worker.node.get_logs_dir_path())
+        with contextlib.suppress(OSError), (self._folder / "raylet.out").open("rb") as file:
+            found, self._offset = self._RAYLET.search(file.read(4096)), file.seek(0, os.SEEK_END)
+            with contextlib.suppress(psutil.Error):
+                self._raylet = psutil.Process(int(found[1])) if found else None
+                self.is_readable = bool(self._raylet and self._raylet.name() == "raylet")
+            self.is_readable |= bool(global_worker.node.all_processes)
+        self.skip_errors()
+
+    def is_node_alive(self) -> bool:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return bool(self._raylet and self._raylet.status() != psutil.STATUS_ZOMBIE)
+        return False
+
+    def started_workers(self) -> list[int]:
+        """The ids of the processes that were started since the last call."""
+        text = _read_from(self._folder / "raylet.out", self._offset)
+        text = text[: text.rfind(b"\n") + 1]
+        self._offset += len(text)
+        return list(map(int, self._STARTED.findall(text)))
+
+    def has_registered(self, pid: int) -> bool:
+        return any(self._folder.glob(f"python-core-worker-*_{pid}.log"))
+
+    def skip_errors(self) -> None:
+        """Leaves what has been printed so far out of `worker_errors`."""
+        self._errors_offset += len(_read_from(self._folder / "raylet.err", self._errors_offset))
+
+    def worker_errors(self, registered: Iterable[int]) -> str:
+        """Until a worker registers, it prints into its raylet's file. Then it has its own."""
+        early = _read_from(self._folder / "raylet.err", self._errors_offset)
+        own = (_read_from(file) for pid in registered for file in self._folder.glob(f"worker-*-{pid}.err"))
+        lines = b"".join([early, *own]).decode(errors="replace").splitlines()
+        return "\n".join(line for line in lines if not re.match(r":\w+_(id|name):|Extension modules: ", line))
+
+    def node_errors(self) -> str:
+        """What the raylet and its agents, without which it ends, have printed."""
+        return node_errors(self._folder)
+
+
+class RayletOutput:
+    """What a cluster's raylets, and their workers that have not registered, print from now on."""
+
+    def __init__(self) -> None:
+        import ray
+        from ray._private.worker import global_worker
+
+        self._subscriber = None
+        if global_worker.node:  # Ray's client has none
+            address = ray.get_runtime_context().gcs_address
+            self._subscriber = ray._raylet.GcsLogSubscriber(address=address)
+            self._subscriber.subscribe()
+
+    def take(self) -> Iterator[tuple[str, str]]:
+        """Each new piece, after its node's address."""
+        for _ in range(1000):  # other jobs may never stop printing
+            if not (self._subscriber and (batch := self._subscriber.poll(timeout=0.1)) and batch["lines"]):
+                return
+            if batch["pid"] == "raylet":
+                yield batch["ip"], "\n".join(batch["lines"])
+
+    def close(self) -> None:
+        if self._subscriber:
+            self._subscriber.close()
+
+
+def node_errors(logs: Path) -> str:
+    """From the folder of a node's logs: what its agents have printed, or else its raylet or GCS."""
+    names = ("*_agent.err", "raylet.err", "gcs_server.err")
+    printed = (_read_from(file) for name in names for file in sorted(logs.glob(name)))
+    return next(filter(bytes.strip, printed), b"").decode(errors="replace")
+
+
+def _read_from(file: Path, offset: int = 0) -> bytes:
+    with contextlib.suppress(OSError), file.open("rb") as opened:
+        opened.seek(offset)
+        return opened.read()
+    return b""
+
+
 def actor_of(tune_trial: Any) -> Any:
     """The actor of a running Tune trial. A scheduler's decisions alone cannot carry a message to it."""
     return tune_trial.temporary_state.ray_actor
@@ -137,6 +242,16 @@ def has_resources(tune_controller: Any, tune_trial: Any) -> bool:
     controller = _unwrapped(tune_controller)
     actor = controller._trial_to_actor.get(tune_trial)
     return actor is not None and bool(controller._actor_manager.is_actor_started(actor))
+
+
+def kill_starting_actor(tune_controller: Any, tune_trial: Any) -> None:
+    """As it ends, Tune would wait five seconds for it to come up and stop."""
+    import ray
+
+    controller = _unwrapped(tune_controller)
+    live = controller._actor_manager._live_actors_to_ray_actors_resources
+    if found := live.get(controller._trial_to_actor.get(tune_trial)):
+        ray.kill(found[0])
 
 
 class ActorCache:

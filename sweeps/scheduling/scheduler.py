@@ -19,10 +19,12 @@ from ..core.hardware import Shape
 from ..core.messages import Ended
 from ..core.state import TrialState
 from ..driver.trial_source import Reservation
+from . import cluster
 from .gang_pool import Gang, GangPool
-from .ray_internals import MEMORY_MONITOR, actor_of, has_resources
+from .ray_internals import MEMORY_MONITOR, actor_of, has_resources, kill_starting_actor
 from .tune_job import TuneJob
 from .tune_results import EVENTS
+from .worker_starts import FailedStarts, WorkerWatch
 
 _PATIENCE_SECONDS = 30
 """A trial that waits this long for a new gang, as on a cluster that others use, gets the next idle one."""
@@ -32,6 +34,7 @@ _PATIENCE_SECONDS = 30
 class _Turn:
     """A trial's use of a gang, from being reserved until it pauses or ends."""
 
+    reserved: Reservation
     shape: Shape
     gang: Gang
     is_reused: bool
@@ -51,7 +54,12 @@ class _Entry:
 class SweepScheduler(FIFOScheduler):
     """`open_jobs` gives the jobs that are not done. It is asked at each turn of Tune's loop."""
 
-    def __init__(self, open_jobs: Callable[[], Sequence[TuneJob]], pool: GangPool) -> None:
+    def __init__(
+        self,
+        open_jobs: Callable[[], Sequence[TuneJob]],
+        pool: GangPool,
+        note: Callable[[str], None] | None = None,
+    ) -> None:
         super().__init__()
         self._open_jobs, self._pool = open_jobs, pool
         self._jobs = open_jobs()
@@ -62,6 +70,11 @@ class SweepScheduler(FIFOScheduler):
         self._staging: Trial | None = None
         self._last_on: dict[Gang, tuple[TuneJob, Shape]] = {}
         self._gang_numbers: dict[Any, int] = {}
+        # On a cluster, a gang may start on any node, and a node may leave while it does.
+        self._workers = WorkerWatch(note) if cluster.is_embedded() else None
+        self._failed_starts = FailedStarts(2 if cluster.is_embedded() else 3)
+        self._unstarted: list[tuple[TuneJob, _Turn]] = []
+        """The trials that are still reserved, and whose gang failed to start."""
         self.failed: set[Trial] = set()
         """The trials that failed or diverged. To Tune they were stopped, which keeps their actors."""
 
@@ -74,7 +87,9 @@ class SweepScheduler(FIFOScheduler):
         if self._staging:
             return None
         self._tick()
+        self._mind_starts()
         wanted = [(job, shape) for job in self._jobs for shape in job.source.demand()]
+        wanted += [(job, turn.shape) for job, turn in self._unstarted]
         self._pool.update([job.gang(shape) for job, shape in wanted])
         if self._serve_overdue():
             return None
@@ -88,15 +103,39 @@ class SweepScheduler(FIFOScheduler):
             return gang not in idle, -width, self._last_on.get(gang) != want
 
         for job, shape in sorted(wanted, key=warm_first):
-            if self._pool.has_room(gang := job.gang(shape)) and (reserved := job.source.reserve(shape)):
+            gang = job.gang(shape)
+            is_free = gang in idle or (self._pool.has_room(gang) and not self._failed_starts.is_paused)
+            if is_free and (reserved := self._reserve(job, shape)):
                 entry = self._by_id.get((job, reserved.id))
                 trial = entry.tune_trial if entry else create(reserved, gang)
                 self._entries[trial] = self._by_id[job, reserved.id] = _Entry(job, reserved.id, trial)
-                self._turns[trial] = _Turn(shape, gang, gang in idle, time.monotonic())
+                self._turns[trial] = _Turn(reserved, shape, gang, gang in idle, time.monotonic())
                 self._pool.take(gang)
                 self._staging = trial
                 return None if entry else trial
         return None
+
+    def _reserve(self, job: TuneJob, shape: Shape) -> Reservation | None:
+        for place, (its_job, turn) in enumerate(self._unstarted):
+            if (its_job, turn.shape) == (job, shape):
+                return self._unstarted.pop(place)[1].reserved
+        return job.source.reserve(shape)
+
+    def _mind_starts(self) -> None:
+        """Raises InputError if gangs cannot start. While any is up, the trials go on there."""
+        self._unstarted = [(job, turn) for job, turn in self._unstarted if job in self._jobs]
+        turns = self._turns.values()
+        if any(turn.has_actor or turn.is_reused for turn in turns) or self._pool.idle():
+            if self._workers:
+                self._workers.rest()
+            return
+        failure = self._failed_starts.failure() if turns or self._unstarted else None
+        if turns and self._workers and not failure:
+            failure = self._workers.failure(any(has_resources(self._controller, one) for one in self._turns))
+        if failure:
+            for trial in self._turns:
+                kill_starting_actor(self._controller, trial)
+            raise failure
 
     def _tick(self) -> None:
         """Lets each job mind its limits, and stops the trials that have ended while they were paused."""
@@ -145,6 +184,8 @@ class SweepScheduler(FIFOScheduler):
         entry, turn, actor = self._entries[trial], self._turns[trial], actor_of(trial)
         number = self._gang_numbers.setdefault(actor, len(self._gang_numbers))
         turn.has_actor = True
+        if not turn.is_reused:
+            self._failed_starts.clear()
         if assignment := entry.job.source.start(entry.id, number):
             turn.is_assigned = True
             actor.assign.remote(assignment, entry.job.gang_spec(turn.shape))
@@ -169,9 +210,13 @@ class SweepScheduler(FIFOScheduler):
         if (entry := self._entries.get(trial)) is None:
             return
         source, turn = entry.job.source, self._turns.get(trial)
-        # One that never started takes the blame, so that a gang which cannot start is not tried for ever.
-        if turn and (turn.is_assigned or source.start(entry.id, len(self._gang_numbers))):
-            source.handle(entry.id, [_loss(turn, _error_of(trial))])
+        error = _error_of(trial)
+        if turn and not (turn.has_actor or turn.is_reused or MEMORY_MONITOR in error):
+            printed = self._workers.errors() if self._workers else ""
+            self._failed_starts.add(turn.reserved_at, f"{printed}\n{error}")
+            self._unstarted.append((entry.job, turn))
+        elif turn and (turn.is_assigned or source.start(entry.id, len(self._gang_numbers))):
+            source.handle(entry.id, [_loss(turn, error)])
         self._forget(entry)
 
     def _end_turn(self, entry: _Entry) -> None:
@@ -196,8 +241,7 @@ def _loss(turn: _Turn, error: str) -> Ended:
     if monitor and turn.has_actor:
         usage = details.strip().partition("\n")[0]
         return Ended(error=f"{monitor}\n{usage}".strip(), fault="memory_monitor", exception=monitor)
-    is_blameless = monitor or turn.has_actor or turn.is_reused
-    return Ended(error=f"the gang was lost\n{error}".strip(), fault="node" if is_blameless else None)
+    return Ended(error=f"the gang was lost\n{error}".strip(), fault="node")
 
 
 def _error_of(trial: Trial) -> str:

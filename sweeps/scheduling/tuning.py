@@ -68,6 +68,7 @@ def run_jobs(
     callbacks: Sequence[tune.Callback] = (),
     logs: Path | None = None,
     name: str = "sweep",
+    note: Callable[[str], None] | None = None,
 ) -> None:
     """As many trials at once as fit, until `open_jobs` gives none. What callbacks write goes to `logs`."""
     with (
@@ -77,7 +78,7 @@ def run_jobs(
         contextlib.closing(GangPool(cluster.find_hardware())) as pool,
         ray_internals.surviving_lost_actors(),
     ):
-        scheduler = SweepScheduler(open_jobs, pool)
+        scheduler = SweepScheduler(open_jobs, pool, note)
         tune.run(
             GangActor,
             name=f"{name}_{time.strftime('%Y-%m-%d_%H-%M-%S')}",
@@ -94,6 +95,10 @@ def run_jobs(
 
 
 def run_job(
-    job: TuneJob, callbacks: Sequence[tune.Callback] = (), logs: Path | None = None, name: str = "sweep"
+    job: TuneJob,
+    callbacks: Sequence[tune.Callback] = (),
+    logs: Path | None = None,
+    name: str = "sweep",
+    note: Callable[[str], None] | None = None,
 ) -> None:
-    run_jobs(lambda: [] if job.source.is_done else [job], callbacks, logs, name)
+    run_jobs(lambda: [] if job.source.is_done else [job], callbacks, logs, name, note)
