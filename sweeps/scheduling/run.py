@@ -126,7 +126,7 @@ def run_plan(
                 job = sweep.tune_job(forkserver)
                 _probe_layouts(sweep, job, observer)
                 interrupts.on_first = controller.interrupt
-                run_job(job, callbacks, folder.tune, plan.settings.name)
+                run_job(job, callbacks, folder.tune, plan.settings.name, observer.note)
                 if not controller.is_done:  # Tune returns at once on SIGUSR1
                     controller.interrupt()
         finally:

@@ -31,12 +31,10 @@ from ..store.trial_folder import TrialFolder
 from .artifacts import Uploads, stage_artifacts
 from .names import MAX_NAME, mlflow_name
 from .own_runs import OwnRuns, read_own_runs
+from .statuses import parent_status, trial_status
 from .views import store_views
 
 _MAX_VALUE = 5000
-
-_STATUSES = {TrialState.COMPLETED: "FINISHED", TrialState.DIVERGED: "FAILED", TrialState.FAILED: "FAILED"}
-"""Any other state is KILLED. The `state` tag tells them apart."""
 
 
 def _texts(values: Mapping[str, Any], redact: Redactor) -> Iterator[tuple[str, str]]:
@@ -221,8 +219,7 @@ class MlflowWriter:
                 self._client.update_run(child.run_id, "RUNNING")
             return
         self._copy_own_runs(child, self._folder.trial(trial.definition.id))
-        ended = int(status.spans[-1][2] * 1000) if status.spans else None
-        self._client.set_terminated(child.run_id, _STATUSES.get(status.state, "KILLED"), ended)
+        self._client.set_terminated(child.run_id, *trial_status(status))
 
     def _upload(self, trial_id: str, run_id: str, version: str) -> None:
         """The tag comes last: a later run writes each trial again that lacks it."""
@@ -272,10 +269,7 @@ class MlflowWriter:
             is_new = known.metrics.get("sweep/best_score") != best.score
             point = Metric("sweep/best_score", best.score, int(time.time() * 1000), 0)
             self._log(self._parent, tags=tags, points=[point] * is_new)
-        is_whole = results._is_whole
-        self._client.set_terminated(
-            self._parent, ("FINISHED" if best else "FAILED") if is_whole else "KILLED"
-        )
+        self._client.set_terminated(self._parent, parent_status(results))
         self._upload_text(report_page().render_report(results), "report.html")
         self._uploads.send_waiting()
         with contextlib.suppress(

@@ -269,7 +269,5 @@ def test_an_empty_command_is_named(value):
 def test_the_c_stack_that_newer_pythons_print_does_not_crowd_out_the_python_stack():
     frames = '  Binary file "/usr/bin/python", at _PyEval_EvalFrameDefault+0x4a [0x5644e569c397]\n' * 60
     printed = 'Fatal Python error: Aborted\n  File "train.py", line 7 in <module>\n\n'
-    printed += (
-        f"Current thread's C stack trace (most recent call first):\n{frames}\nExtension modules: a\n"
-    )
+    printed += f"Current thread's C stack trace (most recent call first):\n{frames}\nExtension modules: a\n"
     assert tail(write("rank-0.log", printed)).endswith('File "train.py", line 7 in <module>')
