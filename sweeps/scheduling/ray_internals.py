@@ -126,6 +126,11 @@ def shut_down() -> None:
             gc.enable()
 
 
+def is_worker(process: psutil.Process) -> bool:
+    """Whether it is a worker of some Ray, as its title shows."""
+    return "".join(process.cmdline()[:1]).startswith("ray::")
+
+
 class NodeLog:
     """What the logs of this machine's Ray node say of its workers, from now on.
 

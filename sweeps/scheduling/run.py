@@ -26,6 +26,7 @@ from . import cluster, node_info
 from .driver_log import logging_to
 from .gang_config import Forkservers, is_folder_shared, make_gang_config
 from .probing import run_probes
+from .reaper import guarding
 from .tune_job import TuneJob
 
 
@@ -121,6 +122,7 @@ def run_plan(
                     controller.edits.take_in_setup()
                 forkserver = closing.enter_context(Forkservers()).of(plan)
                 closing.enter_context(cluster.running(plan.hardware))
+                closing.enter_context(guarding(folder.lock))
                 for mirror in options.mirrors:
                     mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
                 job = sweep.tune_job(forkserver)

@@ -102,9 +102,11 @@ class FolderLock:
     """The lock `file` of the folder that messages name as `shown`."""
 
     def __init__(self, file: Path, shown: Path) -> None:
-        self._file, self._shown = file, shown
+        self.file, self._shown = file, shown
         self._descriptor = -1
-        self._token = self._record = ""
+        self._record = ""
+        self.token = ""
+        """Tells our record from any other, while we hold the lock."""
         self._loss: InputError | None = None
         self._confirming = threading.Lock()
 
@@ -126,18 +128,18 @@ class FolderLock:
                 self.confirm()
                 os.ftruncate(self._descriptor, 0)
             with self._confirming:
-                _own_tokens.discard(self._token)
-                self._token = ""
+                _own_tokens.discard(self.token)
+                self.token = ""
                 os.close(self._descriptor)
 
     def confirm(self) -> None:
         """Raises InputError if we took the lock and have lost it. A holder asks before it writes."""
         with self._confirming, contextlib.suppress(OSError):  # a file that cannot be read shows no loss
-            if self._token and not self._loss:
-                if not self._file.exists():
+            if self.token and not self._loss:
+                if not self.file.exists():
                     self._restore()
-                if (holder := _read(self._file)) is None or holder.token != self._token:
-                    cause = f"stopped, since {holder or 'another run'} has taken over {self._shown}"
+                if other := successor(self.file, self.token):
+                    cause = f"stopped, since {other} has taken over {self._shown}"
                     fix = (
                         f"That happens when a run is suspended or cut off for {_STALE_SECONDS:g} s. "
                         "`sweep results` shows how the sweep stands."
@@ -150,12 +152,12 @@ class FolderLock:
         """Whether a sweep is running in the folder. It writes nothing."""
         holder = None
         with contextlib.suppress(OSError):
-            holder = _read(self._file)
+            holder = _read(self.file)
         if holder and holder.is_brief:
             return False
         life = self._life_of(holder)
         if holder and life is _Life.UNKNOWN:
-            return abs(holder.age) < _STALE_SECONDS or _beats_again(self._file, holder)
+            return abs(holder.age) < _STALE_SECONDS or _beats_again(self.file, holder)
         return life is _Life.ALIVE
 
     def _acquire(self, note: Callable[[str], None], is_brief: bool) -> None:
@@ -183,13 +185,13 @@ class FolderLock:
     def _readable_holder(self) -> _Holder | None:
         """On SMB, a file under another's `flock` cannot be read. Then that lock tells."""
         with contextlib.suppress(PermissionError):
-            return _read(self._file)
+            return _read(self.file)
         return None
 
     def _life_of(self, holder: _Holder | None) -> _Life:
         """As far as it is known without the heartbeat."""
         try:
-            with self._file.open("rb") as file:
+            with self.file.open("rb") as file:
                 is_free = _flock(file.fileno(), fcntl.LOCK_SH)
         except OSError:
             is_free = None
@@ -200,18 +202,16 @@ class FolderLock:
         boot, pid_namespace = _kernel()
         if holder.host != socket.gethostname() or holder.boot not in ("", boot):
             return _Life.UNKNOWN
-        life = (
-            _life_here(holder, self._file) if holder.pid_namespace in ("", pid_namespace) else _Life.UNKNOWN
-        )
+        life = _life_here(holder, self.file) if holder.pid_namespace in ("", pid_namespace) else _Life.UNKNOWN
         return _Life.DEAD if life is _Life.UNKNOWN and is_free and holder.has_flock else life
 
     def _claim(self, dead: _Holder | None, is_brief: bool) -> bool:
         """Writes our record in place of that one. False if another process was quicker."""
         with contextlib.ExitStack() as unless_ours:
-            descriptor = os.open(self._file, os.O_RDWR | os.O_CREAT, 0o666)
+            descriptor = os.open(self.file, os.O_RDWR | os.O_CREAT, 0o666)
             unless_ours.callback(os.close, descriptor)
-            with _turn(self._file):
-                if _read(self._file) != dead or (has_flock := _flock(descriptor, fcntl.LOCK_EX)) is False:
+            with _turn(self.file):
+                if _read(self.file) != dead or (has_flock := _flock(descriptor, fcntl.LOCK_EX)) is False:
                     return False
                 token, (boot, pid_namespace) = secrets.token_hex(8), _kernel()
                 details = {"token": token, "boot": boot, "pid_namespace": pid_namespace}
@@ -222,13 +222,13 @@ class FolderLock:
                 unless_ours.callback(_own_tokens.discard, token)
                 _write(descriptor, self._record)
             unless_ours.pop_all()
-        self._descriptor, self._token, self._loss = descriptor, token, None
+        self._descriptor, self.token, self._loss = descriptor, token, None
         return True
 
     def _restore(self) -> None:
         """Makes a lock file again that was deleted under its holder, unless another process has."""
-        with _turn(self._file), contextlib.suppress(FileExistsError):
-            descriptor = os.open(self._file, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+        with _turn(self.file), contextlib.suppress(FileExistsError):
+            descriptor = os.open(self.file, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
             os.close(self._descriptor)
             self._descriptor = descriptor
             _flock(descriptor, fcntl.LOCK_EX)
@@ -239,7 +239,14 @@ class FolderLock:
             while not is_over.wait(_BEAT_SECONDS):
                 self.confirm()
                 with contextlib.suppress(OSError):
-                    os.utime(self._file)
+                    os.utime(self.file)
+
+
+def successor(file: Path, token: str) -> str | None:
+    """Who has taken the lock from the holder of this token, if anyone has. Raises OSError."""
+    if not file.exists() or ((holder := _read(file)) and holder.token == token):
+        return None
+    return str(holder or "another run")
 
 
 def has_flock(folder: Path) -> bool:

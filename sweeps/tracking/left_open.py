@@ -25,7 +25,8 @@ def close_left_open(results: Results, note: Callable[[str], None]) -> int:
     """Returns how many runs it closed. A running sweep's stay open, and a failure is only noted."""
     folder = SweepFolder(results.dir)
     is_in_folder = results.tracking_uri == folder.tracking_uri
-    if folder.is_locked() or (not is_in_folder and identity_of(folder, results._manifest).copied_from):
+    is_shared = bool(results._manifest and results._manifest.settings.get("storage", {}).get("tracking"))
+    if folder.is_locked() or (is_shared and identity_of(folder, results._manifest).copied_from):
         return 0  # on a server, the runs of a copy are still the original's
     try:
         if is_in_folder and not local_store.has_open_runs(folder):

@@ -22,7 +22,7 @@ from sweeps.tracking.left_open import close_left_open
 from sweeps.tracking.mirror import mirrors_of
 from tests.file_systems import read_only, seen_from, without_locks
 from tests.simulation import Simulation
-from tests.support import SWEEP, free_port, mlflow_runs, started, sweep, wait_until, write
+from tests.support import SWEEP, free_port, is_gone, mlflow_runs, started, sweep, wait_until, write
 from trainables.data.cache import building, is_built
 
 FILE = """
@@ -41,6 +41,7 @@ from pathlib import Path
 def train(trial):
     with open("starts", "a") as file:
         print(trial.params["x"], os.environ.get("SHIM_HOST", "first-host"), file=file)
+    Path(f"rank-{os.getpid()}").touch()
     step = 0
     while not Path("go").exists():
         trial.report({"loss": 9}, step := step + 1)
@@ -90,6 +91,19 @@ def test_a_second_host_is_refused_and_with_no_locks_the_sweep_runs():
         said = first.communicate()[0]
     assert (first.returncode, "behind" in said) == (0, False), said
     assert (starts(), statuses()) == (["1 first-host", "2 first-host"], ["FINISHED"] * 3)
+
+
+def test_the_ranks_of_a_suspended_driver_end_when_it_loses_the_folder():
+    with started(SWEEP, "run", "s.yaml", **PIPES) as first:
+        wait_until(lambda: len(list(Path().glob("rank-*"))) == 2)
+        os.killpg(first.pid, signal.SIGSTOP)
+        write("runs/s/sweep.lock", "process 7 on far")
+        journal = Path("runs/s/study.journal").read_bytes()
+        wait_until(lambda: all(is_gone(int(file.name[5:])) for file in Path().glob("rank-*")))
+        os.killpg(first.pid, signal.SIGCONT)
+        said = first.communicate()[0]
+    assert (first.returncode, "process 7 on far has taken over runs/s" in said) == (2, True), said
+    assert ("Traceback" in said, Path("runs/s/study.journal").read_bytes()) == (False, journal), said
 
 
 @pytest.mark.heavy
