@@ -17,6 +17,8 @@ P = TypeVar("P", bound=Section)
 
 ABSENT = "absent"
 """In place of the hash of a watched file that is not there."""
+SAMPLED_ABOVE = 256 * 2**20
+"""Of a larger file, a task's fingerprint has only a sample."""
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,15 @@ from .changes import CHOOSE, OnChange, change_refusal, has_work
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
 
-_CHEAP_SECONDS = 0.003
-"""A path that takes no longer is looked at whenever a trial starts or ends."""
+_FEW_FILES = 500
+"""A path with no more is looked at whenever a trial starts or ends."""
 _SHARE = 0.05
 """Of a run's time, for looking at larger folders before trials start."""
 _HEAD_START_SECONDS = 2.0
 _IDLE_SHARE = 0.01
 """For looking at them while trials run."""
+_TICK_SECONDS = 0.01
+"""A few files are looked at in each tick, unless their disk is slower than this."""
 _SAVE_SECONDS = 0.05
 """An editor or git empties or removes a file for a moment, even if it puts the same back."""
 
@@ -44,6 +46,8 @@ class EditWatch:
         self._looked_at: dict[WatchedPath, float] = {}
         self._began, self._spent = time.monotonic(), -_HEAD_START_SECONDS
         self._saved: set[WatchedPath] = set()
+        self._needless: set[WatchedPath] = set()
+        """The paths that were not there for a trial which ran well. If they turn up, trials wrote them."""
         self._has_begun = False
         self._save()
 
@@ -98,9 +102,11 @@ class EditWatch:
         if any(path.history.versions for path in {*paths} - self._saved):  # a sampler has named a new folder
             self._save()
         for path in paths:
-            if path.seconds <= _CHEAP_SECONDS or self._spent < _SHARE * (time.monotonic() - self._began):
-                self._spent += path.seconds * (path.seconds > _CHEAP_SECONDS)
+            if path.files <= _FEW_FILES:
                 self._look(path)
+            elif self._spent < _SHARE * (time.monotonic() - self._began):
+                self._look(path)
+                self._spent += path.seconds
         if self.has_seen_edit:
             return False
         if not self._has_begun:
@@ -113,7 +119,8 @@ class EditWatch:
 
     def tick(self) -> None:
         for path in {path for trial in self._running for path in self._paths_of(trial)}:
-            if path.seconds <= _IDLE_SHARE * (time.monotonic() - self._looked_at.get(path, self._began)):
+            idle = time.monotonic() - self._looked_at.get(path, self._began)
+            if path.seconds <= max(_IDLE_SHARE * idle, _TICK_SECONDS * (path.files <= _FEW_FILES)):
                 self._look(path)
 
     def end_attempt(self, trial: SweepTrial) -> None:
@@ -122,8 +129,10 @@ class EditWatch:
         for path in self._inputs.of_trial[trial.id]:
             if path.version == ABSENT and not path.named.is_asked:
                 if trial.state is not TrialState.FAILED or self._is_logged(path):
-                    path.history.outputs.update([""] * (not path.is_output and path.has_moved()))
-            elif path.seconds <= _CHEAP_SECONDS or path in self._edits:
+                    self._needless.add(path)
+                if path in self._needless:
+                    path.note_if_written()
+            elif path.files <= _FEW_FILES or path in self._edits:
                 self._look(path)
         edited = [path for path in self._paths_of(trial) if path in self._edits]
         if trial in self._doubts and all(path.is_unread(self._edits[path]) for path in edited):
@@ -136,6 +145,8 @@ class EditWatch:
             return
         for path in [path for path, trials in self._exposed.items() if trials]:
             self._look(path)
+        for path in self._needless:
+            path.note_if_written()
         for trial, names in list(self._doubts.items()):
             for other in self._registry.trials.values() if trial.prepared.prefix else ():
                 if other.state is TrialState.PAUSED and _shares_start(trial, other):

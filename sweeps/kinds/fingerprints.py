@@ -7,19 +7,20 @@ import ast
 import functools
 import hashlib
 import inspect
+import io
 import os
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
-from typing import Any, BinaryIO
+from typing import Any
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def open_quietly(file: Path) -> BinaryIO:
+def open_quietly(file: Path) -> io.BufferedReader:
     """Leaves its access time as it is where that is allowed, and never waits for a pipe."""
     flags = os.O_RDONLY | os.O_NONBLOCK
     try:

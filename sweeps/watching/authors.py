@@ -3,7 +3,6 @@
 Their Python processes log what they write. For other programs and compiled code, the name decides.
 """
 
-import contextlib
 import os
 import re
 from collections.abc import Collection
@@ -28,10 +27,6 @@ class Authors:
         """Whether the trials run only Python, and it keeps the log."""
         self.declared: set[str] = set()
         """The paths that flags such as `--output_dir` name."""
-        self._streams = set()
-        for descriptor in (1, 2):
-            with contextlib.suppress(OSError):
-                self._streams.add(os.fstat(descriptor)[1:3])
 
     def logged(self, path: str) -> int | None:
         """How many folders above it the path is that trials wrote or made. None if there is none."""
@@ -39,17 +34,10 @@ class Authors:
         found = [place for place, one in enumerate((real, *real.parents)) if str(one) in written]
         return max(found, default=None)
 
-    def is_our_stream(self, path: str) -> bool:
-        """As with `sweep run > out.txt`."""
-        try:
-            return Path(path).stat()[1:3] in self._streams
-        except OSError:
-            return False
-
     def seems_output(self, path: str, shown: str, shapes: Collection[str] | None) -> bool:
         """For a change that the log does not explain. For a new file, `shapes` has those of the inputs."""
         is_compiled = bool(_BY_LIBRARIES.search(path))
-        if self.is_log_whole and not is_compiled:
+        if self.is_log_whole and not (is_compiled or path.endswith(".log")):
             return shapes is not None and PurePath(path).suffix not in shapes
         if _LIKE_OUTPUT.search(shown) or not self.declared.isdisjoint(map(str, PurePath(path).parents)):
             return True

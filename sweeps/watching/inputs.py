@@ -46,14 +46,16 @@ class Inputs:
         outer = SweepFolder(folder.path.parent)
         is_rerun = folder.path == outer.confirmation or folder.cache.is_symlink()
         self._file = (outer if is_rerun and outer.is_ours() else folder).watched
-        self._project, self._histories = project, _read(self._file)
+        self._folder, self._project, self._histories = str(folder.path), project, _read(self._file)
         self.authors = Authors(WriteLog(folder.write_log))
         self._after_crash, self._before_setup = folder.write_log.exists(), project.has_setup
         cwd = os.path.normpath(project.cwd)
+        streams = (os.path.realpath(f"/proc/self/fd/{number}") for number in (1, 2))
+        own = [project.file, *streams, *([folder.path] if folder.path != project.folder else folder.entries)]
         self._around = Surroundings(
             cwd,
             Path(os.path.normpath(project.folder)),
-            frozenset(filter(None, (project.file, str(folder.path)))),
+            frozenset(map(str, filter(None, own))),
             project.ignore,
             functools.cache(lambda written: listing.ignore_matcher(written, {project.folder, Path(cwd)})),
             self.authors,
@@ -93,14 +95,15 @@ class Inputs:
         )
         paths = self.of_trial[trial_id] = []
         for named in dict.fromkeys([*own, *for_setup, *covered]):
-            if named.kind is Kind.OUTPUT or (named.name in asked and not named.is_asked):
+            is_ours = named.path == self._folder and not self._around.project.is_relative_to(named.path)
+            if named.kind is Kind.OUTPUT or is_ours or (named.name in asked and not named.is_asked):
                 continue
             is_stored = named.is_asked or not (named.name in prepared.fingerprint or named in covered)
             if not named.is_asked and self._is_ignored(named.path):
                 data |= {named.name: IGNORED} if is_stored and os.path.lexists(named.path) else {}
                 continue
             paths.append(path := self._watched(named))
-            if is_stored and self._is_recorded(path):
+            if (is_stored or path.has_large_data) and self._is_recorded(path):
                 data[named.name] = ABSENT if path.is_output else path.version
         return dataclasses.replace(prepared, data=data)
 

@@ -30,7 +30,7 @@ _NEVER_DATA = re.compile(
     r"|cache-\w+\.arrow|events\.out\.tfevents\..*|.*(?:\.(?:lock|pyc|sw[a-p]|pem)|~)"
 )
 _OF_A_PROJECT = re.compile(
-    r"\..*|logs?|outputs?|runs|multirun|results|docs|tests|Makefile|.*\.(?:log|out|err|md|py|ipynb|html|egg-info)"
+    r"\..*|(?:log|out(?:put)?)s?(?:[-_\d]*\.txt)?|runs|multirun|results|docs|tests|Makefile|.*\.(?:log|out|err|md|py|ipynb|html|egg-info)"
 )
 """What is no data in the folder that holds the project itself. Its code is watched through its imports."""
 _MARKS = frozenset(("pyvenv.cfg", "conda-meta", "sweep.lock", "sweep.id", "study.journal"))

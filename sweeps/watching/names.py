@@ -25,8 +25,16 @@ _ASSIGNMENT = re.compile(r"(?s)([-+~\w.]+)=(.*)")
 _NO_PATH = re.compile(r"(?s)[-+]?\.?\d[\d.]*(?:[eE][-+]?\d+)?|-.*|.*(?:://|\$|\0).*|.{4096,}|")
 _SEPARATORS = re.compile(r"""[\s,;:=@()\[\]{}"']+""")
 _SCRATCH_FLAG = re.compile(r"(?i)(?:^|[-_.])(?:(?:cache|te?mp|wandb)[-_]?(?:dir|folder|root)|log[-_]?file)$")
+_SCRATCH_FOLDER = re.compile(r"(?:.*/)?(?:logs?|runs|wandb|mlruns|tensorboard|lightning_logs)/?")
+_DATA_FLAG = re.compile(r"(?i)data|train|input|dev|val|test")
+_INSTALLED = re.compile(
+    r"(?:/usr(?:/local)?)?/s?bin/.*|.*/(?:\.(?:bashrc|bash_profile|profile|zshrc)|conda\.sh)"
+)
+_GLOB = re.compile(r"(?=.*[*?\[])(?:.*/.*|.*[^.]\.[\w*]+)")
+"""With neither a folder nor a suffix, it more likely matches the names of layers."""
 _OF_THE_MACHINE = re.compile(
-    r"(?:PYTHON|LIBRARY_|C|MAN)?PATH$|(?:LD|CUDA|NCCL|WANDB|MLFLOW|XDG|TRITON)_|(?:\w+_)?(?:HOME|CACHE)$|TE?MP"
+    r"(?:PYTHON|LIBRARY_|C|MAN)?PATH$|(?:LD|CUDA|CONDA|NCCL|WANDB|MLFLOW|XDG|TRITON)_|TE?MP(?:DIR)?$"
+    r"|(?:HF_|TORCH_|JAVA_)?HOME$|\w+_CACHE$"
 )
 """Variables that name libraries, caches and scratch folders."""
 _SHELL_SCRIPT = re.compile(rb"#![^\n]*\b(?:ba|z|k|da)?sh\b")
@@ -76,8 +84,8 @@ class Names:
     def in_variables(self, env: Mapping[str, str]) -> Iterator[Named]:
         """Under the variable's name, since its value is not stored."""
         for variable, value in env.items():
-            if not (SECRET_NAME.search(variable) or _OF_THE_MACHINE.match(variable)):
-                named = self._of_word("", f"{variable.lower()}={value}", self._cwd)
+            if not SECRET_NAME.search(variable):
+                named = self._of_word("", f"{variable}={value}", self._cwd)
                 for place, one in enumerate(named):
                     name = f"the file in env.{variable}" + f" ({place + 1})" * bool(place)
                     yield Named(name, one.path, Kind.DATA if one.kind is Kind.CODE else one.kind, one.pattern)
@@ -92,20 +100,26 @@ class Names:
         value = word
         if assignment := _ASSIGNMENT.fullmatch(word):
             flag, value = assignment.groups()
+        if _OF_THE_MACHINE.match(flag):
+            return
         if flag == "-m" and re.fullmatch(r"[\w.]+", value):
             yield from self._module(value, start)
         elif flag in ("-c", "-lc", "-ec") and " " in word:
             yield from self._shell(word, [start])
-        elif any(outputs_of([f"{flag}={value}"])) or (_SCRATCH_FLAG.search(flag) and value):
+        elif _is_output(flag, value):
             yield Named(value, _joined(start, value), Kind.OUTPUT)
         else:
             is_whole = os.path.lexists(_joined(start, value)) if "\0" not in value else False
             pieces = [] if is_whole or "://" in value else _SEPARATORS.split(value)[:_MAX_FOLLOWED]
             for piece in dict.fromkeys([value, *pieces]):
-                path = _joined(start, piece)
-                is_free = path not in self._everyones or path == self._cwd
-                if is_free and not _NO_PATH.fullmatch(piece) and not _is_credential(flag, path):
+                if not _NO_PATH.fullmatch(piece) and self._may_be_input(flag, piece, _joined(start, piece)):
                     yield from self._path(piece, start)
+
+    def _may_be_input(self, flag: str, written: str, path: str) -> bool:
+        if glob.has_magic(written) and not os.path.lexists(path):
+            return bool(_GLOB.fullmatch(written)) and not glob.has_magic(Path(path).parts[1])
+        is_everyones = path in self._everyones and path != self._cwd
+        return not (is_everyones or _is_installed(path) or _is_credential(flag, path))
 
     def _module(self, module: str, start: str) -> Iterator[Named]:
         stem = module.replace(".", "/")
@@ -179,11 +193,7 @@ class Names:
                     variables[assigned[1]] = value
                 elif before == "cd" and "$" not in word:
                     starts = list(dict.fromkeys([*starts, *(_joined(one, word) for one in starts)]))[:8]
-            is_assigning = all(re.match(r"\w+=|export$|local$", word) for word in words)
-            if is_assigning:
-                words = [f"{name.lower()}={value}" for name, _, value in (w.partition("=") for w in words)]
-                words = [one for one in words if not _OF_THE_MACHINE.match(one.partition("=")[0].upper())]
-            elif words[0] in ("cd", "echo", "mkdir", "rm", "touch", "printf", "pushd"):
+            if words[0] in ("cd", "echo", "mkdir", "rm", "touch", "printf", "pushd"):
                 words = words[next((n for n, one in enumerate(words) if one in _REDIRECTIONS), len(words)) :]
             marked = [
                 f"--output={word}" if before in _REDIRECTIONS else word
@@ -236,6 +246,19 @@ def _hydra_folders(source: bytes) -> Iterable[str]:
                 yield from ["/".join(text for _, _, text in texts)] if texts else ()
             elif "config_name" in given:
                 yield "."
+
+
+def _is_output(flag: str, value: str) -> bool:
+    if any(outputs_of([f"{flag.lower()}={value}"])) or (value and _SCRATCH_FLAG.search(flag)):
+        return True
+    return bool(_SCRATCH_FOLDER.fullmatch(value)) and not _DATA_FLAG.search(flag)
+
+
+def _is_installed(path: str) -> bool:
+    """An interpreter, an environment, or what a shell script runs to get one."""
+    homes = (path, path.rpartition("/bin/")[0] or path)
+    marks = (f"{home}/{mark}" for home in homes for mark in ("pyvenv.cfg", "conda-meta"))
+    return bool(_INSTALLED.fullmatch(path)) or any(map(os.path.lexists, marks))
 
 
 def _is_credential(flag: str, path: str) -> bool:

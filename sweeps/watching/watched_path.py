@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ import psutil
 
 from search_spaces.identity import stable_hash
 
-from ..core.task import ABSENT
+from ..core.task import ABSENT, SAMPLED_ABOVE
 from ..kinds import fingerprints
 from ..kinds.watched import SETTINGS_FILE, settings_hash
 from . import listing
@@ -21,6 +22,7 @@ from .listing import Stamp
 from .names import Kind, Named
 
 _LOCAL_DISKS = ("ext3", "ext4", "xfs", "btrfs", "tmpfs", "overlay")
+_WEIGHTS = re.compile(r"(?:\.(?:safetensors|pth?|distcp|ckpt|h5|onnx|msgpack|ot)|model[^/]*\.bin)$")
 _NEVER_MAPPED = (".py", ".sh", ".csv", ".tsv", ".txt", ".jsonl", ".json", ".yaml", ".yml", ".toml")
 
 
@@ -55,7 +57,7 @@ class Surroundings:
     cwd: str
     project: Path
     own: frozenset[str]
-    """The sweep file and the sweep folder, which are no data."""
+    """The sweep file, the sweep folder and the file that we print to, which are no data."""
     ignore: list[str]
     matcher: Callable[[tuple[str, ...]], Callable[[str], object]]
     authors: Authors
@@ -80,8 +82,18 @@ class WatchedPath:
         return "" in self.history.outputs
 
     @property
+    def files(self) -> int:
+        return len(self._now.files)
+
+    @property
     def is_cut_short(self) -> bool:
         return self._now.end is not None
+
+    @functools.cached_property
+    def has_large_data(self) -> bool:
+        """Whether it holds more than a built-in task reads for its fingerprint, other than weights."""
+        large = (inner for inner, stamp in (self._stamps or {}).items() if stamp[0] > SAMPLED_ABOVE)
+        return any(not _WEIGHTS.search(self.path_of(inner)) for inner in large)
 
     def path_of(self, inner: str) -> str:
         return os.path.normpath(f"{self._top}/{inner}") if inner else self._top
@@ -98,12 +110,12 @@ class WatchedPath:
         """Takes what is there now for this run's version."""
         history, self._since = self.history, {}
         earlier = self._stored(history.current) if history.current else None
+        below = (
+            one.removeprefix(f"{self._top}/") for one in self._around.own if one.startswith(f"{self._top}/")
+        )
+        history.outputs.update(below if self.named.kind is not Kind.CODE else ())
         self._stamps = None
         self._scan()
-        streams = (one for one in self._now.files if self._is_project and "/" not in one)
-        history.outputs.update(
-            one for one in streams if self._around.authors.is_our_stream(self.path_of(one))
-        )
         changed = self._differing(earlier) if earlier else []
         if earlier and after_crash:
             changed = self._without_outputs(changed, earlier)
@@ -125,6 +137,11 @@ class WatchedPath:
     def has_moved(self) -> bool:
         """Whether any size or time is another than at the last look."""
         return self._list()[0] != self._stamps
+
+    def note_if_written(self) -> None:
+        """For a path that was not there. If it is now, it is an output."""
+        if not self.is_output and self.has_moved():
+            self.history.outputs.add("")
 
     def changes_since(self, version: str) -> set[str]:
         """The files that differ between that version and this run's, as the user is shown them."""
@@ -169,9 +186,8 @@ class WatchedPath:
         if not named.pattern and (stamp := listing.stamp_of(named.path)):
             return {"": stamp}, None
         is_left_out = self._filter(self._around.ignore)
-        return listing.list_files(
-            named.path, named.pattern, self._is_project and not named.pattern, is_left_out
-        )
+        is_broad = named.pattern[-1:] in "*" or named.kind is Kind.SETTINGS
+        return listing.list_files(named.path, named.pattern, self._is_project and is_broad, is_left_out)
 
     def _filter(self, ignore: Iterable[str]) -> Callable[[str], bool]:
         """Whether a path below the top does not count, given that the folder above it does."""
@@ -180,8 +196,7 @@ class WatchedPath:
         is_ignored, declared = around.matcher(ignore), around.authors.declared
         return lambda inner: (
             inner in outputs
-            or (path := f"{top}/{inner}") in around.own
-            or (path in declared and self.named.kind is not Kind.CODE)
+            or ((path := f"{top}/{inner}") in declared and self.named.kind is not Kind.CODE)
             or bool(ignore and is_ignored(path))
         )
 
@@ -237,8 +252,11 @@ class WatchedPath:
         now = now or self._now
         if self.is_output or then.files == now.files:
             return []
-        ends = [listing.order(one.end) for one in (then, now) if one.end]
         is_left_out = self._filter({*then.ignored, *self._around.ignore})
+        both = then.files.keys() & now.files.keys() if self.named.kind is Kind.CODE else ()
+        if edited := [one for one in both if then.files[one] != now.files[one] and not is_left_out(one)]:
+            return sorted(edited)  # they explain the modules that have come or gone
+        ends = [listing.order(one.end) for one in (then, now) if one.end]
         beside = {_place_and_suffix(inner) for inner in then.files} if self._is_project else None
         return [
             inner
@@ -255,7 +273,7 @@ class WatchedPath:
         for inner in changed:
             path, is_new = self.path_of(inner), inner not in then.files
             if (is_new or not is_code) and (above := authors.logged(path)) is not None:
-                self.history.outputs.add([*_with_parents(inner), ""][min(above, inner.count("/") + 1)])
+                self.history.outputs.add([*_with_parents(inner), ""][: above + 1][-1])
             elif not is_code and authors.seems_output(
                 path, inner or Path(path).name, shapes if is_new else None
             ):

@@ -42,7 +42,9 @@ def simulate(during=None, at=(2, 5), gangs=1, **keys):
         return during() if during and step == at[1] and at[0] in (place, None) else None
 
     keys = {"space": {"x": [1, 2, 3, 4]}, "prune": "none", "objective": LOSS, **keys}
-    simulation = Simulation(Sweep(**keys, command=None if "trainable" in keys else COMMAND), gangs=gangs, fault=fault)
+    simulation = Simulation(
+        Sweep(**keys, command=None if "trainable" in keys else COMMAND), gangs=gangs, fault=fault
+    )
     return simulation
 
 
@@ -139,7 +141,7 @@ def test_a_sampler_draws_no_more_and_all_running_trials_finish():
 
 
 def test_a_large_folder_that_is_looked_at_late_puts_all_the_trials_since_in_doubt(monkeypatch):
-    for name in ("_CHEAP_SECONDS", "_SHARE", "_HEAD_START_SECONDS", "_IDLE_SHARE"):
+    for name in ("_FEW_FILES", "_SHARE", "_HEAD_START_SECONDS", "_IDLE_SHARE"):
         monkeypatch.setattr(edit_watch, name, 0)
     assert "4 trials (" in outcome(simulate(edit("data/dev.csv", is_read=True)))[1]
 
@@ -253,7 +255,9 @@ def test_a_real_run_with_setup_a_shared_table_and_an_edit_of_its_script():
         limits: {concurrent: 1}
         """,
     )
-    with started(SWEEP, "run", "s.yaml", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as first:
+    with started(
+        SWEEP, "run", "s.yaml", stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as first:
         wait_until(lambda: Path("scores.csv").read_text() == "x++" or first.poll() is not None)
         write("train.py", script.replace("1.0", "0.1")), write("edited", "")
         assert "\ntrain.py changed while the sweep ran" in first.communicate()[0]
@@ -261,3 +265,14 @@ def test_a_real_run_with_setup_a_shared_table_and_an_edit_of_its_script():
     write("train.py", script)
     assert sweep("run", "s.yaml").returncode == 0
     assert {one.params["lr"]: one.score for one in Results.load("runs/s").trials} == {1: 3, 2: 2, 3: 1, 4: 2}
+
+
+def test_a_real_function_that_appends_to_a_file_which_a_parameter_names():
+    def train(trial):
+        with Path(trial.params["table"]).open("a") as table:
+            table.write("+")
+        return trial.params["x"]
+
+    for _ in range(2):
+        Sweep(trainable=train, params={"table": "scores.csv"}, space={"x": [1, 2]}, objective=LOSS).run()
+    assert Path("scores.csv").read_text() == "x++"

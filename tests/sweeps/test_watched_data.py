@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +12,12 @@ import pyarrow as pa
 import pytest
 
 from sweeps import Sweep
-from sweeps.watching import listing
+from sweeps.core.own_packages import built_in_trainables
+from sweeps.decision.rerun import refuse_changes
+from sweeps.store.journal import Journal
+from sweeps.watching import listing, watched_path
 from tests.simulation import Simulation
-from tests.support import LOSS, ROOT, holders_of, refusal, write
+from tests.support import LOSS, holders_of, refusal, write, write_rows
 
 FOLDER = "train.py ${x} --data data"
 
@@ -44,7 +49,7 @@ def run(command=None, on_change=None, folder="sim", **keys):
         {"command": "train.py ${config}", "config": {"x": "${x}", "data": {"dev": "data/dev.csv"}}},
         {"command": "train.py ${config}", "config": "template.yaml"},
         {"command": "train.py ${x} base.yaml"},
-        {"command": "bash -c 'python train.py ${x} < data/dev.csv > out.txt'"},
+        {"command": "bash -c 'python train.py $1 < data/dev.csv > out.txt' bash ${x}"},
         {"command": "train.py ${x}", "after": "train.py data/dev.csv"},
         {"command": "train.py ${x}", "setup": "train.py data/dev.csv"},
         {"command": "train.py ${x}", "watch": "data"},
@@ -221,7 +226,12 @@ def test_a_bad_entry_is_an_error(keys, cause):
 def test_folders_that_flags_name_as_outputs_are_not_watched():
     command = f"{FOLDER} --output_dir out --cache-dir data/hf --logging_dir=tb"
     for text, steps in (("1", 40), ("2", 0)):
-        write("data/a.csv", "1"), write("out/model.bin", text), write("data/hf/a.csv", text), write("tb/a", text)
+        (
+            write("data/a.csv", "1"),
+            write("out/model.bin", text),
+            write("data/hf/a.csv", text),
+            write("tb/a", text),
+        )
         assert run(command) == steps
 
 
@@ -234,7 +244,9 @@ def test_no_secret_is_stored_and_a_renewed_one_is_no_change(monkeypatch):
         assert run(command, env={"DATA": "hidden-place"}) == steps
     assert holders_of("private-place", "sim") + holders_of("hidden-place", "sim") == []
     write("private-place/dev.csv", "2"), write("hidden-place/a.csv", "2")
-    assert "the file in env.DATA and the file in env.ROOT" in refusal(run, command, env={"DATA": "hidden-place"})
+    assert "the file in env.DATA and the file in env.ROOT" in refusal(
+        run, command, env={"DATA": "hidden-place"}
+    )
 
 
 @pytest.mark.parametrize(
@@ -271,7 +283,11 @@ def test_the_script_that_a_shell_script_starts(script):
 def test_hydras_configuration_folder_and_the_data_that_it_names(decorator, options):
     command = f"src/fit.py {options} x=${{x}}"
     write("src/fit.py", f"import hydra\nFOLDER = '../conf'\n@{decorator}\ndef main(config): ...")
-    write("conf/config.yaml", "dev: dev.csv"), write("conf/model/small.yaml", "width: 1"), write("dev.csv", "1")
+    (
+        write("conf/config.yaml", "dev: dev.csv"),
+        write("conf/model/small.yaml", "width: 1"),
+        write("dev.csv", "1"),
+    )
     run(command)
     write("conf/model/small.yaml", "width: 1  # a comment"), write("outputs/1/.hydra/config.yaml", "x: 1")
     assert run(command) == 0
@@ -279,16 +295,59 @@ def test_hydras_configuration_folder_and_the_data_that_it_names(decorator, optio
     assert "conf/model/small.yaml and dev.csv changed" in refusal(run, command)
 
 
-def test_format_2_has_no_record_of_data_which_is_watched_from_its_next_run():
-    def resume():
-        sweep = Sweep.from_file("project/sweep.yaml", set=["watch=[dev.csv]"])
-        return Simulation(sweep, "project/stored").run()
+def test_format_2_has_no_record_of_data_and_its_settings_files_still_count():
+    command = f"{FOLDER} base.yaml"
+    write("data/a.csv", "1"), write("base.yaml", "a: 1")
+    run(command)
+    journal = Journal(Path("sim/study.journal"), "min")
+    for stored in list(journal.trials.values()):
+        watched = stored.definition.watched | {"base.yaml": stored.definition.data["base.yaml"]}
+        journal.add(replace(stored.definition, watched=watched, data=None), stored.status, {}, {})
+    Path("sim/watched.json").unlink()
+    write("data/a.csv", "2"), write("base.yaml", "a: 2")
+    assert refusal(run, command).startswith("base.yaml changed")
+    write("base.yaml", "a: 1")
+    assert run(command) == 0
+    write("data/a.csv", "3")
+    assert refusal(run, command).startswith("data/a.csv changed")
 
-    shutil.copytree(ROOT / "tests/compatibility/format_2/command", "project")
-    write("project/dev.csv", "1")
-    resume()
-    write("project/dev.csv", "2")
-    assert "dev.csv changed" in refusal(resume)
+
+def test_words_that_only_look_like_paths_and_what_is_installed():
+    command = "train.py ${x} --report_to wandb --dir logs --layers '*' --sep / --tool env/bin/tool --to sim"
+    for text, steps in (("1", 40), ("2", 0)):
+        for name in ("wandb/a.csv", "logs/a.csv", "notes.csv", "env/pyvenv.cfg", "env/bin/tool"):
+            write(name, text)
+        assert run(command, env={"PYTHONPATH": "."}) == steps
+
+
+def test_a_built_in_tasks_large_file_that_is_edited_between_its_samples(monkeypatch):
+    files = import_module(".data.files", built_in_trainables().__name__)
+    for module in (files, watched_path):
+        monkeypatch.setattr(module, "SAMPLED_ABOVE", 10)
+    monkeypatch.setattr(files, "_digest", lambda path, stamp: "the same samples")
+
+    def tokens(text, on_change=None):
+        write_rows("text.jsonl", [{"text": f"{text} {number} " * 40} for number in range(40)])
+        params = {"model": {"layers": 1, "hidden": 16, "heads": 2}, "data": "text.jsonl", "max_length": 16}
+        sweep = Sweep(trainable="causal_lm", params=params, space={"lr": [0.1]}, objective=LOSS)
+        simulation = Simulation(sweep, loss=lambda params, step: 1.0)
+        simulation.run(on_change=on_change)
+        return simulation.assignments[0].inputs["tokens"]
+
+    first = tokens("a")
+    assert "text.jsonl changed" in refusal(tokens, "b")
+    assert tokens("b", "redo") != first
+
+
+def test_confirm_sees_an_edit_of_the_data_and_not_of_the_sweep_file():
+    text = "command: train.py ${x} --root . ${seed}\nparams: {seed: 1}\nspace: {x: [1, 2]}\n"
+    write("train.py", "pass"), write("dev.yaml", "a: 1")
+    file = write("s.yaml", text + "objective: {metric: loss, mode: min}")
+    results = Simulation(Sweep.from_file(file)).run()
+    write(file, file.read_text() + "\nprune: none")
+    refuse_changes(results, results.trials)
+    write("dev.yaml", "a: 2")
+    assert refusal(refuse_changes, results, results.trials).startswith("dev.yaml changed since 2 trials")
 
 
 def tensor_data(value):
@@ -337,7 +396,9 @@ def test_the_data_that_a_function_object_uses(make):
 
 
 def test_a_function_objects_defaults_helpers_and_paths():
-    def run_on(default, shift, path=Path("dev.csv")):
+    def run_on(default, shift):
+        path = Path("dev.csv")
+
         def score():
             return shift.sum(), path
 

@@ -5,9 +5,11 @@ import functools
 import gzip
 import hashlib
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from sweeps.core.errors import InputError, Problem
+from sweeps.core.task import SAMPLED_ABOVE
 
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -15,7 +17,6 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
-_SAMPLED_ABOVE = 256 * 2**20
 
 Stamp = tuple[int, int, int]
 
@@ -57,6 +58,12 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
+def times_of_sampled(paths: Iterable[Path]) -> list[int]:
+    """When the files at or in these paths changed that `digest` only samples, and so may miss an edit of."""
+    files = (file for path in paths for file in (path, *sorted(path.glob("*"))) if file.is_file())
+    return [mtime for size, mtime, _ in map(stamp, files) if size > SAMPLED_ABOVE]
+
+
 def digest(path: Path) -> str:
     """A hash of the file. Of a very large one, such as weights, it takes 64 evenly spaced mebibytes."""
     return _digest(path, stamp(path))
@@ -66,7 +73,7 @@ def digest(path: Path) -> str:
 def _digest(path: Path, stamp: Stamp) -> str:
     size = stamp[0]
     with path.open("rb") as file:
-        if size <= _SAMPLED_ABOVE:
+        if size <= SAMPLED_ABOVE:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
         sampled = hashlib.sha256(str(size).encode())
         for part in range(64):

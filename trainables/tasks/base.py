@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
+from search_spaces.dotted import flatten
 from search_spaces.identity import stable_hash
 from search_spaces.layouts import batch_misfits, model_misfits
 from sweeps.core.errors import InputError, Problem
@@ -19,7 +20,7 @@ from ..backends import BACKENDS
 from ..backends.deepspeed.config import own_config
 from ..backends.megatron.support import checkpoint_folder
 from ..data.cache import building, is_built
-from ..data.files import digest
+from ..data.files import digest, times_of_sampled
 from ..data.sequences import Sequences
 from ..models import memory, sources
 from ..models.architecture import Architecture, fresh_config
@@ -157,7 +158,9 @@ class TrainingTask(Task[P]):
         tokenizer = sources.fetch_tokenizer(params)
         if tokenizer and params.tokenizer:
             fingerprint["the tokenizer"] = sources.tokenizer_fingerprint(tokenizer)
-        tokens = cache / f"tokens-{stable_hash([fingerprint, *self.token_settings(params)])}"
+        given = (value for name, value in flatten(params.model_dump()).items() if name in self.paths)
+        times = times_of_sampled(Path(one) for one in given if isinstance(one, str) and one.startswith("/"))
+        tokens = cache / f"tokens-{stable_hash([fingerprint, *self.token_settings(params), *times])}"
         if not is_built(tokens):
             with building(tokens) as draft:
                 (draft / "summary.json").write_text(

@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
-from .sitecustomize import VARIABLE
+from .sitecustomize import VARIABLE, start
+
+__all__ = ["WriteLog", "start", "variables"]
 
 
 def variables(log: Path, python_path: str | None) -> dict[str, str]:

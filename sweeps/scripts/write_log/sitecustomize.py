@@ -38,7 +38,7 @@ def _log(written: object) -> None:
         return
     _logged.add(path)
     real = os.path.realpath(path)
-    if not real.startswith((os.path.dirname(log) + os.sep, "/dev/null", "/proc/")):
+    if not real.startswith((os.path.dirname(log) + "/trials/", "/dev/null", "/proc/")):
         descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
         try:
             os.write(descriptor, os.fsencode(real) + b"\0")
@@ -77,9 +77,16 @@ def _audit(event: str, args: "tuple[object, ...]") -> None:
         return
 
 
-if __name__ == "sitecustomize":
-    if hasattr(sys, "addaudithook"):
+def start() -> None:
+    """Also for a process that was forked from one which had no log. A further call does nothing."""
+    if VARIABLE in os.environ and hasattr(sys, "addaudithook") and not hasattr(sys, VARIABLE):
+        setattr(sys, VARIABLE, True)  # this file may be imported under two names
+        _wrap_torch_save()
         sys.addaudithook(_audit)
+
+
+if __name__ == "sitecustomize":
+    start()
     _own = sys.modules.pop(__name__)
     sys.path[:] = [one for one in sys.path if one != os.path.dirname(__file__)]
     try:
