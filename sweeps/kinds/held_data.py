@@ -5,11 +5,12 @@ import functools
 import hashlib
 import inspect
 import math
+import os
 import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from . import fingerprints
@@ -20,6 +21,8 @@ _BLOCK_BYTES = 2**22
 _MAX_DEPTH = 6
 """How far data is looked for inside the objects of libraries, such as a `DataLoader`."""
 _PLAIN = str | int | float | None
+_BUILT_IN_DATA = bytes | bytearray | set | frozenset | range
+"""Those that the hash of the function's code leaves out."""
 
 
 class HeldData:
@@ -39,16 +42,21 @@ class HeldData:
         return {f"the data in `{name}`": one.hexdigest()[:16] for name, one in self._hashes.items()}
 
     def _variable(self, name: str, value: Any, depth: int) -> None:
-        if isinstance(value, str | PurePath):
+        if isinstance(value, str | PurePath) and not (name.endswith("__") or _holds_the_script(str(value))):
             self.paths.append(f"{name.lower()}={value}")
         self._visit(name, value, depth)
 
     def _visit(self, name: str, value: Any, depth: int) -> None:
         """`depth` counts the objects of libraries that lie between."""
-        if isinstance(value, _PLAIN | PurePath) or id(value) in self._seen or depth > _MAX_DEPTH:
+        if (
+            isinstance(value, _PLAIN)
+            or isinstance(value, PurePath)
+            or id(value) in self._seen
+            or depth > _MAX_DEPTH
+        ):
             return
         self._seen[id(value)] = value
-        if _is_data(value) or (not depth and isinstance(value, bytes | bytearray | set | frozenset | range)):
+        if _is_data(value) or (not depth and isinstance(value, _BUILT_IN_DATA)):
             digest = self._hashes.setdefault(name, hashlib.sha256())
             for piece in _pieces(value):
                 digest.update(piece)
@@ -94,6 +102,12 @@ class HeldData:
                         self._variable(f"{name}.{member}", members[member], depth)
 
 
+def _holds_the_script(path: str) -> bool:
+    """A variable such as `HERE` only anchors other paths."""
+    folder = os.path.abspath(path) if "\0" not in path else ""  # noqa: PTH100 - resolves `..`
+    return bool(folder) and any(Path(one).absolute().is_relative_to(folder) for one in (".", sys.path[0]))
+
+
 def _attributes(value: Any) -> dict[str, Any]:
     """Without running any of the object's own code."""
     try:
@@ -115,7 +129,7 @@ def _is(value: Any, module: str, *names: str) -> bool:
 
 
 def _is_data(value: Any) -> bool:
-    return (
+    return type(value) not in (dict, list, tuple) and (
         _is(value, "numpy", "ndarray", "generic")
         or _is(value, "torch", "Tensor")
         or _is(value, "pandas", "DataFrame", "Series", "Index", "Categorical")

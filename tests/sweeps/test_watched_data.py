@@ -397,10 +397,10 @@ def test_the_data_that_a_function_object_uses(make):
 
 def test_a_function_objects_defaults_helpers_and_paths():
     def run_on(default, shift):
-        path = Path("dev.csv")
+        path, here = Path("dev.csv"), Path.cwd()
 
         def score():
-            return shift.sum(), path
+            return shift.sum(), here / path
 
         def train(trial, rows=default):
             return rows, score()
@@ -409,6 +409,8 @@ def test_a_function_objects_defaults_helpers_and_paths():
 
     write("dev.csv", "1")
     run_on(np.ones(1), np.ones(2))
+    write("ranking.csv", "1")
+    assert run_on(np.ones(1), np.ones(2)) == 0
     write("dev.csv", "2")
     message = refusal(run_on, np.zeros(1), np.zeros(2))
     assert "dev.csv and the data in `rows` and the data in `shift` changed" in message

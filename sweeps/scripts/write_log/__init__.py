@@ -3,9 +3,7 @@
 import os
 from pathlib import Path
 
-from .sitecustomize import VARIABLE, start
-
-__all__ = ["WriteLog", "start", "variables"]
+from .sitecustomize import VARIABLE
 
 
 def variables(log: Path, python_path: str | None) -> dict[str, str]:

@@ -77,16 +77,9 @@ def _audit(event: str, args: "tuple[object, ...]") -> None:
         return
 
 
-def start() -> None:
-    """Also for a process that was forked from one which had no log. A further call does nothing."""
-    if VARIABLE in os.environ and hasattr(sys, "addaudithook") and not hasattr(sys, VARIABLE):
-        setattr(sys, VARIABLE, True)  # this file may be imported under two names
-        _wrap_torch_save()
-        sys.addaudithook(_audit)
-
-
 if __name__ == "sitecustomize":
-    start()
+    if VARIABLE in os.environ and hasattr(sys, "addaudithook"):
+        sys.addaudithook(_audit)
     _own = sys.modules.pop(__name__)
     sys.path[:] = [one for one in sys.path if one != os.path.dirname(__file__)]
     try:
