@@ -48,12 +48,7 @@ class HeldData:
 
     def _visit(self, name: str, value: Any, depth: int) -> None:
         """`depth` counts the objects of libraries that lie between."""
-        if (
-            isinstance(value, _PLAIN)
-            or isinstance(value, PurePath)
-            or id(value) in self._seen
-            or depth > _MAX_DEPTH
-        ):
+        if isinstance(value, (_PLAIN, PurePath)) or id(value) in self._seen or depth > _MAX_DEPTH:
             return
         self._seen[id(value)] = value
         if _is_data(value) or (not depth and isinstance(value, _BUILT_IN_DATA)):

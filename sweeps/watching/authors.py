@@ -6,7 +6,7 @@ Their Python processes log what they write. For other programs and compiled code
 import os
 import re
 from collections.abc import Collection
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from ..scripts.write_log import WriteLog
 
@@ -14,9 +14,7 @@ _LIKE_OUTPUT = re.compile(
     r"(?i)(?<![a-z])(?:out(?:puts?)?|results?|logs?|metrics|history|preds?|predictions|cached?|te?mp|ckpt"
     r"|checkpoints?)(?![a-z])"
 )
-_BY_LIBRARIES = re.compile(
-    r"\.(?:safetensors|h5|hdf5|keras|parquet|arrow|feather|mdb|onnx|pdparams|ubj|cbm)$"
-)
+_BY_LIBRARIES = re.compile(r"\.(?:h5|hdf5|keras|parquet|arrow|feather|mdb|onnx|pdparams|ubj|cbm)$")
 """Files that compiled code opens by itself."""
 
 
@@ -40,11 +38,6 @@ class Authors:
         if self.is_log_whole and not (is_compiled or path.endswith(".log")):
             return shapes is not None and PurePath(path).suffix not in shapes
         if _LIKE_OUTPUT.search(shown) or not self.declared.isdisjoint(map(str, PurePath(path).parents)):
-            return True
-        if (
-            path.endswith(".safetensors")
-            and self.logged(str(Path(path).with_name("config.json"))) is not None
-        ):
             return True
         return shapes is not None and shapes_of(path)[is_compiled] not in shapes
 

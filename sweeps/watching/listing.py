@@ -25,7 +25,7 @@ Stamp = tuple[int, int, int]
 """A file's size, and when its content and its inode last changed."""
 
 _NEVER_DATA = re.compile(
-    r"\.(?:git|hg|svn|dvc|cache|hydra|idea|vscode|ipynb_checkpoints|\w+_cache|DS_Store|env|netrc|nfs\w+|#.*)"
+    r"\.(?:git|hg|svn|dvc|cache|hydra|idea|vscode|ipynb_checkpoints|\w+_cache|DS_Store|env|netrc|nfs\w+|tmp\w+|#.*)"
     r"|__pycache__|wandb|mlruns|mlartifacts|lightning_logs|node_modules|nohup\.out|slurm-.*\.(?:out|err|log)"
     r"|cache-\w+\.arrow|events\.out\.tfevents\..*|.*(?:\.(?:lock|pyc|sw[a-p]|pem)|~)"
 )

@@ -70,7 +70,7 @@ class WatchedPath:
         self._top = around.cwd if named.kind is Kind.CODE else named.path
         self._is_project = named.kind is not Kind.CODE and around.project.is_relative_to(named.path)
         self._stamps: dict[str, Stamp] | None = None
-        self._now = self._base = Version({})
+        self._now = self._base = self._unedited = Version({})
         self._since: dict[str, set[str]] = {}
         self.version = ABSENT
         """The id of the version that this run's trials are to have."""
@@ -121,6 +121,7 @@ class WatchedPath:
             changed = self._without_outputs(changed, earlier)
         elif after_crash and self._now.files and self._around.authors.logged(self._top) is not None:
             history.outputs.add("")
+        changed = self._data_among(changed, earlier) if earlier else []
         self._base = self._now
         is_to_be_made = before_setup and history.is_set_up and self._now.files.keys().isdisjoint(changed)
         is_same = earlier and not changed and earlier.ignored in (self._now.ignored, self._around.ignore)
@@ -148,17 +149,20 @@ class WatchedPath:
         if version == self.version or self.is_output:
             return set()
         if version not in self._since:
-            self._since[version] = set(map(self.shown, self._differing(self._stored(version), self._base)))
+            then = self._stored(version)
+            self._since[version] = set(
+                map(self.shown, self._data_among(self._differing(then, self._base), then))
+            )
         return self._since[version]
 
     def edits(self, have_trials_run: bool) -> dict[str, Stamp | None]:
         """The files that differ from this run's version, with their stamps. New outputs are noted."""
         self._scan()
-        changed = self._differing(self._base) if self._now is not self._base else []
+        changed = self._differing(self._base) if self._now is not self._unedited else []
         if have_trials_run and changed:
             changed = self._without_outputs(changed, self._base)
-        if not changed:
-            self._base = self._now
+        if not (changed := self._data_among(changed, self._base)):
+            self._unedited = self._now
         return {inner: (self._stamps or {}).get(inner) for inner in changed}
 
     def is_unread(self, edits: dict[str, Stamp | None]) -> bool:
@@ -257,14 +261,19 @@ class WatchedPath:
         if edited := [one for one in both if then.files[one] != now.files[one] and not is_left_out(one)]:
             return sorted(edited)  # they explain the modules that have come or gone
         ends = [listing.order(one.end) for one in (then, now) if one.end]
-        beside = {_place_and_suffix(inner) for inner in then.files} if self._is_project else None
         return [
             inner
             for inner in sorted({inner for inner, _ in then.files.items() ^ now.files.items()})
             if not (ends and listing.order(inner) > min(ends))
             and not any(map(is_left_out, _with_parents(inner)))
-            and (beside is None or self.named.pattern or _place_and_suffix(inner) in beside)
         ]
+
+    def _data_among(self, changed: list[str], then: Version) -> list[str]:
+        """Beside a project's code, a new file is data only if it lies among its like."""
+        if not (changed and self._is_project) or self.named.pattern:
+            return changed
+        beside = set(map(_place_and_suffix, then.files))
+        return [inner for inner in changed if _place_and_suffix(inner) in beside]
 
     def _without_outputs(self, changed: list[str], then: Version) -> list[str]:
         """Code is only an output if it is new. An edit that a trial makes to it is an edit all the same."""
@@ -290,7 +299,6 @@ def _with_parents(inner: str) -> Iterator[str]:
 
 
 def _place_and_suffix(inner: str) -> tuple[str, str]:
-    """Beside a project's code, a new file is data only if it lies among its like."""
     return inner.rpartition("/")[0], shapes_of(inner)[0]
 
 

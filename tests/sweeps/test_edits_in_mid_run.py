@@ -195,16 +195,24 @@ def test_what_trials_write_beside_their_data_stops_no_run_and_refuses_none(turns
     assert refusal(simulate().run).startswith("data/dev.csv changed since")
 
 
-def test_torch_save_is_logged_and_the_users_sitecustomize_still_runs():
+def test_compiled_savers_are_logged_and_the_users_sitecustomize_still_runs():
     log = write("sim/writes.log", "").absolute()
     write("own/sitecustomize.py", "MARK = 1")
     code = """
 import pickle, sitecustomize, torch
 torch.save(sitecustomize.MARK, "a.pt"), torch.save(obj=1, f="b.pt"), pickle.dumps(torch.save)
 assert torch.load("a.pt") == 1
+from safetensors.torch import save_file
+save_file({"a": torch.ones(1)}, "c.safetensors")
 """
     subprocess.check_call([sys.executable, "-c", code], env=os.environ | write_log.variables(log, "own"))
-    assert write_log.WriteLog(log).paths() >= {os.path.realpath("a.pt"), os.path.realpath("b.pt")}
+    assert write_log.WriteLog(log).paths() >= set(map(os.path.realpath, ("a.pt", "b.pt", "c.safetensors")))
+
+
+def test_a_new_file_that_each_trial_rewrites_in_the_projects_folder():
+    writer = as_a_trial("import os; open('data/rows.npy', 'w').write(str(os.getpid()))")
+    assert outcome(simulate(writer, at=(None, 5), watch=".")) == (4, "")
+    assert outcome(simulate(writer, at=(None, 5), watch=".", space={"x": [1, 5]})) == (1, "")
 
 
 def test_without_a_log_the_name_tells_an_output():

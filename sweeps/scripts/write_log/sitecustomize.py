@@ -26,7 +26,8 @@ _PATHS_OF = {
 """By audit event: the place of each path among its arguments, and of the folder that it may start from."""
 
 _logged: "set[str]" = set()
-_unwrapped = ["torch"]
+_unwrapped = {"torch": ("save", "f"), "safetensors": ("serialize_file", "filename")}
+"""By module: a function whose compiled code raises no event, and its second argument, which is the file."""
 
 
 def _log(written: object) -> None:
@@ -46,20 +47,20 @@ def _log(written: object) -> None:
             os.close(descriptor)
 
 
-def _wrap_torch_save() -> None:
-    """It opens its file in C++, which raises no audit event."""
-    torch = sys.modules.get("torch")
-    save = getattr(torch, "__dict__", {}).get("save")
-    if save is None:
+def _wrap(module: str) -> None:
+    """Does nothing until the module has defined its function."""
+    name, keyword = _unwrapped.get(module, ("", ""))
+    save = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    if save is None or not _unwrapped.pop(module, None):
         return
-    _unwrapped.clear()
 
-    def logged_save(*args: object, **kwargs: object) -> object:
-        _audit("os.truncate", (*args[1:2], kwargs.get("f")))
+    def logged(*args: object, **kwargs: object) -> object:
+        _audit("os.truncate", (*args[1:2], kwargs.get(keyword)))
         return save(*args, **kwargs)
 
-    sys.modules["functools"].update_wrapper(logged_save, save)
-    vars(torch)["save"] = vars(sys.modules[save.__module__])["save"] = logged_save
+    sys.modules["functools"].update_wrapper(logged, save)
+    for home in (module, save.__module__):  # pickle looks for it in the second
+        setattr(sys.modules[home], name, logged)
 
 
 def _audit(event: str, args: "tuple[object, ...]") -> None:
@@ -67,8 +68,8 @@ def _audit(event: str, args: "tuple[object, ...]") -> None:
         return
     try:
         if event == "open" and not (isinstance(args[2], int) and args[2] & _WRITES):
-            if _unwrapped:  # torch reads further modules after it has defined `save`
-                _wrap_torch_save()
+            for module in list(_unwrapped):  # further modules are read before anything can call it
+                _wrap(module)
         elif not (event in ("open", "os.mkdir") and os.path.isdir(args[0])):  # type: ignore[arg-type]
             for place, start in _PATHS_OF[event]:
                 if start is None or args[start] in (-1, None):
