@@ -1,7 +1,6 @@
 """One run of a planned sweep on Ray, from locking its folder to closing its mirrors."""
 
 import contextlib
-import dataclasses
 import errno
 import os
 import tempfile
@@ -45,7 +44,7 @@ class OpenSweep:
         controller = self.driver.controller
         waits_at_rungs = controller.queue.policy.prunes
         config = make_gang_config(self.plan, self.store, self.is_folder_shared, waits_at_rungs, forkserver)
-        config = dataclasses.replace(config, env={**config.env, **self._write_log_variables(config.env)})
+        config = replace(config, env={**config.env, **self._write_log_variables(config.env)})
         return TuneJob(controller, config, self.plan.placement)
 
     def _write_log_variables(self, env: Mapping[str, str | None]) -> dict[str, str]:
