@@ -1,4 +1,7 @@
-"""All that we use of Ray's private API. test_ray_internals.py or test_activity.py fails when that changes."""
+"""All that we use of Ray's private API.
+
+test_ray_internals.py, test_activity.py or test_worker_starts.py fails when that changes.
+"""
 
 import contextlib
 import functools
@@ -126,9 +129,9 @@ def shut_down() -> None:
             gc.enable()
 
 
-def is_worker(process: psutil.Process) -> bool:
-    """Whether it is a worker of some Ray, as its title shows."""
-    return "".join(process.cmdline()[:1]).startswith("ray::")
+def is_actor(process: psutil.Process, class_name: str) -> bool:
+    """Whether it is an actor of that class in some Ray, as its title shows."""
+    return "".join(process.cmdline()[:1]).startswith(f"ray::{class_name}")
 
 
 class NodeLog:
@@ -219,10 +222,12 @@ class RayletOutput:
 
 
 def node_errors(logs: Path) -> str:
-    """From the folder of a node's logs: what its agents have printed, or else its raylet or GCS."""
+    """From the folder of a node's logs: the error of one of its agents, or else of its raylet or GCS."""
+    logged = (b"".join(_read_from(file).rpartition(b"Traceback (")[1:]) for file in logs.glob("*_agent.log"))
     names = ("*_agent.err", "raylet.err", "gcs_server.err")
     printed = (_read_from(file) for name in names for file in sorted(logs.glob(name)))
-    return next(filter(bytes.strip, printed), b"").decode(errors="replace")
+    errors = [*(text for text in logged if text.startswith(b"Traceback")), *printed]
+    return next(filter(bytes.strip, errors), b"").decode(errors="replace")
 
 
 def _read_from(file: Path, offset: int = 0) -> bytes:

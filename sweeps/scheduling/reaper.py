@@ -20,7 +20,7 @@ from ..core import signals
 from ..core.own_packages import own_program
 from ..gangs.processes import end_marked
 from ..store.lock import FolderLock, successor
-from .ray_internals import is_worker
+from .ray_internals import is_actor
 
 MARK = "SWEEP_RAY_HOME"
 """Holds the path of the private folder, in all that this Ray starts."""
@@ -74,15 +74,15 @@ def _guard_until_the_driver_is_gone(home: str) -> None:
                     return
                 watched = json.loads(line)
             elif is_lost:
-                _end_workers(home)
+                _end_gangs(home)
                 watched = []
 
 
-def _end_workers(home: str) -> None:
+def _end_gangs(home: str) -> None:
     """Their ranks end with them. The rest of Ray stays, or it would end the driver without a word."""
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            if is_worker(process) and process.environ().get(MARK) == home:
+            if is_actor(process, "GangActor") and process.environ().get(MARK) == home:
                 process.kill()
 
 

@@ -160,6 +160,10 @@ class FolderLock:
             return abs(holder.age) < _STALE_SECONDS or _beats_again(self.file, holder)
         return life is _Life.ALIVE
 
+    def is_surely_free(self) -> bool:
+        """False also for a silent holder on another host, which may only be suspended."""
+        return self._life_of(self._readable_holder()) is _Life.DEAD
+
     def _acquire(self, note: Callable[[str], None], is_brief: bool) -> None:
         is_requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"  # its last start may yet be ending
         began, is_noted, watch = time.monotonic(), False, _Watch()

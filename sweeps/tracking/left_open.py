@@ -32,9 +32,11 @@ def close_left_open(results: Results, note: Callable[[str], None]) -> int:
         if is_in_folder and not local_store.has_open_runs(folder):
             return 0
         with contextlib.ExitStack() as stack:
-            if is_in_folder or folder.is_writable():
+            # Taking it from a driver that is only suspended would end that.
+            if folder.is_writable() and folder.lock.is_surely_free():
                 stack.enter_context(folder.locked(note, is_brief=True))
             if is_in_folder:
+                folder.require_writable()
                 local_store.drop_stale_lock(folder)
                 local_store.allow_missing_locks(folder)
             return _close(Results.load(results.dir), results.tracking_uri)

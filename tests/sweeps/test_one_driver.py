@@ -233,6 +233,13 @@ def test_stop_closes_the_runs_of_a_dead_driver_and_the_next_run_goes_on_in_them(
     assert [run.info.status for run in (parent, *children.values())] == ["FINISHED"] * 3
 
 
+def test_closing_runs_does_not_take_the_folder_from_a_silent_driver_on_another_host(monkeypatch):
+    monkeypatch.setattr("sweeps.store.lock._READER_WATCH_SECONDS", 0)
+    killed()
+    os.utime(lock := write("runs/s/sweep.lock", "process 7 on far"), (0, 0))
+    assert (close_left_open(Results.load("runs/s"), pytest.fail), lock.read_text()) == (3, "process 7 on far")
+
+
 def test_with_no_locks_what_a_killed_driver_left_of_sqlites_lock_is_dropped(monkeypatch):
     without_locks(monkeypatch)
     killed()

@@ -1,5 +1,9 @@
+import contextlib
 import gc
+import os
 from unittest import mock
+
+import psutil
 
 from sweeps.scheduling import ray_internals
 
@@ -43,3 +47,23 @@ def test_tunes_actor_cache_keeps_an_actor_only_when_told_to_while_another_shape_
     assert (list(controller._actor_cache.flush_cached_objects()), cache.idle()) == ([], {"narrow": 1})
     cache.release("narrow")
     assert (cache.idle(), controller._remove_actor.call_args.args) == ({}, (actor,))
+
+
+def test_the_nodes_log_names_a_worker_that_starts_and_registers(ray_cluster):
+    import ray
+
+    class Named:
+        def pid(self):
+            return os.getpid()
+
+    log = ray_internals.NodeLog()
+    actor = ray.remote(Named).remote()
+    pid = ray.get(actor.pid.remote())
+    assert (log.is_readable, log.is_node_alive(), pid in log.started_workers()) == (True, True, True)
+    assert (log.has_registered(pid), log.has_registered(os.getpid())) == (True, False)
+    assert [ray_internals.is_actor(psutil.Process(one), "Named") for one in (pid, os.getpid())] == [
+        True,
+        False,
+    ]
+    with contextlib.closing(ray_internals.RayletOutput()) as output:
+        assert list(output.take()) == []
