@@ -21,7 +21,7 @@ _BLOCK_BYTES = 2**22
 _MAX_DEPTH = 6
 """How far data is looked for inside the objects of libraries, such as a `DataLoader`."""
 _PLAIN = str | int | float | None
-_BUILT_IN_DATA = bytes | bytearray | set | frozenset | range
+_BUILT_IN_DATA = (bytes, bytearray, set, frozenset, range)
 """Those that the hash of the function's code leaves out."""
 
 
