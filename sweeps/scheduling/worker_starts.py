@@ -127,11 +127,13 @@ class WorkerWatch:
 
     def _hang(self) -> InputError | None:
         """Only when Ray is about to give up on the first worker, and none has done anything for long."""
-        idle = [worker.idle_seconds() for worker in self._workers.values()]
-        if not idle:
+        if not self._workers:
             return None
         pid, first = next(iter(self._workers.items()))
         age, limit = time.monotonic() - first.began, self._log.start_limit
+        if age < limit / 10:  # a healthy start is spared the search for child processes
+            return None
+        idle = [worker.idle_seconds() for worker in self._workers.values()]
         if self._note and age > _NOTE_SECONDS:
             self._note(f"Ray's worker, process {pid}, is slow to start.")
             self._note = None
