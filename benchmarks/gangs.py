@@ -60,6 +60,8 @@ if __name__ == "__main__":
 
         ActorCache.keep = lambda cache, resources: None
     assert (
-        Sweep(trainable=train, objective={"metric": "loss", "mode": "min"}, **keys).run().best.params["x"]
+        Sweep(trainable=train, reuse_ranks=True, objective={"metric": "loss", "mode": "min"}, **keys)
+        .run()
+        .best.params["x"]
         == 0
     )

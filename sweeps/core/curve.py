@@ -22,6 +22,12 @@ class Report:
     time: float = 0.0
     is_extra: bool = False
     """An evaluation that a hook added to a script's own, whose weights the script cannot have kept."""
+    keeps_best: bool = False
+    """The trial will end with the best of such values, so that is the one to prune it by."""
+    loaded_step: int | None = None
+    """The earlier step whose weights the trial has loaded as its result. The metrics are theirs."""
+    is_summary: bool = False
+    """What the trial has returned, or put in W&B's summary. It overrules the curve under `at: last`."""
 
     @property
     def is_final(self) -> bool:
@@ -53,6 +59,11 @@ class Curve:
     """The rungs at which it must not be pruned, since its score said nothing yet."""
     skipped_in_a_row: int = 0
     divergence: str | None = None
+    loaded_step: int | None = None
+    """That of the weights which the trial ended with, if it loaded earlier ones."""
+    is_short: bool = False
+    """More of its schedule is left than lay between its last two steps."""
+    _kept_best: float | None = None
     _own_best: tuple[float, int, dict[str, float]] | None = None
     """The score, its step and its metrics, if extra evaluations are left out."""
 
@@ -65,24 +76,33 @@ class Curve:
         """Takes in the next report, and returns the rung that it gives a score to, if any."""
         if report.step != self.step or not self.reports:
             self.skipped_in_a_row = self.skipped_in_a_row + 1 if report.skipped else 0
+            self.loaded_step = None
+            self.is_short = (report.total or 0) - report.step > report.step - self.step
         self.reports += 1
+        self.loaded_step = report.loaded_step or self.loaded_step
         self.step = report.step
         if report.total:
             self.progress = min(1.0, report.step / report.total)
         metrics = dict(report.metrics)
         if report.skipped and not math.isfinite(metrics.get("loss", 0.0)):
             del metrics["loss"]
+        if report.is_summary and self.objective.at == "best":
+            metrics = {name: value for name, value in metrics.items() if name not in self.latest}
         self.latest |= metrics
         self.protection.add(report.step, metrics)
         self.divergence = self.divergence or self._divergence(metrics)
         value = metrics.get(self.objective.metric)
-        if value is None and report.step == self.score_step:
+        if value is None and self.score_step in (report.step, self.loaded_step or report.step):
             self.scored |= metrics
         if value is None or self.divergence:
             return None
         before, self.evaluated_at = self.evaluated_at or 0, report.step
         score = self._take_score(value, report)
-        if not report.total:
+        if report.keeps_best:
+            score = self._kept_best = min(
+                score, score if self._kept_best is None else self._kept_best, key=self.objective.cost
+            )
+        if not report.total or self.loaded_step:
             return None
         rung = rung_near(report.step, before, report.total)
         if rung is None or rung in self.rungs:
@@ -106,9 +126,14 @@ class Curve:
             self.score is None
             or is_first_own
             or self.objective.at == "last"
+            or self.loaded_step
             or cost(value) < cost(self.score)
         ):
-            self.score, self.score_step, self.scored = value, report.step, dict(self.latest)
+            self.score, self.score_step, self.scored = (
+                value,
+                self.loaded_step or report.step,
+                dict(self.latest),
+            )
         if not report.is_extra:
             self._own_best = self.score, self.score_step or 0, self.scored
         return self.score

@@ -48,6 +48,9 @@ class Assignment:
     """The latest that an `Ended` has given."""
     checkpoint: Checkpoint | None = None
     """The record of the one in the store, which its files are checked against."""
+    hook_may_evaluate: bool = True
+    """False once an evaluation that a hook added has left a trace in its script."""
+    may_prune: bool = True
 
 
 class Order(enum.Enum):
@@ -89,6 +92,11 @@ class Noted:
 
 
 @dataclass(frozen=True)
+class TrainsAgain:
+    """The script has begun a second training, so its first says little of its score."""
+
+
+@dataclass(frozen=True)
 class Saved:
     """Every rank has written its part of a checkpoint."""
 
@@ -113,7 +121,9 @@ class Ended:
     damaged_checkpoint: str | None = None
     """What is wrong with the files of that checkpoint. Nothing was started."""
     was_signalled: bool = False
-    """A script exited with status 0, but only after SIGTERM or SIGINT."""
+    """A script exited with status 0, but only after a signal that asks it to end."""
+    has_evaluation_left_trace: bool = False
+    """An evaluation that a hook added has changed the script, so the attempt was ended."""
     needs_new_ranks: bool = field(default=False, compare=False)
     """The function has left something in a rank that cannot be undone."""
     evaluation_seconds: float = field(default=0.0, compare=False)
@@ -122,5 +132,5 @@ class Ended:
     """From one rank to its coordinator, which passes it on as a report."""
 
 
-Event = Placed | Report | AtRung | Noted | Saved | Ended
+Event = Placed | Report | AtRung | Noted | TrainsAgain | Saved | Ended
 """From a coordinator to the driver."""

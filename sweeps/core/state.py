@@ -112,6 +112,18 @@ class Status:
     """How many its file holds at least. Format 1 does not say."""
     also_rungs: dict[str, dict[int, float]] = field(default_factory=dict)
     """As `rungs`, for each further objective."""
+    loaded_step: int | None = None
+    """That of the weights which it ended with, if it loaded earlier ones."""
+    stopped_early: float | None = None
+    """The share of its schedule at which it ended by itself, if that was before the end."""
+    trains_again: bool = False
+    """Its script has begun a second training."""
+    unresumed_step: int = 0
+    """The furthest checkpoint that it could not go on from."""
+    is_reviewed: bool = True
+    """Not if it is of format 1 or 2, and no later run has looked at it."""
+    doubt: str | None = None
+    """Why the result that an earlier release gave it may be wrong."""
 
     @property
     def state(self) -> TrialState:
@@ -198,12 +210,14 @@ class Status:
             self._move(TrialState.COMPLETED, legal=legal)
         self.follow(curve)
         self.progress, self.ran_to_end = 1.0, True
+        self.stopped_early = curve.progress if curve.is_short else None
 
     def follow(self, curve: Curve) -> None:
         """Takes the score, the progress and the metrics from the trial's reports so far."""
         self.score, self.score_step = (None, None) if curve.divergence else (curve.score, curve.score_step)
         self.progress, self.step, self.reports = curve.progress, curve.step, curve.reports
         self.rungs, self.protected = dict(curve.rungs), list(curve.protected)
+        self.loaded_step = curve.loaded_step
         self.take_metrics(curve)
 
     def take_metrics(self, curve: Curve) -> None:
@@ -234,6 +248,7 @@ class Status:
         if pruned := fields.get("pruned"):
             fields["pruned"] = Pruned(pruned["rung"], pruned["value"], pruned["cut"])
         fields.setdefault("ran_to_end", state is TrialState.COMPLETED)  # format 1 does not say
+        fields.setdefault("is_reviewed", False)
         return cls(state, **fields)
 
 

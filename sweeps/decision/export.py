@@ -76,7 +76,8 @@ def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Ob
             found[0].get(checkpoint_key(trial.id, found[1].step), folder)
         return found is not None
 
-    kind, last_step = kind_of(results), _status(results, trial).step
+    kind, status = kind_of(results), _status(results, trial)
+    last_step = status.loaded_step or status.step
     is_best = results.objective.at == "best"
     scored = Scored(trial.score_step if is_best else last_step, last_step)
     if (notes := kind.copy_weights(trial.dir, fetch_checkpoint, into, scored)) is not None:
@@ -192,6 +193,8 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
             if size not in (0, 1) or (size and name in ("zero", "sequence"))
         }
     keys = kind_of(results).with_absolute_paths(keys, home)
+    for key in keys.keys() & {"watch", "ignore"}:
+        keys[key] = [one if one.startswith("~") else str(home / one) for one in keys[key]]
     env = {name: value for name, value in written_env(results).items() if not SECRET_NAME.search(name)}
     lines = [f"# Trial {trial.id} of the sweep {manifest.name}: {results.objective.metric} {trial.score!r}."]
     if missing := [name for name in manifest.settings["env"] if name not in env]:

@@ -9,9 +9,9 @@ from dataclasses import asdict, replace
 from search_spaces.identity import point_name
 
 from ..core.curve import Curve, Report
-from ..core.errors import InputError
+from ..core.errors import InputError, counted
 from ..core.hardware import Shape
-from ..core.messages import Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved
+from ..core.messages import Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved, TrainsAgain
 from ..core.ranking import can_win, winner
 from ..core.state import Pruned, Status, TrialState
 from ..policies.base import Action
@@ -66,7 +66,7 @@ class Controller:
         self._running: dict[str, Attempt] = {}
         self._ended: list[str] = []
         self._host_memory = host_memory
-        self._evaluation_seconds = 0.0
+        self._evaluation_seconds, self._may_add_evaluations = 0.0, True
         self._has_score = any(trial.score is not None for trial in registry.trials.values())
         self._has_completed = winner(list(registry.trials.values()), registry.objective) is not None
         self._reported = {name: None for trial in registry.trials.values() for name in trial.metrics}
@@ -74,6 +74,8 @@ class Controller:
         self._is_stopping = self.is_interrupted = False
         self.refusal: InputError | None = None
         """What stopped the sweep, if the user has something to mend."""
+        if any(trial.status.trains_again for trial in registry.trials.values()):
+            self._end_pruning()
         self._prune_waiting()
         self.tick({})
 
@@ -210,6 +212,8 @@ class Controller:
             self._failures.trusts_checkpoints(trial.id),
             self._evaluation_seconds,
             trial.status.checkpoint,
+            self._may_add_evaluations,
+            not self.queue.spares_all,
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
@@ -235,6 +239,10 @@ class Controller:
                     order = self._judge(attempt, event)
                 case Noted():
                     self._announcer.note_once(event.text)
+                case TrainsAgain():
+                    trial.status.trains_again = True
+                    self._registry.save(trial)
+                    self._end_pruning()
                 case Saved():
                     self._commit_checkpoint(attempt, event)
                 case Ended():
@@ -271,6 +279,21 @@ class Controller:
             return Order.STOP
         return Order.PAUSE if verdict is Action.PAUSE else Order.CONTINUE
 
+    def _end_pruning(self) -> None:
+        """For a script that trains more than once. Trials that were pruned on its first run again."""
+        if self.queue.spares_all or not self.queue.policy.prunes:
+            return
+        self.queue.spare_all()
+        pruned = [trial for trial in self._registry.trials.values() if trial.status.pruned]
+        again = f" {counted(len(pruned), 'pruned trial')}: to run again." * bool(pruned)
+        self._announcer.note(
+            f"The script trains more than once, so no trial is pruned on its first training.{again}"
+        )
+        for trial in pruned:
+            self._registry.record(trial, Status(), anew=True)
+            self.queue.put_back(trial)
+            self._announcer.publish(trial)
+
     def _commit_checkpoint(self, attempt: Attempt, saved: Saved) -> None:
         parent, attempt.can_save = attempt.trial, True
         self._checkpoints.commit(attempt, saved)
@@ -289,20 +312,21 @@ class Controller:
         self._evaluation_seconds = ended.evaluation_seconds or self._evaluation_seconds
         if ended.fault == "disk":
             self._refuse(full_disk(self._registry.store.local("") or self._registry.folder.path))
-        if ended.unusable_checkpoint:
-            cause = (
-                f"Trial {trial.id} starts again, since it could not be resumed: {ended.unusable_checkpoint}"
+        self._may_add_evaluations &= not ended.has_evaluation_left_trace
+        if cause := ended.unusable_checkpoint:
+            self._announcer.note(
+                f"Trial {trial.id} starts from step 0, since it could not be resumed: {cause}"
             )
-            self._announcer.note(cause)
             self._failures.distrust_checkpoints(trial.id)
-            status.checkpoint = None
+            self._files.distrust_all(trial)
+            status.unresumed_step, status.checkpoint = max(status.unresumed_step, attempt.first_step), None
         if ended.damaged_checkpoint:
             self._files.give_up_checkpoint(trial, ended.damaged_checkpoint)
         if not (ended.stopped or ended.error):
             ended = self._judge_return(attempt, ended)
         if curve.divergence:
             status.diverge(curve.divergence)
-        elif attempt.pruned and not trial.is_added:  # it may have been added since its verdict
+        elif attempt.pruned and not (trial.is_added or self.queue.spares_all):  # since its verdict, perhaps
             status.prune(attempt.pruned)
         elif attempt.is_cancelled and (ended.stopped or ended.error):
             status.stop_by_user()
@@ -341,7 +365,8 @@ class Controller:
                 self._refuse(shortage)
             if shortage or self.is_interrupted:
                 return replace(ended, stopped=True)
-        if ended.was_signalled and self._failures.is_signal_from_outside(trial.id, step):
+        is_cut_short = ended.was_signalled and not attempt.has_reached_its_end
+        if is_cut_short and self._failures.is_signal_from_outside(trial.id, step):
             return replace(ended, error=f"a signal ended the script at step {step}", fault="signal")
         return ended
 

@@ -5,14 +5,14 @@ All is decided before anything is written, so a refusal leaves the folder as it 
 
 import copy
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from search_spaces.dotted import flatten
 
-from ..core.curve import Curve
+from ..core.curve import Curve, Report
 from ..core.errors import InputError, Problem, counted, suggest
 from ..core.objective import Objective
 from ..core.requirements import further_metrics, unreported
@@ -20,11 +20,14 @@ from ..core.state import Status, TrialState
 from ..policies.base import Policy
 from ..store.folder import Manifest
 from ..watching.inputs import differing
-from .changes import OnChange, change_refusal, has_work
+from .changes import CHOOSE, OnChange, change_refusal, has_work
+from .earlier_releases import Review
 from .edits import differences
 from .pruning_grounds import PruningGrounds
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
+
+_MAX_NAMED = 20
 
 
 @dataclass
@@ -37,6 +40,8 @@ class _Revision:
     is_anew: bool = False
     told: str | None = None
     """What the user is told of it."""
+    last_report: Report | None = None
+    """One to add to its curve."""
 
     def revise(self, told: str | None) -> None:
         self.is_changed, self.told = True, told
@@ -59,6 +64,8 @@ class Resume:
     """Fills in where the keys were written."""
     watched_settings: Callable[[Mapping[str, Any]], dict[str, str]]
     """Hashes the keys of the stored settings that decide a score."""
+    review: Callable[[], Review]
+    """For the trials of an earlier release."""
 
     def reconcile(self, note: Callable[[str], None]) -> None:
         """Raises InputError when the user has something to decide or to mend."""
@@ -75,6 +82,8 @@ class Resume:
         self._apply_changes(revisions)
         is_scored_again = self._apply_objective([one for one in revisions if not one.is_anew])
         self._apply_further_metrics([one for one in revisions if not one.is_anew])
+        self._review_earlier_releases([one for one in revisions if not one.is_anew])
+        doubts = self._apply_doubts(revisions)
         for revision in revisions if self.retry_failed else ():
             _retry(revision)
         self._apply_time_limit(revisions)
@@ -85,6 +94,9 @@ class Resume:
         self._write(revisions, note)
         for told, count in Counter(one.told for one in revisions if one.told).items():
             note(f"{counted(count, 'trial')}: {told}.")
+        for doubt in doubts:
+            registry.manifest.notes.append(doubt)
+            note(doubt)
         finished = (one.trial for one in revisions if one.status.is_final)
         if damaged := [one.folder.reports for one in finished if not one.folder.has_curve_of(one.status)]:
             cause = f"lost some or all of their curves, as in {damaged[0]}"
@@ -179,6 +191,51 @@ class Resume:
         for revision in (one for one in revisions if problems and one.status.attempts):
             revision.set_aside("a metric of `require` or `also` has no value there")
 
+    def _review_earlier_releases(self, revisions: list[_Revision]) -> None:
+        if not (unreviewed := [one for one in revisions if not one.status.is_reviewed]):
+            return
+        review = self.review()
+        trained_again = review.trained_again(one.trial.folder for one in unreviewed)
+        for revision in unreviewed:
+            status, folder = revision.status, revision.trial.folder
+            status.is_reviewed = True
+            revision.revise(revision.told)
+            if report := review.loaded_best(folder, status):
+                (curve := self.registry.read_curve(revision.trial)).add(report)
+                status.score_again(curve)
+                revision.last_report = report
+                revision.revise("scored again, by the best model that the script loaded")
+            if (
+                review.job
+                and status.checkpoint
+                and status.state is not TrialState.COMPLETED
+                and not status.pruned
+            ):
+                status.checkpoint = None
+                if status.state is TrialState.PAUSED:
+                    status.suspend()
+                    revision.revise("to start again, since an earlier release's checkpoint cannot be checked")
+            curve = self.registry.read_curve(revision.trial)
+            status.doubt = review.doubt(folder, status, curve, trained_again)
+
+    def _apply_doubts(self, revisions: list[_Revision]) -> list[str]:
+        """Returns a note for each doubt that `on_change` has not settled."""
+        doubted = defaultdict[str, list[str]](list)
+        for revision in revisions:
+            if (doubt := revision.status.doubt) and self.on_change == "redo":
+                revision.set_aside(doubt)
+            elif doubt and self.on_change == "keep":
+                revision.status.doubt = None
+                revision.revise(f"kept, though {doubt}")
+            elif doubt:
+                doubted[doubt].append(revision.trial.id)
+        return [
+            f"An earlier release ran {', '.join(ids[:_MAX_NAMED])}"
+            + f" and {len(ids) - _MAX_NAMED} more" * (len(ids) > _MAX_NAMED)
+            + f", and each result is in doubt, since {doubt}. {CHOOSE}"
+            for doubt, ids in doubted.items()
+        ]
+
     def _apply_time_limit(self, revisions: list[_Revision]) -> None:
         then, now = (
             one.settings["limits"].get("time") or math.inf
@@ -228,6 +285,8 @@ class Resume:
         """Pruned trials go first: after a crash in between, nothing else might show that they must run."""
         registry = self.registry
         for revision in sorted(revisions, key=lambda one: not (one.trial.status.pruned and one.is_anew)):
+            if revision.last_report and not revision.is_anew:
+                revision.trial.folder.append_reports([revision.last_report])
             if revision.is_changed:
                 registry.record(revision.trial, revision.status, revision.is_anew)
         for stored in registry.journal.trials.values():

@@ -29,6 +29,7 @@ from .budget import Budget
 from .changes import OnChange
 from .checkpoints import Checkpoints
 from .controller import Controller
+from .earlier_releases import Review
 from .edit_watch import EditWatch
 from .failures import Failures
 from .file_sync import FileSync
@@ -133,6 +134,9 @@ def make_driver(
         options.retry_failed,
         placed,
         plan.trainable.watched_settings,
+        lambda: Review.of(
+            plan.trainable, plan.cwd, next(iter(registry.trials.values())).prepared.fingerprint
+        ),
     )
     resume.reconcile(observer.note)
     for trial in (one for one in added if one.status.pruned):

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shutil
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ from ..kinds.base import Trainable
 from ..scripts.logs.tail import ends_of_logs
 from ..store.checkpoints import checkpoint_key
 from ..store.folder import write_json
+from ..store.own_checkpoints import put_back_copies, set_aside_checkpoints
 from ..store.script_output import set_aside
 from ..store.secrets.record import record_secrets, trial_redactor
 from .file_sync import FileSync
@@ -42,6 +44,9 @@ class TrialFiles:
         """This checkpoint, which a script wrote itself, is not resumed from again."""
         self._distrusted.add(checkpoint)
 
+    def distrust_all(self, trial: SweepTrial) -> None:
+        self._distrusted.update(map(str, self._trainable.own_checkpoints(trial.folder)[0]))
+
     def give_up_checkpoint(self, trial: SweepTrial, damage: str) -> None:
         """The trial is to start again. A checkpoint inside the sweep folder is set aside."""
         self._damaged[trial.id] += 1
@@ -58,7 +63,13 @@ class TrialFiles:
     def begin_attempt(self, trial: SweepTrial) -> tuple[Curve, str | None]:
         """Records the trial as running. Returns its curve so far, and a script's own checkpoint."""
         folder, status = trial.folder, self._tidy(trial)
-        restore = self._trainable.resume_point(folder.output, self._distrusted)
+        put_back_copies(folder)
+        whole, others = self._trainable.own_checkpoints(folder)
+        failed = [path for path in whole if str(path) in self._distrusted]
+        restore = next((str(path) for path in reversed(whole) if path not in failed), None)
+        if others:
+            going = f"goes on from {Path(restore).name}" if restore else "starts again"
+            self._note(f"Trial {trial.id} {going}, since {others[-1].name} is not known to be whole.")
         if restore and folder.count_reports() < status.reports:
             self._note(f"Trial {trial.id} starts again, since {folder.reports} is damaged.")
             restore = None
@@ -68,6 +79,9 @@ class TrialFiles:
         folder.keep_reports(status.reports)
         if not (restore or status.checkpoint):
             set_aside(folder)
+            shutil.rmtree(folder.trusted_copies, ignore_errors=True)
+        elif restore:
+            set_aside_checkpoints(folder, [*others, *failed])
         shared = {key: self._registry.manifest.settings[key] for key in _IN_CONFIG}
         params = redacted(self._trainable.defaults() | trial.planned.params | trial.choice.overrides)
         write_json(folder.config, trial.listing() | {"params": params} | shared, is_disposable=True)

@@ -53,6 +53,7 @@ class TrialQueue:
         """It goes before all others, since the budget has only just enough left for it."""
         self.runs_only_urgent = False
         """The others wait until it has ended, even while gangs are free."""
+        self.spares_all = False
         for trial in registry.trials.values():
             if trial.status.too_big:
                 auto_layout.note_too_big(trial.status.too_big)
@@ -109,9 +110,15 @@ class TrialQueue:
         if trial.id not in self.policy:
             asked = self._sampling.sampler.enter(trial.planned) if self._sampling else None
             self.policy.enter(trial.id, asked, trial.prepared.rate.peak)
-        if trial.is_spared:
+        if trial.is_spared or self.spares_all:
             self.policy.spare(trial.id)
         self.policy.observe(trial.id, trial.status)
+
+    def spare_all(self) -> None:
+        """No trial is pruned from now on."""
+        self.spares_all = True
+        for trial_id in self._registry.trials:
+            self.policy.spare(trial_id)
 
     def put_back(self, trial: SweepTrial) -> None:
         """For a trial that has begun, and is to go on."""
@@ -167,9 +174,9 @@ class TrialQueue:
     def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
         """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""
         if self.urgent:
-            self.policy.spare(self.urgent.id, self.urgent.is_spared)
+            self.policy.spare(self.urgent.id, self.urgent.is_spared or self.spares_all)
         self.urgent = trial
-        self.policy.spare(trial.id, is_spared or trial.is_spared)
+        self.policy.spare(trial.id, is_spared or trial.is_spared or self.spares_all)
 
     @property
     def has_work(self) -> bool:

@@ -96,7 +96,7 @@ class CommandSettings(Section):
     resume: ResumeOrWords | None = None
     """The arguments that make the script go on from its own checkpoint."""
     hooks: Literal["auto", "none"] = "auto"
-    """`auto` gets exact metrics from a known framework, and can pause it. `none` leaves the script alone."""
+    """`auto` gets exact metrics from a known framework, and can resume it. `none` leaves the script alone."""
     metrics: Metrics = Metrics()
     """How metrics are read from what the script prints."""
     before: list[Words] = []

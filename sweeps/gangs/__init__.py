@@ -1,1 +1,1 @@
-"""Gangs: the rank processes of a trial, kept warm from one trial to the next. Nothing here imports Ray."""
+"""Gangs: the rank processes of a trial, kept from one trial to the next. Nothing here imports Ray."""

@@ -5,6 +5,8 @@ import time
 
 from ..core.faults import BROKEN_CONNECTION
 from ..core.messages import Ended, Order, Placed
+from ..core.requirements import further_metrics
+from ..scripts.hooks.protocol import HookSettings
 from ..scripts.job import Job
 from ..scripts.logs.following import Hooked
 from ..scripts.logs.merging import Merger
@@ -19,16 +21,38 @@ _SETTLE_SECONDS = 1
 
 
 class CommandRunner(Runner):
-    _was_signalled = False
+    _was_signalled = _is_restoring = False
+    """A script is restoring from its start until its hook has put a checkpoint back."""
 
     def run(self, job: Job) -> Ended:
         total, epochs = job.total_and_epochs(self.assignment.params)
         self._merger = self._make_merger(job, math.ceil(total) if total else None, epochs)
+        if job.allows_hooks:
+            settings = self._hook_settings(job)
+            self._nodes.each(lambda node: node.open_hooks(settings, self._is_restoring))
+        if job.resume:
+            self._nodes.each(lambda node: node.watch_checkpoints(job.resume_pattern, self._curve.step))
         self._free_port = self._nodes.first.claim_port("script")
         for number in range(len(job.launches)):
             if not self._run_one(job, number):
                 return Ended(stopped=True)
-        return Ended(was_signalled=self._was_signalled)
+        handled = self._nodes.each(lambda node: node.was_signalled())
+        return Ended(was_signalled=self._was_signalled or any(handled))
+
+    def _hook_settings(self, job: Job) -> HookSettings:
+        objective, assignment = self._curve.objective, self.assignment
+        return HookSettings(
+            objective=objective.metric,
+            prunes=self._waits_at_rungs,
+            may_save=job.hook_saves and assignment.hook_may_save,
+            may_skip_rungs=self._config.may_skip_rungs,
+            evaluation_seconds=assignment.evaluation_seconds,
+            further_metrics=list(further_metrics(objective)),
+            mode=objective.mode,
+            may_evaluate=assignment.hook_may_evaluate,
+            resumes_itself=bool(job.resume),
+            inexact=job.allows_inexact,
+        )
 
     def _make_merger(self, job: Job, total: int | None, epochs: float | None) -> Merger:
         return Merger(total, epochs, self._curve.step)
@@ -54,6 +78,8 @@ class CommandRunner(Runner):
             if not self._take(polled, may_stop=not is_done):
                 return False
             is_over = all(own.status is not None for own in polled)
+            if job.resume and number == job.main and not any(own.is_behind for own in polled):
+                self._note_step(is_over or any(one.status for one in exits), is_done)
             if lost := [one.rank for one in exits if not one.has_log]:
                 raise GangFailure(f"the log of rank {lost[0]} was deleted while it ran", fault="deleted")
             if is_over and is_done:
@@ -67,7 +93,7 @@ class CommandRunner(Runner):
                     raise self._failure(polled, exits, workers)
                 self.watch()
                 time.sleep(_POLL_SECONDS)
-        self._terminate(job)
+        self._terminate(job, workers, number == job.main)
         return False
 
     def _take(self, polled: list[CommandStatus], may_stop: bool) -> bool:
@@ -79,7 +105,11 @@ class CommandRunner(Runner):
                 return False
         return True
 
-    def _terminate(self, job: Job) -> None:
+    def _note_step(self, is_over: bool, is_clean: bool) -> None:
+        """Tells the nodes, which watch the script's own checkpoints."""
+        self._nodes.each(lambda node: node.note_step(self._curve.step, is_over, is_clean))
+
+    def _terminate(self, job: Job, workers: set[int], is_main: bool) -> None:
         """A script that can resume gets SIGTERM and the grace, in case it saves on that."""
         if self._interruption is Order.SUSPEND and job.resume:
             self._nodes.each(lambda node: node.ask_to_end())
@@ -88,7 +118,9 @@ class CommandRunner(Runner):
             ):
                 self._take(self._poll(is_main=True), may_stop=False)  # a hook may wait for an answer
                 time.sleep(_POLL_SECONDS)
-            self._take(self._poll(is_main=True), may_stop=False)
+            self._take(polled := self._poll(is_main=True), may_stop=False)
+            clean = {one.rank for own in polled for one in own.exits if not one.status}
+            self._note_step(is_over=True, is_clean=is_main and clean == workers)
 
     def _failure(self, polled: list[CommandStatus], exits: list[Exit], workers: set[int]) -> GangFailure:
         def is_only_a_peer(one: Exit) -> bool:

@@ -14,6 +14,10 @@ from .rank_connections import RankConnections
 from .rank_messages import GangFailure, Reply, Reported
 from .runner import Runner
 
+_RETURN_DIFFERS = (
+    "The function returns another value than it last reported, and the one that it returns is its score."
+)
+
 
 class FunctionRunner(Runner):
     _has_saver = False
@@ -68,7 +72,7 @@ class FunctionRunner(Runner):
         for ended in reversed(endings):
             metrics |= ended.returned.metrics(curve.objective, curve.latest)
         if metrics:
-            self._emit(Report(curve.step if curve.reports else 1, None, metrics, time=time.time()))
+            self._report_result(Report(curve.step if curve.reports else 1, None, metrics), _RETURN_DIFFERS)
 
     def _confirm(self) -> None:
         if self._saved and not self._is_confirmed:

@@ -3,17 +3,22 @@
 import json
 import os
 import shutil
+import signal
 from pathlib import Path
 
 from ..core.own_packages import ROOT
-from ..scripts.hooks import sitecustomize
+from ..scripts.hooks import REPORTS_VARIABLE, signals, sitecustomize
 from ..scripts.hooks.protocol import FOLDER_VARIABLE, HookFolder, HookSettings, Message
+
+_ENDING = {signal.Signals[f"SIG{name}"] for name in ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "XCPU")}
+"""Those by which people and schedulers ask a script to end."""
 
 
 class HookFiles:
-    """Makes the folder at `path`, for one attempt of a trial."""
+    """Makes the folder at `path`, for one attempt. Unless hooks `report`, no framework is hooked."""
 
-    def __init__(self, path: Path, settings: HookSettings) -> None:
+    def __init__(self, path: Path, settings: HookSettings, report: bool) -> None:
+        self._report = report
         self._folder, self._site = HookFolder(path), path / "site"
         self._site.mkdir()
         shutil.copy(sitecustomize.__file__, self._site)
@@ -27,7 +32,15 @@ class HookFiles:
             "PYTHONPATH": os.pathsep.join(filter(None, [str(self._site), python_path])),
             "SWEEP_PACKAGE": str(ROOT / "sweeps"),
             FOLDER_VARIABLE: str(self._folder.path),
+            REPORTS_VARIABLE: "1" * self._report,
+            signals.FILE_VARIABLE: str(self._folder.signals),
         }
+
+    def was_signalled(self) -> bool:
+        """Once the command has ended: whether a script in it has handled such a signal, or died of one."""
+        file = self._folder.signals
+        has_handled = file.exists() and not _ENDING.isdisjoint(file.read_bytes())
+        return has_handled or any(file.parent.glob(f"{file.name}-running-*"))
 
     def read(self) -> list[Message]:
         """The messages that are new."""

@@ -5,9 +5,9 @@ import dataclasses
 import time
 from operator import methodcaller
 
-from ..core.messages import Ended, Noted, Order, Saved
-from ..core.requirements import further_metrics
-from ..scripts.hooks.protocol import TRACKER, HookSettings, Kind, Message
+from ..core.curve import Report
+from ..core.messages import Ended, Noted, Order, Saved, TrainsAgain
+from ..scripts.hooks.protocol import ONLY_OWN_EVALUATIONS, TRACKER, Kind, Message
 from ..scripts.job import Job
 from ..scripts.logs.following import Hooked
 from ..scripts.logs.hook_merging import HookMerger
@@ -15,14 +15,15 @@ from .command_execution import CommandStatus
 from .command_runner import CommandRunner
 from .rank_messages import GangFailure
 
-_TRAINS_TWICE = (
-    "The script trains more than once, and trials are compared and paused in its first training only."
+_STEP_AFTER_SAVE_SECONDS = 60
+"""How long a script that is to pause may take over the step that its resume will be held against."""
+_SUMMARY_DIFFERS = (
+    "The script's W&B summary differs from its last logged value, and the summary is its score."
 )
-_TRAINS_TWICE_FIX = "If the later ones could change the winner, run again with `--set prune=none`."
 
 
-class _UnusableCheckpoint(Exception):
-    pass
+class _StartsAgain(Exception):
+    """The attempt is to end as its argument says."""
 
 
 class HookedRunner(CommandRunner):
@@ -35,36 +36,39 @@ class HookedRunner(CommandRunner):
     """The WAIT or END that was answered with a save."""
     _final: Saved | None = None
     """Has only the model, so it counts once all commands have succeeded, and is never resumed from."""
+    _is_leaving = False
+    """It has saved in order to stop, and takes one more step, of which nothing is reported."""
 
     def run(self, job: Job) -> Ended:
         curve, self._started_at = self._curve, time.monotonic()
         is_restored = self._is_restoring = job.hook_saves and bool(curve.reports)
         self._saved_step = curve.step if is_restored else None
         self._has_objective = is_restored and curve.score is not None
-        settings = HookSettings(
-            objective=curve.objective.metric,
-            prunes=self._config.waits_at_rungs,
-            may_save=job.hook_saves and self.assignment.hook_may_save,
-            may_skip_rungs=self._config.may_skip_rungs,
-            evaluation_seconds=self.assignment.evaluation_seconds,
-            further_metrics=list(further_metrics(curve.objective)),
-        )
-        self._nodes.each(lambda node: node.open_hooks(settings, is_restored))
         try:
             ended = super().run(job)
             if self._is_restoring and not ended.stopped:
-                raise _UnusableCheckpoint("the script ended, and no hook had seen it train")
+                cause = "the script ended, and no hook had seen it train"
+                return Ended(stopped=True, unusable_checkpoint=cause)
+            if self._is_leaving:
+                ended = Ended(stopped=True)
             was_cut_short = ended.stopped or (ended.was_signalled and self._curve.progress < 1)
             if self._final and not was_cut_short:
                 self._emit(self._final)
                 self._final = None
+            if not was_cut_short:
+                self._report_summary()
             return dataclasses.replace(ended, evaluation_seconds=self._evaluation_seconds)
-        except _UnusableCheckpoint as error:
-            return Ended(stopped=True, unusable_checkpoint=str(error))
+        except _StartsAgain as error:
+            ending: Ended = error.args[0]
+            return ending
         finally:
             with contextlib.suppress(GangFailure):
                 self._nodes.each(lambda node: node.end_processes())
             self._drop_unconfirmed()
+
+    def _report_summary(self) -> None:
+        if metrics := self._merger.summary:
+            self._report_result(Report(self._curve.step, None, metrics), _SUMMARY_DIFFERS)
 
     def _drop_unconfirmed(self) -> None:
         for unconfirmed in (self._saving, self._final):
@@ -76,6 +80,8 @@ class HookedRunner(CommandRunner):
         return HookMerger(total, epochs, self._curve.step, self._curve.objective.metric, job.patterns)
 
     def _goes_on(self) -> bool:
+        if self._is_leaving:
+            return time.monotonic() < self._deadline and self._interruption is not Order.CANCEL
         is_worth_waiting = self._interruption is Order.SUSPEND and self._can_save
         return not self._interruption or (is_worth_waiting and time.monotonic() < self._deadline)
 
@@ -85,7 +91,7 @@ class HookedRunner(CommandRunner):
         return self._is_checkpoint_due or self._interruption is Order.SUSPEND
 
     def _poll(self, is_main: bool) -> list[CommandStatus]:
-        if not self._saving:
+        if not (self._saving or self._is_leaving):
             self._want_save(self._can_save and self._needs_checkpoint)
         has_progress = self._is_restoring or self._merger.trainings > 0
         hooked = Hooked(has_progress, self._has_objective) if is_main else Hooked()
@@ -103,11 +109,17 @@ class HookedRunner(CommandRunner):
     def _take(self, polled: list[CommandStatus], may_stop: bool) -> bool:
         """Until a resumed training begins, the script only repeats what the curve has."""
         messages = [message for own in polled for message in own.messages]
+        if self._is_leaving:
+            for message in messages:
+                self._raise_if_given_up(message)
+            return not any(message.question for message in messages)
         # The code after a training may upload or test, and is not to be cut short.
         may_stop = may_stop and (self._training is not None or not self._merger.trainings)
         for message in messages:
             if message.kind is Kind.NOTE:
                 self._emit(Noted(message.text))
+            elif message.kind is Kind.SUMMARY:
+                self._merger.take_summary(message)
             elif message.kind is Kind.METRICS and not (self._is_restoring or self._report(message, may_stop)):
                 return False
         if not (self._is_restoring or super()._take(polled, may_stop and not self._is_pausing)):
@@ -128,9 +140,8 @@ class HookedRunner(CommandRunner):
     def _answer(self, message: Message) -> bool:
         """False when the trial is to stop, and then the script gets no answer."""
         should_save, self._evaluation_seconds = False, message.evaluation_seconds or self._evaluation_seconds
+        self._raise_if_given_up(message)
         match message.kind:
-            case Kind.RESTORE_FAILED:
-                raise _UnusableCheckpoint(message.text)
             case Kind.BEGIN:
                 self._begin(message)
             case Kind.WAIT:
@@ -138,8 +149,7 @@ class HookedRunner(CommandRunner):
                 if self._interruption and self._can_save and not should_save:
                     return False
             case Kind.SAVED:
-                if not self._take_checkpoint(message):
-                    return False
+                self._take_checkpoint(message)
             case Kind.END:
                 should_save = self._end(message)
         if should_save:
@@ -151,6 +161,13 @@ class HookedRunner(CommandRunner):
         self._tell("answer", message.question, should_save)
         return True
 
+    def _raise_if_given_up(self, message: Message) -> None:
+        if message.kind is Kind.RESTORE_FAILED:
+            raise _StartsAgain(Ended(stopped=True, unusable_checkpoint=message.text))
+        if message.kind is Kind.LEFT_TRACE:
+            self._emit(Noted(f"{ONLY_OWN_EVALUATIONS} {message.text}. The trials that had one start again."))
+            raise _StartsAgain(Ended(stopped=True, has_evaluation_left_trace=True))
+
     def _begin(self, message: Message) -> None:
         self._merger.begin_training(message.step or 0, message.total)
         self._training, self._can_save = message, message.can_save and self._merger.trainings == 1
@@ -159,8 +176,9 @@ class HookedRunner(CommandRunner):
         if self._is_restoring:
             self._is_restoring = False
             self._nodes.each(lambda node: node.bring_back_output())
-        if self._merger.trainings > 1 and self._config.waits_at_rungs:
-            self._emit(Noted(f"{_TRAINS_TWICE} {_TRAINS_TWICE_FIX}"))
+        if self._merger.trainings == 2:
+            self._waits_at_rungs = False
+            self._emit(TrainsAgain())
 
     def _wants_checkpoint(self, message: Message) -> bool:
         has_reason = self._is_pausing or self._needs_checkpoint
@@ -171,22 +189,24 @@ class HookedRunner(CommandRunner):
             self._saved_at = time.monotonic()
         return False
 
-    def _take_checkpoint(self, message: Message) -> bool:
-        """False when the trial is now to pause."""
+    def _take_checkpoint(self, message: Message) -> None:
         assert self._saving and self._saving.step is not None
         if message.text:
-            self._emit(Noted(f"The script is never paused, since saving it raised {message.text}"))
+            self._emit(Noted(message.text))
             self._drop_unconfirmed()
             self._can_save = self._is_pausing = False
-            return True
+            return
         saved, is_final = self._finish_save(self._saving.step), self._saving.kind is Kind.END
         self._saving = None
         if is_final:
             self._final = saved
-            return True
+            return
         self._saved_step = saved.step
         self._emit(saved)
-        return not (self._is_pausing or self._interruption)
+        if self._is_pausing or self._interruption:
+            self._is_leaving = True
+            left = self._deadline - time.monotonic()  # half of the grace is left for ending it
+            self._allow(min(_STEP_AFTER_SAVE_SECONDS, left / 2))
 
     def _end(self, message: Message) -> bool:
         """Whether to keep the model."""

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import secrets
 import shutil
 import signal
 import socket
@@ -19,6 +20,8 @@ from ..scripts.launchers.base import NodePlacement
 from ..scripts.logs.following import Hooked
 from ..scripts.logs.tail import tail
 from ..store import script_output
+from ..store.folder import read_json, write_json
+from ..store.own_checkpoints import CheckpointWatcher
 from ..store.trial_folder import TrialFolder
 from .command_execution import CommandExecution, CommandStatus
 from .config import GangConfig
@@ -52,6 +55,7 @@ class GangNode:
         self._processes: Processes | None = None
         self._execution: CommandExecution | None = None
         self._hooks: HookFiles | None = None
+        self._checkpoints: CheckpointWatcher | None = None
         self._port_claims: dict[str, socket.socket] = {}
         self._assignment: Assignment
 
@@ -142,8 +146,19 @@ class GangNode:
         return self._execution.poll(hooked)
 
     def open_hooks(self, settings: HookSettings, is_restored: bool) -> None:
-        settings = dataclasses.replace(settings, restore=self._assignment.restore if is_restored else None)
-        self._hooks = HookFiles(Path(tempfile.mkdtemp(dir=self.scratch)), settings)
+        """`is_restored` says that a hook is to resume the script."""
+        job, restore = self._workspace.entry, self._assignment.restore
+        assert isinstance(job, Job)
+        seeds = self._folder.seed(self.share.node)
+        if not (restore and read_json(seeds)):
+            write_json(seeds, 1 + secrets.randbits(64))
+        settings = dataclasses.replace(
+            settings,
+            restore=restore if is_restored else None,
+            seed=read_json(seeds),
+            trial_dir=self._assignment.dir,
+        )
+        self._hooks = HookFiles(Path(tempfile.mkdtemp(dir=self.scratch)), settings, job.is_hooked)
         if is_restored and self._moves_output:
             script_output.hide(self._folder)
 
@@ -154,6 +169,19 @@ class GangNode:
     def bring_back_output(self) -> None:
         if self._moves_output:
             script_output.bring_back(self._folder)
+
+    def was_signalled(self) -> bool:
+        return bool(self._hooks and self._hooks.was_signalled())
+
+    def watch_checkpoints(self, pattern: str | None, step: int) -> None:
+        """For a script that writes its own, and goes on from `step`."""
+        if self._moves_output:
+            self._checkpoints = CheckpointWatcher(self._folder, pattern, self.share.node, step)
+
+    def note_step(self, step: int, is_over: bool, is_clean: bool) -> None:
+        if self._checkpoints:
+            with contextlib.suppress(OSError):  # a full disk or a deleted folder is reported by others
+                self._checkpoints.note_step(step, is_over, is_clean)
 
     def tell_hooks(self, call: Callable[[HookFiles], None]) -> None:
         assert self._hooks
@@ -198,6 +226,7 @@ class GangNode:
 
     def close_trial(self) -> None:
         """Called when the trial's attempt is over."""
+        self._checkpoints = None
         if self._hooks:
             self._hooks.remove()
             self._hooks = None

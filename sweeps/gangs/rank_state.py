@@ -1,4 +1,4 @@
-"""Undoes what a trial did to its rank process, so that a warm rank starts as a fresh one does."""
+"""Seeds a rank's generators, and on a warm rank undoes what the last trial did to its process."""
 
 import contextlib
 import gc

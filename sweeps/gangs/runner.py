@@ -1,12 +1,14 @@
 """What running a function and running a command have in common: the driver's orders, and time limits."""
 
+import dataclasses
+import math
 import queue
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..core.curve import Report
-from ..core.messages import Assignment, AtRung, Event, Order, Saved
+from ..core.messages import Assignment, AtRung, Event, Noted, Order, Saved
 from ..store.checkpoints import checkpoint_key
 from .config import GangConfig
 from .node_group import NodeGroup
@@ -22,6 +24,7 @@ class Runner(ABC):
         self.assignment = assignment
         self._config, self._nodes, self._emit = gang_config, nodes, emit
         self._curve = assignment.curve
+        self._waits_at_rungs = gang_config.waits_at_rungs and assignment.may_prune
         self._orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
         self._interruption: Order | None = None
         self._deadline = float("inf")
@@ -48,10 +51,18 @@ class Runner(ABC):
         self._emit(report)
         if self._curve.divergence:
             return Order.STOP
-        if is_rung and may_stop and self._config.waits_at_rungs and not self._interruption:
+        if is_rung and may_stop and self._waits_at_rungs and not self._interruption:
             self._emit(AtRung(can_save, self._start_seconds))
             return self._orders.get()
         return self._interruption or Order.CONTINUE
+
+    def _report_result(self, report: Report, if_different: str) -> None:
+        """For what a trainable that has ended well declares to be its result. The note is for the user."""
+        curve, before = self._curve, self._curve.score
+        curve.add(report := dataclasses.replace(report, time=time.time(), is_summary=True))
+        self._emit(report)
+        if before is not None and not math.isclose(before, curve.score or 0, rel_tol=1e-6):
+            self._emit(Noted(if_different))
 
     @property
     def _is_checkpoint_due(self) -> bool:

@@ -1,7 +1,7 @@
 """What the planner, the driver and `export` need of a trainable, without running any of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from ..core.errors import InputError, Problem
 from ..core.messages import Entry
 from ..core.task import Prepared, SchedulePrefix, Target
 from ..scripts.job import Job
+from ..store.trial_folder import TrialFolder
 from .watched import texts
 from .weights import Scored, copy_own_weights
 
@@ -145,9 +146,14 @@ class Trainable(ABC):
     def prefix(self, params: dict[str, Any]) -> tuple[SchedulePrefix, bool] | None:
         return None
 
-    def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
-        """Where a trainable that keeps checkpoints of its own would go on from."""
-        return None
+    def own_checkpoints(self, folder: TrialFolder) -> tuple[list[Path], list[Path]]:
+        """Of a trainable that keeps its own: those that are whole, oldest first, and the others."""
+        return [], []
+
+    def source_text(self, cwd: Path, fingerprint: Mapping[str, str]) -> str:
+        """The user's own code, as far as it can be read."""
+        files = (cwd / name for name in fingerprint if name.endswith(".py"))
+        return "\n".join(file.read_text(errors="replace") for file in files if file.is_file())
 
     @classmethod
     def watched_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,12 +38,14 @@ from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.logs.formats import NAMES as FORMATS
 from ..scripts.outputs import moved_into_trial, outputs_of
 from ..scripts.recognition import Launch
+from ..store.own_checkpoints import trusted_checkpoints
+from ..store.trial_folder import TrialFolder
 from . import fingerprints
 from .base import Mentions, Trainable
 from .command_launches import programs_ranks, read_launch, self_launch
 from .command_notes import assignments_of, null_value_notes, settings_words, shared_output_notes
 from .watched import of_variables, texts
-from .weights import Scored, copy_own_weights
+from .weights import Scored, copy_own_weights, has_model
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
 _OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
@@ -69,9 +71,7 @@ class Command(Trainable):
         lines[("command",)] = settings.command or []
         lines |= {("after", n): words for n, words in enumerate(settings.after)}
         self._launches = {key: read_launch(settings, key, words, problems) for key, words in lines.items()}
-        self._resume = resume = (
-            Resume(args=settings.resume) if isinstance(settings.resume, list) else settings.resume
-        )
+        resume = Resume(args=settings.resume) if isinstance(settings.resume, list) else settings.resume
         metrics, python = settings.metrics, settings.python
         self._job = Job(
             list(self._launches.values()),
@@ -87,6 +87,7 @@ class Command(Trainable):
             metrics.epochs,
             allows_hooks=settings.hooks == "auto",
             allows_inexact=settings.checkpoint.inexact,
+            resume_pattern=(resume.checkpoint or _usual_pattern(resume)) if resume else None,
         )
         named = (name for _, text in self._templates() for name in re.findall(r"\$\{env\.(\w+)", text))
         self._job = dataclasses.replace(self._job, variables=tuple(named))
@@ -321,13 +322,8 @@ class Command(Trainable):
     def secrets(self) -> set[str]:
         return secrets_in_configuration(self._job.config) if isinstance(self._job.config, str) else set()
 
-    def resume_point(self, output: Path, distrusted: Container[str]) -> str | None:
-        if self._resume is None or self._job.hook_saves:
-            return None
-        names_one = any("${checkpoint}" in word for word in self._resume.args)
-        found = output.glob(self._resume.checkpoint or ("**/checkpoint-*" if names_one else "*"))
-        trusted = [path for path in found if str(path) not in distrusted]
-        return str(max(trusted, key=_age)) if trusted else None
+    def own_checkpoints(self, folder: TrialFolder) -> tuple[list[Path], list[Path]]:
+        return trusted_checkpoints(folder, self._job.resume_pattern) if self._job.resume else ([], [])
 
     @classmethod
     def seed_problem(cls, settings: Mapping[str, Any]) -> Problem | None:
@@ -347,8 +343,10 @@ class Command(Trainable):
     def copy_weights(
         cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
     ) -> list[str] | None:
-        """Whatever weights the script wrote go before those that a hook has kept."""
-        own = copy_own_weights(trial_dir, lambda folder: False, into, scored)
+        """Weights that the script wrote in a format of its own go before those that a hook has kept."""
+        own = (
+            None if has_model(trial_dir) else copy_own_weights(trial_dir, lambda folder: False, into, scored)
+        )
         return own or copy_own_weights(trial_dir, fetch_checkpoint, into, scored)
 
     @classmethod
@@ -364,6 +362,5 @@ def _is_path(key: str, value: Any) -> bool:
     return isinstance(value, str) and (key == "config" or ("/" in value and value[0] not in "~$"))
 
 
-def _age(path: Path) -> tuple[list[int], int]:
-    """A copy from another node has lost its time, so the number in its name comes first."""
-    return [int(number) for number in re.findall(r"\d+", path.name)], path.stat().st_mtime_ns
+def _usual_pattern(resume: Resume) -> str | None:
+    return "**/checkpoint-*" if any("${checkpoint}" in word for word in resume.args) else None

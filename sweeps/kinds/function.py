@@ -3,9 +3,10 @@
 import ast
 import importlib.machinery
 import importlib.util
+import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -150,6 +151,12 @@ class GivenFunction(Trainable):
             "name": f"lambda {stable_hash(self._fingerprint)[:6]}" if is_lambda else self.name,
             "file": file,
         }
+
+    def source_text(self, cwd: Path, fingerprint: Mapping[str, str]) -> str:
+        try:
+            return inspect.getsource(getattr(self._function, "func", self._function))
+        except (OSError, TypeError):  # it was typed at a prompt, or is an object
+            return ""
 
     @cached_property
     def _surroundings(self) -> tuple[dict[str, str], list[Path]]:

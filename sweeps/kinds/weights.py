@@ -31,7 +31,7 @@ WEIGHT_SUFFIXES = frozenset(
     )
 )
 _TRAINING_STATE = ("optimizer", "scheduler", "rng_state")
-_EARLIER = re.compile(rf"{CHECKPOINTS}|output-\d+|mlflow-stores")
+_EARLIER = re.compile(rf"{CHECKPOINTS}|output-\d+|mlflow-stores|trusted-copies")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Scored:
 
     step: int | None = None
     last_step: int | None = None
+    """That of the weights which it had at its end."""
 
     @property
     def is_at_end(self) -> bool:
@@ -61,15 +62,19 @@ class Scored:
 def copy_own_weights(
     trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
 ) -> list[str] | None:
-    """A Hugging Face folder, or else the final checkpoint, or else any files of weights. None without all."""
-    if model := _chosen_model(trial_dir, scored):
-        _copy_model(model, into)
-        return [f"The model is the one that the trial wrote to {model}.", *scored.doubts(_step_of(model))]
+    """A Hugging Face folder, or else the final checkpoint, or else any files of weights. None without all.
+
+    A model in the final checkpoint goes before the trial's own checkpoints, as it may be later.
+    """
+    own = _chosen_model(trial_dir, scored)
     with tempfile.TemporaryDirectory(dir=into.parent) as scratch:
         saved = Path(scratch, "checkpoint")
-        if fetch_checkpoint(saved) and any(
-            one.is_file() and one.name != SAVED_MARK for one in saved.rglob("*")
-        ):
+        may_be_later = not own or (scored.is_at_end and _step_of(own) is not None)
+        is_fetched = may_be_later and fetch_checkpoint(saved)
+        if own and not (is_fetched and _is_model(saved)):
+            _copy_model(own, into)
+            return [f"The model is the one that the trial wrote to {own}.", *scored.doubts(_step_of(own))]
+        if is_fetched and any(one.is_file() and one.name != SAVED_MARK for one in saved.rglob("*")):
             if model := saved if _is_model(saved) else _chosen_model(saved, Scored()):
                 _copy_model(model, into)
                 return ["The model is that of the trial's final checkpoint.", *scored.doubts()]
@@ -84,6 +89,10 @@ def copy_own_weights(
     if not scored.is_at_end:
         note += f" Its score is from {scored.when}, and they may be those of another."
     return [note] if files else None
+
+
+def has_model(trial_dir: Path) -> bool:
+    return _chosen_model(trial_dir, Scored()) is not None
 
 
 def _own_files(trial_dir: Path, pattern: str) -> list[Path]:

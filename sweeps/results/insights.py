@@ -63,7 +63,11 @@ def share_saved(trials: list[TrialResult]) -> float | None:
     ended = [trial for trial in trials if trial.state in (TrialState.COMPLETED, TrialState.PRUNED)]
     weights = [(trial._pace or 0) * trial._ranks for trial in ended]
     weights = weights if all(weights) else [1.0] * len(ended)
-    unrun = sum(weight * (1 - trial.progress) for weight, trial in zip(weights, ended, strict=True))
+    unrun = sum(
+        weight * (1 - trial.progress)
+        for weight, trial in zip(weights, ended, strict=True)
+        if not trial.early_stop_step
+    )
     return unrun / sum(weights) if ended else None
 
 

@@ -61,6 +61,8 @@ class TrialResult:
     number: int | None = None
     """Counts the trials from 0, in the order in which they were first given a gang."""
     start_time: datetime | None = None
+    early_stop_step: int | None = None
+    """The step at which a completed trial ended by itself, if that was before its last."""
     _checkpoint: CheckpointPlace | None = field(default=None, repr=False)
 
     @classmethod
@@ -70,6 +72,7 @@ class TrialResult:
         """`more` are the fields that neither the manifest's listing nor the status has."""
         objective, saved = Objective.from_json(manifest.objective), status.checkpoint
         storage = manifest.source.get("checkpoints")
+        stopped_early = status.stopped_early if status.state is TrialState.COMPLETED else None
         return cls(
             listed["id"],
             shown_params(listed["params"], listed["point"]),
@@ -77,13 +80,14 @@ class TrialResult:
             status.layout or listed["layout"],
             status.state.value,
             status.score,
-            status.progress,
+            stopped_early or status.progress,
             dict(status.metrics),
             redacted(status.error),  # an earlier release may have hidden less
             status.seconds,
             folder.trial(listed["id"]).path,
             pruned=status.pruned.to_json() if status.pruned else None,
             score_step=status.score_step,
+            early_stop_step=status.step if stopped_early else None,
             _rungs=status.rungs,
             _pace=status.pace,
             _spans=status.spans,
@@ -137,6 +141,8 @@ class TrialResult:
     @property
     def outcome(self) -> str:
         """The state in words, such as `pruned at 20%`."""
+        if self.early_stop_step:
+            return f"{self.state} early, at step {self.early_stop_step}"
         is_partial = self.progress and self.state != TrialState.COMPLETED
         return f"{self.state} at {self.progress:.0%}" if is_partial else self.state
 

@@ -97,7 +97,7 @@ def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:
     whole = sum(each) if effects and each else fmean(costs) * count
     size, ranks = max(one.checkpoint_bytes for one in probes), base.choice.layout.ranks
     gangs = max(1, min(count, plan.gangs_at_once(base.choice.layout)))
-    share, paused = _expected_pruning(plan.prune, count, can_pause=size > 0)
+    share, paused = _expected_pruning(plan.prune, count, can_pause=size > 0 and plan.pauses)
     starts = max(one.start_seconds for one in probes) * (gangs if plan.trainable.keeps_ranks_warm else count)
     held = size * (min(count, paused + gangs) + plan.settings.checkpoint.keep)
     hours = plan.placement.share(ranks) / 3600

@@ -48,6 +48,8 @@ class Job:
     allows_hooks: bool = False
     allows_inexact: bool = False
     """Whether a hook resumes the script where it cannot show that the result is the same."""
+    resume_pattern: str | None = None
+    """Where the script's own checkpoints are, if that is known."""
 
     @property
     def is_hooked(self) -> bool:

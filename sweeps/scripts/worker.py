@@ -23,7 +23,7 @@ def _write_status(path: Path, facts: object) -> None:
 def main() -> int:
     worker_spec_file = Path(os.environ.pop("SWEEP_WORKER_SPEC"))
     worker_spec = json.loads(worker_spec_file.read_text())
-    os.environ.update(worker_spec["env"])
+    os.environ.update(worker_spec["env"], SWEEP_WORKER=str(os.getpid()))
     rank = os.environ.get(worker_spec["rank_variable"])
     if rank is None or os.environ.get("MS_ROLE") == "MS_SCHED":
         name, log = "scheduler", worker_spec["launcher_log"]

@@ -16,6 +16,8 @@ from ..core.state import Checkpoint, Status
 
 _REPORT = re.compile(rb'{"step": .*, "skipped": [^{]*}')
 """Far quicker than parsing the line."""
+_SELDOM = ("keeps_best", "loaded_step", "is_summary")
+"""Fields of a report that are written only where they are set."""
 
 
 class TrialFolder:
@@ -32,6 +34,8 @@ class TrialFolder:
         """Has a file store for each rank that has called MLflow itself."""
         self.output = path / "output"
         """A command's `${trial_dir}`. It is apart from our files, whose names a script may use too."""
+        self.trusted_copies = path / "trusted-copies"
+        """Has the last whole version of each small file that a script overwrites with its next checkpoint."""
         self.hidden_output = path / "output-0"
         """Holds `output` while a script starts that a hook is to resume."""
 
@@ -41,12 +45,24 @@ class TrialFolder:
     def launcher_log(self, node: int) -> Path:
         return self.path / f"launcher-{node}.log"
 
+    def seed(self, node: int) -> Path:
+        """Has the seed that the script's global generators got there, at its start from step 0."""
+        return self.path / f"seed-{node}.json"
+
+    def trusted_checkpoints(self, node: int) -> Path:
+        """Has the checksums of those of the script's own checkpoints that are known to be whole."""
+        return self.path / f"trusted-checkpoints-{node}.json"
+
+    def trusted_checkpoints_of_all(self) -> list[Path]:
+        return list(self.path.glob("trusted-checkpoints-*.json"))
+
     def append_reports(self, reports: Iterable[Report]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)  # it may have been deleted under a running trial
         with self.reports.open("a", encoding="utf-8") as file:
             for report in reports:
                 metrics = {name: n if math.isfinite(n) else str(n) for name, n in report.metrics.items()}
-                file.write(json.dumps(vars(report) | {"metrics": metrics}) + "\n")
+                row = {name: one for name, one in vars(report).items() if one or name not in _SELDOM}
+                file.write(json.dumps(row | {"metrics": metrics}) + "\n")
 
     def read_reports(self, offset: int = 0, containing: str = "") -> tuple[list[Report], int]:
         """The readable reports from byte `offset` on, and the offset after them. `containing` is a metric."""

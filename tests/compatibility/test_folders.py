@@ -1,6 +1,7 @@
 """Sweep folders that releases wrote, less their caches and mirrors, open, resume and export.
 
-`format_1/` holds three projects, each with its sweep folder. `format_2/` has a later folder for each.
+`format_1/` holds three projects, each with its sweep folder. `format_2/` has a later folder for each, and a
+project whose script loads its best model.
 """
 
 import shutil
@@ -11,7 +12,7 @@ import pytest
 from sweeps import Results, Sweep
 from sweeps.decision.export import export
 from sweeps.results.confirmation import stored_verdict
-from tests.simulation import Watcher
+from tests.simulation import Simulation, Watcher
 from tests.support import mlflow_runs
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -122,3 +123,28 @@ def test_a_requirement_an_added_trial_and_a_new_sweep_build_on_a_released_folder
     later = Sweep.from_file("project/sweep.yaml", set=options).run("later")
     assert [trial.params for trial in later.trials] == [{"x": 9}]
     assert Results.load("later", "project/stored").best.id == after.best.id
+
+
+def test_a_script_that_loaded_its_best_model_is_scored_again_and_not_run():
+    shutil.copytree(Path(__file__).with_name("format_2") / "best_model", "project")
+    assert Results.load("project/stored").best.params == {"lr": 0.0001}
+    for after in (resume(), resume()):
+        assert (after.best.params, round(after.best.score, 3), after.best.score_step) == (
+            {"lr": 0.01},
+            0.418,
+            4,
+        )
+        assert ([len(trial._spans) for trial in after.trials], after.notes) == ([1, 1], [])
+
+
+@pytest.mark.parametrize(("on_change", "doubted", "runs"), [(None, 1, 0), ("keep", 0, 0), ("redo", 0, 1)])
+def test_a_result_that_cannot_be_scored_again_is_named_until_the_user_decides(on_change, doubted, runs):
+    shutil.copytree(Path(__file__).with_name("format_2") / "best_model", "project")
+    shutil.rmtree("project/stored/trials/196d20428857/output/checkpoint-4")
+    for options in ({"on_change": on_change}, {}):
+        simulation = Simulation(
+            Sweep.from_file("project/sweep.yaml"), "project/stored", loss=lambda *_: {"eval_loss": 0}
+        )
+        notes = simulation.run(**options).notes
+        assert ["196d20428857" in one and "--on-change redo" in one for one in notes] == [True] * doubted
+        assert len(simulation.assignments) == (runs if options else 0)

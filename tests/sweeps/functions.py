@@ -24,7 +24,7 @@ def descend(trial):
     total, fault = trial.params.get("total", 20), trial.params.get("fault")
     print(f"rank {trial.rank} starts at step {first}")
     for step in range(first, total + 1):
-        note(trial, step=step, pid=os.getpid(), torch="torch" in sys.modules)
+        note(trial, step=step, pid=os.getpid(), rank=os.getppid(), torch="torch" in sys.modules)
         loss = trial.params.get("x", 0) + 1 / step
         if step == 5 and trial.rank == trial.world_size - 1:
             if fault == "raise" or (fault == "once" and not trial.restore_dir):
@@ -101,7 +101,7 @@ def own_deepspeed_loop(trial):
 
 def meet(trial):
     """Notes its environment, then waits until `together` trials have started."""
-    note(trial, pid=os.getpid(), env=dict(os.environ))
+    note(trial, pid=os.getpid(), rank=os.getppid(), env=dict(os.environ))
     deadline = time.monotonic() + 120
     while len(list(trial.dir.parent.glob("*/facts-0.json"))) < trial.params.get("together", 1):
         assert time.monotonic() < deadline, "the trials did not run at the same time"

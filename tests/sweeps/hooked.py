@@ -81,8 +81,8 @@ class ScriptTrial:
                 self.notes.append(event.text)
         return outcome
 
-    def finish(self):
-        ended = self.attempt().ended
+    def finish(self, **assignment):
+        ended = self.attempt(**assignment).ended
         assert not (ended.error or ended.stopped), ended.error or ended.unusable_checkpoint
 
     def pause(self, after_rungs):

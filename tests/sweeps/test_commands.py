@@ -174,9 +174,9 @@ class TestRuns:
             for trial in results.trials
         }
         assert resumed == {
-            "once": (0.1, "checkpoint-5"),
+            "once": (0.1, "checkpoint-4"),
             "torn": (0.1, "checkpoint-4"),
-            "port": (0.1, "checkpoint-1"),
+            "port": (0.1, "fault=port"),
         }
         client, _, children = mlflow_runs(results)
         assert [len(client.get_metric_history(run.info.run_id, "loss")) for run in children.values()] == [

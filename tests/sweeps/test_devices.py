@@ -71,7 +71,7 @@ def test_many_gangs_each_start_once_on_the_devices_that_the_caller_allows(monkey
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
     keys = {"space": {"x": range(40)}, "params": {"together": 4}}
     results = Sweep(trainable=functions.meet, objective=LOSS, **keys).run()
-    gangs = {(facts(t.dir)["env"]["CUDA_VISIBLE_DEVICES"], facts(t.dir)["pid"]) for t in results.trials}
+    gangs = {(facts(t.dir)["env"]["CUDA_VISIBLE_DEVICES"], facts(t.dir)["rank"]) for t in results.trials}
     assert sorted(device for device, _ in gangs) == list("4567")
 
 

@@ -130,7 +130,9 @@ def test_what_a_function_returns_becomes_its_last_report():
 
         assert reports(returns=0.5) == reports(returns=9, first=np.float32(0.5)) == [(1, {"loss": 0.5})]
         assert reports(both, returns=(0.5, 3)) == [(1, {"loss": 0.5, "ms": 3})]
-        assert reports(returns={"loss": 2, "ms": 3, "name": "a"}, reports={"loss": 1})[1:] == [(7, {"ms": 3})]
+        named = reports(returns={"loss": 2, "ms": 3, "name": "a"}, reports={"loss": 1})
+        assert named[1:] == [(7, {"loss": 2, "ms": 3})]
+        assert reports(returns=0) == [(1, {"loss": 0})]
         assert reports(returns=0, reports={"los": 1}) == [(7, {"los": 1})]
         assert reports(returns=True) == reports(returns="0.5") == reports(returns=(1, 2)) == []
 

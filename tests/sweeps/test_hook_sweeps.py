@@ -21,14 +21,14 @@ def winner_of(command, rates, metric="eval_loss", **keys):
     """Some trial must be pruned, and the winner must have been paused."""
     copy_scripts()
     keys |= {"command": command, "space": {"lr": rates}, "objective": {"metric": metric, "mode": "min"}}
-    keys |= {"prune": "aggressive", "limits": {"retries": 0}}
+    keys |= {"prune": "aggressive", "limits": {"retries": 0}, "checkpoint": {"pause": True}}
     done = sweep("run", write("s.yaml", json.dumps(keys)), program=isolated(SWEEP))
     assert done.returncode == 0, done.stdout + done.stderr
     results = Results.load("runs/s")
     assert {trial.state for trial in results.trials} == {"completed", "pruned"}, done.stderr
     for trial in results.trials:
         assert (trial.dir / "output/result.json").exists() == (trial.state == "completed")
-    assert starts_of(results.best) > 1 and "starts again" not in done.stderr, done.stderr
+    assert starts_of(results.best) > 1 and "could not be resumed" not in done.stderr, done.stderr
     return results.best, json.loads((results.best.dir / "output/result.json").read_text())
 
 

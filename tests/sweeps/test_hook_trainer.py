@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.core.messages import AtRung, Order, Saved
+from sweeps.core.messages import AtRung, Order, Saved, TrainsAgain
 from sweeps.core.objective import Objective
 from tests.sweeps.hooked import ScriptTrial, by_hand, python_of
 
@@ -71,20 +71,23 @@ def test_a_crash_resumes_exactly_with_accumulation_and_loader_workers(venv):
 
 
 @heavy
-def test_a_script_that_trains_twice_is_scored_by_its_end_with_a_note():
+def test_a_script_that_trains_twice_is_scored_by_its_end():
     trial = trainer(twice=True)
     trial.pause(after_rungs=2)
-    trial.finish()
+    assert trial.attempt().of(TrainsAgain) == [TrainsAgain()]
     assert trial.result == same_by_hand(trial)
     assert (trial.curve.score, trial.curve.step) == (trial.result["eval_loss"][-1], 120)
-    assert ["trains more than once" in note for note in trial.notes] == [True]
 
 
 @heavy
-def test_a_callback_with_tensors_of_its_own_rules_out_a_pause():
-    trial = trainer(average=True)
-    assert [one.can_save for one in trial.attempt().of(AtRung)] == [False] * 10
-    assert ["Callback holds tensors" in note for note in trial.notes] == [True]
+@pytest.mark.parametrize("is_inexact", [False, True])
+def test_persistent_workers_rule_out_a_resume_unless_it_may_be_inexact(is_inexact):
+    workers = {"dataloader_num_workers": 1, "dataloader_persistent_workers": True}
+    trial = trainer(keys={"checkpoint": {"inexact": is_inexact}}, **workers)
+    assert {one.can_save for one in trial.attempt().of(AtRung)} == {is_inexact}
+    assert ["are persistent" in note and "inexact: true" in note for note in trial.notes] == [True] * (
+        not is_inexact
+    )
 
 
 @heavy

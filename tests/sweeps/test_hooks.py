@@ -193,6 +193,7 @@ def test_a_trial_that_cannot_be_resumed_starts_again_and_after_two_none_is_saved
     begun = set()
     write("train.py", "")
     keys = {"space": {"x": [0, 1, 2, 3]}, "prune": "moderate", "limits": {"retries": 0}}
+    keys["checkpoint"] = {"pause": True}
     simulation = Simulation(Sweep(command="train.py ${x}", objective=LOSS, **keys), fault=fault)
     assert simulation.run(turns=1000).best.score == 0.05
     assert "could not be resumed: it is empty" in "".join(simulation.watcher.notes)
@@ -225,18 +226,3 @@ def test_later_trials_know_what_an_evaluation_takes():
     )
     simulation.run()
     assert [one.evaluation_seconds for one in simulation.assignments] == [0, 40, 40]
-
-
-def test_only_the_plain_attributes_that_changed_are_kept_and_never_a_data_set():
-    from sweeps.scripts.hooks.process_state import Attributes
-
-    def callback(folder):
-        return SimpleNamespace(
-            folder=folder, bad_epochs=0, losses=[], rows=[[1] * 1000] * 1000, file=object()
-        )
-
-    first, second = callback("monday"), callback("tuesday")
-    watched, losses = Attributes([first]), second.losses
-    first.bad_epochs, first.losses, first.rows = 2, [0.5], [[2] * 1000] * 1000
-    Attributes([second]).restore(watched.changed())
-    assert (second.folder, second.bad_epochs, losses, second.rows[0][0]) == ("tuesday", 2, [0.5], 1)

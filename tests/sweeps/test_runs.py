@@ -36,7 +36,7 @@ def test_a_sweep_ranks_prunes_and_mirrors_on_one_gang():
     assert all(facts(trial.dir, 1)["step"] == 20 * trial.progress < 20 for trial in pruned)
     assert all(trial.pruned["value"] > trial.pruned["cut"] and trial.pruned["rung"] <= 50 for trial in pruned)
     assert starts(results.best) > 1  # it paused, and was promoted
-    assert len({facts(trial.dir)["pid"] for trial in results.trials}) == 1
+    assert len({facts(trial.dir)["rank"] for trial in results.trials}) == 1
     assert list(results.dir.glob("trials/*/checkpoints/*")) == [
         results.dir / "trials" / results.best.id / "checkpoints/step-20"
     ]

@@ -50,7 +50,7 @@ def on_cpu(**keys):
 
 
 def gang_starts(results):
-    return len({facts(trial.dir)["pid"] for trial in results.trials})
+    return len({facts(trial.dir)["rank"] for trial in results.trials})
 
 
 def test_a_callback_sees_each_point_as_one_trial_with_its_settings_and_its_metrics():

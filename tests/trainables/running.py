@@ -30,6 +30,7 @@ class Runner:
                     layout.ranks,
                     self.folder,
                     silence=120,
+                    reuse_ranks=True,
                     forkserver=self._forkserver_of(backend),
                 ),
             )

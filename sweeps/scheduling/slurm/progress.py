@@ -3,27 +3,29 @@
 from pathlib import Path
 
 from ...kinds.base import Trainable
-from ...results import Results
 from ...store.folder import SweepFolder
+from ...store.journal import Journal
+from ...store.own_checkpoints import age
 
 
 class JobProgress:
     """Make it before the job's first trial."""
 
     def __init__(self, dir: Path, trainable: Trainable) -> None:
-        self._dir, self._trainable = dir, trainable
-        self._at_start = self._resume_state()
+        self._folder, self._trainable = SweepFolder(dir), trainable
+        self._at_start = self._reached()
 
     def was_made(self) -> bool:
-        """Whether a trial has ended or saved since."""
-        return self._resume_state() != self._at_start
+        """Whether a trial has ended, or has saved further on than it ever had."""
+        return any(one > self._at_start.get(key, (False, 0, [])) for key, one in self._reached().items())
 
-    def _resume_state(self) -> set[tuple[object, ...]]:
-        folder = SweepFolder(self._dir)
-        trials = Results.load(self._dir).trials if folder.last_manifest() else []
-        points = {one.id: self._trainable.resume_point(folder.trial(one.id).output, ()) for one in trials}
-        return {
-            (one.id, one.is_finished, one.progress, points[one.id])
-            for one in trials
-            if one.is_finished or one.progress or points[one.id]
-        }
+    def _reached(self) -> dict[tuple[str, int], tuple[bool, int, list[int]]]:
+        """A checkpoint that could not be resumed from counts too: getting there again is no progress."""
+        reached = {}
+        for trial_id, trial in Journal(self._folder.journal).trials.items():
+            status, (whole, _) = trial.status, self._trainable.own_checkpoints(self._folder.trial(trial_id))
+            numbers, written_at = age(whole[-1]) if whole and not status.is_final else ([], 0)
+            own = numbers or [written_at] * bool(written_at)
+            step = max(status.checkpoint.step if status.checkpoint else 0, status.unresumed_step)
+            reached[trial_id, trial.definition.edition] = status.is_final, step, own
+        return reached

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -21,7 +22,20 @@ HOOKS = {
     "wandb": "wandb",
     "mlflow.tracking.client": "mlflow",
 }
-"""By the module after whose import it is installed."""
+"""By the module after whose import it is installed. These report metrics."""
+SEEDING = dict.fromkeys(("random", "numpy.random", "torch"), "seeding")
+REPORTS_VARIABLE = "SWEEP_HOOKS_REPORT"
+"""Empty where the user has named another source of metrics."""
+
+
+def start() -> None:
+    """Called as Python starts."""
+    from . import signals
+
+    signals.record_for_rank()
+    sys.meta_path.insert(0, PostImportFinder())
+    if "random" in sys.modules:
+        _install(sys.modules["random"])
 
 
 class PostImportFinder:
@@ -30,7 +44,7 @@ class PostImportFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in HOOKS:
+        if name not in SEEDING and not (name in HOOKS and os.environ.get(REPORTS_VARIABLE)):
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
@@ -52,6 +66,6 @@ def _install(module: ModuleType) -> None:
     from .channel import say_unfit
 
     try:
-        importlib.import_module(f"{__name__}.{HOOKS[module.__name__]}").install(module)
+        importlib.import_module(f"{__name__}.{(HOOKS | SEEDING)[module.__name__]}").install(module)
     except Exception as error:
         say_unfit(module.__name__.partition(".")[0], error)

@@ -12,7 +12,7 @@ import math
 import os
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -21,15 +21,19 @@ import torch
 
 from . import channel
 from .channel import wrapped
-from .data_replay import LoaderPosition, ReplayedLoader
-from .process_state import random_state_kept, tensor_holder
-from .protocol import Kind, Message
-from .training import Training, is_followed
+from .data_replay import LoaderPosition, Moment, ReplayedLoader
+from .object_graph import Role
+from .process_state import weight_samples
+from .protocol import ONLY_OWN_EVALUATIONS, Kind, Message
+from .resuming import undone
+from .training import OWN_RESUME, Obstacle, Training, end_attempt, is_followed
 
 _PACKAGE, _SOURCE = "transformers", "huggingface"
-_PRIVATE_METHODS = ("_maybe_log_save_evaluate", "_save_checkpoint", "_load_rng_state")
+_PRIVATE_METHODS = ("_maybe_log_save_evaluate", "_save_checkpoint", "_load_rng_state", "_load_best_model")
 _COUNTERS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
 _SPEEDS = ("train_runtime", "train_samples_per_second", "train_steps_per_second", "train_tokens_per_second")
+_USED_BY_EVALUATION = ("data_collator", "eval_dataset", "compute_metrics", "preprocess_logits_for_metrics")
+_TOKENS = ("hub_token", "push_to_hub_token")
 _ENDS_STEPS_WITH_EPOCHS = (4, 52)
 """From this version on, gradients that are left at an epoch's end make a step that the Trainer counts."""
 
@@ -108,7 +112,10 @@ class _Training(Training):
         self._trainer, self._args, self._ignore_keys = trainer, trainer.args, ignore_keys
         self.is_hidden = self._is_extra = self._is_epoch_over = False
         self._evaluated_at, self._epoch_began_at, self._unlogged_loss = -1, 0, 0.0
-        self._position = LoaderPosition()
+        self._evaluated_weights: list[float] = []
+        self._last_weights: list[float] = []
+        """Samples, as the last step or `load_best_model_at_end` left them."""
+        self._position = LoaderPosition(lambda: self.objects(self._loading()))
 
     @property
     def step(self) -> int:
@@ -123,8 +130,9 @@ class _Training(Training):
         trainer = self._trainer
         _trainings[trainer.callback_handler] = self
         patches.callback(_trainings.pop, trainer.callback_handler, None)
-        after_step = wrapped(trainer._maybe_log_save_evaluate, self._maybe_log_save_evaluate)
-        patches.enter_context(patch.object(trainer, "_maybe_log_save_evaluate", after_step))
+        for name in ("training_step", "_maybe_log_save_evaluate", "_load_best_model"):
+            wrapper = wrapped(getattr(trainer, name), getattr(self, f"_{name.lstrip('_')}"))
+            patches.enter_context(patch.object(trainer, name, wrapper))
         if self.restore:
             (checkpoint,) = self.restore.glob("checkpoint-*")
             arguments["resume_from_checkpoint"] = str(checkpoint)
@@ -135,26 +143,31 @@ class _Training(Training):
 
     def _replayed(self, loader: Any, batches: int) -> ReplayedLoader:
         accumulation = self._args.gradient_accumulation_steps
-        return ReplayedLoader(loader, batches, accumulation, self._position, self.saved.random)
+        return ReplayedLoader(loader, batches, accumulation, self.moments, self._position)
+
+    def _training_step(self, original: Callable[..., Any], *more: Any, **keywords: Any) -> Any:
+        return self.follow_step(original, more[1] if more[1:] else keywords.get("inputs"), *more, **keywords)
 
     def before(self, event: str) -> None:
         if event == "on_epoch_begin" and self.is_resuming:
-            self.saved.random.restore()
+            self.moments[-1].restore()
+        elif event == "on_step_end":
+            self.end_step()
+        elif event == "on_train_end":
+            self._last_weights = weight_samples(self.model)
 
     def after(self, event: str) -> None:
         if event == "on_train_begin" and not self.has_begun:
             self._begin()
         elif event == "on_epoch_begin":
             into_epoch = self.step % self._steps_per_epoch if self.is_resuming else 0
-            if into_epoch:  # callbacks have been told of this epoch twice
-                self.restore_attributes()
-            else:
+            if self.checkpoints and not into_epoch:  # or else the replay begins it
                 self._position.begin_epoch()
             self._epoch_began_at, self._is_epoch_over, self.is_resuming = self.step - into_epoch, False, False
         elif event == "on_epoch_end":
             self._is_epoch_over = True
         elif event == "on_evaluate" and self._trainer.callback_handler not in _on_other_data:
-            self._evaluated_at = self.step
+            self._evaluated_at, self._evaluated_weights = self.step, weight_samples(self.model)
 
     def _begin(self) -> None:
         trainer, args = self._trainer, self._args
@@ -166,6 +179,7 @@ class _Training(Training):
         objective = channel.settings().objective
         self._evaluates = (
             trainer.eval_dataset is not None
+            and channel.settings().may_evaluate
             and (objective.startswith("eval_") or objective == "accuracy")
             # A schedule-free optimiser changes the weights for an evaluation, and not exactly back.
             and not hasattr(getattr(trainer.optimizer, "optimizer", trainer.optimizer), "eval")
@@ -180,7 +194,22 @@ class _Training(Training):
             exact = (self._logged[1] - total) / (self._logged[0] - step)
             if round(exact, 4) == values["loss"]:  # as version 4 does
                 values = values | {"loss": exact}
-        self.report(values, self._is_extra)
+        keeps_best = self._args.load_best_model_at_end and any(name.startswith("eval_") for name in values)
+        self.report(values, is_extra=self._is_extra, keeps_best=bool(keeps_best))
+
+    def _load_best_model(self, original: Callable[[], None]) -> None:
+        original()
+        self.run(self._report_loaded)
+
+    def _report_loaded(self) -> None:
+        """The score is that of these weights, as the script measured it at their step."""
+        state = self._trainer.state
+        step = int(Path(state.best_model_checkpoint).name.rpartition("-")[2])
+        logs = (entry for entry in state.log_history if entry.get("step") == step)
+        metrics = {name: value for entry in logs for name, value in entry.items() if name.startswith("eval_")}
+        self.report(metrics, loaded_step=step)
+        if metrics:
+            self._evaluated_at, self._evaluated_weights = self.step, weight_samples(self.model)
 
     def _maybe_log_save_evaluate(self, original: Callable[..., Any], *more: Any, **keywords: Any) -> Any:
         """The Trainer calls it after each step, and once more at an epoch's end."""
@@ -202,7 +231,8 @@ class _Training(Training):
                     self.expect(is_evaluation=True)
                     self._evaluate_hidden(is_extra=True)
                 self.after_step()
-                self._position.end_step()
+                if self.checkpoints:
+                    self._position.end_step()
         return result
 
     def _lacks_evaluation(self) -> bool:
@@ -212,17 +242,27 @@ class _Training(Training):
         strategy = getattr(args, "eval_strategy", None) or args.evaluation_strategy
         every = trainer.state.eval_steps if strategy == "steps" else self._steps_per_epoch
         is_regular = strategy != "no" and not args.eval_delay
-        return self.needs_evaluation((self.step // every + 1) * every * is_regular)
+        return (
+            self.needs_evaluation((self.step // every + 1) * every * is_regular) and self._leaves_no_trace()
+        )
+
+    def _leaves_no_trace(self) -> bool:
+        """Whether an evaluation could be undone, as far as can be seen beforehand."""
+        used = self.objects({name: getattr(self._trainer, name, None) for name in _USED_BY_EVALUATION})
+        if iterator := next((path for path, (_, role) in used.items() if role is Role.ITERATOR), None):
+            channel.say(f"{ONLY_OWN_EVALUATIONS} another may advance `{iterator}`, which cannot be undone.")
+        return self.agreed(not iterator)
 
     def _evaluate_hidden(self, is_extra: bool) -> None:
-        """No callback hears of it, and it leaves no trace in the Trainer or the random generators."""
+        """No callback hears of it, and it leaves no trace in the script's objects or its generators."""
         trainer, history = self._trainer, self._trainer.state.log_history
         length, was_training = len(history), self.model.training
         loaders = list(trainer.accelerator.gradient_state.dataloader_references)
+        left: list[str] = []
         try:
             with (
                 self.evaluation_cost.timed(),
-                random_state_kept(),
+                undone(self.objects()) as left,
                 patch.multiple(self, is_hidden=True, _is_extra=is_extra),
                 patch.multiple(
                     trainer,
@@ -236,49 +276,79 @@ class _Training(Training):
         except Exception as error:
             self._evaluates = False
             trainer.accelerator.gradient_state.dataloader_references = loaders
-            channel.say(
-                f"Only the script's own evaluations count, since another raised {channel.summary(error)}"
-            )
+            channel.say(f"{ONLY_OWN_EVALUATIONS} another raised {channel.summary(error)}")
+        if left:
+            end_attempt(Kind.LEFT_TRACE, f"another changed `{left[0]}`, which cannot be put back")
         del history[length:]
         self.model.train(was_training)
 
     def finish(self) -> None:
-        if self._evaluates and self._evaluated_at != self.step:
+        """A callback may have given the model other weights at the end, such as their average."""
+        weights = repr(weight_samples(self.model))
+        is_evaluated = self._evaluated_at == self.step and repr(self._evaluated_weights) == weights
+        is_saved = self._args.save_strategy != "no" and repr(self._last_weights) == weights
+        is_evaluated, is_saved = self.agreed((is_evaluated, is_saved))
+        if self._evaluates and not is_evaluated and self._leaves_no_trace():
             self._evaluate_hidden(is_extra=False)
-        keeps_no_model = self._args.save_strategy == "no" and not self._is_sharded()
-        self.end(self._write_model if keeps_no_model else None)
+        self.end(None if is_saved or self._is_sharded() else self._write_model)
 
     def _write_model(self, folder: Path) -> None:
-        self._trainer.save_model(str(folder), _internal_call=True)
+        with self._saving():
+            self._trainer.save_model(str(folder), _internal_call=True)
+
+    def _saving(self, **arguments: Any) -> Any:
+        """The Trainer pickles its arguments beside the weights, and checkpoints may be stored elsewhere."""
+        tokens = {name: None for name in _TOKENS if hasattr(self._args, name)}
+        arguments |= tokens
+        return patch.multiple(self._args, push_to_hub=False, **arguments)
 
     def _is_sharded(self) -> bool:
         parallel = getattr(self._trainer.accelerator.state, "parallelism_config", None)
         return bool(self._trainer.is_fsdp_enabled or (parallel and parallel.non_data_parallel_size > 1))
 
-    def _callbacks(self) -> list[Any]:
-        """Without those that only show or upload."""
-        return [
-            one
-            for one in self._trainer.callback_handler.callbacks
-            if not type(one).__module__.startswith(f"{_PACKAGE}.") or "EarlyStopping" in type(one).__name__
-        ]
+    def _loading(self) -> dict[str, Any]:
+        trainer = self._trainer
+        loader = trainer.callback_handler.train_dataloader
+        return {
+            "data_collator": trainer.data_collator,
+            "train_dataset": trainer.train_dataset,
+            "loader": loader,
+        }
 
-    def _stateful(self) -> Sequence[object]:
-        return [self._trainer, self.model, *self._callbacks()]
+    def _roots(self) -> dict[str, Any]:
+        trainer = self._trainer
+        callbacks = {f"callbacks[{n}]": one for n, one in enumerate(trainer.callback_handler.callbacks)}
+        return {"trainer": trainer, "model": self.model, **callbacks, **self._loading()}
 
-    def _pause_obstacle(self) -> str | None:
-        args, holder = self._args, tensor_holder(self._callbacks(), self.model)
+    def _saved_by_framework(self) -> list[Any]:
+        trainer, optimizers = self._trainer, [self._trainer.optimizer]
+        while inner := getattr(optimizers[-1], "optimizer", None):
+            optimizers.append(inner)
+        return [trainer.state, trainer.control, trainer.lr_scheduler, *optimizers]
+
+    def _datasets(self) -> dict[str, Any]:
+        dev = self._trainer.eval_dataset
+        named = {f"its dev rows `{name}`": dev[name] for name in dev} if isinstance(dev, dict) else None
+        return {"its training rows": self._trainer.train_dataset} | (named or {"its dev rows": dev})
+
+    def _moments(self) -> list[Moment]:
+        return [self._position.at_epoch, self._position.before_fetch]
+
+    def _obstacle(self) -> Obstacle | None:
+        args = self._args
         has_rest = self._batches % args.gradient_accumulation_steps and _version() < _ENDS_STEPS_WITH_EPOCHS
         counted = {channel.settings().objective, *channel.settings().further_metrics}
         obstacles = {
-            f"its callback {holder} holds tensors that no checkpoint has": holder,
-            "it uses FSDP or splits its model": self._is_sharded(),
-            "its data loader's workers are persistent": args.dataloader_persistent_workers,
-            "it uses `auto_find_batch_size`": args.auto_find_batch_size,
-            "the objective is a speed over the whole training": counted & {*_SPEEDS},
-            "this version of transformers resumes its accumulation of gradients inexactly": has_rest,
+            Obstacle("it uses FSDP or splits its model", OWN_RESUME, is_final=True): self._is_sharded(),
+            Obstacle("its data loader's workers are persistent", "Turn that off."): (
+                args.dataloader_persistent_workers
+            ),
+            Obstacle("it uses `auto_find_batch_size`", "Give the size."): args.auto_find_batch_size,
+            Obstacle("a speed over the whole training counts", "Report one for each step."): counted
+            & {*_SPEEDS},
+            Obstacle("its transformers resumes an accumulation inexactly", "Upgrade that."): has_rest,
         }
-        return next((text for text, holds in obstacles.items() if holds), None)
+        return next((obstacle for obstacle, holds in obstacles.items() if holds), None)
 
     def _is_at_resumable_step(self) -> bool:
         """The Trainer finds its place in the data from the step, as if no epoch had ended early."""
@@ -290,13 +360,7 @@ class _Training(Training):
         trainer, best = self._trainer, self._trainer.state.best_model_checkpoint
         trainer.store_flos()  # or they would go to the copy of the state
         with (
-            patch.multiple(
-                self._args,
-                output_dir=str(folder),
-                push_to_hub=False,
-                save_only_model=False,
-                save_total_limit=None,
-            ),
+            self._saving(output_dir=str(folder), save_only_model=False, save_total_limit=None),
             patch.object(trainer, "state", copy.deepcopy(trainer.state)),
         ):
             trainer._save_checkpoint(trainer.model_wrapped, None)
@@ -304,12 +368,11 @@ class _Training(Training):
             "counters": {name: getattr(trainer, name) for name in _COUNTERS if hasattr(trainer, name)},
             "unlogged_loss": 0.0 if hasattr(trainer, "_tr_loss") else float(self._loss_sum),
             "best": best,
-            "position": self._position,
         }
 
     def _restore_own(self, own: dict[str, Any]) -> None:
         vars(self._trainer).update(own["counters"])
-        self._unlogged_loss, self._position = own["unlogged_loss"], own["position"]
+        self._unlogged_loss = own["unlogged_loss"]
         best = own["best"]  # the trial's folder may have moved
         places = [os.path.join(self._args.output_dir, Path(best).name), best] if best else []  # noqa: PTH118
         self._trainer.state.best_model_checkpoint = next(filter(os.path.isdir, places), None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -13,9 +13,9 @@ import torch
 
 from . import channel
 from .channel import wrapped
-from .process_state import tensor_holder
 from .protocol import Kind, Message
-from .training import Training, is_followed
+from .resuming import read_saved
+from .training import OWN_RESUME, Obstacle, Training, is_followed
 
 _PACKAGE = "lightning"
 _CHECKPOINT = "lightning.ckpt"
@@ -36,7 +36,7 @@ def _run(original: Callable[..., Any], trainer: Any, model: Any, **keywords: Any
             if trainer.state.fn != "fit":
                 _wrap(patches, trainer._logger_connector, "log_eval_end_metrics", _report_evaluation)
             elif not any(type(one).__name__ in _TUNERS for one in trainer.callbacks):
-                training = _Training(trainer)
+                training = _Training(trainer, model)
         if training is None:
             return original(trainer, model, **keywords)
         return training.follow(lambda: original(trainer, model, **keywords), keywords)
@@ -58,9 +58,9 @@ def _report_evaluation(original: Any, logged: dict[str, Any]) -> None:
 class _Training(Training):
     package = source = _PACKAGE
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Any, model: torch.nn.Module) -> None:
         super().__init__()
-        self._trainer, self._loop = trainer, trainer.fit_loop
+        self._trainer, self._loop, self._model = trainer, trainer.fit_loop, model
 
     @property
     def step(self) -> int:
@@ -72,8 +72,7 @@ class _Training(Training):
 
     @property
     def model(self) -> torch.nn.Module:
-        model: torch.nn.Module = self._trainer.lightning_module
-        return model
+        return self._model
 
     def _attach(self, patches: contextlib.ExitStack, arguments: dict[str, Any]) -> None:
         connector = self._trainer._logger_connector
@@ -82,12 +81,13 @@ class _Training(Training):
         _wrap(patches, self._loop, "on_run_start", self._on_run_start)
         _wrap(patches, self._loop, "on_advance_end", self._on_epoch_end)
         _wrap(patches, self._loop.epoch_loop, "on_advance_end", self._on_batch_end)
+        _wrap(patches, self._trainer.strategy, "training_step", self._training_step)
         if self.restore:
             arguments["ckpt_path"] = str(self.restore / _CHECKPOINT)
             if "weights_only" in arguments:
                 arguments["weights_only"] = False
             # A logger's new version would move the script's checkpoints, and Lightning forget the best one.
-            for callback, folder in zip(self._checkpointers(), self.read_saved(0).own["folders"]):
+            for callback, folder in zip(self._checkpointers(), read_saved(self.restore, 0).own["folders"]):
                 callback.dirpath = callback.dirpath or folder
 
     def _on_run_start(self, original: Callable[[], None]) -> None:
@@ -116,7 +116,11 @@ class _Training(Training):
         self.expect(is_evaluation)
         self.report(metrics)
 
+    def _training_step(self, original: Callable[..., Any], *more: Any, **keywords: Any) -> Any:
+        return self.follow_step(original, more[:1], *more, **keywords)
+
     def _on_batch_end(self, original: Callable[..., None], *more: Any) -> None:
+        self.run(self.end_step)
         original(*more)
         if not self._is_at_epoch_end():
             self.run(self.after_step)
@@ -131,62 +135,61 @@ class _Training(Training):
     def _is_at_resumable_step(self) -> bool:
         return self._is_at_epoch_end() and not self._trainer.should_stop and self.step != self._total
 
-    def _callbacks(self) -> list[Any]:
-        """The script's own."""
-        packages = ("lightning.", "pytorch_lightning.")
-        return [one for one in self._trainer.callbacks if not type(one).__module__.startswith(packages)]
-
     def _checkpointers(self) -> list[Any]:
         return [one for one in self._trainer.checkpoint_callbacks if hasattr(one, "dirpath")]
 
-    def _generators(self) -> list[torch.Generator]:
-        loaders = self._loop._combined_loader.flattened
-        owners = [*loaders, *(getattr(loader, "sampler", None) for loader in loaders)]
-        found = (getattr(owner, "generator", None) for owner in owners)
-        return [one for one in found if isinstance(one, torch.Generator)]
+    def _loaders(self) -> tuple[list[Any], list[Any]]:
+        """For training and for validation, once they are set up."""
+        training, validation = self._loop._combined_loader, self._loop.epoch_loop.val_loop._combined_loader
+        return training.flattened if training else [], validation.flattened if validation else []
 
-    def _torchmetrics(self) -> list[Any]:
-        return [one for one in self.model.modules() if hasattr(one, "_defaults") and hasattr(one, "compute")]
+    def _roots(self) -> dict[str, Any]:
+        trainer, (training, validation) = self._trainer, self._loaders()
+        sources = [self._loop._data_source.instance, self._loop.epoch_loop.val_loop._data_source.instance]
+        roots = {"model": self.model, "datamodule": trainer.datamodule, "callbacks": tuple(trainer.callbacks)}
+        return roots | {
+            "data": tuple(sources),
+            "train_loaders": tuple(training),
+            "val_loaders": tuple(validation),
+        }
 
-    def _stateful(self) -> Sequence[object]:
-        return [self.model, self._trainer.datamodule, *self._callbacks()]
+    def _saved_by_framework(self) -> list[Any]:
+        trainer = self._trainer
+        return [*trainer.optimizers, *(one.scheduler for one in trainer.lr_scheduler_configs)]
+
+    def _datasets(self) -> dict[str, Any]:
+        return {
+            f"its {kind} rows{f' of loader {number}' * bool(number)}": getattr(loader, "dataset", loader)
+            for kind, loaders in zip(("training", "dev"), self._loaders())
+            for number, loader in enumerate(loaders)
+        }
 
     def _identity(self) -> dict[str, object]:
         folders = [one.dirpath for one in self._checkpointers() if one.monitor]
         return super()._identity() | {"the folders of its best checkpoints": folders}
 
-    def _pause_obstacle(self) -> str | None:
+    def _obstacle(self) -> Obstacle | None:
         trainer, strategy = self._trainer, type(self._trainer.strategy).__name__
-        holder = tensor_holder([one for one in self._callbacks() if not one.state_dict()], self.model)
-        validation = self._loop.epoch_loop.val_loop._combined_loader
-        loaders = [*self._loop._combined_loader.flattened, *(validation.flattened if validation else ())]
+        is_persistent = any(
+            getattr(one, "persistent_workers", False) for some in self._loaders() for one in some
+        )
         obstacles = {
-            f"its callback {holder} holds tensors that no checkpoint has": holder,
-            f"it uses the {strategy}": strategy not in _EXACT_STRATEGIES,
-            "Lightning resumes inexactly under `max_steps`": trainer.max_steps != -1,
-            "it reloads its data loaders": trainer.reload_dataloaders_every_n_epochs,
-            "its data loader's workers are persistent": any(
-                getattr(one, "persistent_workers", False) for one in loaders
+            Obstacle(f"it uses the {strategy}", OWN_RESUME, is_final=True): strategy not in _EXACT_STRATEGIES,
+            Obstacle("Lightning resumes inexactly under `max_steps`", "Give `max_epochs`."): (
+                trainer.max_steps != -1
             ),
+            Obstacle(
+                "it reloads its data loaders", "Turn that off."
+            ): trainer.reload_dataloaders_every_n_epochs,
+            Obstacle("its data loader's workers are persistent", "Turn that off."): is_persistent,
         }
-        return next((text for text, holds in obstacles.items() if holds), None)
+        return next((obstacle for obstacle, holds in obstacles.items() if holds), None)
 
     def _write_checkpoint(self, folder: Path) -> dict[str, Any]:
         self._trainer.save_checkpoint(folder / _CHECKPOINT, weights_only=False)
-        return {
-            "folders": [one.dirpath for one in self._checkpointers()],
-            "generators": [one.get_state() for one in self._generators()],
-            "metrics": [
-                {name: getattr(one, name) for name in (*one._defaults, "_update_count")}
-                for one in self._torchmetrics()
-            ],
-        }
+        return {"folders": [one.dirpath for one in self._checkpointers()]}
 
     def _restore_own(self, own: dict[str, Any]) -> None:
-        for generator, state in zip(self._generators(), own["generators"]):
-            generator.set_state(state)
-        for metric, state in zip(self._torchmetrics(), own["metrics"]):
-            vars(metric).update(state, _computed=None)
-        self.saved.random.restore()
+        self.moments[-1].restore()
         self._loop._resuming_from_checkpoint = False  # or it would keep an order that it drew too early
         self.is_resuming = False

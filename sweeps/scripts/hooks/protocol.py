@@ -10,20 +10,27 @@ from pathlib import Path
 FOLDER_VARIABLE = "SWEEP_HOOKS"
 TRACKER = "tracker"
 """The source of metrics that a script logs to W&B or MLflow."""
+ONLY_OWN_EVALUATIONS = "Only the script's own evaluations count, since"
 
 
 class Kind(str, enum.Enum):
     METRICS = "metrics"
     NOTE = "note"
     """Has a `text` for the user."""
+    SUMMARY = "summary"
+    """Has the `metrics` that the script has declared to be its result, as W&B's summary does."""
     RESTORE_FAILED = "restore_failed"
     """The checkpoint did not bring the training back as it was. The `text` says why."""
+    LEFT_TRACE = "left_trace"
+    """An evaluation that the hook added has changed the script, which must not go on. See the `text`."""
     BEGIN = "begin"
     """A training begins. After this and the kinds below, the script waits for an answer."""
     WAIT = "wait"
     """Between two steps, where the trial may be stopped or told to save."""
     SAVED = "saved"
     """With a `text`, the saving has failed."""
+    STEPPED = "stepped"
+    """The step after a checkpoint is on record, for a resume to be held against."""
     END = "end"
 
 
@@ -45,6 +52,10 @@ class Message:
     evaluation_seconds: float = 0.0
     """With WAIT and END: what an evaluation takes that the hook adds, or 0."""
     text: str = ""
+    keeps_best: bool = False
+    """The script will end with the best of such values, and not with the last."""
+    loaded_step: int | None = None
+    """The metrics are of the weights of this earlier step, which the script has loaded as its result."""
     rank: int = 0
     pid: int = 0
     question: str = ""
@@ -74,6 +85,16 @@ class HookSettings:
     """The checkpoint that the script's first training goes on from."""
     further_metrics: list[str] = field(default_factory=list)
     """Those that requirements and further objectives name."""
+    mode: str = "min"
+    """That of the objective."""
+    may_evaluate: bool = True
+    resumes_itself: bool = False
+    """Whether the script has `resume` arguments."""
+    inexact: bool = False
+    """Whether to save and resume also where that cannot be shown to give the same run."""
+    seed: int = 0
+    """For the global generators. It is the same for all attempts that go on from one another."""
+    trial_dir: str = ""
 
 
 class HookFolder:
@@ -81,6 +102,8 @@ class HookFolder:
         self.path = path
         self.settings = path / "settings.json"
         self.messages = path / "messages.jsonl"
+        self.signals = path / "signals"
+        """Has a byte with the number of each signal that the script has handled."""
         self.save_wanted = path / "save_wanted"
         """While it exists, the hook is to send WAIT as soon as it could save."""
         self.has_trained = path / "has_trained"

@@ -13,8 +13,7 @@ def _ready_hooks(package: str) -> None:
     """Imports them under another name, which leaves `sweeps` to the script and skips our `__init__.py`."""
     sys.modules[_ALIAS] = alias = type(sys)(_ALIAS)
     alias.__path__ = [package]
-    hooks = __import__(f"{_ALIAS}.scripts.hooks", fromlist=["PostImportFinder"])
-    sys.meta_path.insert(0, hooks.PostImportFinder())
+    __import__(f"{_ALIAS}.scripts.hooks", fromlist=["start"]).start()
 
 
 def _import_hidden() -> None:

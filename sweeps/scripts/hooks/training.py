@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import pickle
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -15,15 +14,27 @@ from typing import Any, NoReturn, TypeVar
 import torch
 
 from ...core.rungs import rung_near
-from . import channel
+from . import channel, signals
+from .data_replay import Moment
 from .evaluation_cost import EvaluationCost
-from .process_state import Attributes, RandomState, random_state_kept, weight_samples
+from .object_graph import reachable, script_globals
+from .process_state import random_state_kept, weight_samples
 from .protocol import Kind, Message
+from .repeated_steps import RepeatedSteps
+from .resuming import Objects, RankCheckpoints, check_own_resume
+from .script_state import Inexact
 
 T = TypeVar("T")
 
 _CHECK_SECONDS = 1
 """About how often the ranks ask whether a checkpoint is wanted."""
+_NEVER_SAVED = "After an interruption the script starts from step 0, and it is never paused, since"
+_OR_INEXACT = " To go on from checkpoints all the same, set `checkpoint.inexact: true`."
+_KEEP_PLAIN_STATE = "Keep its state in numbers, tensors, generators and plain objects."
+_SEED_ALL = (
+    "Give every split and generator a seed, sort what comes from a folder's listing, and let no clock decide."
+)
+OWN_RESUME = "Have it save by itself, and give its flag for going on under `resume`."
 
 
 @dataclass
@@ -53,16 +64,14 @@ class RungTracker:
         return None if is_covered else rung
 
 
-@dataclass
-class _Saved:
-    """One rank's addition to the framework's checkpoint."""
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a training could not be resumed as the same run, whatever the step."""
 
-    identity: dict[str, object]
-    attributes: list[dict[str, bytes]]
-    trainable: list[bool]
-    trackers: tuple[RungTracker, RungTracker]
-    random: RandomState
-    own: dict[str, Any]
+    cause: str
+    fix: str
+    is_final: bool = False
+    """Whether it cannot be resumed at all."""
 
 
 class Training(ABC):
@@ -87,6 +96,10 @@ class Training(ABC):
         self._rank, self._ranks = 0, 1
         self._considered: set[int] = set()
         """The rungs at which an evaluation has been added or left out."""
+        self.checkpoints: RankCheckpoints | None = None
+        """Unless this training is never saved."""
+        self._repeated: RepeatedSteps | None = None
+        self._has_just_saved, self._ended_step = False, 0
 
     @property
     @abstractmethod
@@ -101,12 +114,19 @@ class Training(ABC):
         """Wraps the framework's methods. It may change the `arguments` of `train` or `fit`."""
 
     @abstractmethod
-    def _stateful(self) -> Sequence[object]:
-        """The objects whose plain attributes a checkpoint is to keep."""
+    def _roots(self) -> dict[str, Any]:
+        """By name, the objects that the script has given the framework."""
 
     @abstractmethod
-    def _pause_obstacle(self) -> str | None:
-        """Why this training could not be resumed exactly, whatever the step."""
+    def _saved_by_framework(self) -> list[Any]:
+        """Those of its objects that its checkpoint has, besides the model's parameters."""
+
+    @abstractmethod
+    def _datasets(self) -> dict[str, Any]:
+        """By the words that the user is told for their rows."""
+
+    @abstractmethod
+    def _obstacle(self) -> Obstacle | None: ...
 
     @abstractmethod
     def _is_at_resumable_step(self) -> bool: ...
@@ -118,19 +138,27 @@ class Training(ABC):
     @abstractmethod
     def _restore_own(self, own: dict[str, Any]) -> None: ...
 
+    def _moments(self) -> list[Moment]:
+        """The earlier ones that a resume from this step must go through."""
+        return []
+
     def _identity(self) -> dict[str, object]:
         """What must be the same after a resume, by the words that the user is told."""
-        return {
-            "the weights": weight_samples(self.model),
-            "the steps": (self.step, self.evaluations.total),
-            "the callbacks": [type(one).__name__ for one in self._stateful()],
-        }
+        return {"the weights": repr(weight_samples(self.model)), "the steps": (self.step, self._total)}
+
+    def objects(self, roots: Mapping[str, Any] | None = None) -> Objects:
+        """What these roots lead to. By default, all that the script has."""
+        roots = self._roots() | script_globals() if roots is None else roots
+        weights = list(self.model.parameters()) if self.model is not None else []
+        return reachable(roots, [*weights, *self._saved_by_framework()])
 
     def follow(self, train: Callable[[], T], arguments: dict[str, Any]) -> T:
         """Runs the training. `train` must pass the framework what `arguments` has by then."""
         with contextlib.ExitStack() as patches:
             with self.guarded():
+                signals.record()
                 self._attach(patches, arguments)
+                self._earlier = self.objects() if self._is_first and channel.settings().may_save else {}
             try:
                 result = train()
             except Exception as error:  # perhaps on this rank alone, and the script may catch it
@@ -155,44 +183,53 @@ class Training(ABC):
             channel.say_unfit(self.package, error)
 
     def _give_up(self, error: Exception) -> None:
-        if self.is_resuming:
-            _fail_restore(channel.summary(error))
+        if self.is_resuming or isinstance(error, Inexact):
+            _fail_restore(error)
         with contextlib.suppress(OSError):
             if self.has_begun and not self.is_given_up and self._rank == 0:
                 channel.ask(Message(Kind.END))
         self.is_given_up = True
 
-    def read_saved(self, rank: int) -> _Saved:
-        assert self.restore
-        saved: _Saved = pickle.loads(_file_of(self.restore, rank).read_bytes())
-        return saved
-
     def begin(self, total: int | None, rank: int, ranks: int) -> None:
         """Called once the framework has loaded its checkpoint, if any, and before the first step."""
         self._rank, self._ranks, self._total = rank, ranks, total
         self.evaluations, self._logs = RungTracker(total or 0), RungTracker(total or 0)
-        self._attributes = Attributes(self._stateful())
-        saved = self.read_saved(rank) if self.restore else None
-        if saved:
-            self._check_identity(saved)
+        if self._is_resumable() or self.restore:
+            self.checkpoints = RankCheckpoints(rank, self.model, self.objects, self._earlier)
+        self._earlier, self._ended_step = {}, self.step
+        if self.restore and self.checkpoints:
+            saved, self.moments, self._repeated = self.checkpoints.restore(
+                self.restore, self._identity(), self._datasets
+            )
+            self.evaluations, self._logs = saved.own["trackers"]
+            self._restore_own(saved.own)
+        elif self._is_first and channel.settings().resumes_itself and not channel.settings().inexact:
+            check_own_resume(rank, self.objects(), self._datasets(), is_resumed=self.step > 0)
         self._checked = self.step, time.monotonic()
         self._ask(lambda: Message(Kind.BEGIN, self.step, total, can_save=self._is_resumable()))
-        if saved:
-            self.saved, (self.evaluations, self._logs) = saved, saved.trackers
-            self.restore_attributes()
-            for parameter, is_trainable in zip(self.model.parameters(), saved.trainable):
-                parameter.requires_grad = is_trainable  # a callback may have frozen or freed it
-            self._restore_own(saved.own)
         self.evaluation_cost = EvaluationCost(self.step, total or 0)
         self.has_begun = True
 
-    def _check_identity(self, saved: _Saved) -> None:
-        for what, value in self._identity().items():
-            if saved.identity[what] != value:
-                _fail_restore(f"{what} were not those that it had saved")
+    def follow_step(self, original: Callable[..., T], batch: Any, *arguments: Any, **keywords: Any) -> T:
+        """Wraps the framework's forward pass on one batch."""
+        if (repeated := self._repeated) is None:
+            return original(*arguments, **keywords)
+        self.run(lambda: repeated.see_batch(batch))
+        loss = original(*arguments, **keywords)
+        self.run(lambda: repeated.see_loss(loss))
+        return loss
 
-    def restore_attributes(self) -> None:
-        self._attributes.restore(self.saved.attributes)
+    def end_step(self) -> None:
+        """Called when the weights have been updated, before the script evaluates or saves them."""
+        if self._repeated and self.step > self._ended_step:
+            self._repeated.end_step(self.step)
+            self._repeated = None if self._repeated.is_done else self._repeated
+            if self._has_just_saved:
+                self._has_just_saved = False
+                if self._ranks > 1:  # each rank's record must be written
+                    torch.distributed.all_gather_object([None] * self._ranks, None)
+                self._ask(lambda: Message(Kind.STEPPED, self.step))
+        self._ended_step = self.step
 
     @property
     def is_compared(self) -> bool:
@@ -212,10 +249,13 @@ class Training(ABC):
         if self.is_compared:
             self._must_wait |= (self.evaluations if is_evaluation else self._logs).add(self.step)
 
-    def report(self, values: Mapping[str, Any], is_extra: bool = False) -> None:
+    def report(self, values: Mapping[str, Any], **flags: Any) -> None:
+        """The `flags` are further fields of the message."""
         if self._rank == 0:
             metrics, can_save = channel.numbers_of(values), self._must_wait and self._can_save()
-            channel.send(Message(Kind.METRICS, self.step, None, metrics, self.source, is_extra, can_save))
+            channel.send(
+                Message(Kind.METRICS, self.step, None, metrics, self.source, can_save=can_save, **flags)
+            )
 
     def after_step(self) -> None:
         """Called when nothing more belongs to this step. It may never return."""
@@ -224,7 +264,7 @@ class Training(ABC):
         if self._must_wait or (self._is_save_wanted and self._is_at_resumable_step()):
             self._must_wait = self._is_save_wanted = False
             if self._ask(lambda: self._question(Kind.WAIT, self._can_save())):
-                self._save(self._write_resumable)
+                self._has_just_saved = self._save(self._write_resumable)
 
     def finish(self) -> None:
         """Called when the framework has returned."""
@@ -248,33 +288,45 @@ class Training(ABC):
     def _is_resumable(self) -> bool:
         if not (self._is_first and channel.settings().may_save):
             return False
-        obstacle = self._pause_obstacle()
+        obstacle = self._obstacle()
         if self._ranks < int(os.environ.get("WORLD_SIZE") or os.environ.get("NNODES") or 1):
-            obstacle = "its ranks do not train together"
-        if obstacle:
-            channel.say(f"The script is stopped in place of being paused, since {obstacle}.")
-        return not obstacle
+            obstacle = Obstacle("its ranks do not train together", OWN_RESUME, is_final=True)
+        if obstacle is None or (channel.settings().inexact and not obstacle.is_final):
+            return True
+        channel.say(
+            f"{_NEVER_SAVED} {obstacle.cause}. {obstacle.fix}{'' if obstacle.is_final else _OR_INEXACT}"
+        )
+        return False
 
     def _can_save(self) -> bool:
         return self._is_at_resumable_step() and self._is_resumable()
 
     def _write_resumable(self, folder: Path) -> None:
-        random = RandomState()
-        trainable = [parameter.requires_grad for parameter in self.model.parameters()]
-        own, attributes = self._write_checkpoint(folder), self._attributes.changed()
-        saved = _Saved(self._identity(), attributes, trainable, (self.evaluations, self._logs), random, own)
-        _file_of(folder, self._rank).write_bytes(pickle.dumps(saved))
+        def save_framework() -> dict[str, Any]:
+            return self._write_checkpoint(folder) | {"trackers": (self.evaluations, self._logs)}
 
-    def _save(self, write: Callable[[Path], object]) -> None:
+        assert self.checkpoints
+        identity, datasets = self._identity(), self._datasets()
+        self._repeated = self.checkpoints.write(folder, identity, datasets, self._moments(), save_framework)
+
+    def _save(self, write: Callable[[Path], object]) -> bool:
+        """Whether all ranks could."""
         errors = [""] * self._ranks
         try:
             with random_state_kept():
                 write(Path(os.fsdecode(channel.folder.save_to.read_bytes())))
+        except Inexact as error:
+            errors[self._rank] = f"{_NEVER_SAVED} {error}. {_KEEP_PLAIN_STATE}{_OR_INEXACT}"
         except Exception as error:
-            errors[self._rank] = channel.summary(error)
+            errors[self._rank] = f"{_NEVER_SAVED} saving it raised {channel.summary(error)}"
         if self._ranks > 1:
             torch.distributed.all_gather_object(errors, errors[self._rank])
         self._ask(lambda: Message(Kind.SAVED, self.step, text=next(filter(None, errors), "")))
+        return not any(errors)
+
+    def agreed(self, value: T) -> T:
+        """Rank 0's."""
+        return self._from_rank_0(lambda: value, value)
 
     def _ask(self, message: Callable[[], Message]) -> bool:
         return self._from_rank_0(lambda: channel.ask(message()), False)
@@ -297,11 +349,13 @@ def is_followed(ranks: int) -> bool:
     return torch.distributed.is_initialized() and torch.distributed.get_world_size() == ranks
 
 
-def _file_of(checkpoint: Path, rank: int) -> Path:
-    return checkpoint / f"hook-{rank}.pickle"
+def _fail_restore(error: Exception) -> NoReturn:
+    if isinstance(error, Inexact):
+        end_attempt(Kind.RESTORE_FAILED, f"{error}. {_SEED_ALL}{_OR_INEXACT}")
+    end_attempt(Kind.RESTORE_FAILED, channel.summary(error))
 
 
-def _fail_restore(cause: str) -> NoReturn:
+def end_attempt(kind: Kind, cause: str) -> NoReturn:
     """The script must not go on, nor catch an exception. The trial will start again."""
-    channel.ask(Message(Kind.RESTORE_FAILED, text=cause))
+    channel.ask(Message(kind, text=cause))
     os._exit(1)

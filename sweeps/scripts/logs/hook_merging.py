@@ -41,6 +41,16 @@ class HookMerger(Merger):
         """The last values that a framework gave, of which a log may have rounded copies."""
         self._has_logged = self._is_training = False
         self.trainings = self._offset = 0
+        self._summaries = defaultdict[int, dict[str, float]](dict)
+
+    def take_summary(self, message: Message) -> None:
+        self._summaries[message.rank] |= self._reading(message).metrics
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """What the script has declared to be its result. For each name, the lowest rank counts."""
+        ranks = sorted(self._summaries, reverse=True)
+        return {name: value for rank in ranks for name, value in self._summaries[rank].items()}
 
     def begin_training(self, step: int, total: int | None) -> None:
         self.trainings, self._is_training = self.trainings + 1, True
@@ -85,7 +95,8 @@ class HookMerger(Merger):
         reading = self._reading(message)
         if message.source == TRACKER or not self.trainings:
             reading.metrics = {name: n for name, n in reading.metrics.items() if name not in self._exact}
-            return super().report((_TRACKERS + message.rank, ""), reading) if reading.metrics else None
+            report = super().report((_TRACKERS + message.rank, ""), reading) if reading.metrics else None
+            return report and dataclasses.replace(report, keeps_best=message.keeps_best)
         is_repeated = self.trainings == 1 and message.step is not None and message.step < self._resumed_at
         metrics = {name: n for name, n in reading.metrics.items() if name not in self._own_names}
         if reading.skipped:
@@ -97,8 +108,14 @@ class HookMerger(Merger):
         if is_repeated:  # the script has resumed from an earlier checkpoint of its own
             return None
         before = self._percent()
-        report = dataclasses.replace(self.progress(message.step), metrics=metrics, is_extra=message.is_extra)
-        return report if metrics or self._percent() != before else None
+        report = dataclasses.replace(
+            self.progress(message.step),
+            metrics=metrics,
+            is_extra=message.is_extra,
+            keeps_best=message.keeps_best,
+            loaded_step=message.loaded_step and self._offset + message.loaded_step,
+        )
+        return report if metrics or message.loaded_step or self._percent() != before else None
 
     def _percent(self) -> int:
         return self._step * 100 // self._total if self._total else 0

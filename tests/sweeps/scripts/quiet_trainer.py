@@ -15,7 +15,7 @@ import torch
 import transformers
 
 out, given = Path(sys.argv[1]), json.loads(sys.argv[2])
-OWN = ("patience", "twice", "average", "crash_at", "test_set", "fault", "eval_seconds")
+OWN = ("patience", "twice", "crash_at", "test_set", "fault", "eval_seconds")
 own = {name: given.pop(name, None) for name in OWN}
 if os.environ.get("RANK", "0") == "0" and own["patience"]:
     assert not any(out.glob("*")), "as the scripts of Hugging Face's examples do"
@@ -29,7 +29,6 @@ class Callback(transformers.TrainerCallback):
 
     def __init__(self):
         self.evaluated_at = []
-        self.average = torch.zeros(3) if own["average"] else None
 
     def on_epoch_begin(self, args, state, control, **keywords):
         if own["fault"] == "resume" and state.global_step % 20:
