@@ -38,25 +38,37 @@ _PART_OF_AN_IMPORT = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class _Import:
+    """One import, with the variables that the user's code had set by then, and its `sys.path`."""
+
+    module: str
+    variables: _Variables
+    path: list[str]
+
+    def repeat(self) -> None:
+        """What the user's code had set is taken back afterwards, since it will set that again."""
+        before, path = {name: os.environ.get(name) for name in self.variables}, list(sys.path)
+        _set(self.variables)
+        sys.path[:] = self.path
+        importlib.import_module(self.module)
+        sys.path[:] = path + [added for added in sys.path if added not in self.path]
+        _set({name: one for name, one in before.items() if os.environ.get(name) == self.variables[name]})
+
+
 @dataclass
 class Preload:
-    """The imports to make, in order, each with the variables that the user's code had set by then."""
+    """The imports to make before a fork, in order."""
 
-    imports: list[tuple[str, _Variables]] = field(default_factory=list)
+    imports: list[_Import] = field(default_factory=list)
     once_loaded: _Variables = field(default_factory=dict)
     """What the user's code had set when its module was loaded."""
 
     def apply(self) -> bool:
-        """Makes the imports, and says whether this process may still be forked.
-
-        The user's variables are taken back, since their code will set them again.
-        """
+        """Makes the imports, and says whether this process may still be forked."""
         handles = _handles()
-        for module, variables in self.imports:
-            before = {name: os.environ.get(name) for name in variables}
-            _set(variables)
-            importlib.import_module(module)
-            _set({name: one for name, one in before.items() if os.environ.get(name) == variables[name]})
+        for one in self.imports:
+            one.repeat()
         return _handles() <= handles
 
     def still_holds(self) -> bool:
@@ -75,7 +87,7 @@ class ImportRecorder:
         self._unconditional = 0
         """How many of the imports every trial makes."""
         self._environ, self._globals = dict(os.environ), _module_globals()
-        self._seeded = _generators()
+        self._seeded, self._cwd = _generators(), Path.cwd()
 
     def note_loaded(self, function: object) -> None:
         self._take_variables()
@@ -93,11 +105,11 @@ class ImportRecorder:
         if not _is_installed(importlib.util.find_spec(package) if package not in sys.modules else package):
             return load()
         is_certain = not self._is_loaded or self._is_at_top_of_function()
-        if not (is_certain or any(one.partition(".")[0] == package for one, _ in self._preload.imports)):
+        if not (is_certain or any(one.module.partition(".")[0] == package for one in self._preload.imports)):
             return self._load_library(load)  # it may patch others, in trials that would not import it
         self._take_variables()
-        generators, handles = _generators(), _handles()
-        self._is_over |= is_certain and _has_rebound(self._globals)
+        generators, handles, path = _generators(), _handles(), list(sys.path)
+        self._is_over |= is_certain and (_has_rebound(self._globals) or Path.cwd() != self._cwd)
         module = self._load_library(load)
         if not self._is_loaded and generators.items() <= self._seeded.items():
             self._seed()  # as in the trials that find it imported
@@ -106,7 +118,7 @@ class ImportRecorder:
             self._is_over |= not generators.items() <= _generators().items()
         self._is_over |= not _handles() <= handles
         if not self._is_over:
-            self._preload.imports.append((name, dict(self._variables)))
+            self._preload.imports.append(_Import(name, dict(self._variables), path))
         if is_certain:
             self._unconditional, self._globals = len(self._preload.imports), _module_globals()
         return module

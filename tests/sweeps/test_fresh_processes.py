@@ -64,6 +64,7 @@ def test_reuse_ranks_keeps_the_globals():
         ("import own_settings", "library.SEEN == 'b'", 1),
         ("import library; os.environ['SETTING'] = 'late'", "library.SEEN is None", 1),
         ("os.environ['SETTING'] = str(os.getpid())", "library.SEEN == str(os.getpid())", 0),
+        ("sys.path.insert(0, 'other/site-packages')", "library.SEEN == 'other'", 1),
         ("sys.modules['absent'] = None", "True", 0),
         ("import library; library.helper = lambda: 'patched'; import user", "user.helper() == 'patched'", 0),
         ("import starts_thread as library", "library.thread.is_alive()", 0),
@@ -74,6 +75,7 @@ def test_reuse_ranks_keeps_the_globals():
 )
 def test_what_a_module_does_before_an_import_takes_effect_in_every_trial(before, check, is_shared):
     write("own_settings.py", "import os\nos.environ['SETTING'] = 'b'")
+    write("other/site-packages/library.py", f"{LIBRARY}\nSEEN = 'other'")
     for name, text in {
         "user": "from library import helper",
         "starts_thread": "import threading as t\n(thread := t.Timer(99, int)).daemon = True\nthread.start()",

@@ -170,3 +170,20 @@ def test_an_evaluation_that_would_advance_an_iterator_does_not_count(holder):
         trial.finish(hook_may_evaluate=False)
     assert "Only the script's own evaluations count" in trial.notes[0] and "noise" in trial.notes[0]
     assert trial.result == by_hand(trial.command[0], "train.py", "hand")
+
+
+@heavy
+def test_a_generator_in_the_transform_of_a_hugging_face_data_set_is_put_back():
+    more = """
+        import datasets
+        def Rows(some):
+            noise = random.Random(0)
+            def transform(batch):
+                return batch | {"x": torch.tensor(batch["x"]) + noise.random()}
+            columns = [dict(row=r["row"], x=r["x"].tolist(), labels=label_of[r["name"]]) for r in some]
+            return datasets.Dataset.from_list(columns).with_transform(transform)
+    """
+    trial = trial_of(Script(more=more), "frameworks")
+    assert killed(trial, 16) > 0
+    assert (go_on(trial), trial.notes) == (None, [])
+    assert trial.result == by_hand(trial.command[0], "train.py", "hand")

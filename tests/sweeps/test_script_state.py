@@ -37,6 +37,7 @@ def script(folder="monday"):
         late=None,
         doomed=1,
         cycle=itertools.cycle([1, 2]),
+        lines=itertools.count(1),
     )
 
 
@@ -72,7 +73,9 @@ def test_what_changed_comes_back_in_place_and_the_rest_stays_as_the_new_start_ma
     first, second = script(), script("tuesday")
     state, losses = state_of(first), second.losses
     train(first)
+    assert (next(first.lines), next(first.lines)) == (1, 2)
     carry(state, second)
+    assert next(second.lines) == 3
     assert (second.folder, losses, second.slotted.count, second.seen) == ("tuesday", [0.5], 1, {"a"})
     assert (list(second.window), second.means[99].tolist(), list(second.weights)) == (
         [2, 3],

@@ -33,8 +33,11 @@ _NO_STATE = re.compile(
     r"|.*(?:Logger|Writer|Tracker|Timer|Progress|Tokenizer|Handler)\w*$"
 )
 """Libraries' classes that only show, log or serve, or whose state a framework's checkpoint has."""
-_LOADERS = re.compile(r"accelerate\.data_loader\.|torch\.utils\.data\.dataloader\.DataLoader$")
-"""They count epochs by themselves, and lead to the script's samplers."""
+_LOADERS = re.compile(
+    r"accelerate\.data_loader\.|torch\.utils\.data\.dataloader\.DataLoader$"
+    r"|datasets\.(?:arrow_dataset|iterable_dataset)\."
+)
+"""They count epochs by themselves, and lead to the script's samplers and transforms."""
 _SHORT, _LONG = 64, 4096
 _MAX_OBJECTS, _MAX_ITEMS = 200_000, 5_000_000
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -65,11 +68,21 @@ def is_scalar(value: Any) -> bool:
 @functools.cache
 def _is_users(module: str | None) -> bool:
     """Whether the module of this name is part of the script, and of no library."""
-    file = getattr(sys.modules.get(module or ""), "__dict__", {}).get("__file__")
-    if not isinstance(file, str) or _NO_STATE.match(module or "") or module == "sitecustomize":
+    package = (module or "").partition(".")[0]
+    file = _globals_of(module).get("__file__")
+    if module == "__main__" or not isinstance(file, str) or package in ("_sweep", "sitecustomize"):
         return module == "__main__"
-    is_installed = file.startswith(_STANDARD_LIBRARY) or "-packages/" in file
-    return module == "__main__" or not (is_installed or re.match(r"(?:torch|transformers)\b", module or ""))
+    is_framework = package in ("torch", "transformers") or _NO_STATE.match(package)
+    is_checkout = is_framework and "__version__" in _globals_of(
+        package
+    )  # and not a `datasets.py` of their own
+    return not (file.startswith(_STANDARD_LIBRARY) or "-packages/" in file or is_checkout)
+
+
+def _globals_of(module: str | None) -> dict[str, Any]:
+    """Without waking a lazy one."""
+    loaded = sys.modules.get(module or "")
+    return object.__getattribute__(loaded, "__dict__") if isinstance(loaded, types.ModuleType) else {}
 
 
 @functools.cache
@@ -79,7 +92,8 @@ def _role_of_type(kind: Any) -> Role:
         return Role.OPAQUE if kind.__name__.startswith("Uninitialized") else Role.VALUES
     if issubclass(kind, GENERATORS):
         return Role.OPAQUE if issubclass(kind, random.SystemRandom) else Role.GENERATOR
-    if _LOADERS.match(name) or issubclass(kind, (tuple, types.MethodType, functools.partial, staticmethod)):
+    is_loader = _LOADERS.match(name) and not _is_users(kind.__module__)
+    if is_loader or issubclass(kind, (tuple, types.MethodType, functools.partial, staticmethod)):
         return Role.NOTHING
     if not _is_users(kind.__module__):
         if _NO_STATE.match(name) or issubclass(kind, (io.IOBase, types.ModuleType)):
@@ -154,7 +168,7 @@ def size_of_container(value: Any, role: Role) -> int:
 
 def script_globals() -> dict[str, dict[str, Any]]:
     """Those of each module that is part of the script, by its name."""
-    return {name: vars(sys.modules[name]) for name in sorted(filter(_is_users, list(sys.modules)))}
+    return {name: _globals_of(name) for name in sorted(filter(_is_users, list(sys.modules)))}
 
 
 def reachable(roots: Mapping[str, Any], opaque: Collection[Any] = ()) -> dict[str, tuple[Any, Role]]:

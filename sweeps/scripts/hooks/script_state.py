@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 import io
+import itertools
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from typing import IO, Any
 import torch
 
 from .object_graph import Role, is_scalar, reachable, role_of, set_entries
-from .snapshots import Snapshot, content_of, copy_of, differences, is_same, put
+from .snapshots import Snapshot, content_of, copy_of, count_of, differences, is_same, put, size_of
 
 _Objects = Mapping[str, "tuple[Any, Role]"]
 _DECISIVE = (Role.VALUES, Role.GENERATOR, Role.ITERATOR)
@@ -71,7 +72,8 @@ class ScriptState:
             if id(value) in alive:
                 content = content_of(value, role)
                 now += self._saveable(path, value, role, content, content, is_strict)
-                if role is Role.VALUES and not (now and now[-1].target is value):
+                is_saved = now and now[-1].target is value
+                if role is Role.VALUES and not is_saved and size_of(value) > 1:  # one number may be a clock's
                     unchanged[path] = content.fingerprint
         earlier = [Changes(self._at(moment, alive)) for moment in moments]
         _Pickler(file, self._persistent_id).dump((unchanged, now, earlier))
@@ -102,7 +104,9 @@ class ScriptState:
         elif id(value) in self._late or not (is_same(role, start, then) and is_same(role, start, now)):
             if role is Role.VALUES:
                 then = (value if then.copy is None else then.copy)[...]  # a view, which is saved by value
-            if self._can_save(path, value if role is Role.ITERATOR else then, is_strict, role):
+            if type(value) is itertools.count:
+                yield _Change(value, role, count_of(value))
+            elif self._can_save(path, value if role is Role.ITERATOR else then, is_strict, role):
                 yield _Change(value, role, then)
 
     def _can_save(self, path: str, value: Any, is_strict: bool, role: Role | None = None) -> bool:

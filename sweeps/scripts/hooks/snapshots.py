@@ -19,6 +19,7 @@ import torch
 from .object_graph import Role, entries_of, is_scalar, role_of, set_entries
 
 _SAMPLES = 1024
+_MAX_COUNTED = 10**7
 _MAX_SUMMED = 2**24
 """The elements of a tensor whose fingerprint covers them all."""
 
@@ -101,6 +102,11 @@ def put(target: Any, role: Role, content: Any) -> None:
     if role is Role.ITEMS:
         target.clear()
         (target.update if isinstance(target, set) else target.extend)(content)
+    elif role is Role.ITERATOR:  # an `itertools.count`, as a logger may number its lines with
+        for _ in range(_MAX_COUNTED):
+            if count_of(target) == content:
+                break
+            next(target)
     elif role is Role.GENERATOR:
         _set_generator_state(target, pickle.loads(content))
     elif isinstance(target, numpy.ndarray):
@@ -110,6 +116,11 @@ def put(target: Any, role: Role, content: Any) -> None:
             target.data.copy_(content)
     else:
         target.data = content.to(target.device, copy=True)
+
+
+def count_of(counter: Any) -> float:
+    """The next value of an `itertools.count`, which only its text shows."""
+    return float(repr(counter)[len("count(") : -1].partition(",")[0])
 
 
 def size_of(values: Any) -> int:
