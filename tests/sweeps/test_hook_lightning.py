@@ -16,7 +16,10 @@ def lightning(**settings):
     return ScriptTrial(command, Objective("val_loss", "min"))
 
 
-@pytest.mark.parametrize(("settings", "epoch"), [({}, 20), ({"accumulate_grad_batches": 3}, 7)])
+@pytest.mark.parametrize(
+    ("settings", "epoch"),
+    [({}, 20), ({"accumulate_grad_batches": 3}, 7), ({"max_steps": 200, "max_epochs": None}, 20)],
+)
 def test_paused_between_epochs_it_ends_as_by_hand(settings, epoch):
     trial = lightning(**settings)
     assert [trial.pause(after_rungs=3), trial.pause(after_rungs=5)] == [3 * epoch, 8 * epoch]
@@ -31,7 +34,7 @@ def test_paused_between_epochs_it_ends_as_by_hand(settings, epoch):
     ("settings", "can_save"),
     [
         ({"max_epochs": 5, "val_check_interval": 0.5}, [False, True] * 4 + [False]),
-        ({"max_steps": 200}, [False] * 9),
+        ({"reload_dataloaders_every_n_epochs": 1}, [False] * 9),
     ],
 )
 def test_where_it_would_not_resume_exactly_it_can_only_be_stopped(settings, can_save):

@@ -86,6 +86,10 @@ class _Training(Training):
             arguments["ckpt_path"] = str(self.restore / _CHECKPOINT)
             if "weights_only" in arguments:
                 arguments["weights_only"] = False
+            # Under `max_steps`, Lightning takes any checkpoint for one from the middle of an epoch.
+            _wrap(
+                patches, self._loop, "_iteration_based_training", lambda own: own() and not self.is_resuming
+            )
             # A logger's new version would move the script's checkpoints, and Lightning forget the best one.
             for callback, folder in zip(self._checkpointers(), read_saved(self.restore, 0).own["folders"]):
                 callback.dirpath = callback.dirpath or folder
@@ -175,9 +179,6 @@ class _Training(Training):
         )
         obstacles = {
             Obstacle(f"it uses the {strategy}", OWN_RESUME, is_final=True): strategy not in _EXACT_STRATEGIES,
-            Obstacle("Lightning resumes inexactly under `max_steps`", "Give `max_epochs`."): (
-                trainer.max_steps != -1
-            ),
             Obstacle(
                 "it reloads its data loaders", "Turn that off."
             ): trainer.reload_dataloaders_every_n_epochs,
