@@ -4,15 +4,18 @@ from .measurements import measured
 from .trivial import run_trivial
 
 _WAYS = {
-    "plain": "a function that imports nothing",
-    "torch": "its module imports torch and transformers",
-    "reused": "the same with `reuse_ranks`",
+    (): "a function that imports nothing",
+    ("torch",): "its module imports torch and transformers",
+    ("torch", "reuse"): "the same with `reuse_ranks`",
 }
 
 
 def main() -> None:
-    for way, label in _WAYS.items():
-        few, many = (measured(f"{way}-{count}", run_trivial, count, 2, way)["seconds"] for count in (20, 320))
+    for ways, label in _WAYS.items():
+        few, many = (
+            measured("-".join(["two-rank", *ways, str(count)]), run_trivial, count, 2, *ways)["seconds"]
+            for count in (20, 320)
+        )
         print(
-            f"{label}: 20 trials take {few:.1f} s and 320 {many:.1f} s, {(many - few) / 300:.3f} s a trial."
+            f"{label}: {few:.1f} s for 20 trials, {many:.1f} s for 320, {(many - few) / 300:.3f} s a trial."
         )
