@@ -97,9 +97,9 @@ def test_a_trainer_script_on_two_nodes_is_paused_and_ends_as_by_hand(cluster):
     command = ["quiet_trainer.py", "${trial_dir}", '{"learning_rate": ${lr}}']
     keys = {"command": command, "launcher": "torchrun", "ranks": 2, "space": {"lr": [1e-2, 1e-7, 1e-8, 1e-9]}}
     keys |= {"objective": {"metric": "eval_loss", "mode": "min"}, "prune": "aggressive"}
-    write("s.yaml", json.dumps(keys | {"limits": {"retries": 0}}))
+    write("s.yaml", json.dumps(keys | {"limits": {"retries": 0}, "checkpoint": {"pause": True}}))
     done = cluster.run(*cluster.sweep())
-    assert (done.returncode, "starts again" in done.stderr) == (0, False), done.stdout + done.stderr
+    assert (done.returncode, "not be resumed" in done.stderr) == (0, False), done.stdout + done.stderr
     best = Results.load("runs/s").best
     assert starts_of(best, node=1) > 1
     own = ("quiet_trainer.py", "hand", '{"learning_rate": 0.01}')
@@ -113,7 +113,7 @@ def test_a_node_that_joins_gets_a_gang_and_the_others_stay_warm(cluster):
         from pathlib import Path
 
         def train(trial):
-            Path(f"gang-{os.environ['NODE']}-{os.getpid()}").touch()
+            Path(f"gang-{os.environ['NODE']}-{os.getppid()}").touch()
             while trial.params["x"] > 4 and not list(Path().glob("gang-5-*")):
                 time.sleep(0.1)
             time.sleep(0.3)

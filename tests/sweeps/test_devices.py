@@ -36,7 +36,7 @@ def test_eight_accelerators_hold_two_disjoint_gangs_of_four(monkeypatch, resourc
             (str(Path.home()), "INFO", "1")
         }
         ((devices, port),) = {(env[variable], env["MASTER_PORT"]) for env in envs}
-        gangs.add((devices, port, facts(trial.dir)["pid"]))
+        gangs.add((devices, port, facts(trial.dir)["rank"]))
     devices, ports, _ = zip(*gangs, strict=True)
     assert len(gangs) == len(set(ports)) == 2
     assert sorted(devices) == ["0,1,2,3", "4,5,6,7"]

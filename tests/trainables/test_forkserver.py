@@ -28,7 +28,7 @@ def test_a_forked_rank_trains_fails_and_ends_as_a_fresh_one_does(runner):
     with forkserver(TASK, "deepspeed", node_environment({}, "cpu", LOOPBACK, 1)) as address:
         with Gang(Entry(task=TASK), 2, ".", forkserver=address) as gang:
             forked = gang.run(PARAMS, layout, inputs)
-        with Gang(functions.descend, 2, ".", forkserver=address, silence=3) as gang:
+        with Gang(functions.descend, 2, ".", forkserver=address, silence=3, reuse_ranks=True) as gang:
             healthy = gang.run()
             facts = [functions.facts(healthy.dir, rank) for rank in range(2)]
             assert [
