@@ -200,8 +200,9 @@ class Resume:
             status, folder = revision.status, revision.trial.folder
             status.is_reviewed = True
             revision.revise(revision.told)
+            curve = self.registry.read_curve(revision.trial)
             if report := review.loaded_best(folder, status):
-                (curve := self.registry.read_curve(revision.trial)).add(report)
+                curve.add(report)
                 status.score_again(curve)
                 revision.last_report = report
                 revision.revise("scored again, by the best model that the script loaded")
@@ -215,7 +216,6 @@ class Resume:
                 if status.state is TrialState.PAUSED:
                     status.suspend()
                     revision.revise("to start again, since an earlier release's checkpoint cannot be checked")
-            curve = self.registry.read_curve(revision.trial)
             status.doubt = review.doubt(folder, status, curve, trained_again)
 
     def _apply_doubts(self, revisions: list[_Revision]) -> list[str]:

@@ -7,10 +7,11 @@ import signal
 from pathlib import Path
 
 from ..core.own_packages import ROOT
+from ..core.signals import ENDING
 from ..scripts.hooks import REPORTS_VARIABLE, signals, sitecustomize
 from ..scripts.hooks.protocol import FOLDER_VARIABLE, HookFolder, HookSettings, Message
 
-_ENDING = {signal.Signals[f"SIG{name}"] for name in ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "XCPU")}
+_ENDING = {*ENDING, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU}
 """Those by which people and schedulers ask a script to end."""
 
 

@@ -149,13 +149,13 @@ class GangNode:
         """`is_restored` says that a hook is to resume the script."""
         job, restore = self._workspace.entry, self._assignment.restore
         assert isinstance(job, Job)
-        seeds = self._folder.seed(self.share.node)
-        if not (restore and read_json(seeds)):
-            write_json(seeds, 1 + secrets.randbits(64))
+        seed_file = self._folder.seed(self.share.node)
+        if not (seed := read_json(seed_file) if restore else 0):
+            write_json(seed_file, seed := 1 + secrets.randbits(64))
         settings = dataclasses.replace(
             settings,
             restore=restore if is_restored else None,
-            seed=read_json(seeds),
+            seed=seed,
             trial_dir=self._assignment.dir,
         )
         self._hooks = HookFiles(Path(tempfile.mkdtemp(dir=self.scratch)), settings, job.is_hooked)

@@ -1,6 +1,5 @@
 """One rank of a gang: loads the trainable, runs it for a trial, and carries its reports."""
 
-import contextlib
 import dataclasses
 import faulthandler
 import gc
@@ -12,7 +11,7 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -48,14 +47,10 @@ class Rank:
         faulthandler.enable()
         faulthandler.register(signal.SIGUSR1)
 
-    @contextlib.contextmanager
-    def importing(self) -> Iterator[None]:
-        """For the libraries of all later trials, which then have nothing much to import."""
-        try:
-            yield
-        finally:
-            gc.freeze()
-            gc.set_threshold(*_USUAL_THRESHOLDS)
+    def end_imports(self) -> None:
+        """Hides what has been imported from the collector, which then runs as often as usual."""
+        gc.freeze()
+        gc.set_threshold(*_USUAL_THRESHOLDS)
 
     def begin(self, start: Start) -> None:
         """Readies this process for a trial: its log, its signals, its MLflow store and its generators."""
@@ -145,8 +140,7 @@ class Rank:
     def _deliver(self, report: Report, save: Save | None) -> None:
         if gc.get_threshold()[0] == _OBJECTS_WHILE_STARTING:
             self._is_trial_frozen = True
-            gc.freeze()
-            gc.set_threshold(*_USUAL_THRESHOLDS)
+            self.end_imports()
         if not self._stopped:  # a function that swallows the exception gets it again at each report
             self._coordinator.send(Reported(report, save is not None, self._load_seconds))
             reply: Reply = self.receive()

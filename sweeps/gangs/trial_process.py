@@ -63,10 +63,10 @@ class ForkingRank:
             os.dup2(nowhere.fileno(), 1)
             os.dup2(nowhere.fileno(), 2)
         try:
-            with self._rank.importing():
-                self._is_spoilt = not preload.apply()
+            self._is_spoilt = not preload.apply()
         except Exception:
             self._is_spoilt = True
+        self._rank.end_imports()
 
     def _run_in_child(self, start: Start, outcome: IO[bytes]) -> NoReturn:
         python_internals.leave_finalizers_to_the_parent()

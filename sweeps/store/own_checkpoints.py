@@ -8,6 +8,7 @@ import contextlib
 import filecmp
 import re
 import shutil
+import stat
 import time
 import zlib
 from collections.abc import Iterable
@@ -39,8 +40,8 @@ def _stamps(checkpoint: Path, output: Path) -> _Stamps:
     stamps = {}
     for file in (checkpoint, *checkpoint.rglob("*")):
         with contextlib.suppress(OSError):  # the script may be deleting it
-            if file.is_file():
-                stamps[str(file.relative_to(output))] = file.stat().st_size, file.stat().st_mtime_ns
+            if stat.S_ISREG((status := file.stat()).st_mode):
+                stamps[str(file.relative_to(output))] = status.st_size, status.st_mtime_ns
     return stamps
 
 

@@ -7,11 +7,11 @@ and the loader fetches one batch ahead.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .object_graph import Role, size_of_container
+from .object_graph import Objects, Role, size_of_container
 from .process_state import RandomState
 from .script_state import Changes
 from .snapshots import Snapshot
@@ -40,7 +40,7 @@ class LoaderPosition:
     `look` finds the objects that loading a batch may read or change. Each step keeps only the small ones.
     """
 
-    def __init__(self, look: Callable[[], Mapping[str, tuple[Any, Role]]]) -> None:
+    def __init__(self, look: Callable[[], Objects]) -> None:
         self._look, self._steps = look, 0
 
     def begin_epoch(self) -> None:

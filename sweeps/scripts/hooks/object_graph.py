@@ -61,6 +61,10 @@ class Role(enum.Enum):
     """It is not looked into."""
 
 
+Objects = Mapping[str, tuple[Any, Role]]
+"""Each with its role, by its path."""
+
+
 def is_scalar(value: Any) -> bool:
     return issubclass(type(value), _SCALARS)
 

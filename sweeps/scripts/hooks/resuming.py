@@ -15,14 +15,13 @@ import torch
 
 from . import channel
 from .data_replay import Moment
-from .object_graph import Role
+from .object_graph import Objects
 from .process_state import RandomState, seeded
 from .repeated_steps import RepeatedSteps
 from .row_digests import digest_of_rows
 from .script_state import Inexact, ScriptState
 from .snapshots import Snapshot
 
-Objects = Mapping[str, "tuple[Any, Role]"]
 _Rows = Mapping[str, "tuple[int, int, str] | None"]
 
 _COPIED = 2**24

@@ -11,16 +11,15 @@ import copy
 import io
 import itertools
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
 import torch
 
-from .object_graph import Role, is_scalar, reachable, role_of, set_entries
+from .object_graph import Objects, Role, is_scalar, reachable, role_of, set_entries
 from .snapshots import Snapshot, content_of, copy_of, count_of, differences, is_same, put, size_of
 
-_Objects = Mapping[str, "tuple[Any, Role]"]
 _DECISIVE = (Role.VALUES, Role.GENERATOR, Role.ITERATOR)
 """Their loss makes another run of it. All else that cannot be saved is taken for a logger or the like."""
 
@@ -53,7 +52,7 @@ class ScriptState:
     Tensors that were made in between are always saved, since a resumed start makes them from other weights.
     """
 
-    def __init__(self, look: Callable[[], _Objects], earlier: _Objects) -> None:
+    def __init__(self, look: Callable[[], Objects], earlier: Objects) -> None:
         self._look, self._objects = look, look()
         self._start = Snapshot(self._objects)
         self._paths = {id(value): path for path, (value, _) in self._objects.items()}

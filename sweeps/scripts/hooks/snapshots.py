@@ -9,14 +9,14 @@ import pickle
 import random
 import types
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy
 import torch
 
-from .object_graph import Role, entries_of, is_scalar, role_of, set_entries
+from .object_graph import Objects, Role, entries_of, is_scalar, role_of, set_entries
 
 _SAMPLES = 1024
 _MAX_COUNTED = 10**7
@@ -36,7 +36,7 @@ class Values:
 class Snapshot:
     """Tensors and arrays are copied, nearest first, up to `copied` elements. Others are only watched."""
 
-    def __init__(self, objects: Mapping[str, tuple[Any, Role]], copied: int = 0) -> None:
+    def __init__(self, objects: Objects, copied: int = 0) -> None:
         self.objects = {
             path: one for path, one in objects.items() if one[1] not in (Role.NOTHING, Role.OPAQUE)
         }

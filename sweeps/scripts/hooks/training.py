@@ -17,11 +17,11 @@ from ...core.rungs import rung_near
 from . import channel, signals
 from .data_replay import Moment
 from .evaluation_cost import EvaluationCost
-from .object_graph import reachable, script_globals
+from .object_graph import Objects, reachable, script_globals
 from .process_state import random_state_kept, weight_samples
 from .protocol import Kind, Message
 from .repeated_steps import RepeatedSteps
-from .resuming import Objects, RankCheckpoints, check_own_resume
+from .resuming import RankCheckpoints, check_own_resume
 from .script_state import Inexact
 
 T = TypeVar("T")
