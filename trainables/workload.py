@@ -39,6 +39,15 @@ class Workload(ABC, Generic[P]):
     @abstractmethod
     def train(self) -> Examples: ...
 
+    @property
+    @abstractmethod
+    def dev(self) -> Examples | None: ...
+
+    @property
+    def dev_rows(self) -> int:
+        """How many examples the dev split has, or 0 if there is none."""
+        return 0 if self.dev is None else len(self.dev.lengths)
+
     def scores(self, logits: torch.Tensor) -> torch.Tensor:
         """The logits of the classes that labels choose between."""
         return logits
@@ -47,15 +56,16 @@ class Workload(ABC, Generic[P]):
         scores = self.scores(logits).float().flatten(0, -2)
         return torch.nn.functional.cross_entropy(scores, labels.flatten(), reduction="sum")
 
-    def measure(self, examples: Examples, measure: Measure) -> Array:
-        """A row of `measure` for each example, each computed exactly once."""
+    def measure(self, examples: Examples, measure: Measure, rows: Array | None = None) -> Array:
+        """A row of `measure` for each of the examples `rows`, by default all. Each is computed once."""
         engine, count = self.engine, len(examples.lengths)
-        order, size = by_length(np.arange(count), examples.lengths), self.params.eval_size(engine.layout)
-        return engine.measure(
-            deal(order, size, engine.replica, engine.layout.data, examples.arrays), measure, count
-        )
+        rows = np.arange(count) if rows is None else rows
+        order, size = by_length(np.unique(rows), examples.lengths), self.params.eval_size(engine.layout)
+        passes = deal(order, size, engine.replica, engine.layout.data, examples.arrays)
+        table: Array = engine.measure(passes, measure, count)[rows]
+        return table
 
-    def tally(self, examples: Examples) -> Array:
+    def tally(self, examples: Examples, rows: Array | None = None) -> Array:
         """For each example with a label on each token: its summed loss, its right guesses and its labels."""
 
         def count(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -66,10 +76,25 @@ class Workload(ABC, Generic[P]):
             values = torch.stack([loss, right, torch.ones_like(loss)], 1)
             return values.new_zeros(len(labels), 3).index_add_(0, counted.nonzero()[:, 0], values)
 
-        return self.measure(examples, count)
+        return self.measure(examples, count, rows)
+
+    def measure_dev(self, rows: Array) -> Array:
+        """A table with a row for each of these dev examples, in their order and alike on all ranks."""
+        assert self.dev is not None
+        return self.tally(self.dev, rows)
 
     @abstractmethod
-    def evaluate(self) -> dict[str, float]: ...
+    def dev_metrics(self, table: Array, rows: Array) -> dict[str, float]:
+        """The metrics of these dev examples, from their rows of `measure_dev`. It uses no model."""
+
+    def other_metrics(self) -> dict[str, float]:
+        """Measures what the task has apart from the dev split."""
+        return {}
+
+    def evaluate(self) -> dict[str, float]:
+        """All metrics, on the whole dev split."""
+        rows = np.arange(self.dev_rows)
+        return (self.dev_metrics(self.measure_dev(rows), rows) if len(rows) else {}) | self.other_metrics()
 
     def write_outputs(self) -> None:
         """Writes what the task makes of the present weights. Called at the step that gives the score."""
@@ -80,3 +105,10 @@ class Workload(ABC, Generic[P]):
             draft.write_text(text, encoding="utf-8")
             (self.trial.dir / name).parent.mkdir(exist_ok=True)
             draft.replace(self.trial.dir / name)
+
+
+def per_label(tally: Array) -> tuple[float, float]:
+    """The mean loss and the share of right guesses in rows of a tally. Both are NaN without a label."""
+    loss, right, labels = tally.sum(axis=0)
+    with np.errstate(invalid="ignore"):
+        return float(loss / labels), float(right / labels)

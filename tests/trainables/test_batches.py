@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import f1_score, roc_auc_score
 
 from trainables.data.batches import FILLER, IGNORED, deal, epoch_batches, even_out
 from trainables.tasks.pair_classification.metrics import classification_metrics
@@ -57,3 +58,22 @@ def test_the_metrics_of_three_classes_are_means_over_them():
 
 def test_logits_that_are_not_finite_give_no_accuracy():
     assert math.isnan(classification_metrics(np.full((2, 2), np.nan), np.array([0, 1]), 1)["accuracy"])
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_f1_and_auc_are_those_of_scikit_learn_also_with_ties(classes):
+    generator = np.random.default_rng(0)
+    logits, labels = (
+        generator.normal(size=(9, classes))[np.arange(60) % 9],
+        generator.integers(classes, size=60),
+    )
+    chances = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
+    metrics = classification_metrics(logits, labels, positive=1)
+    f1 = f1_score(labels, logits.argmax(1), average="binary" if classes == 2 else "macro")
+    auc = roc_auc_score(labels, chances[:, 1] if classes == 2 else chances, multi_class="ovr")
+    assert (metrics["f1"], metrics["auc"]) == pytest.approx((f1, auc))
+
+
+def test_a_slice_with_one_class_has_metrics():
+    metrics = classification_metrics(np.eye(2)[[0, 0]], np.array([0, 0]), positive=1)
+    assert (metrics["accuracy"], metrics["f1"], "auc" in metrics) == (1, 0, False)

@@ -13,7 +13,7 @@ from ...data.chat_template import ChatTemplate
 from ...data.sequences import Array
 from ...data.token_examples import LabelledExamples, Windows
 from ...models.export import stop_ids
-from ...workload import Examples, Workload
+from ...workload import Examples, Workload, per_label
 from .params import LmParams
 
 
@@ -51,23 +51,24 @@ class LmWorkload(Workload[LmParams]):
         assert examples is not None
         return examples
 
-    def evaluate(self) -> dict[str, float]:
+    @functools.cached_property
+    def dev(self) -> Examples | None:
+        return self._split("dev")
+
+    def dev_metrics(self, table: Array, rows: Array) -> dict[str, float]:
+        loss = per_label(table)[0]
+        return {"eval_loss": loss, "perplexity": _exp(loss)}
+
+    def other_metrics(self) -> dict[str, float]:
         metrics = {}
-        if (dev := self._split("dev")) is not None:
-            metrics["eval_loss"] = self._mean_loss(dev)
-            metrics["perplexity"] = _exp(metrics["eval_loss"])
         if (
             text := self._split("wikitext", self.params.eval_stride or self.params.max_length // 2)
         ) is not None:
-            metrics["wikitext_perplexity"] = _exp(self._mean_loss(text))
+            metrics["wikitext_perplexity"] = _exp(per_label(self.tally(text))[0])
         if (passages := self._split("lambada")) is not None:
             _, right, labels = self.tally(passages).T
             metrics["lambada_accuracy"] = float(np.floor(right / labels).mean())  # every token of the word
         return metrics
-
-    def _mean_loss(self, examples: Examples) -> float:
-        loss, _, labels = self.tally(examples).sum(axis=0)
-        return float(loss / labels)
 
     def write_outputs(self) -> None:
         """Greedy continuations. There is no key-value cache across a pipeline, so each token is a pass."""

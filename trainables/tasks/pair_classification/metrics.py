@@ -1,9 +1,8 @@
-"""The metrics of a classifier, from its logits on all examples."""
+"""The metrics of a classifier, from its logits on some examples."""
 
 import math
 
 import numpy as np
-from sklearn.metrics import f1_score, roc_auc_score
 
 from ...data.sequences import Array
 
@@ -19,10 +18,22 @@ def classification_metrics(logits: Array, labels: Array, positive: int) -> dict[
     scored = [positive] if logits.shape[1] == 2 else present
     metrics = {
         "accuracy": np.mean(predicted == labels),
-        "f1": f1_score(labels, predicted, labels=scored, average="macro", zero_division=0.0),
+        "f1": np.mean([_f1(labels == one, predicted == one) for one in scored]),
         "predicted_classes": len(np.unique(predicted)),
         "eval_loss": -log_probabilities[np.arange(len(labels)), labels].mean(),
     }
     if len(present) > 1:
-        metrics["auc"] = np.mean([roc_auc_score(labels == one, log_probabilities[:, one]) for one in scored])
+        metrics["auc"] = np.mean([_auc(labels == one, log_probabilities[:, one]) for one in scored])
     return {name: float(value) for name, value in metrics.items()}
+
+
+def _f1(actual: Array, predicted: Array) -> float:
+    named = int(actual.sum() + predicted.sum())
+    return float(2 * np.count_nonzero(actual & predicted) / max(1, named))
+
+
+def _auc(actual: Array, scores: Array) -> float:
+    """The chance that a positive example scores above a negative one. A tie counts half."""
+    positives, negatives = scores[actual], np.sort(scores[~actual])
+    beaten = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
+    return float(beaten.sum() / (2 * len(positives) * len(negatives)))

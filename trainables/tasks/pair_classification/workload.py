@@ -47,9 +47,15 @@ class PairWorkload(Workload[PairParams]):
     def train(self) -> _Split:
         return self._split("train")
 
-    def evaluate(self) -> dict[str, float]:
-        dev = self._split("dev")
-        return classification_metrics(self._logits(dev), dev.classes, self.inputs["positive"])
+    @functools.cached_property
+    def dev(self) -> _Split:
+        return self._split("dev")
+
+    def measure_dev(self, rows: Array) -> Array:
+        return self._logits(self.dev, rows)
+
+    def dev_metrics(self, table: Array, rows: Array) -> dict[str, float]:
+        return classification_metrics(table, self.dev.classes[rows], self.inputs["positive"])
 
     def write_outputs(self) -> None:
         """The test predictions, in CLUE's submission form."""
@@ -62,8 +68,8 @@ class PairWorkload(Workload[PairParams]):
                 "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows),
             )
 
-    def _logits(self, split: _Split) -> Array:
-        return self.measure(split, lambda logits, labels: logits)
+    def _logits(self, split: _Split, rows: Array | None = None) -> Array:
+        return self.measure(split, lambda logits, labels: logits, rows)
 
 
 WORKLOAD = PairWorkload

@@ -4,8 +4,9 @@ import functools
 
 import torch
 
+from ...data.sequences import Array
 from ...data.token_examples import LabelledExamples
-from ...workload import Workload
+from ...workload import Workload, per_label
 from .params import RewardParams
 
 
@@ -14,14 +15,16 @@ class RewardWorkload(Workload[RewardParams]):
     def train(self) -> LabelledExamples:
         return LabelledExamples(self.tokens / "train")
 
+    @functools.cached_property
+    def dev(self) -> LabelledExamples | None:
+        return LabelledExamples(self.tokens / "dev") if (self.tokens / "dev").is_dir() else None
+
     def scores(self, logits: torch.Tensor) -> torch.Tensor:
         return logits[..., self.inputs["rewards"]]
 
-    def evaluate(self) -> dict[str, float]:
-        if not (self.tokens / "dev").is_dir():
-            return {}
-        loss, right, steps = self.tally(LabelledExamples(self.tokens / "dev")).sum(axis=0)
-        return {"accuracy": float(right / steps), "eval_loss": float(loss / steps)}
+    def dev_metrics(self, table: Array, rows: Array) -> dict[str, float]:
+        loss, accuracy = per_label(table)
+        return {"accuracy": accuracy, "eval_loss": loss}
 
 
 WORKLOAD = RewardWorkload
