@@ -1,6 +1,7 @@
 """The hook inside the real Lightning. The script has 10 epochs of 20 steps."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -39,3 +40,24 @@ def test_paused_between_epochs_it_ends_as_by_hand(settings, epoch):
 )
 def test_where_it_would_not_resume_exactly_it_can_only_be_stopped(settings, can_save):
     assert [one.can_save for one in lightning(**settings).attempt().of(AtRung)] == can_save
+
+
+NOTES_STATE_FILES = """
+import os, sys
+
+def note_state_file(event, arguments):
+    if event == "open" and str(arguments[0]).endswith(".pickle") and "r" in str(arguments[1]):
+        with open("opened", "a") as file:
+            print(os.environ.get("LOCAL_RANK", "0"), os.path.basename(arguments[0]), file=file)
+
+sys.addaudithook(note_state_file)
+"""
+
+
+def test_a_resumed_rank_unpickles_only_its_own_state():
+    trial, script = lightning(devices=2, max_epochs=3), Path("with_lightning.py")
+    script.write_text(NOTES_STATE_FILES + script.read_text())
+    trial.pause(after_rungs=1)
+    trial.finish()
+    assert set(Path("opened").read_text().splitlines()) == {"0 resume-0.pickle", "1 resume-1.pickle"}
+    assert (trial.result["best"][1], trial.notes) == (True, [])

@@ -90,9 +90,18 @@ class _Training(Training):
             _wrap(
                 patches, self._loop, "_iteration_based_training", lambda own: own() and not self.is_resuming
             )
-            # A logger's new version would move the script's checkpoints, and Lightning forget the best one.
-            for callback, folder in zip(self._checkpointers(), read_saved(self.restore, 0).own["folders"]):
-                callback.dirpath = callback.dirpath or folder
+            _wrap(patches, self._trainer.strategy, "setup_environment", self._keep_checkpoint_folders)
+
+    def _keep_checkpoint_folders(self, setup_environment: Callable[[], None]) -> None:
+        """A logger's new version would move the script's checkpoints, and Lightning forget the best one.
+
+        Only once its environment is set up does a process know its rank and have its device.
+        """
+        setup_environment()
+        assert self.restore
+        folders = read_saved(self.restore, self._trainer.global_rank).own["folders"]
+        for callback, folder in zip(self._checkpointers(), folders):
+            callback.dirpath = callback.dirpath or folder
 
     def _on_run_start(self, original: Callable[[], None]) -> None:
         original()
