@@ -45,7 +45,7 @@ from .base import Mentions, Trainable
 from .command_launches import programs_ranks, read_launch, self_launch
 from .command_notes import assignments_of, null_value_notes, settings_words, shared_output_notes
 from .watched import of_variables, texts
-from .weights import Scored, copy_own_weights, has_model
+from .weights import Scored, copy_own_weights, has_only_own_format
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
 _OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
@@ -344,10 +344,8 @@ class Command(Trainable):
         cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
     ) -> list[str] | None:
         """Weights that the script wrote in a format of its own go before those that a hook has kept."""
-        own = (
-            None if has_model(trial_dir) else copy_own_weights(trial_dir, lambda folder: False, into, scored)
-        )
-        return own or copy_own_weights(trial_dir, fetch_checkpoint, into, scored)
+        fetch = (lambda folder: False) if has_only_own_format(trial_dir) else fetch_checkpoint
+        return copy_own_weights(trial_dir, fetch, into, scored)
 
     @classmethod
     def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:

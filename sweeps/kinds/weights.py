@@ -81,7 +81,7 @@ def copy_own_weights(
             saved.rename(into / saved.name)
             note = "The trial wrote no Hugging Face folder. Its final checkpoint is in checkpoint/."
             return [note, *scored.doubts()]
-    files = [file for file in _own_files(trial_dir, "*") if file.suffix in WEIGHT_SUFFIXES]
+    files = _weight_files(trial_dir)
     for file in files:
         (copy := into / "files" / file.relative_to(trial_dir)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, copy)
@@ -91,8 +91,17 @@ def copy_own_weights(
     return [note] if files else None
 
 
-def has_model(trial_dir: Path) -> bool:
-    return _chosen_model(trial_dir, Scored()) is not None
+def has_only_own_format(trial_dir: Path) -> bool:
+    """Whether it wrote weights, but no Hugging Face folder. Shards in a Trainer's checkpoint do not count."""
+    of_trainer = {
+        file.parent for file in _own_files(trial_dir, "trainer_state.json") if _step_of(file.parent)
+    }
+    has_weights = any(of_trainer.isdisjoint(file.parents) for file in _weight_files(trial_dir))
+    return has_weights and _chosen_model(trial_dir, Scored()) is None
+
+
+def _weight_files(trial_dir: Path) -> list[Path]:
+    return [file for file in _own_files(trial_dir, "*") if file.suffix in WEIGHT_SUFFIXES]
 
 
 def _own_files(trial_dir: Path, pattern: str) -> list[Path]:

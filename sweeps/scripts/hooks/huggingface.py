@@ -34,6 +34,7 @@ _COUNTERS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_s
 _SPEEDS = ("train_runtime", "train_samples_per_second", "train_steps_per_second", "train_tokens_per_second")
 _USED_BY_EVALUATION = ("data_collator", "eval_dataset", "compute_metrics", "preprocess_logits_for_metrics")
 _TOKENS = ("hub_token", "push_to_hub_token")
+_WHOLE_FSDP_STATE = "FULL_STATE_DICT"
 _ENDS_STEPS_WITH_EPOCHS = (4, 52)
 """From this version on, gradients that are left at an epoch's end make a step that the Trainer counts."""
 
@@ -286,15 +287,35 @@ class _Training(Training):
         """A callback may have given the model other weights at the end, such as their average."""
         weights = repr(weight_samples(self.model))
         is_evaluated = self._evaluated_at == self.step and repr(self._evaluated_weights) == weights
-        is_saved = self._args.save_strategy != "no" and repr(self._last_weights) == weights
+        saves_whole = self._args.save_strategy != "no" and not self._saves_shards()
+        is_saved = saves_whole and repr(self._last_weights) == weights
         is_evaluated, is_saved = self.agreed((is_evaluated, is_saved))
         if self._evaluates and not is_evaluated and self._leaves_no_trace():
             self._evaluate_hidden(is_extra=False)
-        self.end(None if is_saved or self._is_sharded() else self._write_model)
+        self.end(None if is_saved else self._write_model)
+
+    def _saves_shards(self) -> bool:
+        """Whether the Trainer's own saves lack the whole weights."""
+        trainer = self._trainer
+        if trainer.is_fsdp_enabled:
+            return _WHOLE_FSDP_STATE not in str(trainer.accelerator.state.fsdp_plugin.state_dict_type)
+        if not trainer.is_deepspeed_enabled:
+            return False
+        engine, config = trainer.deepspeed, trainer.accelerator.deepspeed_config
+        is_split = engine.zero_optimization_stage() == 3 or config.get("tensor_parallel")
+        return bool(is_split) and not engine.zero_gather_16bit_weights_on_model_save()
 
     def _write_model(self, folder: Path) -> None:
-        with self._saving():
-            self._trainer.save_model(str(folder), _internal_call=True)
+        """The ranks gather the weights, whatever the script has set for its own saves."""
+        trainer = self._trainer
+        with self._saving(), contextlib.ExitStack() as patches:
+            if trainer.is_fsdp_enabled:
+                plugin = trainer.accelerator.state.fsdp_plugin
+                patches.enter_context(patch.object(plugin, "state_dict_type", _WHOLE_FSDP_STATE))
+            elif trainer.is_deepspeed_enabled:
+                gathers = "zero_gather_16bit_weights_on_model_save"
+                patches.enter_context(patch.object(trainer.deepspeed, gathers, lambda: True))
+            trainer.save_model(str(folder), _internal_call=True)
 
     def _saving(self, **arguments: Any) -> Any:
         """The Trainer pickles its arguments beside the weights, and checkpoints may be stored elsewhere."""
