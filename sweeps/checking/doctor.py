@@ -28,7 +28,7 @@ from ..gangs.node import GangNode, NodeShare
 from ..planning.plan import Plan
 from ..planning.source import SweepSource
 from ..scheduling import cluster
-from ..scheduling.gpus import TORCH_FIX, torch_failure
+from ..scheduling.gpus import torch_failure
 from ..store.checkpoints import FolderStore, open_store
 from ..store.folder import SweepFolder
 from ..store.lock import has_flock
@@ -92,7 +92,7 @@ def _devices(hardware: Hardware) -> Finding:
     text = ", ".join(f"{count} {kind[:-1].upper()}s" for kind, count in counts.items() if count)
     if counts["gpus"]:
         if failure := torch_failure(None, {}, needs_torch=True):
-            return Finding("FAILED", "devices", f"{text}, but none is usable by {failure}", TORCH_FIX)
+            return Finding("FAILED", "devices", f"{text}, but {failure.cause}", failure.fix)
     elif shutil.which("nvidia-smi"):
         fix = f"Check `nvidia-smi`, and that {VISIBLE_DEVICES['gpu']} does not hide them."
         return Finding("note", "devices", f"{text}; there is an NVIDIA driver, but no GPU is visible", fix)

@@ -5,14 +5,22 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
+from ..core.errors import Problem
 from ..core.variables import VISIBLE_DEVICES
 
-TORCH_FIX = (
-    "Install the build of torch for your driver's CUDA version, which `nvidia-smi` shows, or update the "
-    "driver. To train on CPU ranks, use `--set resources.device=cpu`."
-)
+_NO_CUDA, _NO_KERNELS = 3, 4
+_FIXES = {
+    _NO_CUDA: "Install the build of torch for your driver's CUDA version, which `nvidia-smi` shows, or "
+    "update the driver.",
+    _NO_KERNELS: "Install a build of torch that has them: one for an older CUDA if the card is old, and for "
+    f"a newer if it is new. Or leave the card out of {VISIBLE_DEVICES['gpu']}.",
+}
+"""By the status with which the program below exits."""
+_OR_CPU = "To train on CPU ranks, use `--set resources.device=cpu`."
 
-_TRY_TORCH = """
+# CUDA starts on a card that the build has no kernels for, so one is launched on each kind of card. It also
+# fails on a card that is only full or taken, which may pass, and which the first trial then reports.
+_TRY_TORCH = f"""
 import importlib.util, sys
 found = [name for name in ("torch", *sys.argv[1:]) if importlib.util.find_spec(name)]
 if found == ["torch"]:
@@ -20,8 +28,18 @@ if found == ["torch"]:
     try:
         torch.cuda.init()
     except Exception as error:
-        print(f"torch {torch.__version__}:", *str(error).split())
-        sys.exit(3)
+        print("none is usable by torch %s:" % torch.__version__, *str(error).split())
+        sys.exit({_NO_CUDA})
+    kinds = dict((torch.cuda.get_device_capability(card), card) for card in range(torch.cuda.device_count()))
+    for (major, minor), card in kinds.items():
+        try:
+            torch.ones(1, device="cuda:%d" % card).add(1).item()
+        except Exception:
+            built = torch.cuda.get_arch_list()
+            if not any("sm_%d%d" % (major, lower) in built for lower in range(minor + 1)):
+                facts = torch.__version__, torch.cuda.get_device_name(card), major, minor, " ".join(built)
+                print("torch %s has no kernels for the %s, which is sm_%d%d. It is built for %s" % facts)
+                sys.exit({_NO_KERNELS})
 """
 _OTHER_FRAMEWORKS = ("jax", "tensorflow", "paddle", "mindspore")
 
@@ -45,10 +63,11 @@ def _query(*options: str) -> list[tuple[str, float]]:
         return []
 
 
-def torch_failure(python: str | None, changes: Mapping[str, str | None], needs_torch: bool) -> str | None:
-    """Why the torch of that interpreter, by default ours, can use no GPU. `changes` are to its variables.
+def torch_failure(python: str | None, changes: Mapping[str, str | None], needs_torch: bool) -> Problem | None:
+    """Why the torch of that interpreter, by default ours, cannot use the GPUs, as the end of a sentence.
 
-    Code that is not known to need torch is held to it only on real cards, and if it has no other framework.
+    `changes` are to its variables. Code that is not known to need torch is held to it only on real
+    cards, and if it has no other framework.
     """
     if not (needs_torch or local_gpus()):
         return None
@@ -58,4 +77,6 @@ def torch_failure(python: str | None, changes: Mapping[str, str | None], needs_t
         done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
     except OSError:  # the first trial says what is wrong with the interpreter
         return None
-    return done.stdout.strip().rpartition("\n")[2] if done.returncode == 3 else None
+    if done.returncode not in _FIXES:
+        return None
+    return Problem(done.stdout.strip().rpartition("\n")[2], f"{_FIXES[done.returncode]} {_OR_CPU}")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import psutil
 
 from . import cluster
-from .gpus import TORCH_FIX, local_gpus, torch_failure
+from .gpus import local_gpus, torch_failure
 from .worker_starts import wait_for_nodes
 
 T = TypeVar("T")
@@ -67,6 +67,4 @@ def refuse_unusable_gpus(python: str | None, env: Mapping[str, str | None], need
     """Raises InputError where trials would train on the CPU unnoticed. See `gpus.torch_failure`."""
     for address, failure in _on_nodes(torch_failure, "gpu", python, env, needs_torch):
         if failure:
-            raise cluster.unusable(
-                f"trials run on GPUs, but on {address} none is usable by {failure}", TORCH_FIX
-            )
+            raise cluster.unusable(f"trials run on GPUs, but on {address} {failure.cause}", failure.fix)

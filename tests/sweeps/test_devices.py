@@ -140,3 +140,29 @@ def test_code_that_may_not_use_torch_is_not_held_to_it(cards, tmp_path):
     write("train.sh", "")
     plan = Sweep(command="bash train.sh", objective=LOSS)._plan(cluster.find_hardware(), None, to_run=True)
     assert not plan.trainable.runs_in_known_python
+
+
+ONE_CARD = """
+import torch
+
+cuda = torch.cuda
+cuda.init, cuda.device_count = lambda: None, lambda: 1
+cuda.get_device_name, cuda.get_device_capability = lambda card: "Tesla V100", lambda card: {capability}
+cuda.get_arch_list = lambda: ["sm_75", "sm_80"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("capability", "cause"),
+    [
+        ((7, 0), "has no kernels for the Tesla V100, which is sm_70. It is built for sm_75 sm_80"),
+        ((8, 6), None),
+    ],
+    ids=["too old", "only busy"],
+)
+def test_a_card_on_which_cuda_starts_must_also_run_a_kernel(cards, tmp_path, capability, cause):
+    """This torch fails at any launch, whatever it is told of its cards."""
+    write(tmp_path / "packages/sitecustomize.py", ONE_CARD.format(capability=capability))
+    failure = torch_failure(None, {"PYTHONPATH": str(tmp_path / "packages")}, needs_torch=True)
+    assert (failure and failure.cause.split(" ", 2)[2]) == cause
+    assert not failure or "older CUDA" in failure.fix
