@@ -10,7 +10,9 @@ from .errors import Problem, suggest
 from .objective import Objective
 
 UNMEASURED = 1e6
-"""The shortfall where a metric has no finite value. It is finite, since samplers fit models to it."""
+"""The shortfall where a metric has no finite value."""
+BOUNDLESS = UNMEASURED / 2
+"""The most that a measured value misses by, so that it is still nearer than one that has none."""
 
 Metrics = Mapping[str, float]
 
@@ -19,7 +21,7 @@ _parsed = functools.cache(Expression)
 
 def _shortfall(text: str, metrics: Metrics) -> float:
     try:
-        return min(_parsed(text).shortfall(metrics), UNMEASURED / 2)
+        return min(_parsed(text).shortfall(metrics), BOUNDLESS)
     except (KeyError, ExpressionError):
         return UNMEASURED
 

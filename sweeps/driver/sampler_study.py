@@ -10,7 +10,7 @@ from optuna.samplers import BaseSampler, TPESampler
 from optuna.trial import TrialState as OptunaState
 
 from ..core.objective import Objective
-from ..core.requirements import UNMEASURED
+from ..core.requirements import BOUNDLESS, UNMEASURED
 from ..core.state import Status
 from ..planning.sampling import Drawn
 from ..store.journal import constraints, direction, objective_values
@@ -32,6 +32,7 @@ class SamplerStudy:
         storage = optuna.storages.InMemoryStorage()
         storage.create_new_study(directions, name)
         self.study = _StoppableStudy(name, storage, sampler)
+        self._worst_misses: dict[str, float] = {}
 
     def running_at(self, drawn: Drawn) -> optuna.Trial:
         """A new trial of the study, at a point that is given."""
@@ -44,7 +45,8 @@ class SamplerStudy:
         for rung, value in () if objective.also else sorted(status.rungs.items()):
             asked.report(value, rung)
         for name, shortfall in constraints(status, objective).items():
-            asked.set_constraint(name, shortfall if is_own or shortfall != UNMEASURED else 0)
+            is_held = is_own or shortfall != UNMEASURED
+            asked.set_constraint(name, self._miss(name, shortfall) if is_held else 0)
         if values:
             self.study.tell(asked, values)
         elif status.pruned:
@@ -53,6 +55,16 @@ class SamplerStudy:
             self.study.tell(asked, state=OptunaState.FAIL)
             if status.has_unusable_settings and asked.params:
                 self._add_as_worst(asked)
+
+    def _miss(self, requirement: str, shortfall: float) -> float:
+        """One that has no size counts as the worst so far, or at first as the limit missed by all of itself.
+
+        A sampler may fit a model to the misses, in which one of another scale would flatten all the rest.
+        """
+        if shortfall >= BOUNDLESS:
+            return self._worst_misses.get(requirement) or 1.0
+        self._worst_misses[requirement] = max(shortfall, self._worst_misses.get(requirement, 0.0))
+        return shortfall
 
     def _add_as_worst(self, asked: optuna.Trial) -> None:
         """Samplers ignore a failed trial and take its settings for untried, so its point is added anew.
@@ -64,7 +76,7 @@ class SamplerStudy:
         worst = optuna.trial.create_trial(
             state=OptunaState.PRUNED if is_tpe else OptunaState.COMPLETE,
             values=None if is_tpe else [one.cost(math.inf) for one in (objective, *objective.also)],
-            constraints=dict.fromkeys(objective.require, UNMEASURED),
+            constraints={text: self._miss(text, UNMEASURED) for text in objective.require},
             params=asked.params,
             distributions=asked.distributions,
         )

@@ -7,6 +7,9 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.messages import Ended
+from sweeps.core.objective import Objective
+from sweeps.core.state import Status, TrialState
+from sweeps.driver.sampler_study import SamplerStudy
 from tests.simulation import Simulation
 from tests.support import LOSS
 
@@ -63,3 +66,19 @@ def test_another_sampler_is_told_the_worst_value_unless_the_machine_is_to_blame(
         assert "failed" in {trial.state for trial in simulation.run().trials}
         told = simulation.sampler_study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
         assert {trial.value for trial in told if trial.params["batch"] == 64} == values
+
+
+def test_a_requirement_that_was_not_measured_is_missed_on_the_scale_of_the_others():
+    """A Gaussian process that is fitted to the misses could not tell the others apart beside a huge one."""
+    objective = Objective("loss", "min", require=("ms < 20",))
+    sampled = SamplerStudy(optuna.samplers.GPSampler(seed=0), objective, "s")
+    for metrics in ({}, {"ms": 25}, {"ms": 22}, {"ms": 10}, {}, {"ms": 1e300}):
+        sampled.tell(sampled.study.ask(), Status(TrialState.COMPLETED, score=1, metrics=metrics))
+    assert [trial.constraints["ms < 20"] for trial in sampled.study.trials] == [
+        1,
+        0.25,
+        0.1,
+        -0.5,
+        0.25,
+        0.25,
+    ]
