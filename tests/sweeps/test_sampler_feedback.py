@@ -74,11 +74,5 @@ def test_a_requirement_that_was_not_measured_is_missed_on_the_scale_of_the_other
     sampled = SamplerStudy(optuna.samplers.GPSampler(seed=0), objective, "s")
     for metrics in ({}, {"ms": 25}, {"ms": 22}, {"ms": 10}, {}, {"ms": 1e300}):
         sampled.tell(sampled.study.ask(), Status(TrialState.COMPLETED, score=1, metrics=metrics))
-    assert [trial.constraints["ms < 20"] for trial in sampled.study.trials] == [
-        1,
-        0.25,
-        0.1,
-        -0.5,
-        0.25,
-        0.25,
-    ]
+    told = [trial.constraints["ms < 20"] for trial in sampled.study.trials]
+    assert told == [1, 0.25, 0.1, 0, 0.25, 0.25]
