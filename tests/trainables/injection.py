@@ -1,6 +1,7 @@
 """Runs a built-in task on a rank, with probes and faults put into the real engine."""
 
 import contextlib
+import json
 import math
 from unittest import mock
 
@@ -11,14 +12,17 @@ def train(trial):
     from trainables.models.hugging_face import ModelSpec
 
     task, inputs, bad_steps = (trial.params.pop(name) for name in ("task", "inputs", "bad_steps"))
+    patches, counts = trial.params.pop("patches"), trial.params.pop("counts")
     real_step, steps = Engine.train_step, []
 
     def train_step(engine, passes, loss, lr):
         steps.append(lr)
         is_bad = len(steps) in bad_steps
-        outcome = real_step(
-            engine, passes, (lambda logits, _: logits.float().sum() * math.inf) if is_bad else loss, lr
-        )
+        is_counted = counts and len(steps) == 4 and trial.rank == 0
+        with counting(trial.dir / "operations.json") if is_counted else contextlib.nullcontext():
+            outcome = real_step(
+                engine, passes, (lambda logits, _: logits.float().sum() * math.inf) if is_bad else loss, lr
+            )
         if len(steps) == 1:
             reads = sum(call.args[2:] in ((), (None,)) for call in load.call_args_list)
             held = engine.gather(held_bytes(engine) | {"model_reads": reads})
@@ -29,6 +33,8 @@ def train(trial):
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(Engine, "train_step", train_step))
+        for name, value in patches.items():
+            stack.enter_context(mock.patch(name, value))
         load = stack.enter_context(
             mock.patch.object(ModelSpec, "load", autospec=True, side_effect=ModelSpec.load)
         )
@@ -38,6 +44,25 @@ def train(trial):
             # DeepSpeed refuses fp16 on most CPUs for its speed, but torch computes it rightly.
             stack.enter_context(mock.patch.object(get_accelerator(), "is_fp16_supported", return_value=True))
         TASKS[task].train(trial, inputs)
+
+
+@contextlib.contextmanager
+def counting(file):
+    """Writes the shapes of the inputs of each call, by operator. Calls inside another are left out."""
+    import torch
+
+    def is_inside(event):
+        return bool(event.cpu_parent) and (
+            event.cpu_parent.name.startswith("aten::") or is_inside(event.cpu_parent)
+        )
+
+    with torch.profiler.profile(record_shapes=True) as profile:
+        yield
+    events = [one for one in profile.events() if one.name.startswith("aten::") and not is_inside(one)]
+    shapes = {}
+    for event in events:
+        shapes.setdefault(event.name.removeprefix("aten::"), []).append(event.input_shapes)
+    file.write_text(json.dumps(shapes))
 
 
 def held_bytes(engine):

@@ -20,7 +20,8 @@ class Runner:
         target = Target(backend, layout or Layout(), "cpu")
         return TASKS[task].prepare(TASKS[task].params(**params), target, self.folder / "cache").inputs
 
-    def run(self, task, params, backend, layout, bad_steps=(), **options):
+    def run(self, task, params, backend, layout, bad_steps=(), patches=None, counts=False, **options):
+        """`patches` are values to put in on the ranks, by dotted name. `counts` writes `operations.json`."""
         if self._key != (backend, layout.ranks):
             self.close()
             self._key, self._gang = (
@@ -36,6 +37,7 @@ class Runner:
             )
         self.count += 1
         given = {"task": task, "inputs": self.prepare(task, params, backend, layout), "bad_steps": bad_steps}
+        given |= {"patches": patches or {}, "counts": counts}
         outcome = self._gang.run(
             params | given, layout, **{"dir": self.folder / f"run-{self.count}", **options}
         )

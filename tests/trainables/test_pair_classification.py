@@ -6,6 +6,7 @@ import random
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
 from search_spaces.layouts import Layout
 from sweeps import Sweep
@@ -137,6 +138,44 @@ def test_a_trial_on_a_reused_gang_equals_the_same_trial_on_a_fresh_one(runner, p
     assert min(fresh.series("samples_per_second") + fresh.series("peak_memory_mb")) > 0
     assert 0 < fresh.series("train_seconds")[0] < fresh.series("train_seconds")[-1]
     assert "step 10/10 | loss" in (fresh.dir / "rank-0.log").read_text()
+
+
+WHOLE_TABLE = {"trainables.models.token_rows._MOST_USED": 0}
+
+
+@pytest.fixture(scope="module")
+def few_tokens(home, params):
+    """The training data uses few of the table's rows, and the dev data some others. Those decay a lot."""
+    for split in ("train", "dev"):
+        rows = read_rows(home / f"toy/{split}.jsonl")
+        texts = [row | {"sentence2": "red"} if split == "train" else row for row in rows]
+        write_rows(home / f"few/{split}.jsonl", texts)
+    model = params["model"] | {"vocab": 100}
+    return params | {"data": str(home / "few"), "model": model, "weight_decay": 20, "dropout": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("layout", "precision"), [(TP2, "fp32"), (Layout(data=2, zero=2), "fp32"), (TP2, "bf16")], ids=str
+)
+def test_training_only_the_used_rows_changes_no_result(runner, few_tokens, layout, precision):
+    given, close = few_tokens | {"save_model": True, "precision": precision}, {"fp32": 1e-5, "bf16": 2e-3}
+    ours, whole = (run(runner, given, layout, patches=patches) for patches in ({}, WHOLE_TABLE))
+    assert ours.series("held_weights")[0] <= whole.series("held_weights")[0] - 86 * 32 * 2
+    for name in ("loss", "eval_loss"):
+        assert ours.series(name) == pytest.approx(whole.series(name), abs=close[precision])
+    exports = (load_file(outcome.dir / "model/model.safetensors") for outcome in (ours, whole))
+    torch.testing.assert_close(*exports, atol=close[precision], rtol=0)
+
+
+@pytest.mark.parametrize("layout", [TP2, Layout(data=2, zero=1)], ids=str)
+@pytest.mark.parametrize("saved_with", [{}, WHOLE_TABLE], ids=["used rows", "whole table"])
+def test_a_resume_is_exact_whichever_rows_the_checkpoint_has(runner, few_tokens, layout, saved_with):
+    first = run(runner, few_tokens, layout, patches=saved_with, orders=[Order.CONTINUE, Order.SUSPEND])
+    curve = first.curve_at_checkpoint(2, Objective("loss", "min"))
+    second = run(runner, few_tokens, layout, curve=curve, dir=first.dir)
+    assert repeatable(first) + repeatable(second) == repeatable(
+        run(runner, few_tokens, layout, patches=saved_with)
+    )
 
 
 def test_predictions_come_from_the_step_that_gives_the_score(runner, params):

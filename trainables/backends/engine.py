@@ -43,6 +43,8 @@ class Engine(ABC):
     length_multiple: int = 1
     adapted: Any = None
     """The PEFT model, in a trial with LoRA."""
+    _takes_places = False
+    """Whether it can compute logits only at the `places` of a pass: see `Batch.at_labels`."""
 
     def train_step(self, passes: Sequence[Batch], loss: Measure, lr: float) -> Step:
         """`loss` gives a pass's part of the global batch's loss."""
@@ -61,18 +63,17 @@ class Engine(ABC):
 
     @torch.no_grad()
     def measure(self, passes: Sequence[Batch], measure: Measure, examples: int) -> Array:
-        """Evaluates. `measure` gives a row for each example, and every rank gets all rows, in order."""
-        own: list[tuple[Array, Array]] = []
+        """Evaluates. `measure` has a row for each row of labels, and all ranks get their sums by example."""
+        own: list[tuple[Array, torch.Tensor]] = []
         # A pipeline takes many passes at a time to stay busy; more than that would only add padding.
         size = 1 if self.layout.pipeline == 1 else 4 * self.layout.pipeline
         for start in range(0, len(passes), size):
             shaped = self._shaped(passes[start : start + size])
             results = self._evaluate(self._tensors(shaped), measure)
             if self.owns_loss:
-                own += [
-                    (one.rows, rows.double().cpu().numpy()) for one, rows in zip(shaped, results, strict=True)
-                ]
-        parts = [part for gathered in self.gather(own) for part in gathered]
+                own += [(one.rows, values) for one, values in zip(shaped, results, strict=True)]
+        on_host = [(rows, values.cpu().double().numpy()) for rows, values in own]  # no pass waits for this
+        parts = [part for gathered in self.gather(on_host) for part in gathered]
         table = np.zeros((examples + 1, parts[0][1].shape[1]))  # fillers land in the last row
         for rows, values in parts:
             np.add.at(table, rows, values)
@@ -88,12 +89,19 @@ class Engine(ABC):
     def _shaped(self, passes: Sequence[Batch]) -> list[Batch]:
         layout = self.layout
         if layout.pipeline == 1:
-            return [even_out([one], self.length_multiple, 1)[0] for one in passes]
-        return even_out(passes, self.length_multiple, layout.pipeline if layout.virtual_pipeline > 1 else 1)
+            even = [even_out([one], self.length_multiple, 1)[0] for one in passes]
+        else:
+            even = even_out(
+                passes, self.length_multiple, layout.pipeline if layout.virtual_pipeline > 1 else 1
+            )
+        return [one.at_labels() for one in even] if self._takes_places else even
 
     def _tensors(self, passes: Sequence[Batch]) -> list[Tensors]:
         return [
-            {name: torch.from_numpy(array).to(self.device) for name, array in one.arrays.items()}
+            {
+                name: torch.from_numpy(array).to(self.device, non_blocking=True)
+                for name, array in one.arrays.items()
+            }
             for one in passes
         ]
 

@@ -29,6 +29,16 @@ class Batch:
         labels = np.full_like(self.arrays["labels"], IGNORED)
         return Batch(np.full_like(self.rows, FILLER), self.arrays | {"labels": labels})
 
+    def at_labels(self) -> "Batch":
+        """With a row for each labelled token, and `places`, which says where those are among all tokens."""
+        labels = self.arrays["labels"]
+        places = np.flatnonzero(labels != IGNORED)
+        if len(places) == labels.size:
+            return self
+        places = places if len(places) else np.zeros(1, np.int64)  # a filler still needs a gradient
+        chosen = {"labels": labels.reshape(-1, 1)[places], "places": places}
+        return Batch(self.rows[places // labels.shape[1]], self.arrays | chosen)
+
     def grown(self, rows: int, length: int) -> "Batch":
         """With filler rows below, and padding on the right."""
         count = len(self.rows)

@@ -10,6 +10,22 @@ from ..params import LLAMA_LIKE, ModelSizes, TrainingParams
 FAMILIES = ("bert", "megatron-bert", "gpt2", "llama", "qwen2", "qwen3", "mistral")
 """The model types that every backend and layout knows."""
 
+BERT_LIKE = ("bert", "megatron-bert", "camembert", "electra", "ernie", "roberta", "xlm-roberta")
+
+ENCODERS = {
+    **dict.fromkeys((*BERT_LIKE, "deberta-v2"), "attention.output"),
+    "distilbert": "sa_layer_norm",
+    "mpnet": "attention.LayerNorm",
+}
+"""The encoders that are known to classify by their first token, each with the module of a layer from which
+on no token reads another."""
+
+CAUSAL = (
+    *LLAMA_LIKE,
+    *("gpt2", "gpt_neox", "granite", "mixtral", "olmo2", "opt", "phi", "phi3", "qwen3_moe", "smollm3"),
+)
+"""The model types in which a token is known to read only those before it."""
+
 
 class LinearLayer(NamedTuple):
     """Its two sizes, of which tensor ranks split one."""
@@ -61,6 +77,12 @@ class Architecture:
     @property
     def is_causal(self) -> bool:
         return self.family == "gpt2" or self.is_llama_like
+
+    @property
+    def ignores_what_follows(self) -> bool:
+        """Whether padding on the right is known to change nothing, even without a mask."""
+        is_turned = self.config.get("use_bidirectional_attention") or self.config.get("is_causal") is False
+        return self.family in CAUSAL and not is_turned
 
     @property
     def is_llama_like(self) -> bool:

@@ -29,6 +29,10 @@ class ModelSpec:
     """Where the pretrained weights are. A fresh model has none."""
     is_classifier: bool
     seed: int
+    cache: Path | None = None
+    """The sweep's."""
+    train_tokens: Path | None = None
+    """For a classifier, the file with all tokens of the training data."""
 
     @classmethod
     def of(cls, params: TrainingParams, inputs: dict[str, Any]) -> "ModelSpec":
@@ -43,7 +47,9 @@ class ModelSpec:
         if params.dropout is not None:
             config.update({name: params.dropout for name in _DROPOUTS if hasattr(config, name)})
         config.use_cache = False
-        return cls(config, inputs["model"], bool(labels), params.seed)
+        tokens = Path(inputs["tokens"]) if "tokens" in inputs else None
+        train_tokens = tokens / "train" / "tokens.npy" if tokens and labels else None
+        return cls(config, inputs["model"], bool(labels), params.seed, tokens and tokens.parent, train_tokens)
 
     @property
     def architecture(self) -> Architecture:

@@ -10,10 +10,10 @@ from search_spaces.layouts import Layout
 from sweeps.core.errors import InputError, Problem
 
 from ...data.files import read_text
+from ...models.architecture import BERT_LIKE
 from ...params import LLAMA_LIKE, TrainingParams
 
-_BERT_LIKE = ("bert", "megatron-bert", "camembert", "electra", "ernie", "roberta", "xlm-roberta")
-TENSOR_FAMILIES = (*_BERT_LIKE, *LLAMA_LIKE)
+TENSOR_FAMILIES = (*BERT_LIKE, *LLAMA_LIKE)
 """The model types that AutoTP is given."""
 
 _BERT_PLAN = {
@@ -88,6 +88,7 @@ def deepspeed_config(
         "managed_gradient_accumulation": layout.pipeline > 1,
         "gradient_clipping": params.clip_norm or float("inf"),
         "zero_optimization": {"stage": params.zero_stage(layout, precision != "fp32"), "overlap_comm": False},
+        "timers": {"throughput": {"enabled": False}},  # it waits for the device twice a step
         "zero_force_ds_cpu_optimizer": False,
         "fp16": {"enabled": precision == "fp16", "initial_scale_power": 16},
         "bf16": {"enabled": precision == "bf16"},
@@ -104,7 +105,7 @@ def deepspeed_config(
 
 def _layer_specs(model_config: Any) -> list[dict[str, Any]]:
     """The token table stays whole, since a task takes logits over the whole vocabulary."""
-    plan = _BERT_PLAN if model_config.model_type in _BERT_LIKE else model_config.base_model_tp_plan
+    plan = _BERT_PLAN if model_config.model_type in BERT_LIKE else model_config.base_model_tp_plan
     specs = []
     for module, style in plan.items():
         if not style.startswith("embedding"):

@@ -14,7 +14,10 @@ from search_spaces.layouts import Layout
 from ...devices import DTYPES
 from ...models import lora
 from ...models.hugging_face import ModelSpec
+from ...models.positions import LabelledPositions, keep_first_token
+from ...models.token_rows import UsedRows, train_used_rows
 from ...params import TrainingParams
+from .. import cpu_kernels
 from ..engine import Engine, Measure, Tensors, gather_on_first
 from . import internals, stages, ulysses
 from .config import deepspeed_config, own_config
@@ -25,6 +28,7 @@ _TAG = "deepspeed"
 def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> Engine:
     if device == "cpu":
         internals.never_compile_on_cpu()
+        cpu_kernels.prepare(spec)
     elif get_accelerator().device_name() == "cpu":
         raise RuntimeError(
             f"the trial is to run on {device.upper()}s, but DeepSpeed finds none: see `sweep doctor`"
@@ -47,14 +51,28 @@ def has_bf16(device: str) -> bool:
     return bool(get_accelerator().is_bf16_supported())
 
 
+def _other_rows_file(checkpoint: Path) -> Path:
+    """Where only the used rows of the token table are trained, it says how far the others have decayed."""
+    return checkpoint / f"other-rows-{torch.distributed.get_rank()}.pt"
+
+
 class DeepSpeedEngine(Engine):
     def __init__(self, spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> None:
         self.layout, self.length_multiple = layout, layout.context
+        self._spec, self._params, self._device_kind = spec, params, device
+        self._start(may_cut_table=not params.lora and layout.zero < 3 and layout.pipeline == 1)
+
+    def _start(self, may_cut_table: bool) -> None:
+        spec, params, layout, device = self._spec, self._params, self.layout, self._device_kind
         precision = params.precision_on(device, has_bf16(device))
         self._dtype = DTYPES[precision]
         self._model = self._build(spec, params)
         if params.recompute:
             self._model.gradient_checkpointing_enable({"use_reentrant": False})
+        self._rows: UsedRows | None = train_used_rows(self._model, spec) if may_cut_table else None
+        self._needs_mask = not spec.architecture.ignores_what_follows
+        if spec.is_classifier:
+            keep_first_token(self._model, spec.config)
         module = self._split(spec)
 
         def optimiser(_: object) -> torch.optim.Optimizer:
@@ -75,6 +93,12 @@ class DeepSpeedEngine(Engine):
         config = deepspeed_config(params, layout, spec.config, precision)
         with internals.before_placing(self._before_placing):
             self._engine = self._initialize(model=module, optimizer=optimiser, config=config)
+        self._takes_places = not (
+            spec.is_classifier or self._needs_mask or layout.context * layout.pipeline > 1
+        )
+        self._labelled = (
+            LabelledPositions(self._model.get_output_embeddings()) if self._takes_places else None
+        )
         self._grad_norm = internals.grad_norm_reader(self._engine)
         if layout.data * layout.context == 1:
             internals.skip_gradient_all_reduce(self._engine)
@@ -113,6 +137,8 @@ class DeepSpeedEngine(Engine):
         # It averages over the data-parallel ranks what should be added.
         ranks = self.layout.data * self.layout.context
         self._step(passes, lambda logits, labels: loss(logits, labels) * ranks)
+        if self._rows and self._engine.was_step_applied():
+            self._rows.decay *= 1 - lr * self._params.weight_decay
         return self._grad_norm(), self._is_fp16 and not self._engine.was_step_applied()
 
     def _step(self, passes: list[Tensors], loss: Measure) -> None:
@@ -128,6 +154,10 @@ class DeepSpeedEngine(Engine):
     def _forward(self, batch: Tensors, measure: Measure) -> torch.Tensor:
         inputs = ulysses.own_piece(batch, self.layout) if self.layout.context > 1 else dict(batch)
         labels = inputs.pop("labels")
+        if self._labelled:
+            self._labelled.places = inputs.pop("places", None)
+        if not self._needs_mask:  # with one, it would not get the fastest attention
+            inputs.pop("attention_mask", None)
         return measure(self._engine(**inputs).logits, labels)
 
     def seed_dropout(self, seed: int) -> None:
@@ -135,12 +165,24 @@ class DeepSpeedEngine(Engine):
 
     def whole_weights(self) -> Tensors | None:
         weights = internals.whole_state(self._engine)
-        return None if torch.distributed.get_rank() else {name: w.cpu() for name, w in weights.items()}
+        if torch.distributed.get_rank():
+            return None
+        modules = self._model.named_modules()
+        tables = {f"{name}.weight": one.whole() for name, one in modules if isinstance(one, UsedRows)}
+        return {name: weight.cpu() for name, weight in weights.items()} | tables
 
     def save(self, folder: Path) -> None:
         self._engine.save_checkpoint(str(folder), _TAG)
+        if self._rows:
+            torch.save(self._rows.decay, _other_rows_file(folder))
 
     def load(self, folder: Path) -> None:
+        if self._rows and _other_rows_file(folder).exists():
+            self._rows.decay = torch.load(_other_rows_file(folder), weights_only=True)
+        elif self._rows:  # the checkpoint has the whole table, so the trial goes on with that
+            self.close()
+            del self._engine, self._model, self._rows, self._grad_norm
+            self._start(may_cut_table=False)
         self._load(folder)
 
     def _load(self, folder: Path, **options: bool) -> None:

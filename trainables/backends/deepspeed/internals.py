@@ -41,10 +41,14 @@ def grad_norm_reader(engine: Any) -> Callable[[], float]:
     """In fp32 without ZeRO, the engine computes the norm in order to clip, and then discards it."""
     if engine.zero_optimization():
         return lambda: float(engine.get_global_grad_norm())
-    norm = [0.0]
+    norm: list[Any] = [0.0]
+    trained = [parameter for parameter in engine.module.parameters() if parameter.requires_grad]
 
     def clip() -> None:
-        norm[0] = clip_grad_norm_(engine.module.parameters(), engine.gradient_clipping(), mpu=engine.mpu)
+        if engine.mpu:
+            norm[0] = clip_grad_norm_(trained, engine.gradient_clipping(), mpu=engine.mpu)
+        else:  # torch's takes all gradients at once, and does not wait for the device
+            norm[0] = torch.nn.utils.clip_grad_norm_(trained, engine.gradient_clipping())
 
     engine.clip_fp32_gradients = clip
     return lambda: float(norm[0])

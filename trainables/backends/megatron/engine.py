@@ -21,7 +21,9 @@ from sweeps.core.compiler import c_compiler
 
 from ...models.hugging_face import ModelSpec
 from ...models.memory import parameters_in_all
+from ...models.positions import LabelledPositions
 from ...params import TrainingParams
+from .. import cpu_kernels
 from ..engine import Engine, Measure, Tensors, gather_on_first
 from . import cpu_shim, internals, names, networks, shards
 from .config import Setup
@@ -40,6 +42,7 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     else:
         cpu_shim.install()
+        cpu_kernels.prepare(spec)
     if not torch.distributed.is_initialized():
         torch.distributed.init_process_group("nccl" if on_gpu else "gloo")
     if not parallel_state.model_parallel_is_initialized():
@@ -72,6 +75,10 @@ class MegatronEngine(Engine):
             2 * layout.context if layout.context > 1 else 1
         )
         config = self._build(spec)
+        self._takes_places = not (spec.is_classifier or layout.sequence or layout.context > 1)
+        last = self._chunks[-1]
+        has_logits = self._takes_places and last.post_process
+        self._labelled = LabelledPositions(last.output_layer, is_sequence_first=True) if has_logits else None
         ddp = DistributedDataParallelConfig(**setup.ddp())
         self._wrapped = [DistributedDataParallel(config, ddp, chunk) for chunk in self._chunks]
         self._optimizer = get_megatron_optimizer(OptimizerConfig(**setup.optimizer()), self._wrapped)
@@ -121,6 +128,8 @@ class MegatronEngine(Engine):
                 batch = get_batch_on_this_cp_rank(
                     {name: batch[name] for name in ("input_ids", "position_ids", "labels")}
                 )
+            if self._labelled:
+                self._labelled.places = batch.get("places")
             output = networks.forward(self._setup, chunk, batch)
             return output, lambda last, **_: measure(
                 networks.logits(self._setup, last, batch), batch["labels"]
