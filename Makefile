@@ -78,7 +78,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
+bench: setup .venvs/frameworks/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Pins what is installed. torch loses its build label and its CUDA libraries are left out, so any build fits.

@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS='race replay'` for some. Run it on a quiet machine."""
+"""`make bench`, or `make bench ARGS='finetune replay'` for some. Run it on a quiet machine."""
 
 import argparse
 import importlib
@@ -9,10 +9,8 @@ from . import measurements
 NAMES = (
     "startup",
     "finetune",
+    "lora_race",
     "flushing",
-    "race",
-    "release",
-    "levers",
     "gangs",
     "afqmc",
     "overhead",
@@ -33,12 +31,18 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
 parser.add_argument("--resume", action="store_true", help="keep what an interrupted run has measured")
 parser.add_argument(
-    "--data", type=Path, default=Path("../shared/data"), help="a folder with afqmc/, banking77/ and curves/"
+    "--data",
+    type=Path,
+    default=Path("../shared/data"),
+    help="a folder with afqmc/, banking77/, curves/ and instructions/",
 )
+parser.add_argument("--seeds", type=int, default=3, metavar="N", help="of finetune, lora_race and afqmc")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(NAMES):
     parser.error(f"there is no benchmark {min(unknown)}")
-measurements.begin(arguments.resume, arguments.data.resolve())
+if arguments.seeds < 1:
+    parser.error("--seeds must be at least 1")
+measurements.begin(arguments.resume, arguments.data.resolve(), arguments.seeds)
 for name in arguments.names or NAMES:
     print(f"\n## {name}\n", flush=True)
     importlib.import_module(f".{name}", __package__).main()

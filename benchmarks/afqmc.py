@@ -5,27 +5,35 @@ from pathlib import Path
 from statistics import stdev
 from typing import Any
 
-from .contestants import run_in, run_ours
+from sweeps import Results
+
+from . import measurements
 from .measurements import afqmc, measured, print_table
-from .race import AUTO, SEEDS
+from .programs import SWEEP, timed
 
 
-def _pruned_then_full() -> list[dict[str, Any]]:
+def _runs(seed: int, *options_of_each: list[str]) -> list[dict[str, Any]]:
+    """Of the whole command, one after the other in the same folder."""
+    shared, runs = [f"params.seed={1234 + seed}", f"search.seed={seed}", "parallel=auto", afqmc()], []
     with tempfile.TemporaryDirectory() as scratch:
-        return [
-            run_in(Path(scratch), 0, [AUTO, afqmc(), f"prune={name}"], "cpu") for name in ("auto", "none")
-        ]
+        for options in options_of_each:
+            settings = [word for option in (*shared, *options) for word in ("--set", option)]
+            command = [*SWEEP, "run", "afqmc.yaml", "--profile", "cpu", "--dir", "out", *settings]
+            seconds, trials = timed(command, Path(scratch)), Results.load(Path(scratch, "out")).trials
+            scores = {one.name: one.score for one in trials if one.state == "completed"}
+            rows = [[one.name, one.outcome, one.score, one.metrics.get("accuracy")] for one in trials]
+            runs.append({"seconds": seconds, "scores": scores, "trials": rows})
+    return runs
 
 
-def _seed_noise(name: str, first_score: float) -> float:
-    """The standard deviation of that setting's score between seeds."""
-    options = [AUTO, afqmc(), *(f"params.{value}" for value in name.split())]
-    runs = [measured(f"afqmc-best-{seed}", run_ours, seed, options, "cpu") for seed in SEEDS[1:]]
-    return stdev([first_score, *(score for run in runs for score in run["scores"].values())])
+def _scores_on_further_seeds(name: str) -> list[float]:
+    options = [f"params.{value}" for value in name.split()]
+    runs = [measured(f"afqmc-seed-{seed}", _runs, seed, options)[0] for seed in measurements.seeds[1:]]
+    return [score for run in runs for score in run["scores"].values()]
 
 
 def main() -> None:
-    pruned, full = measured("afqmc", _pruned_then_full)
+    pruned, full = measured("afqmc", _runs, 0, ["prune=auto"], ["prune=none"])
     print(
         f"{pruned['seconds'] / 60:.1f} minutes, and {full['seconds'] / 60:.1f} more for the pruned trials.\n"
     )
@@ -39,5 +47,6 @@ def main() -> None:
     )
     grid = full["scores"]
     best, pick = (max(scores, key=scores.get) for scores in (grid, pruned["scores"]))
-    noise = _seed_noise(best, grid[best])
-    print(f"\nThe pick is {grid[best] - grid[pick]:.4f} behind the best, whose seed noise is {noise:.4f}.")
+    print(f"\nThe pick is {grid[best] - grid[pick]:.4f} behind the best.")
+    if further := _scores_on_further_seeds(best):
+        print(f"The best's standard deviation between seeds is {stdev([grid[best], *further]):.4f}.")

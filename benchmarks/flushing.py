@@ -4,23 +4,19 @@ Two runs differ by more than 2% anyway. So this times the flushes inside one run
 """
 
 import json
-import os
 import re
-import tempfile
 import time
 from pathlib import Path
 
 from sweeps import Results
 from sweeps.core.durability import checksums
 
-from . import measurements
-from .contestants import SWEEP
-from .finetune import set_up_ours
+from . import finetune, measurements
 from .measurements import measured
-from .programs import timed
+from .programs import SWEEP, timed
+from .race import CORES
 
 _STRACE = ["strace", "-f", "--seccomp-bpf", "-c", "-w", "-e", "trace=fsync,fdatasync", "-o", "calls"]
-_GANGS = len(os.sched_getaffinity(0))
 
 
 def _count_saves(journal: Path) -> int:
@@ -31,8 +27,8 @@ def _count_saves(journal: Path) -> int:
 
 
 def _measure() -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as scratch:
-        set_up_ours(folder := Path(scratch), seed=0)
+    race = finetune.race()
+    with race.folder(0, race.task_keys(0)) as folder:
         seconds = timed([*_STRACE, *SWEEP, "run", "sweep.yaml", "--dir", "out"], folder)
         flushing = re.search(r"100.00 +([\d.]+) .* total", (folder / "calls").read_text())
         results = Results.load(folder / "out")
@@ -51,10 +47,9 @@ def _measure() -> dict[str, float]:
 
 
 def main() -> None:
-    if not (measurements.data / "banking77").is_dir():
-        print(f"There is no {measurements.data / 'banking77'}.")
+    if not measurements.has_data("banking77"):
         return
     run = measured("flushing", _measure)
-    print(f"The sweep takes {run['seconds']:.0f} s on {_GANGS} gangs, and saves {run['saves']} checkpoints.")
+    print(f"The sweep takes {run['seconds']:.0f} s on {CORES} gangs, and saves {run['saves']} checkpoints.")
     for name in ("flushes", "checksums"):
-        print(f"Its {name} take {run[name]:.1f} s: {run[name] / run['seconds'] / _GANGS:.1%} of their time.")
+        print(f"Its {name} take {run[name]:.1f} s: {run[name] / run['seconds'] / CORES:.1%} of their time.")

@@ -10,9 +10,8 @@ from statistics import fmean, median
 
 from sweeps import Results
 
-from .contestants import SWEEP
 from .measurements import measured, print_table
-from .programs import timed
+from .programs import SWEEP, timed
 
 _TURNS = 3
 _TINY, _LIKE_MINILM = (1, 16, 4000), (6, 384, 60)

@@ -12,9 +12,8 @@ from sweeps import Results
 from sweeps.core.curve import Report
 from sweeps.store.trial_folder import TrialFolder
 
-from .contestants import SWEEP
 from .measurements import measured, print_table
-from .programs import timed
+from .programs import SWEEP, timed
 from .time_slices import SlicedProgram, run_in_turns
 
 _MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

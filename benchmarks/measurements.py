@@ -10,11 +10,12 @@ from sweeps.core.own_packages import ROOT
 _FOLDER = ROOT / "build" / "bench"
 _known: dict[str, Any] = {}
 data = Path()
+seeds = range(3)
 
 
-def begin(resume: bool, data_folder: Path) -> None:
-    global data
-    data = data_folder
+def begin(resume: bool, data_folder: Path, seed_count: int) -> None:
+    global data, seeds
+    data, seeds = data_folder, range(seed_count)
     _FOLDER.mkdir(parents=True, exist_ok=True)
     _known.update({file.stem: json.loads(file.read_bytes()) for file in _FOLDER.glob("*.json") if resume})
 
@@ -24,6 +25,13 @@ def measured(name: str, measure: Callable[..., Any], *arguments: Any, **keywords
         _known[name] = measure(*arguments, **keywords)
         (_FOLDER / f"{name}.json").write_text(json.dumps(_known[name]))
     return _known[name]
+
+
+def has_data(name: str) -> bool:
+    """Says so if it has not."""
+    if not (data / name).is_dir():
+        print(f"There is no {data / name}.")
+    return (data / name).is_dir()
 
 
 def afqmc() -> str:

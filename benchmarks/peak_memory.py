@@ -17,9 +17,9 @@ import transformers
 from search_spaces.layouts import Layout
 from sweeps.core.own_packages import built_in_trainables
 
-from .baselines.job import ENVIRONMENT, torchrun
 from .measurements import measured, print_table
 from .programs import timed
+from .torchrun import ENVIRONMENT, torchrun
 
 _RANKS = 4
 _SIZES = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 16, "num_attention_heads": 16}
@@ -86,7 +86,7 @@ def _measure() -> dict[str, float]:
         # glibc would otherwise keep freed tensors, and the figure would be its own.
         env = ENVIRONMENT | {"MALLOC_MMAP_THRESHOLD_": "65536"}
         for number, case in enumerate(_CASES):
-            timed([*torchrun(Path(), _RANKS)[:-2], __name__, str(number)], folder, env)
+            timed(torchrun(_RANKS, __name__, str(number)), folder, env)
             peaks[case] = max(json.loads(file.read_bytes()) for file in folder.glob("*.json"))
         return peaks
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sweeps.core.own_packages import ROOT
 
+SWEEP = [sys.executable, "-c", "from sweeps.cli import main; main()"]
 _LOG = "output.log"
 
 

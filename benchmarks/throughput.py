@@ -1,8 +1,9 @@
 """Steps a second inside a trial, against the same loop under torchrun. And what length bucketing gives.
 
-Under torchrun: `throughput.py JOB [--shuffled]`.
+Under torchrun: `throughput.py [--shuffled]`, in a folder with `job.json`.
 """
 
+import dataclasses
 import json
 import os
 import sys
@@ -11,15 +12,17 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from sweeps import Results
+from sweeps import Results, Sweep, Trial
 from sweeps.core.curve import Report
+from sweeps.core.objective import Objective
 from sweeps.core.own_packages import built_in_trainables
+from sweeps.scheduling import cluster
 from sweeps.store.trial_folder import TrialFolder
 
-from .baselines.job import ENVIRONMENT, torchrun, train
-from .contestants import SWEEP, write_jobs
 from .measurements import afqmc, measured, print_table
+from .programs import SWEEP
 from .time_slices import SlicedProgram, run_in_turns
+from .torchrun import ENVIRONMENT, torchrun
 
 _POINT = [
     "params.lr=5e-4",
@@ -47,6 +50,38 @@ def _marks(reports: list[Report]) -> list[_Mark]:
     return [(report.step, report.time, "auc" in report.metrics) for report in reports]
 
 
+class _EvaluatedAtTenths(Trial):
+    def should_evaluate(self, step: int, total: int) -> bool:
+        return step * 10 // total != (step - 1) * 10 // total
+
+
+def _write_job(folder: Path) -> None:
+    """Tokenises, and writes down what the ranks need to train the point."""
+    sweep = Sweep.from_file("afqmc.yaml", "cpu", [*_POINT, afqmc()])
+    plan = sweep._plan(cluster.find_hardware(), None, to_run=True)
+    (trial,) = plan.trials
+    job = {
+        "id": trial.id,
+        "task": plan.settings.trainable,
+        "params": trial.params,
+        "inputs": plan.prepare(trial, folder / "cache").inputs,
+        "layout": dataclasses.asdict(trial.layout),
+        "objective": plan.objective.to_json(),
+    }
+    (folder / "job.json").write_text(json.dumps(job))
+
+
+def _train_job(rank: int, ranks: int) -> list[Report]:
+    """The built-in task's own loop, with no orchestrator around it."""
+    job, reports = json.loads(Path("job.json").read_bytes()), []
+    place = (rank, ranks, Path.cwd(), None, job["layout"], "cpu")
+    trial = _EvaluatedAtTenths(
+        job["id"], job["params"], *place, Objective(**job["objective"]), lambda one, save: reports.append(one)
+    )
+    built_in_trainables().TASKS[job["task"]].train(trial, job["inputs"])
+    return reports
+
+
 def _start(way: str, folder: Path) -> SlicedProgram:
     folder.mkdir()
     if way == _TRIAL:
@@ -54,10 +89,9 @@ def _start(way: str, folder: Path) -> SlicedProgram:
         return SlicedProgram(
             [*SWEEP, "run", "afqmc.yaml", "--profile", "cpu", "--dir", "out", *options], folder, {}
         )
-    write_jobs(folder, 0, [*_POINT, afqmc()], "cpu")
+    _write_job(folder)
     prefix, flags = _UNDER_TORCHRUN[way]
-    launcher = torchrun(Path(), 2)[:-2]
-    return SlicedProgram([*prefix, *launcher, __name__, "job-00.json", *flags], folder, ENVIRONMENT)
+    return SlicedProgram([*prefix, *torchrun(2, __name__, *flags)], folder, ENVIRONMENT)
 
 
 def _rate(way: str, folder: Path, program: SlicedProgram) -> float:
@@ -96,7 +130,7 @@ if __name__ == "__main__":
     os.environ["LOCAL_SIZE"] = os.environ["LOCAL_WORLD_SIZE"]
     if "--shuffled" in sys.argv:
         sys.modules[f"{built_in_trainables().__name__}.data.batches"]._BATCHES_PER_POOL = 1
-    made = train(json.loads(Path(sys.argv[1]).read_bytes()), int(os.environ["RANK"]), True, lambda *_: None)
+    made = _train_job(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
     if os.environ["RANK"] == "0":
         Path("marks.json").write_text(json.dumps(_marks(made)))
     sys.modules["torch.distributed"].destroy_process_group()

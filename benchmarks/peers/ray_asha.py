@@ -4,6 +4,7 @@ The script evaluates at just those shares and at its end, since ASHA looks at no
 """
 
 import contextlib
+import importlib
 import json
 import math
 from pathlib import Path
@@ -20,8 +21,6 @@ def _train(config: dict[str, Any]) -> None:
     import transformers
     from ray import tune
 
-    from benchmarks.finetune_peers.script import make_trainer, training_arguments
-
     def tenths(state: Any) -> int | None:
         return {math.ceil(state.max_steps * one / 10): one for one in _TENTHS}.get(state.global_step)
 
@@ -30,9 +29,9 @@ def _train(config: dict[str, Any]) -> None:
             control.should_evaluate = tenths(state) is not None
 
         def on_evaluate(self, args: Any, state: Any, control: Any, **keywords: Any) -> None:
-            tune.report({"tenths": tenths(state), "accuracy": keywords["metrics"]["eval_accuracy"]})
+            tune.report({"tenths": tenths(state), "score": keywords["metrics"][config["metric"]]})
 
-    trainer = make_trainer(Path(config["folder"]), **training_arguments(*config["point"]))
+    trainer = importlib.import_module(config["script"]).make_trainer(Path(config["folder"]), *config["point"])
     trainer.add_callback(ToTune())
     trainer.train()
 
@@ -40,16 +39,17 @@ def _train(config: dict[str, Any]) -> None:
 def main(setup: dict[str, Any]) -> None:
     from ray import tune
 
+    fixed = {"folder": str(Path.cwd()), "script": setup["script"], "metric": setup["metric"]}
     with (
         mock.patch.object(ray_internals, "lean", contextlib.nullcontext),  # Ray as it comes, but on loopback
         cluster.running(Hardware(({"CPU": setup["cores"]},))),
     ):
         results = tune.Tuner(
             _train,
-            param_space={"point": tune.grid_search(setup["points"]), "folder": str(Path.cwd())},
+            param_space={"point": tune.grid_search(setup["points"]), **fixed},
             tune_config=tune.TuneConfig(
-                metric="accuracy",
-                mode="max",
+                metric="score",
+                mode=setup["mode"],
                 scheduler=tune.schedulers.ASHAScheduler(
                     "tenths", max_t=10, grace_period=2, reduction_factor=2
                 ),
