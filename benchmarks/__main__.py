@@ -21,7 +21,6 @@ NAMES = (
     "peak_memory",
     "replay",
     "gap_rule",
-    "rung_cost",
     "requirements",
     "learn_from",
     "report",

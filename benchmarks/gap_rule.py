@@ -3,7 +3,7 @@
 import itertools
 from statistics import fmean
 
-from sweeps.policies.gap_pruner import GapRule
+from sweeps.policies.names import GapRule
 from sweeps.policies.replay import replay
 
 from .measurements import measured, print_table

@@ -20,6 +20,7 @@ import pytest
 from search_spaces.layouts import Layout
 from sweeps import InputError, Sweep
 from sweeps.core.curve import Curve, Report
+from sweeps.core.evaluations import Timing
 from sweeps.core.messages import Assignment, AtRung, Ended, Order, Placed, Saved
 from sweeps.core.objective import Objective
 from sweeps.gangs.config import GangConfig
@@ -194,9 +195,22 @@ class Gang:
         self.coordinator.close()
 
     def run(
-        self, params=None, layout=None, inputs=None, curve=None, dir=None, orders=(), id="0" * 12, **more
+        self,
+        params=None,
+        layout=None,
+        inputs=None,
+        curve=None,
+        dir=None,
+        orders=(),
+        id="0" * 12,
+        plan=None,
+        **more,
     ):
-        """Runs one trial. `orders` answers its first rungs, and it goes on at the others."""
+        """Runs one trial. `orders` answers its first rungs, and it goes on at the others.
+
+        With `plan`, the trial is to time an evaluation, and gets what that function gives for its `Timing`.
+        """
+        more |= {"evaluations": None} if plan else {}
         self.count += 1
         dir = dir or self.folder / f"trial-{self.count}"
         dir.mkdir(exist_ok=True)
@@ -209,4 +223,6 @@ class Gang:
                 events.append(event)
                 if isinstance(event, AtRung):
                     self.coordinator.order(next(orders, Order.CONTINUE))
+                elif isinstance(event, Timing):
+                    self.coordinator.order(plan(event))
         return Outcome(events, dir)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections import deque
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 
 from search_spaces.layouts import Layout
+from sweeps.core.evaluations import Sample
 from sweeps.core.trial import Trial
 
 from . import devices
@@ -21,8 +23,11 @@ from .models.adapter_export import export_adapter
 from .models.export import export
 from .models.hugging_face import ModelSpec
 from .params import TrainingParams
+from .rung_evaluation import RungEvaluation
 from .schedule import Schedule
 from .workload import Workload
+
+_TIMED_STEPS = 100
 
 
 def train(trial: Trial, params: TrainingParams, inputs: dict[str, Any], kind: type[Workload[Any]]) -> None:
@@ -38,7 +43,9 @@ class Loop:
         self._trial, self._engine = workload.trial, workload.engine
         self._params: TrainingParams = workload.params
         self._schedule = Schedule.of(self._params, len(workload.train.lengths))
+        self._rungs = RungEvaluation(workload, self._schedule.total)
         self._step = 0
+        self._step_seconds = deque[float](maxlen=_TIMED_STEPS)
         self._best: float | None = None
         self._losses: list[float] = []
         self._samples = self._tokens = 0
@@ -64,6 +71,7 @@ class Loop:
             outcome = self._train_step(batches[place])
             seconds = time.perf_counter() - began
             self._seconds, self._train_seconds = self._seconds + seconds, self._train_seconds + seconds
+            self._step_seconds.append(seconds)
             self._after_step(outcome)
 
     def _train_step(self, batch: Array) -> Step:
@@ -80,9 +88,10 @@ class Loop:
         params, step, total = self._params, self._step, self._schedule.total
         if not outcome.skipped:
             self._losses.append(outcome.loss)
-        evaluates = self._trial.should_evaluate(step, total) or step % (params.eval_interval or total) == 0
+        is_rung, rows = self._rungs.is_due(step, self._step_seconds), self._rungs.rows
+        needs_score = self._trial.needs_score(step, total) or step % (params.eval_interval or total) == 0
         is_unusual = outcome.skipped or not math.isfinite(outcome.loss)
-        if not (evaluates or is_unusual or step % params.log_interval == 0):
+        if not (is_rung or needs_score or is_unusual or step % params.log_interval == 0):
             return
         metrics = {"loss": fmean(self._losses)} if self._losses else {}
         if not outcome.skipped:
@@ -97,14 +106,27 @@ class Loop:
         self._samples, self._tokens, self._seconds = 0, 0, 0.0
         if step % params.log_interval == 0:  # and only there, so that an evaluation changes no later mean
             self._losses = []
-        self._report(metrics | (self._evaluate() if evaluates else {}), step, total, outcome.skipped)
+        sample = None
+        if rows and (is_rung or self._trial.needs_score(step, total)):
+            on_sample, sample = self._rungs.on_sample(rows)
+            metrics |= on_sample
+        if needs_score or (is_rung and not rows):
+            metrics |= self._evaluate()
+        self._report(metrics, step, total, outcome.skipped, sample)
 
-    def _report(self, metrics: dict[str, float], step: int, total: int, skipped: bool = False) -> None:
+    def _report(
+        self,
+        metrics: dict[str, float],
+        step: int,
+        total: int,
+        skipped: bool = False,
+        sample: Sample | None = None,
+    ) -> None:
         metrics["peak_memory_mb"] = max(self._engine.gather(devices.peak_memory_mb(self._engine.device)))
         if self._trial.rank == 0:
             fields = "".join(f" | {name} {value:.5g}" for name, value in metrics.items())
             print(f"step {step}/{total}{' | skipped' if skipped else ''}{fields}")
-        self._trial.report(metrics, step, total, save=self._save if self._step else None, skipped=skipped)
+        self._trial.report(metrics, step, total, self._save if self._step else None, skipped, _sample=sample)
 
     def _evaluate(self) -> dict[str, float]:
         evaluation = self._workload.evaluate()

@@ -193,6 +193,13 @@ def _stop_job(folder: "SweepFolder") -> None:
     print("Stopped. Submit it again to go on.")
 
 
+def _charge(what: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        min=0, max=100, metavar="SHARE", help=f"The cost of {what}, where a mean training costs 1."
+    )
+    return option
+
+
 def replay(
     curves: Annotated[
         Path,
@@ -205,6 +212,10 @@ def replay(
     no_pause: Annotated[
         bool, typer.Option("--no-pause", help="Trials can only be stopped, as a command's are.")
     ] = False,
+    evaluation: Annotated[float, _charge("an evaluation of the whole dev set")] = 0,
+    save: Annotated[float, _charge("saving a checkpoint, or loading it")] = 0,
+    start: Annotated[float, _charge("starting a trial")] = 0,
+    dev_rows: Annotated[int, typer.Option(min=1, help="The dev set's size, for drawing a sample.")] = 1000,
     as_json: AsJson = False,
 ) -> None:
     """Try a pruning policy on recorded curves."""
@@ -212,10 +223,12 @@ def replay(
 
     from ..file.document import Origin
     from ..file.reading import YamlReader
-    from ..policies.replay import replay
+    from ..policies.replay import Charges, replay
 
     policy = YamlReader(Origin("--prune", Path())).read(prune)
-    outcome = replay(curves, configs, draws, policy, seed, can_pause=not no_pause)
+    outcome = replay(
+        curves, configs, draws, policy, seed, not no_pause, Charges(evaluation, save, start, dev_rows)
+    )
     if as_json:
         print_json(outcome)
     else:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from .evaluations import SAMPLE, Sample
 from .objective import Objective
 from .protection import Protection
 from .rungs import rung_near
@@ -28,6 +29,8 @@ class Report:
     """The earlier step whose weights the trial has loaded as its result. The metrics are theirs."""
     is_summary: bool = False
     """What the trial has returned, or put in W&B's summary. It overrules the curve under `at: last`."""
+    sample: Sample | None = None
+    """Set where the trial is compared on a sample of the dev rows. Then no other value stands for a rung."""
 
     @property
     def is_final(self) -> bool:
@@ -57,6 +60,14 @@ class Curve:
     """For each further objective, its latest value at those rungs."""
     protected: list[int] = field(default_factory=list)
     """The rungs at which it must not be pruned, since its score said nothing yet."""
+    sample_rows: int = 0
+    """The size of the sample that the rungs are scored on, or 0 for the whole dev set."""
+    sample_score: float | None = None
+    """The latest on that sample. It is never the trial's `score`."""
+    sampled_at: int = 0
+    """The step of that."""
+    errors: dict[int, list[float]] = field(default_factory=dict)
+    """By rung, the objective's vector of `Sample.errors`."""
     skipped_in_a_row: int = 0
     divergence: str | None = None
     loaded_step: int | None = None
@@ -94,27 +105,52 @@ class Curve:
         value = metrics.get(self.objective.metric)
         if value is None and self.score_step in (report.step, self.loaded_step or report.step):
             self.scored |= metrics
-        if value is None or self.divergence:
+        if self.divergence:
             return None
+        rung = self._add_score(value, report) if value is not None else None
+        return (report.sample and self._add_sample(report, report.sample)) or rung
+
+    def _add_score(self, value: float, report: Report) -> int | None:
         before, self.evaluated_at = self.evaluated_at or 0, report.step
         score = self._take_score(value, report)
         if report.keeps_best:
-            score = self._kept_best = min(
-                score, score if self._kept_best is None else self._kept_best, key=self.objective.cost
-            )
+            score = self._kept_best = self._better(score, self._kept_best)
+        is_compared_on_sample = self.sample_rows or (report.sample and self.objective.at == "last")
+        return None if is_compared_on_sample else self._add_rung(score, report, before)
+
+    def _add_sample(self, report: Report, sample: Sample) -> int | None:
+        """A value that is not finite, or whose error is unknown, may be the fault of the sample alone."""
+        name = self.objective.metric
+        value = report.metrics.get(SAMPLE + name, math.nan)
+        is_unlike = (self.rungs or self.sample_rows) and sample.rows != self.sample_rows
+        if is_unlike or not math.isfinite(value) or self.objective.at == "best":
+            return None
+        before, self.sampled_at, self.sample_rows = self.sampled_at, report.step, sample.rows
+        self.sample_score = self._better(value, self.sample_score) if report.keeps_best else value
+        rung = self._add_rung(self.sample_score, report, before)
+        if rung and name in sample.errors:
+            self.errors[rung] = sample.errors[name]
+        elif rung and rung not in self.protected:
+            self.protected.append(rung)
+        return rung
+
+    def _add_rung(self, score: float, report: Report, previous_step: int) -> int | None:
         if not report.total or self.loaded_step:
             return None
-        rung = rung_near(report.step, before, report.total)
+        rung = rung_near(report.step, previous_step, report.total)
         if rung is None or rung in self.rungs:
             return None
         earlier = self.rungs.values() if self.objective.at == "best" else ()
         self.rungs[rung] = min([score, *earlier], key=self.objective.cost)
-        for name in (one.metric for one in self.objective.also):
+        for name in (one.metric for one in self.objective.also if not self.sample_rows):
             if math.isfinite(self.latest.get(name, math.nan)):
                 self.also_rungs.setdefault(name, {})[rung] = self.latest[name]
         if self.protection.holds(rung, report.step, report.total):
             self.protected.append(rung)
         return rung
+
+    def _better(self, score: float, other: float | None) -> float:
+        return score if other is None else min(score, other, key=self.objective.cost)
 
     def _take_score(self, value: float, report: Report) -> float:
         """Under `at: best`, an extra evaluation is the score only until the trial's next own one."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .curve import Curve, Report
+from .evaluations import EvaluationPlan, Timing
 from .faults import Fault
 from .returned import Returned
 from .state import Checkpoint
@@ -44,8 +45,8 @@ class Assignment:
     """Steps at which other trials branch off."""
     hook_may_save: bool = True
     """False once checkpoints that a hook wrote have proved unusable."""
-    evaluation_seconds: float = 0.0
-    """The latest that an `Ended` has given."""
+    evaluations: EvaluationPlan | None = field(default_factory=EvaluationPlan)
+    """None if the trial is to ask for them, with a `Timing`."""
     checkpoint: Checkpoint | None = None
     """The record of the one in the store, which its files are checked against."""
     hook_may_evaluate: bool = True
@@ -80,8 +81,6 @@ class AtRung:
     """The coordinator waits for an order."""
 
     can_save: bool
-    start_seconds: float = 0.0
-    """How long the trial would take to come back from a pause, besides loading its checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -126,11 +125,11 @@ class Ended:
     """An evaluation that a hook added has changed the script, so the attempt was ended."""
     needs_new_ranks: bool = field(default=False, compare=False)
     """The function has left something in a rank that cannot be undone."""
-    evaluation_seconds: float = field(default=0.0, compare=False)
-    """What an evaluation takes that a hook adds to the script's own, or 0."""
     returned: Returned = field(default_factory=Returned, compare=False)
     """From one rank to its coordinator, which passes it on as a report."""
 
 
-Event = Placed | Report | AtRung | Noted | TrainsAgain | Saved | Ended
+Event = Placed | Report | Timing | AtRung | Noted | TrainsAgain | Saved | Ended
 """From a coordinator to the driver."""
+Answer = Order | EvaluationPlan
+"""From the driver to a coordinator, which waits for a plan after a `Timing`."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .evaluations import SAMPLE
 from .rate_settings import RateSettings
 
 LAST_PLATEAU_RUNG = 50
@@ -33,10 +34,11 @@ class Protection:
                 self._has_peaked |= rate <= self._last_rate[1]
             self._last_rate = step, rate
         for name, value in metrics.items():
-            if _ACCURACY.fullmatch(name):
+            if _ACCURACY.fullmatch(name.removeprefix(SAMPLE)):
                 before = self._accuracies.get(name)
                 self._is_accuracy_flat = before is not None and before[0] < step and before[1] == value
                 self._accuracies[name] = step, value
+        metrics = {name.removeprefix(SAMPLE): value for name, value in metrics.items()}
         if "predicted_classes" in metrics:
             self._is_one_class = metrics["predicted_classes"] == 1
         elif signs := [value for name, value in metrics.items() if _ZERO_FOR_ONE_CLASS.fullmatch(name)]:

@@ -5,21 +5,16 @@ Hooks import this module inside users' scripts, so it must run on Python 3.9, an
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 RUNGS = (5, *range(10, 100, 10))
-FEW_RUNGS = (20, 30, 50)
-"""Those at which `prune: auto` gains the most from an evaluation."""
 
 Rungs = Mapping[int, float]
 """A trial's scores by rung. A rung that no evaluation fell near is missing."""
 
 _MAX_DISTANCE = 5
 _MAX_RELATIVE_DISTANCE = 0.25
-_NEGLIGIBLE_SECONDS = 3
-_MAX_SHARE_FOR_ALL, _MAX_SHARE_FOR_FEW = 0.05, 0.15
-"""Of one evaluation in a training's time. `benchmarks/rung_cost.py` shows where each set stops paying."""
 
 
 class RungScores(Protocol):
@@ -35,20 +30,18 @@ class RungScores(Protocol):
     def protected(self) -> Collection[int]:
         """The rungs at which it must not be pruned."""
 
+    @property
+    def sample_rows(self) -> int:
+        """The size of the sample that these scores are on, or 0 for the whole dev set."""
 
-def rungs_reached(step: int, total: int) -> tuple[int, ...]:
-    return tuple(rung for rung in RUNGS if step * 100 >= rung * total)
+    @property
+    def errors(self) -> Mapping[int, Sequence[float]]:
+        """By rung, the objective's vector of `Sample.errors`."""
 
 
-def rungs_worth_evaluating(evaluation_seconds: float, training_seconds: float) -> tuple[int, ...]:
-    """Under `prune: auto`, those at which an evaluation costs less than its pruning can be expected to save.
-
-    >>> [len(rungs_worth_evaluating(*seconds)) for seconds in [(60, 3600), (60, 600), (60, 300), (2, 1)]]
-    [10, 3, 0, 10]
-    """
-    if evaluation_seconds <= max(_NEGLIGIBLE_SECONDS, _MAX_SHARE_FOR_ALL * training_seconds):
-        return RUNGS
-    return FEW_RUNGS if evaluation_seconds <= _MAX_SHARE_FOR_FEW * training_seconds else ()
+def reaches_rung(step: int, total: int, rungs: Collection[int] = RUNGS) -> bool:
+    """Whether this is the first step at or past one of the rungs."""
+    return any((step - 1) * 100 < rung * total <= step * 100 for rung in rungs)
 
 
 def rung_near(step: int, previous: int, total: int) -> int | None:

@@ -124,6 +124,14 @@ class Status:
     """Not if it is of format 1 or 2, and no later run has looked at it."""
     doubt: str | None = None
     """Why the result that an earlier release gave it may be wrong."""
+    sample_rows: int = 0
+    """The size of the sample of dev rows that its `rungs` are scored on, or 0 for the whole set."""
+    sample_score: float | None = None
+    """Its latest on that sample. Until the trial has completed, that is its `score` too."""
+    errors: dict[int, list[float]] = field(default_factory=dict)
+    """By rung, the objective's vector of `Sample.errors`."""
+    skips_evaluations: bool = False
+    """It was not evaluated on the whole dev set at every rung, since that would not have paid."""
 
     @property
     def state(self) -> TrialState:
@@ -132,6 +140,16 @@ class Status:
     @property
     def is_final(self) -> bool:
         return self._state.is_final
+
+    @property
+    def score_rows(self) -> int:
+        """The size of the sample that its `score` is on, or 0 for the whole dev set."""
+        return 0 if self.ran_to_end or self.score is None else self.sample_rows
+
+    @property
+    def compared_score(self) -> float | None:
+        """Its latest score on the rows of its rungs."""
+        return self.sample_score if self.sample_rows else self.score
 
     @property
     def is_stopped_by_user(self) -> bool:
@@ -171,6 +189,7 @@ class Status:
         if not self.checkpoint:
             self.score, self.progress, self.step, self.metrics = None, 0.0, 0, {}
             self.score_step, self.rungs, self.also_rungs, self.protected = None, {}, {}, []
+            self.sample_rows, self.sample_score, self.errors = 0, None, {}
 
     def start_from(self, checkpoint: Checkpoint) -> None:
         """The trial takes over a checkpoint that another wrote, which counts as an attempt."""
@@ -208,13 +227,18 @@ class Status:
             self._move(TrialState.FAILED, error, legal)
         else:
             self._move(TrialState.COMPLETED, legal=legal)
+        self.ran_to_end = True
         self.follow(curve)
-        self.progress, self.ran_to_end = 1.0, True
+        self.progress = 1.0
         self.stopped_early = curve.progress if curve.is_short else None
 
     def follow(self, curve: Curve) -> None:
         """Takes the score, the progress and the metrics from the trial's reports so far."""
         self.score, self.score_step = (None, None) if curve.divergence else (curve.score, curve.score_step)
+        self.sample_rows, self.sample_score = curve.sample_rows, curve.sample_score
+        self.errors = dict(curve.errors)
+        if curve.sample_rows and not (self.ran_to_end or curve.divergence):
+            self.score, self.score_step = curve.sample_score, curve.sampled_at
         self.progress, self.step, self.reports = curve.progress, curve.step, curve.reports
         self.rungs, self.protected = dict(curve.rungs), list(curve.protected)
         self.loaded_step = curve.loaded_step
@@ -230,6 +254,7 @@ class Status:
         stored = dict(vars(self))
         return {"state": stored.pop("_state").value, **stored} | {
             "rungs": _with_keys(str, self.rungs),
+            "errors": _with_keys(str, self.errors),
             "also_rungs": {name: _with_keys(str, values) for name, values in self.also_rungs.items()},
             "checkpoint": self.checkpoint and vars(self.checkpoint),
             "pruned": self.pruned and self.pruned.to_json(),
@@ -240,6 +265,7 @@ class Status:
         fields = dict(stored)
         state = TrialState(fields.pop("state"))
         fields["rungs"] = _with_keys(int, fields["rungs"])
+        fields["errors"] = _with_keys(int, fields.get("errors", {}))
         fields["also_rungs"] = {
             name: _with_keys(int, one) for name, one in fields.get("also_rungs", {}).items()
         }
@@ -252,5 +278,5 @@ class Status:
         return cls(state, **fields)
 
 
-def _with_keys(kind: type, by_rung: dict[Any, float]) -> dict[Any, float]:
+def _with_keys(kind: type, by_rung: dict[Any, Any]) -> dict[Any, Any]:
     return {kind(rung): value for rung, value in by_rung.items()}

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from .curve import Report
+from .evaluations import EvaluationPlan, Sample, Timing
 from .objective import Objective as Objective
-from .rungs import rungs_reached
+from .rungs import reaches_rung
 
 Save = Callable[[Path], object]
 
@@ -47,6 +48,11 @@ class Trial:
     _step: int = 0
     _stops: tuple[int, ...] = ()
     """Steps at which another trial branches off."""
+    evaluations: EvaluationPlan | None = field(default_factory=EvaluationPlan, repr=False)
+    """For built-in tasks. Where it is None, they pass their `Timing` to the next."""
+    ask_for_evaluations: Callable[[Timing], EvaluationPlan] = field(
+        default=lambda _: EvaluationPlan(), repr=False
+    )
 
     def report(
         self,
@@ -55,6 +61,8 @@ class Trial:
         total: int | None = None,
         save: Save | None = None,
         skipped: bool = False,
+        *,
+        _sample: Sample | None = None,
     ) -> None:
         """Records metrics. Every rank calls it, at the same steps.
 
@@ -78,7 +86,7 @@ class Trial:
             raise TypeError(f"report needs a mapping such as {{'loss': 0.5}}, but got {metrics!r}.")
         numbers = {str(name): _number(name, value) for name, value in metrics.items()}
         self._step = step
-        self._deliver(Report(step, total, numbers, bool(skipped), time.time()), save)
+        self._deliver(Report(step, total, numbers, bool(skipped), time.time(), sample=_sample), save)
 
     if not TYPE_CHECKING:  # or a type checker would take any name for an attribute
 
@@ -88,8 +96,11 @@ class Trial:
 
     def should_evaluate(self, step: int, total: int) -> bool:
         """True at each rung, where trials are compared, and at the last step."""
-        is_rung = rungs_reached(step, total) != rungs_reached(step - 1, total)
-        return is_rung or step >= total or step in self._stops
+        return reaches_rung(step, total) or self.needs_score(step, total)
+
+    def needs_score(self, step: int, total: int) -> bool:
+        """True at the last step, and where another trial that shares this start may end."""
+        return step >= total or step in self._stops
 
 
 def _whole(name: str, value: Any) -> int:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from ..core.curve import Curve, Report
+from ..core.evaluations import EvaluationPlan
 from ..core.state import Pruned
 from .sweep_trial import SweepTrial
 
@@ -24,6 +25,10 @@ class Attempt:
     """As far as is known."""
     report_gap: float = 0.0
     """The longest time between two of its reports."""
+    evaluations: EvaluationPlan | None = None
+    is_warm: bool = False
+    start_seconds: float | None = None
+    """From having its ranks to its first step. That is known once two reports have shown its pace."""
 
     def __post_init__(self) -> None:
         self.counted_at = self.recorded_at = time.monotonic()
@@ -31,7 +36,9 @@ class Attempt:
         self.seconds = saved.seconds if saved else 0.0
         """What `limits.time` counts: this attempt, and those that led up to its checkpoint."""
         self._reported_at: float | None = None
-        self._origin: tuple[float, float] | None = None
+        self._placed: tuple[float, float] | None = None
+        self._first_report: tuple[float, float] | None = None
+        """Each has a time, and the progress by then."""
 
     def count_time(self) -> float:
         """Adds the seconds since the last call to the trial's, and returns them."""
@@ -41,10 +48,11 @@ class Attempt:
         status.spans[-1][2] = round(time.time(), 2)
         return self.counted_at - before
 
-    def start_clock(self) -> None:
-        """On warm ranks the pace can be measured from here. On new ones, the imports would be in it."""
-        self._origin = time.time(), self.curve.progress
-        self._reported_at = time.time()
+    def place(self, is_warm: bool) -> None:
+        """Called when it has its ranks, and again for each further command."""
+        self._placed, self.is_warm = self._placed or (time.time(), self.curve.progress), is_warm
+        if is_warm:
+            self._reported_at = time.time()
 
     def add(self, report: Report) -> None:
         self.curve.add(report)
@@ -53,10 +61,15 @@ class Attempt:
         self._reported_at = report.time
         status, progress = self.trial.status, self.curve.progress
         status.follow(self.curve)
-        if self._origin is None:
-            self._origin = report.time, progress
-        elif progress > self._origin[1]:
-            status.pace = max(0.0, report.time - self._origin[0]) / (progress - self._origin[1])
+        if self._first_report is None:
+            self._first_report = (report.time, progress) if report.total else None
+            if self.is_warm and self._placed:  # on new ranks, the imports would be in it
+                status.pace = _pace(self._placed, report.time, progress) or status.pace
+        elif (pace := _pace(self._first_report, report.time, progress)) is not None:
+            status.pace = pace
+            if self._placed:
+                seconds, share = (a - b for a, b in zip(self._first_report, self._placed, strict=True))
+                self.start_seconds = max(0.0, seconds - pace * share)
 
     @property
     def has_reached_its_end(self) -> bool:
@@ -70,3 +83,8 @@ class Attempt:
         curve = self.curve
         is_end_scored = curve.evaluated_at == curve.step and curve.progress in (0, 1)
         return 0 < self.first_step == curve.step and not is_end_scored
+
+
+def _pace(origin: tuple[float, float], now: float, progress: float) -> float | None:
+    """The seconds that a whole schedule would take."""
+    return max(0.0, now - origin[0]) / (progress - origin[1]) if progress > origin[1] else None

@@ -13,14 +13,6 @@ from .disk import disk_shortage, free_bytes
 from .registry import TrialRegistry
 from .sweep_trial import SweepTrial
 
-_ASSUMED_BYTES_PER_SECOND = 500e6
-"""Until a save has been timed."""
-_WORTH = 0.15
-"""Pausing saves about a fifth of a trial's time over stopping, and a trial pauses more than once."""
-_NEGLIGIBLE_SECONDS = 1
-_USUAL_START_SECONDS = 60
-"""A script that starts within this is paused however short its trials are."""
-
 
 class Checkpoints:
     """`free_disk` is what must stay free, and `estimate` guesses the bytes of a trial's checkpoint."""
@@ -37,7 +29,6 @@ class Checkpoints:
         self._estimate, self._note = estimate, note
         self._holders = {one.id: one for one in registry.trials.values() if registry.has_checkpoint(one)}
         self.largest = max(map(_bytes, self._holders.values()), default=0)
-        self.save_seconds: float | None = None
         self.pauses = bool(settings.pause)
 
     def commit(self, attempt: Attempt, saved: Saved) -> None:
@@ -49,7 +40,7 @@ class Checkpoints:
         self._registry.save(trial)
         if earlier not in (0, saved.step):
             self._registry.store.remove(trial.id, earlier)
-        self.largest, self.save_seconds = max(self.largest, saved.bytes), saved.seconds
+        self.largest = max(self.largest, saved.bytes)
         self.hold(trial)
 
     def hold(self, trial: SweepTrial) -> None:
@@ -63,25 +54,16 @@ class Checkpoints:
             self._note("Checkpoints are being dropped to stay within checkpoint.max_disk.")
             self._drop(dispensable)
 
-    def allows_pause(self, trial: SweepTrial, others: int, start_seconds: float) -> bool:
-        """Whether a pause pays and fits, though `others` running trials may pause at the same time."""
-        size = self.largest or self._estimate(trial)
-        seconds = 2 * (size / _ASSUMED_BYTES_PER_SECOND if self.save_seconds is None else self.save_seconds)
-        pace = trial.status.pace or trial.status.seconds / trial.status.progress
+    def size_of(self, trial: SweepTrial) -> int:
+        return self.largest or self._estimate(trial)
+
+    def has_room_to_pause(self, trial: SweepTrial, others: int) -> bool:
+        """Though `others` running trials may pause at the same time."""
         folder = self._registry.store.local("")
         free = free_bytes(folder) - self._free_disk if folder else math.inf
-        if size * (others + 1) > min(self._room() + _bytes(trial), free / 2):
-            self._note("Trials are stopped in place of being paused, since their checkpoints would not fit.")
-        elif seconds > max(_NEGLIGIBLE_SECONDS, _WORTH * pace):
-            self._note(
-                "Trials are stopped in place of being paused, since saving them takes too long to pay."
-            )
-        elif start_seconds > max(_USUAL_START_SECONDS, _WORTH * pace):
-            self._note(
-                "Trials are stopped in place of being paused, since starting them takes too long to pay."
-            )
-        else:
+        if self.size_of(trial) * (others + 1) <= min(self._room() + _bytes(trial), free / 2):
             return True
+        self._note("Trials are stopped in place of being paused, since their checkpoints would not fit.")
         return False
 
     def disk_shortage(self, running: int) -> InputError | None:

@@ -10,8 +10,9 @@ from search_spaces.identity import point_name
 
 from ..core.curve import Curve, Report
 from ..core.errors import InputError, counted
+from ..core.evaluations import EvaluationPlan, Timing
 from ..core.hardware import Shape
-from ..core.messages import Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved, TrainsAgain
+from ..core.messages import Answer, Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved, TrainsAgain
 from ..core.ranking import can_win, winner
 from ..core.state import Pruned, Status, TrialState
 from ..policies.base import Action
@@ -22,6 +23,7 @@ from .attempt import Attempt
 from .auto_layout import AutoLayout
 from .budget import Budget
 from .checkpoints import Checkpoints
+from .cost_meter import CostMeter
 from .disk import full_disk
 from .edit_watch import EditWatch
 from .failures import Failures
@@ -48,6 +50,7 @@ class Controller:
         queue: TrialQueue,
         files: TrialFiles,
         checkpoints: Checkpoints,
+        meter: CostMeter,
         auto_layout: AutoLayout,
         budget: Budget,
         failures: Failures,
@@ -65,8 +68,8 @@ class Controller:
         self._reserved: dict[str, SweepTrial] = {}
         self._running: dict[str, Attempt] = {}
         self._ended: list[str] = []
-        self._host_memory = host_memory
-        self._evaluation_seconds, self._may_add_evaluations = 0.0, True
+        self._host_memory, self._meter = host_memory, meter
+        self._may_add_evaluations = True
         self._has_score = any(trial.score is not None for trial in registry.trials.values())
         self._has_completed = winner(list(registry.trials.values()), registry.objective) is not None
         self._reported = {name: None for trial in registry.trials.values() for name in trial.metrics}
@@ -197,7 +200,8 @@ class Controller:
         trial.status.follow(curve)
         trial.status.spans = [*trial.status.spans, [gang, began, began]]
         self._host_memory.note_start(trial.id, self._running)
-        self._running[trial.id] = Attempt(trial, curve, restore, curve.step, can_save=bool(trial.saved_step))
+        self._running[trial.id] = attempt = Attempt(trial, curve, restore, curve.step)
+        attempt.can_save = bool(trial.saved_step)
         self._mind_budget()  # one more trial would now have to be stopped
         self._announcer.publish(trial)
         return Assignment(
@@ -210,17 +214,23 @@ class Controller:
             restore,
             self.queue.prefixes.save_at(trial),
             self._failures.trusts_checkpoints(trial.id),
-            self._evaluation_seconds,
+            self._evaluations_for(attempt),
             trial.status.checkpoint,
             self._may_add_evaluations,
             not self.queue.spares_all,
         )
 
-    def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
+    def _evaluations_for(self, attempt: Attempt) -> EvaluationPlan | None:
+        plan = attempt.evaluations = self._meter.evaluations
+        attempt.trial.status.skips_evaluations |= plan not in (None, EvaluationPlan())
+        return plan
+
+    def handle(self, trial_id: str, events: Sequence[Event]) -> Answer | None:
         self._registry.folder.lock.confirm()
         attempt = self._running[trial_id]
-        trial, order = attempt.trial, None
-        self.budget.spend(attempt, self._checkpoints.save_seconds or 0)
+        trial = attempt.trial
+        order: Answer | None = None
+        self.budget.spend(attempt, self._meter.costs.save)
         if self.is_interrupted:
             self._announcer.note_once(
                 "Stopping the running trials. Those that can save do so; Ctrl-C again ends them now."
@@ -230,10 +240,12 @@ class Controller:
             match event:
                 case Placed():
                     log.info("trial %s: %s", trial_id, event)
-                    if event.is_warm:
-                        attempt.start_clock()
+                    attempt.place(event.is_warm)
                 case Report():
                     attempt.add(event)
+                case Timing():
+                    self._meter.take_timing(trial_id, event)
+                    order = self._evaluations_for(attempt)
                 case AtRung():
                     attempt.can_save = event.can_save
                     order = self._judge(attempt, event)
@@ -264,13 +276,15 @@ class Controller:
         return Order.SUSPEND if attempt.is_suspended else order
 
     def _judge(self, attempt: Attempt, at_rung: AtRung) -> Order:
+        self._meter.take_attempt(attempt)
         can_pause = (
             at_rung.can_save
             and self.queue.policy.pauses
             and not self.edits.has_seen_edit
             and self._checkpoints.pauses
             and not self._files.is_damaged_often(attempt.trial)
-            and self._checkpoints.allows_pause(attempt.trial, len(self._running) - 1, at_rung.start_seconds)
+            and self._checkpoints.has_room_to_pause(attempt.trial, len(self._running) - 1)
+            and self._meter.pausing_pays(self._checkpoints.size_of(attempt.trial))
         )
         verdict = self.queue.judge(attempt.trial, attempt.curve, can_pause)
         self._prune_waiting()
@@ -297,6 +311,7 @@ class Controller:
     def _commit_checkpoint(self, attempt: Attempt, saved: Saved) -> None:
         parent, attempt.can_save = attempt.trial, True
         self._checkpoints.commit(attempt, saved)
+        self._meter.take_save(saved.seconds)
         children = self.queue.prefixes.children(parent, saved.step)
         for child in children if children and not self._files.checkpoint_damage(parent) else ():
             self._files.inherit(child, parent)
@@ -307,9 +322,9 @@ class Controller:
     def _end(self, attempt: Attempt, ended: Ended) -> None:
         trial, curve, status = attempt.trial, attempt.curve, attempt.trial.status
         self._files.end_attempt(trial)
-        self._has_score |= curve.score is not None
+        self._has_score |= curve.score is not None or curve.sample_score is not None
         self._reported |= dict.fromkeys(curve.latest)
-        self._evaluation_seconds = ended.evaluation_seconds or self._evaluation_seconds
+        self._meter.take_attempt(attempt)
         if ended.fault == "disk":
             self._refuse(full_disk(self._registry.store.local("") or self._registry.folder.path))
         self._may_add_evaluations &= not ended.has_evaluation_left_trace
@@ -446,7 +461,7 @@ class Controller:
             missing := advice.missing_metrics(trial.id, curve, self._reported)
         ):
             self._refuse(missing)
-        elif self._evaluation_seconds:  # a hook evaluates as often as pays, and says so itself
+        elif trial.status.skips_evaluations:  # it was evaluated as often as pays
             return
         elif self.queue.policy.prunes and (note := advice.why_not_prunable(curve, trials)):
             self._announcer.note_once(note)

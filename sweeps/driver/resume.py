@@ -64,6 +64,8 @@ class Resume:
     """Fills in where the keys were written."""
     watched_settings: Callable[[Mapping[str, Any]], dict[str, str]]
     """Hashes the keys of the stored settings that decide a score."""
+    is_built_in: bool
+    """Under `at: best`, a built-in task's evaluations at all rungs count for its score."""
     review: Callable[[], Review]
     """For the trials of an earlier release."""
 
@@ -150,7 +152,9 @@ class Resume:
                 revision.revise(revision.told)
                 if not revision.status.attempts:  # the files there are of results that were set aside
                     continue
-                if (folder := revision.trial.folder).has_curve_of(revision.status):
+                if self.is_built_in and objective.at == "best" and revision.status.skips_evaluations:
+                    revision.set_aside("`at: best` needs evaluations that were left out")
+                elif (folder := revision.trial.folder).has_curve_of(revision.status):
                     curves.append((revision, self.registry.read_curve(revision.trial)))
                 else:
                     revision.set_aside(f"the objective changed, and {folder.reports} is damaged")

@@ -29,6 +29,7 @@ from .budget import Budget
 from .changes import OnChange
 from .checkpoints import Checkpoints
 from .controller import Controller
+from .cost_meter import CostMeter
 from .earlier_releases import Review
 from .edit_watch import EditWatch
 from .failures import Failures
@@ -134,6 +135,7 @@ def make_driver(
         options.retry_failed,
         placed,
         plan.trainable.watched_settings,
+        plan.trainable.is_built_in,
         lambda: Review.of(
             plan.trainable, plan.cwd, next(iter(registry.trials.values())).prepared.fingerprint
         ),
@@ -171,6 +173,7 @@ def make_driver(
     trials, devices = registry.trials.values(), plan.placement.device_count
     trainable = plan.trainable
     advice = ScoreAdvice(placed, trainable.objective_fix, trainable.progress_fix, trainable.evaluation_fix)
+    stay_warm = trainable.is_built_in or settings.reuse_ranks
     controller = Controller(
         registry,
         TrialQueue(
@@ -198,6 +201,7 @@ def make_driver(
             checkpoint_bytes,
             announcer.note_once,
         ),
+        CostMeter(policy, bool(settings.checkpoint.pause), stay_warm, announcer.note_once),
         auto_layout,
         Budget(settings.budget, settings.limits.grace, plan.made_at, trials, devices),
         Failures(settings.limits.retries, settings.limits.time),

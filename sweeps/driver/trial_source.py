@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..core.hardware import Shape
-from ..core.messages import Assignment, Event, Order
+from ..core.messages import Answer, Assignment, Event
 from ..core.state import TrialState
 
 
@@ -32,7 +32,7 @@ class TrialSource(Protocol):
     def start(self, trial_id: str, gang: int) -> Assignment | None:
         """What its gang, which has this number, is to run. None if the trial is no longer wanted."""
 
-    def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
+    def handle(self, trial_id: str, events: Sequence[Event]) -> Answer | None:
         """Takes in a running trial's events, and returns the order for its gang, if there is one."""
 
     def state_of(self, trial_id: str) -> TrialState: ...

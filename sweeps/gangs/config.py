@@ -23,8 +23,6 @@ class GangConfig:
     keeps_final: bool
     waits_at_rungs: bool
     store: Store
-    may_skip_rungs: bool = False
-    """Whether a hook leaves out evaluations that take too long. Only `prune: auto` needs no certain rung."""
     is_folder_shared: bool = True
     """If not, each node works in a folder of its own, and its files travel through the store."""
     code: dict[str, bytes] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from ..core.curve import Report
 from ..core.faults import fault_of
-from ..core.messages import Assignment, Ended, Event, Noted, Order, Placed
+from ..core.messages import Answer, Assignment, Ended, Event, Noted, Placed
 from ..core.redaction import Redactor
 from ..scripts.job import Job
 from .command_runner import CommandRunner
@@ -51,7 +51,7 @@ class Coordinator:
         self._thread = threading.Thread(target=self._run, args=(self._runner,), daemon=True)
         self._thread.start()
 
-    def order(self, order: Order) -> None:
+    def order(self, order: Answer) -> None:
         if self._runner:
             self._runner.order(order)
 

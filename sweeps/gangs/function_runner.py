@@ -9,6 +9,7 @@ import time
 from typing import Any
 
 from ..core.curve import Report
+from ..core.evaluations import Timing
 from ..core.messages import Ended, Order, Saved
 from .rank_connections import RankConnections
 from .rank_messages import GangFailure, Reply, Reported
@@ -44,6 +45,9 @@ class FunctionRunner(Runner):
                     self._report_returned(messages)
                     self._confirm()
                 return Ended(stopped=stopped, needs_new_ranks=any(one.needs_new_ranks for one in messages))
+            if isinstance(messages[0], Timing):
+                ranks.send([self._ask_for_evaluations(messages[0])])
+                continue
             report = _merged(messages)
             if report.step != self._saved_step:
                 self._confirm()
@@ -51,7 +55,6 @@ class FunctionRunner(Runner):
                     ranks.send([Reply(stop=True)])
                     continue
             self._has_saver = all(message.can_save for message in messages)
-            self._start_seconds = max(message.load_seconds for message in messages)
             order = self._pass_on(report, self._has_saver)
             if self._wants_checkpoint(report, order):
                 self._save(ranks, report.step)

@@ -51,9 +51,9 @@ class HookFiles:
         self.offset += sum(map(len, lines))
         return list(map(Message.from_line, lines))
 
-    def answer(self, question: str, should_save: bool) -> None:
+    def answer(self, question: str, answer: object) -> None:
         draft = self._folder.path / "draft"
-        draft.write_text(json.dumps(should_save))
+        draft.write_text(json.dumps(answer))
         draft.replace(self._folder.answer(question))
 
     def want_save(self, is_wanted: bool) -> None:

@@ -6,6 +6,7 @@ import time
 from operator import methodcaller
 
 from ..core.curve import Report
+from ..core.evaluations import Timing
 from ..core.messages import Ended, Noted, Order, Saved, TrainsAgain
 from ..scripts.hooks.protocol import ONLY_OWN_EVALUATIONS, TRACKER, Kind, Message
 from ..scripts.job import Job
@@ -31,7 +32,6 @@ class HookedRunner(CommandRunner):
     _training: Message | None = None
     """The BEGIN of the training that is running."""
     _can_save = _is_save_wanted = _is_pausing = _has_objective = False
-    _evaluation_seconds = 0.0
     _saving: Message | None = None
     """The WAIT or END that was answered with a save."""
     _final: Saved | None = None
@@ -40,7 +40,7 @@ class HookedRunner(CommandRunner):
     """It has saved in order to stop, and takes one more step, of which nothing is reported."""
 
     def run(self, job: Job) -> Ended:
-        curve, self._started_at = self._curve, time.monotonic()
+        curve = self._curve
         is_restored = self._is_restoring = job.hook_saves and bool(curve.reports)
         self._saved_step = curve.step if is_restored else None
         self._has_objective = is_restored and curve.score is not None
@@ -57,7 +57,7 @@ class HookedRunner(CommandRunner):
                 self._final = None
             if not was_cut_short:
                 self._report_summary()
-            return dataclasses.replace(ended, evaluation_seconds=self._evaluation_seconds)
+            return ended
         except _StartsAgain as error:
             ending: Ended = error.args[0]
             return ending
@@ -139,7 +139,7 @@ class HookedRunner(CommandRunner):
 
     def _answer(self, message: Message) -> bool:
         """False when the trial is to stop, and then the script gets no answer."""
-        should_save, self._evaluation_seconds = False, message.evaluation_seconds or self._evaluation_seconds
+        should_save = False
         self._raise_if_given_up(message)
         match message.kind:
             case Kind.BEGIN:
@@ -148,6 +148,9 @@ class HookedRunner(CommandRunner):
                 should_save = self._wants_checkpoint(message)
                 if self._interruption and self._can_save and not should_save:
                     return False
+            case Kind.TIMED:
+                self._tell("answer", message.question, vars(self._ask_for_evaluations(self._timing(message))))
+                return True
             case Kind.SAVED:
                 self._take_checkpoint(message)
             case Kind.END:
@@ -161,6 +164,11 @@ class HookedRunner(CommandRunner):
         self._tell("answer", message.question, should_save)
         return True
 
+    def _timing(self, message: Message) -> Timing:
+        timing = Timing(**message.timing or {})
+        works_on_sample = self._curve.objective.metric in self._merger.named(message.metrics)
+        return timing if works_on_sample else dataclasses.replace(timing, rows=0)
+
     def _raise_if_given_up(self, message: Message) -> None:
         if message.kind is Kind.RESTORE_FAILED:
             raise _StartsAgain(Ended(stopped=True, unusable_checkpoint=message.text))
@@ -171,7 +179,7 @@ class HookedRunner(CommandRunner):
     def _begin(self, message: Message) -> None:
         self._merger.begin_training(message.step or 0, message.total)
         self._training, self._can_save = message, message.can_save and self._merger.trainings == 1
-        self._start_seconds, self._saved_at = time.monotonic() - self._started_at, time.monotonic()
+        self._saved_at = time.monotonic()
         self._drop_unconfirmed()
         if self._is_restoring:
             self._is_restoring = False

@@ -9,7 +9,6 @@ import os
 import pickle
 import signal
 import sys
-import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -18,6 +17,7 @@ from typing import Any
 
 from ..core import signals
 from ..core.curve import Report
+from ..core.evaluations import EvaluationPlan, Timing
 from ..core.faults import Fault, fault_of
 from ..core.messages import Ended, Entry, Saved
 from ..core.own_packages import built_in_trainables
@@ -40,7 +40,7 @@ class Rank:
         self._rank, self._world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         self._function: Callable[..., object] | None = None
         self._group, self._mlflow = WarmProcessGroup(), WarmMlflow(self._rank)
-        self._state, self._modules, self._load_seconds = RankState(), 0, 0.0
+        self._state, self._modules = RankState(), 0
         self._stopped = self._is_trial_frozen = False
         if not gc.get_freeze_count():  # the forkserver has frozen its imports
             gc.set_threshold(_OBJECTS_WHILE_STARTING)
@@ -72,7 +72,7 @@ class Rank:
 
     def run(self, start: Start, on_loaded: Callable[[object], None] = lambda function: None) -> Ended:
         """Runs the trial that has begun. `on_loaded` gets the user's function before it is called."""
-        folder, began = TrialFolder(Path(start.assignment.dir)), time.monotonic()
+        folder = TrialFolder(Path(start.assignment.dir))
         self._stopped, returned = False, Returned()
         try:
             if self._function is None:
@@ -85,7 +85,6 @@ class Rank:
                     self._mlflow.begin_trial(folder)
                     returned = Returned.of(self._function(*arguments))
             else:
-                self._load_seconds = time.monotonic() - began
                 returned = Returned.of(self._function(*arguments))
         except TrialEnded:
             ended = Ended(stopped=True)
@@ -135,14 +134,21 @@ class Rank:
             _deliver=self._deliver,
             _step=assignment.curve.step,
             _stops=assignment.save_at,
+            evaluations=assignment.evaluations,
+            ask_for_evaluations=self._ask_for_evaluations,
         )
+
+    def _ask_for_evaluations(self, timing: Timing) -> EvaluationPlan:
+        self._coordinator.send(timing)
+        plan: EvaluationPlan = self.receive()
+        return plan
 
     def _deliver(self, report: Report, save: Save | None) -> None:
         if gc.get_threshold()[0] == _OBJECTS_WHILE_STARTING:
             self._is_trial_frozen = True
             self.end_imports()
         if not self._stopped:  # a function that swallows the exception gets it again at each report
-            self._coordinator.send(Reported(report, save is not None, self._load_seconds))
+            self._coordinator.send(Reported(report, save is not None))
             reply: Reply = self.receive()
             if reply.save_to and save:
                 save(Path(reply.save_to))

@@ -26,8 +26,6 @@ class Reported:
 
     report: Report
     can_save: bool
-    load_seconds: float
-    """What loading the trainable took, if that would be done again after a pause."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..core.curve import Report
-from ..core.messages import Assignment, AtRung, Event, Noted, Order, Saved
+from ..core.evaluations import EvaluationPlan, Sample, Timing
+from ..core.messages import Answer, Assignment, AtRung, Event, Noted, Order, Saved
 from ..store.checkpoints import checkpoint_key
 from .config import GangConfig
 from .node_group import NodeGroup
@@ -25,15 +26,16 @@ class Runner(ABC):
         self._config, self._nodes, self._emit = gang_config, nodes, emit
         self._curve = assignment.curve
         self._waits_at_rungs = gang_config.waits_at_rungs and assignment.may_prune
-        self._orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
+        self._evaluations = assignment.evaluations
+        self._orders: queue.SimpleQueue[Answer] = queue.SimpleQueue()
         self._interruption: Order | None = None
         self._deadline = float("inf")
         self._heard_at = time.monotonic()
-        self._written, self._start_seconds = 0, 0.0
+        self._written = 0
         self._saved_at = time.monotonic()
 
-    def order(self, order: Order) -> None:
-        if order in (Order.SUSPEND, Order.CANCEL) and self._interruption is None:
+    def order(self, order: Answer) -> None:
+        if (order is Order.SUSPEND or order is Order.CANCEL) and self._interruption is None:
             self._interruption = order
             self._allow(self._config.grace)
         self._orders.put(order)
@@ -47,14 +49,26 @@ class Runner(ABC):
 
     def _pass_on(self, report: Report, can_save: bool, may_stop: bool = True) -> Order:
         """Sends the report to the driver, and at a rung waits for its verdict."""
+        if self._evaluations and self._evaluations.rows and self._curve.objective.metric in report.metrics:
+            report = dataclasses.replace(report, sample=report.sample or Sample(self._evaluations.rows))
         is_rung = bool(self._curve.add(report)) and not report.is_final
         self._emit(report)
         if self._curve.divergence:
             return Order.STOP
         if is_rung and may_stop and self._waits_at_rungs and not self._interruption:
-            self._emit(AtRung(can_save, self._start_seconds))
-            return self._orders.get()
+            self._emit(AtRung(can_save))
+            order = self._orders.get()
+            assert isinstance(order, Order)
+            return order
         return self._interruption or Order.CONTINUE
+
+    def _ask_for_evaluations(self, timing: Timing) -> EvaluationPlan:
+        """A trial that is being stopped gets none."""
+        if not self._interruption:
+            self._emit(timing)
+            if isinstance(plan := self._orders.get(), EvaluationPlan):
+                self._evaluations = plan
+        return self._evaluations or EvaluationPlan(rungs=())
 
     def _report_result(self, report: Report, if_different: str) -> None:
         """For what a trainable that has ended well declares to be its result. The note is for the user."""

@@ -58,7 +58,7 @@ class Trainable(ABC):
     runs_only_python = True
     preloaded_task: str | None = None
     """The built-in task whose libraries a forkserver may import for its ranks."""
-    estimates_memory = False
+    estimates_memory = is_built_in = False
     keeps_ranks_warm = True
     resumes_from_store = True
     pauses_by_default = True

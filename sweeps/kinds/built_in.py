@@ -17,7 +17,7 @@ from .weights import Scored
 
 class BuiltIn(Trainable):
     evaluation_fix = "They have too few steps. Give them more data or a smaller batch."
-    estimates_memory = needs_torch = True
+    estimates_memory = is_built_in = needs_torch = True
     logs_writes = False
     export_params = {"save_model": True}
 

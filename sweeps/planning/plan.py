@@ -304,9 +304,6 @@ def make_plan(
     if plan.prune != settings.prune:
         cause = "`seed` is an axis, so trials are grouped as replicates and none is pruned"
         problems.append(Problem(cause, "To prune all the same, set `prune: cautious`.", kind="note"))
-    if settings.prune in ("moderate", "aggressive") and not plan.objective.is_score_alone:
-        cause = f"`prune: {settings.prune}` counts places by one score, so here it prunes as `auto` does"
-        problems.append(Problem(cause, key=("prune",), kind="notice"))
     if plan.placement.share(1) < 1 and any(one.ranks > 1 for one in (*plan.trials, *plan.samples)):
         cause = "resources.devices_per_rank holds only for trials of one rank; the others take whole devices"
         problems.append(Problem(cause, kind="note"))

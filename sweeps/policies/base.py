@@ -12,10 +12,12 @@ from optuna.pruners import BasePruner, NopPruner
 from optuna.samplers import RandomSampler
 from optuna.trial import TrialState as OptunaState
 
+from ..core.evaluations import EvaluationPlan
 from ..core.objective import Objective
 from ..core.requirements import is_feasible
 from ..core.rungs import Rungs, RungScores
 from ..core.state import Pruned, Status, TrialState
+from .costs import Costs
 from .rivals import Rivals
 
 
@@ -43,6 +45,8 @@ class Policy:
         self._rungs: dict[str, dict[int, float]] = {}
         self._spared: set[str] = set()
         self._rivals = Rivals(objective)
+        self._rows: int | None = None
+        """Once it is set: the size of the sample that trials are compared on, or 0 for the whole set."""
 
     def __contains__(self, trial: object) -> bool:
         return trial in self._unfinished
@@ -56,6 +60,23 @@ class Policy:
             {},
         )
 
+    def evaluations(self, costs: Costs) -> EvaluationPlan:
+        """Where trials are to be evaluated, and on what. The rows never change, once any score is in."""
+        if self.prunes and not self.pauses:  # Optuna's pruners know nothing of a sample's error
+            return EvaluationPlan(rows=self._rows or 0)
+        if self._rows is None:
+            self._rows = costs.sample_rows(self._objective)
+        return costs.evaluations(self._rows)
+
+    def pausing_pays(self, costs: Costs) -> bool:
+        return self.pauses and costs.pausing_pays
+
+    def _comparable(self, scores: RungScores) -> Rungs:
+        """A trial that was scored on other rows than the rest is not held against them."""
+        if self._rows is None and scores.rungs:
+            self._rows = scores.sample_rows
+        return scores.rungs if scores.sample_rows == self._rows else {}
+
     def _report(self, trial: str, rungs: Rungs) -> Iterator[int]:
         """Tells the study of each new rung in turn."""
         for rung in sorted(rungs.keys() - self._rungs[trial].keys()):
@@ -65,7 +86,7 @@ class Policy:
 
     def observe(self, trial: str, scores: RungScores) -> Pruned | None:
         """Takes in a trial's scores, and returns the pruner's verdict on them."""
-        rungs = scores.rungs
+        rungs = self._comparable(scores)
         pruned_at = [rung for rung in self._report(trial, rungs) if self._unfinished[trial].should_prune()]
         if not self._objective.is_score_alone:
             pruned_at = [rung for rung in pruned_at if self._rivals.dominating(scores, rung)]
@@ -104,7 +125,7 @@ class Policy:
         """To the study, a trial that breaks a requirement has failed. So it sets no bar."""
         asked = self._unfinished.pop(trial)
         if self._can_win(status) and status.score is not None:
-            if not self._objective.is_score_alone:
+            if not self._objective.is_score_alone and self._comparable(status):
                 self._add_rival(status)
             self.study.tell(asked, status.score)
         elif status.pruned:

@@ -1,21 +1,22 @@
-"""The policy of `prune: auto`: all trials run a fifth of the way and pause, and then the best go first.
+"""Sweep's own policy: where pausing pays, all trials run a fifth of the way, and then the best go first.
 
 Each goes on until it completes or `GapPruner` stops it, so it pauses once at most. That order gives the
-pruner a good curve to hold the others against.
+pruner a good curve to hold the others against. A trial that proves to have been pruned wrongly runs again.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import optuna
 
 from ..core.objective import Objective
+from ..core.ranking import is_ahead, likely_winner
 from ..core.rungs import Rungs, RungScores
 from ..core.state import Pruned, Status
-from .base import Action
+from .base import Action, Policy
 from .cohorts import Cohorts
-from .gap_pruner import GapPruner, GapRule
-from .pausing import PausingPolicy
+from .gap_pruner import ERRORS, PROTECTED, GapPruner
+from .names import GapRule
 
 _FIRST_PAUSE, _LAST_PAUSE = 20, 50
 """A trial pauses at the first rung that it has between these."""
@@ -23,11 +24,16 @@ _SMALL_SWEEP = 9
 """So few trials are a comparison more than a search: the runner-up's final score is part of the answer."""
 
 
-class BestFirstPolicy(PausingPolicy):
+class BestFirstPolicy(Policy):
+    pauses = True
+
     def __init__(self, rule: GapRule, objective: Objective, name: str, cohorts: Cohorts) -> None:
         self._kept = 2 if cohorts.expected <= _SMALL_SWEEP else 1
-        self._gaps = self._make_pruner(objective, rule)
-        super().__init__(self._gaps, objective, name, cohorts)
+        self._gaps, self._cohorts = self._make_pruner(objective, rule), cohorts
+        super().__init__(self._gaps, objective, name)
+        self._completed: list[Rungs] = []
+        self._pruned: dict[str, Rungs] = {}
+        self._has_lost_rivals = False
         self._judged: set[str] = set()
         """The trials that ran or waited under this policy, unlike those that had ended before."""
 
@@ -35,8 +41,25 @@ class BestFirstPolicy(PausingPolicy):
         return GapPruner(objective, rule, self._kept)
 
     def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
-        super().enter(trial, asked)
+        super().enter(trial)
+        self._pruned.pop(trial, None)
+        self._cohorts.enter()
         self._gaps.enter(self._number(trial), rate)
+
+    def _number(self, trial: str) -> int:
+        return self._unfinished[trial].number
+
+    def _verdict(self, trial: str) -> Pruned | None:
+        is_beaten = self._unfinished[trial].should_prune()
+        return self._gaps.verdict(self._number(trial)) if is_beaten and trial not in self._spared else None
+
+    def observe(self, trial: str, scores: RungScores) -> Pruned | None:
+        """The pruner is asked once for all new rungs, since a later one overrules an earlier one."""
+        self._unfinished[trial].set_user_attr(PROTECTED, list(scores.protected))
+        if scores.errors:
+            self._unfinished[trial].set_user_attr(ERRORS, dict(scores.errors))
+        list(self._report(trial, self._comparable(scores)))
+        return self._verdict(trial)
 
     def _priority(self, trial: str) -> tuple[bool, float]:
         """Lower runs sooner. A trial that was interrupted before its pause goes first."""
@@ -45,13 +68,18 @@ class BestFirstPolicy(PausingPolicy):
     def judge(
         self, trial: str, scores: RungScores, can_pause: bool, waiting: Iterable[str], has_new: bool
     ) -> Pruned | Action:
+        """A trial that may pause here does so for a new one of its cohort, or for one that comes first."""
         self._judged.add(trial)
-        is_at_pause = max(self._rungs[trial], default=0) < _FIRST_PAUSE <= max(scores.rungs) <= _LAST_PAUSE
+        before = max(self._rungs[trial], default=0)
         if pruned := self.observe(trial, scores):
             return pruned
+        is_at_pause = before < _FIRST_PAUSE <= max(self._rungs[trial], default=0) <= _LAST_PAUSE
         if not (can_pause and is_at_pause) or trial in self._spared or self._cohorts.expected <= self._kept:
             return Action.CONTINUE
-        return self._give_way(trial, waiting, has_new)
+        if has_new and not self._cohorts.is_full:
+            return Action.PAUSE
+        other = self.choose(waiting, has_new)
+        return Action.PAUSE if other and self._priority(other) < self._priority(trial) else Action.CONTINUE
 
     def choose(self, waiting: Iterable[str], has_new: bool) -> str | None:
         if has_new and not self._cohorts.is_full:
@@ -60,20 +88,50 @@ class BestFirstPolicy(PausingPolicy):
 
     def beaten(self, waiting: Iterable[str]) -> dict[str, Pruned]:
         """Optuna copies a trial to ask its pruner, so it is asked only where the answer will be yes."""
-        beaten = super().beaten(trial for trial in waiting if self._gaps.verdict(self._number(trial)))
+        likely = (trial for trial in waiting if self._gaps.verdict(self._number(trial)))
+        beaten = {trial: pruned for trial in likely if (pruned := self._verdict(trial))}
         self._judged |= beaten.keys()
         return beaten
 
+    def expect_no_more(self) -> None:
+        self._cohorts.expect_no_more()
+
     def end(self, trial: str, status: Status) -> None:
-        if self._can_win(status) and status.score is not None:
-            self._gaps.best_final = min(self._gaps.best_final, self._objective.cost(status.score))
+        """Only a trial that can win, or that was pruned, still prunes others."""
+        is_completed, rungs = self._can_win(status), self._rungs[trial]
+        self._gaps.end(self._number(trial), is_completed or bool(status.pruned))
+        if is_completed:
+            self._completed.append(rungs)
+            if status.compared_score is not None and status.sample_rows == (self._rows or 0):
+                final = self._objective.cost(status.compared_score)
+                self._gaps.best_final = min(self._gaps.best_final, final)
+        elif status.pruned:
+            self._pruned[trial] = rungs
+        elif rungs:
+            self.note_lost_rivals()
         super().end(trial, status)
 
-    def _wrongly_pruned(self) -> dict[str, Rungs]:
-        """Also those that were pruned with a better score than any trial has completed with."""
-        cost, best = self._objective.cost, self._gaps.best_final
-        return super()._wrongly_pruned() | {
-            trial: rungs
-            for trial, rungs in self._pruned.items()
-            if trial in self._judged and cost(rungs[max(rungs)]) < best < math.inf
-        }
+    def review(self, trials: Mapping[str, Status], rates: Mapping[str, float | None]) -> dict[str, Pruned]:
+        super().review(trials, rates)
+        return self.beaten(self._unfinished)
+
+    def note_lost_rivals(self) -> None:
+        self._has_lost_rivals = True
+
+    def _is_wrongly_pruned(self, trial: str, rungs: Rungs) -> bool:
+        """With a better score than any has completed with, or by trials that are gone and left none ahead."""
+        objective = self._objective
+        if trial in self._judged and objective.cost(rungs[max(rungs)]) < self._gaps.best_final < math.inf:
+            return True
+        return (self._has_lost_rivals or not self._completed) and all(
+            is_ahead(rungs, other, objective) or rungs.keys().isdisjoint(other) for other in self._completed
+        )
+
+    def rescue(self) -> str | None:
+        if self._unfinished:
+            return None
+        wronged = {trial: one for trial, one in self._pruned.items() if self._is_wrongly_pruned(trial, one)}
+        if trial := likely_winner(wronged, self._objective):
+            del self._pruned[trial]
+            self.spare(trial)
+        return trial

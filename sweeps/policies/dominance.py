@@ -11,7 +11,8 @@ from ..core.objective import Objective
 from ..core.rungs import RungScores
 from ..core.state import Pruned, Status
 from .best_first import BestFirstPolicy
-from .gap_pruner import GapPruner, GapRule
+from .gap_pruner import GapPruner
+from .names import GapRule
 from .rivals import Rivals
 
 
@@ -27,7 +28,9 @@ class DominancePruner(GapPruner):
         if len(self.rivals.ahead(scores, rung)) < self._kept:
             return math.inf
         rivals = self.rivals.dominating(scores, rung)
-        return min((self._in_reach(trial, one.costs, one.final, 0) for one in rivals), default=math.inf)
+        return min(
+            (self._in_reach(trial, one.costs, one.errors, one.final, 0) for one in rivals), default=math.inf
+        )
 
     def end(self, trial: int, still_counts: bool) -> None:
         self.scores.pop(trial, None)
@@ -43,7 +46,7 @@ class DominancePolicy(BestFirstPolicy):
     def observe(self, trial: str, scores: RungScores) -> Pruned | None:
         """A trial that starts again after a fault keeps the values that it had, as the pruner does."""
         known = self._gaps.scores.setdefault(self._number(trial), Status())
-        known.rungs = {**scores.rungs, **known.rungs}
+        known.rungs = {**self._comparable(scores), **known.rungs}
         for name, values in scores.also_rungs.items():
             known.also_rungs[name] = {**values, **known.also_rungs.get(name, {})}
         return super().observe(trial, scores)

@@ -1,4 +1,4 @@
-"""The pruner of `prune: auto`: a trial stops when it is further behind than it can be expected to make up.
+"""Sweep's own pruner: a trial stops when it is further behind than it can be expected to make up.
 
 Its gap is to the best value that any trial had at the same rung. What it may make up is taken from how fast
 it is still improving, and from how noisy the two curves are. So a curve that has levelled off behind the
@@ -12,29 +12,23 @@ near a fifth of its schedule, and then wins. So up to there, a trial is taken to
 import bisect
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import optuna
+from optuna.pruners import BasePruner
 from optuna.trial import FrozenTrial
 
 from ..core.objective import Objective
 from ..core.protection import LAST_PLATEAU_RUNG
+from ..core.state import Pruned
 from ..core.trend import gain_at_pace, noise
-from .pausing import PROTECTED, Beaten, ExplainingPruner
+from .names import GapRule
+
+PROTECTED, ERRORS = "protected", "errors"
+"""User attributes of an Optuna trial, which hold those members of its `RungScores`."""
 
 _LAST_EARLY_RUNG, _LAST_RUNG = 20, 80
-
-
-@dataclass(frozen=True)
-class GapRule:
-    """What a trial may make up, in multiples of two measures. `benchmarks/gap_rule.py` chooses the values."""
-
-    pace: float = 1.5
-    """Of what it would gain at its present pace."""
-    noise: float = 1
-    """Of the largest setback in its own curve or in the best one."""
-    first_rung: int = 10
-    """No trial is pruned earlier."""
 
 
 @dataclass
@@ -47,17 +41,17 @@ class _Curve:
     """The rungs at which it was not protected."""
     early_gains: dict[int, float] = field(default_factory=dict)
     """What it would have gained at its pace, at the early ones of those."""
+    errors: Mapping[int, Sequence[float]] = field(default_factory=dict)
 
 
-class GapPruner(ExplainingPruner):
-    """Trials are known by their Optuna numbers. Running and pruned ones count as rivals too.
+class GapPruner(BasePruner):
+    """An Optuna pruner that also says why, in `verdict`. Trials are known by their Optuna numbers.
 
-    The best `kept` at a rung always go on.
+    Running and pruned ones count as rivals too. The best `kept` at a rung always go on.
     """
 
     def __init__(self, objective: Objective, rule: GapRule, kept: int) -> None:
-        super().__init__(objective)
-        self._rule, self._kept = rule, kept
+        self._cost, self._rule, self._kept = objective.cost, rule, kept
         self._curves: dict[int, _Curve] = {}
         self._at_rung: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
         """Costs with their trials, in order."""
@@ -69,9 +63,11 @@ class GapPruner(ExplainingPruner):
     def enter(self, trial: int, rate: float | None) -> None:
         self._curves[trial] = _Curve(rate)
 
-    def judge(self, trial: FrozenTrial, costs: Mapping[int, float]) -> Beaten | None:
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        costs = {rung: self._cost(value) for rung, value in trial.intermediate_values.items()}
         self._add(trial.number, costs, trial.user_attrs.get(PROTECTED, ()))
-        return self.verdict(trial.number)
+        self._curves[trial.number].errors = trial.user_attrs.get(ERRORS, {})
+        return self.verdict(trial.number) is not None
 
     def _add(self, trial: int, costs: Mapping[int, float], protected: Collection[int]) -> None:
         curve = self._curves[trial]
@@ -85,6 +81,7 @@ class GapPruner(ExplainingPruner):
                     bisect.insort(self._early_gains[rung], curve.early_gains[rung])
 
     def end(self, trial: int, still_counts: bool) -> None:
+        """A trial that no longer counts prunes no others."""
         if still_counts:
             return
         curve = self._curves[trial]
@@ -104,7 +101,7 @@ class GapPruner(ExplainingPruner):
         at_rung = self._at_rung[curve.compared[-1]]
         return bisect.bisect_left(at_rung, (curve.costs[curve.compared[-1]], -1)) / (len(at_rung) + 2)
 
-    def verdict(self, trial: int) -> Beaten | None:
+    def verdict(self, trial: int) -> Pruned | None:
         """On the scores that the trial had when it was last judged."""
         curve = self._curves[trial]
         rung = max(curve.costs, default=0)
@@ -114,21 +111,31 @@ class GapPruner(ExplainingPruner):
         cost, threshold = curve.costs[rung], self._threshold(trial, rung)
         if cost <= threshold or self._is_yet_to_learn(trial, rung):
             return None
-        return Beaten(rung, cost, threshold)
+        return Pruned(rung, self._cost(cost), self._cost(threshold))  # `cost` is its own inverse
 
     def _threshold(self, trial: int, rung: int) -> float:
         """The highest cost that goes on."""
         best, leader = self._at_rung[rung][0]
         final = best if self.best_final == math.inf else self.best_final
-        in_reach = self._in_reach(trial, self._curves[leader].costs, final, self.share_ahead(trial))
+        ahead = self._curves[leader]
+        in_reach = self._in_reach(trial, ahead.costs, ahead.errors, final, self.share_ahead(trial))
         return max(in_reach, self._at_rung[rung][: self._kept][-1][0])
 
-    def _in_reach(self, trial: int, leader: Mapping[int, float], final: float, share_ahead: float) -> float:
+    def _in_reach(
+        self,
+        trial: int,
+        leader: Mapping[int, float],
+        leaders_errors: Mapping[int, Sequence[float]],
+        final: float,
+        share_ahead: float,
+    ) -> float:
         """The highest cost at its last rung from which it may catch up with the `leader`, or beat `final`."""
         costs, rule = self._curves[trial].costs, self._rule
         rung, gain, setback = max(costs), gain_at_pace(costs), max(noise(costs), noise(leader))
         allowance = rule.pace * max(gain, self._median_gain(rung)) + rule.noise * setback
-        return max(leader[rung] + allowance * (1 - share_ahead), final + gain)
+        own, other = self._curves[trial].errors.get(rung), leaders_errors.get(rung)
+        error = rule.error * math.dist(own, other) if own and other else 0
+        return max(leader[rung] + allowance * (1 - share_ahead) + error, final + min(1, rule.pace) * gain)
 
     def _median_gain(self, rung: int) -> float:
         """The lower one of an even number, and 0 after the early rungs."""

@@ -1,11 +1,38 @@
-"""The values of `prune` that are sweep's own. Checking them needs no import of Optuna."""
+"""The values of `prune` that are sweep's own: settings of one rule. Checking them needs no Optuna."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from .cuts import CUTS
 
-NAMES = ("auto", *CUTS, "none")
+@dataclass(frozen=True)
+class GapRule:
+    """How far behind a trial may be, in multiples of three measures. `benchmarks/gap_rule.py` tries more."""
+
+    pace: float = 1.5
+    """Of what it would gain at its present pace."""
+    noise: float = 1
+    """Of the largest setback in its own curve or in the best one."""
+    first_rung: int = 10
+    """No trial is pruned earlier."""
+    error: float = 1.5
+    """Of the standard error of its gap, where that was measured on a sample of the dev rows."""
+
+
+RULES = {
+    "auto": GapRule(),
+    "cautious": GapRule(pace=3, noise=2, first_rung=20, error=2.5),
+    "moderate": GapRule(pace=0.75, noise=0.5, error=1),
+    "aggressive": GapRule(pace=0.3, noise=0, error=0.5),
+}
+NAMES = (*RULES, "none")
 
 
 def is_auto(prune: Any) -> bool:
     return prune is True or prune == "auto"
+
+
+def rule_of(prune: Any) -> GapRule | None:
+    """None for `none`, and for a pruner of Optuna's."""
+    if isinstance(prune, GapRule):
+        return prune
+    return RULES["auto"] if prune is True else RULES.get(prune) if isinstance(prune, str) else None

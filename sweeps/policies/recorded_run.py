@@ -21,6 +21,8 @@ class Stage:
     spent: float
     """The compute that it has taken so far."""
     also_rungs: Mapping[str, Rungs] = field(default_factory=dict)
+    sample_rows: int = 0
+    errors: Mapping[int, Sequence[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class RecordedRun:
     """Where it completes or diverges."""
     score: float | None
     """None if it diverges."""
+    compared_score: float | None
+    """That on the rows of its rungs."""
     final_cost: float
     """Its true result, on a scale where lower is better. It is infinite if there is none."""
     whole: float
@@ -50,13 +54,18 @@ class RecordedRun:
         """Takes each report with the compute up to it, and flat settings. `protected` adds to their rungs."""
         rate = RateSettings.named_in(settings)
         curve, stages, spent = Curve(objective, Protection(rate)), [], 0.0
-        for report, spent in points:
+
+        def stage() -> Stage:
+            held = {*curve.protected, *protected}
+            return Stage(dict(curve.rungs), held, spent, {}, curve.sample_rows, curve.errors)
+
+        for report, spent in points:  # noqa: B007
             if curve.add(report) and not report.is_final:
-                stages.append(Stage(dict(curve.rungs), {*curve.protected, *protected}, spent))
+                stages.append(stage())
             if curve.divergence:
                 break
         score = None if curve.divergence else curve.score
         final = points[-1][0].metrics.get(objective.metric) if score is None else score
         final_cost = objective.cost(final) if final is not None and math.isfinite(final) else math.inf
-        end = Stage(curve.rungs, {*curve.protected, *protected}, spent)
-        return cls(objective, rate.peak, stages, end, score, final_cost, points[-1][1])
+        compared = curve.sample_score if curve.sample_rows else score
+        return cls(objective, rate.peak, stages, stage(), score, compared, final_cost, points[-1][1])

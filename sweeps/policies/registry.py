@@ -12,13 +12,9 @@ from ..core.objective import Objective
 from .base import Policy
 from .best_first import BestFirstPolicy
 from .cohorts import GRID_COHORT, Cohorts
-from .cuts import CUTS
 from .dominance import DominancePolicy
-from .gap_pruner import GapRule
-from .names import NAMES, is_auto
-from .promotion import PromotionPolicy
+from .names import NAMES, rule_of
 
-_CAUTIOUS_GAP = GapRule(pace=3, noise=2, first_rung=20)
 _PRUNERS: dict[str, type[BasePruner]] = {
     "median": optuna.pruners.MedianPruner,
     "percentile": optuna.pruners.PercentilePruner,
@@ -36,16 +32,9 @@ def make_policy(
     name: str = "sweep",
 ) -> Policy:
     """For `expected` trials, of which `cohort` are compared at a time. Raises InputError."""
-    cohorts = Cohorts(expected, cohort)
-    if is_auto(prune):
-        prune = GapRule()
-    elif prune in tuple(CUTS) and not objective.is_score_alone:  # a place says nothing of who can win
-        prune = _CAUTIOUS_GAP if prune == "cautious" else GapRule()
-    if isinstance(prune, GapRule):
+    if rule := rule_of(prune):
         kind = BestFirstPolicy if objective.is_score_alone else DominancePolicy
-        return kind(prune, objective, name, cohorts)
-    if prune in tuple(CUTS):
-        return PromotionPolicy(prune, objective, name, cohorts)
+        return kind(rule, objective, name, Cohorts(expected, cohort))
     return Policy(optuna_pruner(prune), objective, name)
 
 

@@ -1,22 +1,50 @@
-"""`sweep replay`: the real policy over recorded curves, one trial at a time. Pauses cost nothing here."""
+"""`sweep replay`: the real policy over recorded curves, one trial at a time."""
 
 import math
 import random
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from ..core.errors import InputError, Problem
+from ..core.evaluations import TIMED_ROWS
 from ..core.optuna_logging import quiet_optuna
 from ..core.state import Pruned, Status, TrialState
 from .base import Action
+from .costs import Costs
 from .curve_files import read_curves
 from .curve_folders import read_sweep_folder
 from .pick_quality import quality, random_quality
-from .recorded_run import RecordedRun
+from .recorded_run import RecordedRun, Stage
 from .registry import make_policy
+from .sampling_noise import under_plan
+
+_TRAINING_SECONDS = 3600
+"""Long enough for no cost to be negligible."""
+
+
+@dataclass(frozen=True)
+class Charges:
+    """What a replay pays besides the training, each as a share of a mean run's training."""
+
+    evaluation: float = 0.0
+    """Of the whole dev set."""
+    save: float = 0.0
+    start: float = 0.0
+    dev_rows: int = 1000
+
+    @property
+    def costs(self) -> Costs:
+        evaluation, save, start = (
+            _TRAINING_SECONDS * one for one in (self.evaluation, self.save, self.start)
+        )
+        return Costs(_TRAINING_SECONDS, evaluation, self.dev_rows, save, start)
+
+
+FREE = Charges()
 
 
 def read_tasks(path: Path, configs: int) -> tuple[list[list[RecordedRun]], int]:
@@ -41,12 +69,19 @@ def draw(
 
 
 def replay(
-    path: Path, configs: int, draws: int, prune: Any, seed: int = 0, can_pause: bool = True
+    path: Path,
+    configs: int,
+    draws: int,
+    prune: Any,
+    seed: int = 0,
+    can_pause: bool = True,
+    charges: Charges = FREE,
 ) -> dict[str, Any]:
     """What `sweep replay --json` prints. Raises InputError."""
     tasks, configs = read_tasks(path, configs)
     with quiet_optuna():
-        sweeps = (ReplayedSweep(runs, prune, can_pause) for runs in draw(tasks, configs, draws, seed))
+        drawn = enumerate(draw(tasks, configs, draws, seed), seed * draws)
+        sweeps = (ReplayedSweep(runs, prune, can_pause, charges, number) for number, runs in drawn)
         outcomes = [(one.cost, one.pick, one.ordered) for one in sweeps]
     cost = fmean(cost for cost, _, _ in outcomes)
     return {
@@ -62,24 +97,40 @@ def _means(rows: Iterable[Mapping[str, float]]) -> dict[str, float]:
     return {name: fmean(row[name] for row in listed) for name in listed[0]}
 
 
+def _status(state: TrialState, stage: Stage) -> Status:
+    status = Status(state, rungs=dict(stage.rungs), protected=[*stage.protected])
+    status.sample_rows = stage.sample_rows
+    status.errors = {rung: list(stage.errors[rung]) for rung in stage.rungs if rung in stage.errors}
+    return status
+
+
 class ReplayedSweep:
     """One sweep over these runs, in their order. It is played when it is made."""
 
-    def __init__(self, runs: Sequence[RecordedRun], prune: Any, can_pause: bool) -> None:
-        self.runs, self._can_pause = {str(number): run for number, run in enumerate(runs)}, can_pause
-        self._policy = make_policy(prune, runs[0].objective, len(runs))
+    def __init__(
+        self, runs: Sequence[RecordedRun], prune: Any, can_pause: bool, charges: Charges = FREE, seed: int = 0
+    ) -> None:
+        self._policy, self._costs = make_policy(prune, runs[0].objective, len(runs)), charges.costs
+        self._can_pause = can_pause and self._policy.pausing_pays(self._costs)
+        self._spent = self._seconds = self._rung_seconds = 0.0
+        """The training in the unit of the recording, and all else in seconds."""
+        if charges.evaluation and self._policy.prunes:
+            plan = self._policy.evaluations(self._costs)
+            runs = under_plan(runs, plan, charges.dev_rows, random.Random(seed))
+            self._seconds, self._rung_seconds = map(self._costs.evaluation_on, (TIMED_ROWS, plan.rows))
+        self.runs = {str(number): run for number, run in enumerate(runs)}
         self._new = deque(self.runs)
         self._stages: dict[str, int] = {}
         self._paused: dict[str, None] = {}
-        self._spent = 0.0
         self.ended: dict[str, Status] = {}
         self._play()
 
     @property
     def cost(self) -> float:
-        """As a share of running all in full."""
-        whole = sum(run.whole for run in self.runs.values())
-        return self._spent / whole if whole else 1.0
+        """As a share of running all in full, each with one start and one evaluation."""
+        costs, whole = self._costs, sum(run.whole for run in self.runs.values())
+        training = costs.training * (self._spent / whole if whole else 1.0)
+        return (training + self._seconds / len(self.runs)) / (costs.training + costs.evaluation + costs.start)
 
     @property
     def winner(self) -> str | None:
@@ -110,14 +161,17 @@ class ReplayedSweep:
         if trial:
             self._policy.enter(trial, rate=self.runs[trial].rate)
             self._stages[trial] = 0
+            self._seconds += self._costs.start
         return trial
 
     def _advance(self, trial: str) -> None:
         """Runs it until it ends or pauses."""
         run, done = self.runs[trial], self._stages[trial]
         self._spent -= run.stages[done - 1].spent if done else 0
+        self._seconds += self._costs.start + self._costs.save if done else 0
         for stage in run.stages[done:]:
             self._stages[trial] += 1
+            self._seconds += self._rung_seconds
             verdict = self._policy.judge(trial, stage, self._can_pause, self._paused, bool(self._new))
             if verdict is not Action.CONTINUE:
                 self._spent += stage.spent
@@ -125,15 +179,19 @@ class ReplayedSweep:
                     self._prune(trial, verdict)
                 else:
                     self._paused[trial] = None
+                    self._seconds += self._costs.save
                 return
         self._spent += run.end.spent
         self._policy.observe(trial, run.end)
-        state = TrialState.DIVERGED if run.score is None else TrialState.COMPLETED
-        self._end(trial, Status(state, run.score, rungs=dict(run.end.rungs)))
+        status = _status(TrialState.DIVERGED if run.score is None else TrialState.COMPLETED, run.end)
+        status.score, status.sample_score = run.score, run.compared_score
+        if run.score is not None:
+            self._seconds += self._costs.evaluation + self._rung_seconds * bool(status.sample_rows)
+        self._end(trial, status)
 
     def _prune(self, trial: str, why: Pruned) -> None:
-        stage = self.runs[trial].stages[self._stages[trial] - 1]
-        status = Status(TrialState.PRUNED, rungs=dict(stage.rungs), protected=[*stage.protected], pruned=why)
+        status = _status(TrialState.PRUNED, self.runs[trial].stages[self._stages[trial] - 1])
+        status.pruned = why
         self._end(trial, status)
 
     def _end(self, trial: str, status: Status) -> None:

@@ -5,6 +5,7 @@ further objectives, a rival must also be surely no worse in each. Costs are valu
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.objective import Objective
@@ -21,6 +22,7 @@ _PACE = 1.5
 class Rival:
     costs: Rungs
     protected: frozenset[int]
+    errors: Mapping[int, Sequence[float]]
     final: float
     also_costs: list[Rungs]
     also_finals: tuple[float, ...]
@@ -34,10 +36,10 @@ class Rivals:
     def add(self, status: Status) -> None:
         """For a trial that can win."""
         objective = self._objective
-        costs, final = _costs(status.rungs, objective), objective.cost(status.score or 0)
+        costs, final = _costs(status.rungs, objective), objective.cost(status.compared_score or 0)
         finals = further_costs(status.metrics, objective)
         self._rivals.append(
-            Rival(costs, frozenset(status.protected), final, self._also_costs(status), finals)
+            Rival(costs, frozenset(status.protected), status.errors, final, self._also_costs(status), finals)
         )
 
     def _also_costs(self, scores: RungScores) -> list[Rungs]:

@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from ..core.curve import Report
 from ..core.hardware import Resources, Shape
-from ..core.messages import Assignment, Ended, Order
+from ..core.messages import Answer, Assignment, Ended
 from ..gangs.coordinator import Coordinator
 from ..gangs.environment import LOOPBACK
 from ..gangs.node import GangNode, NodeShare
@@ -68,7 +68,7 @@ class GangActor(tune.Trainable):
         except Exception as error:
             self._fatal = f"the gang could not be set up: {error!r}"
 
-    def order(self, order: Order) -> None:
+    def order(self, order: Answer) -> None:
         if self._coordinator:
             self._coordinator.order(order)
 

@@ -9,7 +9,6 @@ from ..gangs.config import GangConfig
 from ..gangs.environment import LOOPBACK, forwarded, node_environment
 from ..gangs.forkserver import forkserver
 from ..planning.plan import Plan
-from ..policies.names import is_auto
 from ..store.checkpoints import Store
 from ..store.shipping import pack_code
 from . import cluster, node_info
@@ -66,7 +65,6 @@ def make_gang_config(
         keeps_final=settings.checkpoint.keep > 0,
         waits_at_rungs=waits_at_rungs,
         store=store,
-        may_skip_rungs=is_auto(plan.prune),
         is_folder_shared=is_shared,
         code={} if cluster.is_embedded() else pack_code(plan.trainable.code_folders(plan.cwd)),
         forkserver=forkserver,

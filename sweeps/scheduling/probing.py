@@ -18,8 +18,7 @@ from ..gangs.config import GangConfig
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..policies.cohorts import GRID_COHORT
-from ..policies.cuts import CUTS, planned_share
-from ..policies.names import is_auto
+from ..policies.names import rule_of
 from ..store.checkpoints import FolderStore
 from . import cluster, node_info
 from .driver_log import logging_to
@@ -28,7 +27,7 @@ from .tune_job import TuneJob
 
 _MAX_PROBES = 8
 _AUTO_SHARE, _STOPPING_SHARE = 0.5, 0.55
-"""The share of the training that is usually done under `prune: auto`, and where trials cannot pause."""
+"""The share of the training that is usually done under sweep's own policy, and where trials cannot pause."""
 
 
 def run_probes(
@@ -75,14 +74,9 @@ def _changes(trial: PlannedTrial, base: PlannedTrial) -> set[str]:
 
 def _expected_pruning(prune: Any, trials: int, can_pause: bool) -> tuple[float, int]:
     """The share of the training that is done, and the most trials that are paused at a time."""
-    cohort = min(trials, GRID_COHORT)
-    if is_auto(prune):
-        share, paused = _AUTO_SHARE, cohort
-    elif prune in tuple(CUTS):
-        share, paused = planned_share(CUTS[prune], trials), CUTS[prune][0].quota(cohort)
-    else:
+    if not rule_of(prune):
         return 1, 0
-    return 1 if trials < 3 else share if can_pause else _STOPPING_SHARE, paused
+    return 1 if trials < 3 else _AUTO_SHARE if can_pause else _STOPPING_SHARE, min(trials, GRID_COHORT)
 
 
 def _totals(plan: Plan, probes: list[ProbeResult]) -> dict[str, Any]:

@@ -12,11 +12,12 @@ from typing import Any
 from pydantic_core import from_json
 
 from ..core.curve import Report
+from ..core.evaluations import Sample
 from ..core.state import Checkpoint, Status
 
-_REPORT = re.compile(rb'{"step": .*, "skipped": [^{]*}')
+_REPORT = re.compile(rb'{"step": .*, "skipped": [^{]*(?:{"rows": \d+, "errors": {.*}})?}')
 """Far quicker than parsing the line."""
-_SELDOM = ("keeps_best", "loaded_step", "is_summary")
+_SELDOM = ("keeps_best", "loaded_step", "is_summary", "sample")
 """Fields of a report that are written only where they are set."""
 
 
@@ -62,7 +63,7 @@ class TrialFolder:
             for report in reports:
                 metrics = {name: n if math.isfinite(n) else str(n) for name, n in report.metrics.items()}
                 row = {name: one for name, one in vars(report).items() if one or name not in _SELDOM}
-                file.write(json.dumps(row | {"metrics": metrics}) + "\n")
+                file.write(json.dumps(row | {"metrics": metrics}, default=vars) + "\n")
 
     def read_reports(self, offset: int = 0, containing: str = "") -> tuple[list[Report], int]:
         """The readable reports from byte `offset` on, and the offset after them. `containing` is a metric."""
@@ -73,6 +74,8 @@ class TrialFolder:
         for line in (line for line in data.splitlines() if mark in line):
             with contextlib.suppress(ValueError):
                 row = parse(line)
+                if "sample" in row:
+                    row["sample"] = Sample(**row["sample"])
                 reports.append(
                     Report(**row | {"metrics": {name: float(n) for name, n in row["metrics"].items()}})
                 )

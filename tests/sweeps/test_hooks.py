@@ -2,17 +2,14 @@
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
 from sweeps import Results, Sweep
 from sweeps.core.messages import Ended
 from sweeps.core.objective import Objective
-from sweeps.core.rungs import RUNGS
 from sweeps.importing import import_script
-from sweeps.scripts.hooks import evaluation_cost
-from sweeps.scripts.hooks.protocol import TRACKER, HookSettings, Kind, Message
+from sweeps.scripts.hooks.protocol import TRACKER, Kind, Message
 from sweeps.scripts.logs.formats.base import Reading
 from sweeps.scripts.logs.hook_merging import HookMerger
 from sweeps.store import script_output
@@ -198,31 +195,3 @@ def test_a_trial_that_cannot_be_resumed_starts_again_and_after_two_none_is_saved
     assert simulation.run(turns=1000).best.score == 0.05
     assert "could not be resumed: it is empty" in "".join(simulation.watcher.notes)
     assert not simulation.assignments[-1].hook_may_save
-
-
-@pytest.mark.parametrize(
-    ("seconds", "may_skip", "rungs"),
-    [(50, True, RUNGS), (100, True, (5, 20, 30, 50)), (200, True, (5,)), (200, False, RUNGS)],
-)
-def test_an_evaluation_is_added_where_pruning_can_pay_for_it(seconds, may_skip, rungs, monkeypatch):
-    """The training has 100 steps of 10 s, and is the first, so no evaluation has been timed yet."""
-    clock, evaluated = SimpleNamespace(monotonic=lambda: step * 10 + len(evaluated) * seconds), []
-    settings, step = HookSettings("eval_loss", True, True, may_skip, 0), 0
-    monkeypatch.setattr(evaluation_cost, "time", clock)
-    monkeypatch.setattr(evaluation_cost, "channel", SimpleNamespace(settings=lambda: settings, say=print))
-    cost = evaluation_cost.EvaluationCost(0, 100)
-    for step in RUNGS:
-        if cost.pays(step, step):
-            with cost.timed():
-                evaluated.append(step)
-    assert tuple(evaluated) == rungs
-
-
-def test_later_trials_know_what_an_evaluation_takes():
-    write("train.py", "")
-    simulation = Simulation(
-        Sweep(command="train.py ${x}", space={"x": [0, 1, 2]}, objective=LOSS),
-        fault=lambda assignment, step: Ended(evaluation_seconds=40) if step == 2 else None,
-    )
-    simulation.run()
-    assert [one.evaluation_seconds for one in simulation.assignments] == [0, 40, 40]

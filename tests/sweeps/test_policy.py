@@ -16,9 +16,7 @@ from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
 from sweeps.driver.run import auto_layout_of
-from sweeps.policies.cuts import CUTS, planned_share
 from sweeps.policies.gap_pruner import GapPruner
-from sweeps.policies.promotion import PromotionPruner
 from sweeps.store.checkpoints import checkpoint_key
 from tests.simulation import Simulation
 from tests.support import LOSS
@@ -43,21 +41,13 @@ def built_in(**keys):
     )
 
 
-def stops(results):
-    return [trial.pruned["rung"] if trial.pruned else 100 for trial in results.trials]
-
-
-@pytest.mark.parametrize("level", CUTS)
-def test_one_gang_continues_just_the_quota_at_each_cut(level):
-    simulation = Simulation(grid(prune=level))
-    results = simulation.run()
-    assert [trial.params["x"] for trial in results.trials] == list(range(18))
-    for cut in CUTS[level]:
-        assert sum(rung > cut.rung for rung in stops(results)) == cut.quota(18)
-    assert simulation.steps == pytest.approx(18 * 20 * planned_share(CUTS[level], 18))
-    last = results.trials[-1]
-    assert last.pruned["value"] == last.score > last.pruned["cut"]
-    assert len(list(results.dir.glob("trials/*/checkpoints/*"))) == 1
+def test_each_level_trains_less_than_the_one_before_and_all_keep_a_plain_winner():
+    steps = []
+    for level in ("none", "cautious", "auto", "moderate", "aggressive"):
+        simulation = Simulation(grid(prune=level), level, loss=lambda p, step: p["x"] + 20 / step**0.5)
+        assert simulation.run().best.params == {"x": 0}
+        steps.append(simulation.steps)
+    assert steps == sorted(set(steps), reverse=True)
 
 
 @pytest.mark.parametrize("gangs", [2, 5, 18])
@@ -256,14 +246,11 @@ def test_auto_counts_the_share_of_a_device_that_one_rank_gets(share, ranks):
 
 
 @pytest.mark.parametrize("save", [(10, 0), None])
-@pytest.mark.parametrize(("prune", "pruner"), [("auto", GapPruner), ("moderate", PromotionPruner)])
-def test_only_the_optuna_pruners_answer_prunes_a_trial_whether_or_not_it_can_pause(
-    prune, pruner, save, monkeypatch
-):
+def test_only_the_optuna_pruners_answer_prunes_a_trial_whether_or_not_it_can_pause(save, monkeypatch):
     def states(folder):
-        return {trial.state for trial in Simulation(grid(6, prune=prune), folder, save=save).run().trials}
+        return {trial.state for trial in Simulation(grid(6), folder, save=save).run().trials}
 
-    assert issubclass(pruner, optuna.pruners.BasePruner)
+    assert issubclass(GapPruner, optuna.pruners.BasePruner)
     assert "pruned" in states("asked")
-    monkeypatch.setattr(pruner, "prune", lambda pruner, study, trial: False)
+    monkeypatch.setattr(GapPruner, "prune", lambda pruner, study, trial: False)
     assert states("overruled") == {"completed"}

@@ -1,8 +1,8 @@
 """Hooks: code that runs inside a user's script, and asks its framework for what a log only hints at.
 
 This package runs on the user's interpreter, from Python 3.9 on. So it imports nothing but the standard
-library, `core/rungs.py`, and what the hooked framework has imported already. A new hook is a module with
-`install(module)`, and an entry in `HOOKS`.
+library, `core/rungs.py`, `core/evaluations.py`, and what the hooked framework has imported already. A new
+hook is a module with `install(module)`, and an entry in `HOOKS`.
 """
 
 from __future__ import annotations

@@ -39,14 +39,14 @@ def send(message: Message) -> None:
         file.write(message.to_line())
 
 
-def ask(message: Message) -> bool:
-    """Whether to save. A trial that is to pause or stop gets no answer: its processes are ended."""
+def ask(message: Message) -> Any:
+    """The coordinator's answer. A trial that is to pause or stop gets no answer: its processes are ended."""
     message.question = f"{os.getpid()}-{next(_questions)}"
     send(message)
     answer = folder.answer(message.question)
     while not answer.exists() and folder.path.exists():
         time.sleep(_POLL_SECONDS)
-    return bool(json.loads(answer.read_bytes()))
+    return json.loads(answer.read_bytes())
 
 
 def say(text: str) -> None:

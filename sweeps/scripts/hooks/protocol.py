@@ -6,6 +6,7 @@ import enum
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 FOLDER_VARIABLE = "SWEEP_HOOKS"
 TRACKER = "tracker"
@@ -27,6 +28,8 @@ class Kind(str, enum.Enum):
     """A training begins. After this and the kinds below, the script waits for an answer."""
     WAIT = "wait"
     """Between two steps, where the trial may be stopped or told to save."""
+    TIMED = "timed"
+    """Has a `timing`, and asks for the `EvaluationPlan`. Its `metrics` are those that work on a sample."""
     SAVED = "saved"
     """With a `text`, the saving has failed."""
     STEPPED = "stepped"
@@ -49,8 +52,9 @@ class Message:
     """The hook has added this evaluation to the script's own."""
     can_save: bool = False
     """At this step. For BEGIN, at some later one."""
-    evaluation_seconds: float = 0.0
-    """With WAIT and END: what an evaluation takes that the hook adds, or 0."""
+    timing: dict[str, Any] | None = None
+    sample: dict[str, Any] | None = None
+    """The fields of a `Timing`, and those of the `Sample` that the metrics were measured on."""
     text: str = ""
     keeps_best: bool = False
     """The script will end with the best of such values, and not with the last."""
@@ -77,10 +81,8 @@ class HookSettings:
     objective: str
     prunes: bool
     may_save: bool
-    may_skip_rungs: bool
-    """Whether evaluations that the hook would add are left out where they take too long."""
-    evaluation_seconds: float
-    """What one took in an earlier trial or attempt, or 0."""
+    evaluations: dict[str, Any] | None
+    """The fields of the `EvaluationPlan`, or None if the hook is to ask for it."""
     restore: str | None = None
     """The checkpoint that the script's first training goes on from."""
     further_metrics: list[str] = field(default_factory=list)
@@ -112,5 +114,5 @@ class HookFolder:
         """Has the path of the folder that this node's ranks are to save into."""
 
     def answer(self, question: str) -> Path:
-        """Has JSON's `true` if the hook is to save, or `false`."""
+        """Has JSON: the fields of a plan after TIMED, and otherwise whether the hook is to save."""
         return self.path / f"answer-{question}"

@@ -13,10 +13,10 @@ from typing import Any, NoReturn, TypeVar
 
 import torch
 
+from ...core.evaluations import EvaluationPlan, Timing
 from ...core.rungs import rung_near
 from . import channel, signals
 from .data_replay import Moment
-from .evaluation_cost import EvaluationCost
 from .object_graph import Objects, reachable, script_globals
 from .process_state import random_state_kept, weight_samples
 from .protocol import Kind, Message
@@ -78,7 +78,8 @@ class Training(ABC):
     """One call of a framework's `train` or `fit`, on one rank.
 
     Only rank 0 talks to the coordinator, and it broadcasts the answers. So all ranks must call `begin`,
-    `needs_evaluation`, `expect`, `after_step` and `end` alike. A framework's hook enters through `follow`.
+    `lacking_rung`, `ask_for_plan`, `expect`, `after_step` and `end` alike. A framework's hook enters through
+    `follow`.
     """
 
     package: str
@@ -96,6 +97,11 @@ class Training(ABC):
         self._rank, self._ranks = 0, 1
         self._considered: set[int] = set()
         """The rungs at which an evaluation has been added or left out."""
+        plan = channel.settings().evaluations
+        self.plan = EvaluationPlan(**plan) if plan else None
+        """Where the hook adds evaluations, once that is known."""
+        self._timed_from: list[tuple[int, float]] = []
+        """The step and the time at the beginning, and after the first step, which is a slow one."""
         self.checkpoints: RankCheckpoints | None = None
         """Unless this training is never saved."""
         self._repeated: RepeatedSteps | None = None
@@ -207,7 +213,7 @@ class Training(ABC):
             check_own_resume(rank, self.objects(), self._datasets(), is_resumed=self.step > 0)
         self._checked = self.step, time.monotonic()
         self._ask(lambda: Message(Kind.BEGIN, self.step, total, can_save=self._is_resumable()))
-        self.evaluation_cost = EvaluationCost(self.step, total or 0)
+        self._timed_from = [(self.step, time.monotonic())]
         self.has_begun = True
 
     def follow_step(self, original: Callable[..., T], batch: Any, *arguments: Any, **keywords: Any) -> T:
@@ -236,13 +242,25 @@ class Training(ABC):
         """Whether the trial may be pruned in this training."""
         return self._is_first and channel.settings().prunes and self.step < (self._total or 0)
 
-    def needs_evaluation(self, next_evaluation: int) -> bool:
-        """Whether to add one at this step, given the step of the script's own next one, or 0."""
+    def lacking_rung(self, next_evaluation: int) -> int | None:
+        """One that this step reaches and no evaluation stands for, given the script's own next step, or 0."""
         rung = self.evaluations.lacking(self.step, next_evaluation)
         if rung is None or rung in self._considered:
-            return False
+            return None
         self._considered.add(rung)
-        return self._from_rank_0(lambda: self.evaluation_cost.pays(rung, self.step), True)
+        return rung
+
+    def training_seconds(self) -> float:
+        """What all its steps will take, at their pace so far."""
+        step, then = self._timed_from[-1]
+        return (time.monotonic() - then) / max(1, self.step - step) * (self._total or 0)
+
+    def ask_for_plan(self, timing: Timing, sound_metrics: list[str]) -> EvaluationPlan:
+        """`sound_metrics` are those that work on a sample."""
+        message = Message(Kind.TIMED, metrics=dict.fromkeys(sound_metrics, 0), timing=vars(timing))
+        none: dict[str, Any] = {"rungs": ()}
+        self.plan = EvaluationPlan(**self._from_rank_0(lambda: channel.ask(message), none))
+        return self.plan
 
     def expect(self, is_evaluation: bool) -> None:
         """Announces a report at this step, so that the script waits if it stands for a rung."""
@@ -259,11 +277,13 @@ class Training(ABC):
 
     def after_step(self) -> None:
         """Called when nothing more belongs to this step. It may never return."""
+        if len(self._timed_from) < 2:
+            self._timed_from.append((self.step, time.monotonic()))
         if self.step >= self._check_at:
             self._is_save_wanted, self._check_at = self._from_rank_0(self._check, (False, self.step + 1))
         if self._must_wait or (self._is_save_wanted and self._is_at_resumable_step()):
             self._must_wait = self._is_save_wanted = False
-            if self._ask(lambda: self._question(Kind.WAIT, self._can_save())):
+            if self._ask(lambda: Message(Kind.WAIT, self.step, can_save=self._can_save())):
                 self._has_just_saved = self._save(self._write_resumable)
 
     def finish(self) -> None:
@@ -271,11 +291,8 @@ class Training(ABC):
         self.end()
 
     def end(self, write_model: Callable[[Path], object] | None = None) -> None:
-        if self._ask(lambda: self._question(Kind.END, write_model is not None)) and write_model:
+        if self._ask(lambda: Message(Kind.END, self.step, can_save=bool(write_model))) and write_model:
             self._save(write_model)
-
-    def _question(self, kind: Kind, can_save: bool) -> Message:
-        return Message(kind, self.step, can_save=can_save, evaluation_seconds=self.evaluation_cost.seconds)
 
     def _check(self) -> tuple[bool, int]:
         """Shows the progress. Returns whether a checkpoint is wanted, and the step of the next check."""

@@ -8,19 +8,24 @@ import dataclasses
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import TypeVar
 
 from ...core.curve import Report
+from ...core.evaluations import SAMPLE, Sample
 from ..hooks.protocol import TRACKER, Message
 from .following import Source
 from .formats.base import Reading, whole
 from .merging import Merger
 from .names import metric_name
 from .normalizer import Normalizer
+from .synonyms import usual_names
 
 _TRACKERS = 10**7
 """Above the number of any log's source."""
 _REMEMBERED = 64
+
+T = TypeVar("T")
 
 
 class HookMerger(Merger):
@@ -92,6 +97,8 @@ class HookMerger(Merger):
         return bool(known) and (self._is_training or any(is_rounded))
 
     def hook_report(self, message: Message) -> Report | None:
+        if message.sample:
+            return self._sample_report(message, Sample(**message.sample))
         reading = self._reading(message)
         if message.source == TRACKER or not self.trainings:
             reading.metrics = {name: n for name, n in reading.metrics.items() if name not in self._exact}
@@ -116,6 +123,29 @@ class HookMerger(Merger):
             loaded_step=message.loaded_step and self._offset + message.loaded_step,
         )
         return report if metrics or message.loaded_step or self._percent() != before else None
+
+    def _sample_report(self, message: Message, sample: Sample) -> Report | None:
+        if (message.step or 0) < self._resumed_at:
+            return None
+        metrics = self.named(message.metrics)
+        for name, value in metrics.items():  # what the script logs meanwhile under that name is a copy
+            self._exact[name].append(value)
+        return dataclasses.replace(
+            self.progress(message.step),
+            metrics={SAMPLE + name: value for name, value in metrics.items()},
+            is_extra=True,
+            keeps_best=message.keeps_best,
+            sample=Sample(sample.rows, self.named(sample.errors)),
+        )
+
+    def named(self, values: Mapping[str, T]) -> dict[str, T]:
+        """What a Trainer's evaluation gave, under the names that a report would have."""
+        return {
+            name: value
+            for written, value in values.items()
+            for name in ([written] if written == self._objective else usual_names(metric_name(written)))
+            if name not in self._own_names
+        }
 
     def _percent(self) -> int:
         return self._step * 100 // self._total if self._total else 0

@@ -50,6 +50,11 @@ class Synonyms:
         return [Reading({"accuracy": value})] if is_alone and value is not None else []
 
 
+def usual_names(written: str) -> list[str]:
+    """That name, and the others that it goes by where no further metric claims them."""
+    return [name for name, _ in _names_for(written, False)] + list(with_synonyms({written: 0}))
+
+
 @functools.lru_cache(maxsize=4096)
 def _names_for(written: str, is_qualified: bool) -> tuple[tuple[str, int], ...]:
     return ((written, 0), *_other_names(written, is_qualified))

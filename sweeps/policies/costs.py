@@ -1,0 +1,75 @@
+"""What the parts of a trial cost, and so which evaluations and pauses pay for themselves."""
+
+import re
+from dataclasses import dataclass
+
+from ..core.evaluations import EvaluationPlan
+from ..core.objective import Objective
+from ..core.rungs import RUNGS
+
+_RUNGS_UP_TO = {0.003: RUNGS, 0.03: (5, 10, 20, 30, 40, 50, 70), 0.1: (20, 30, 50)}
+"""The rungs that pay while one evaluation takes up to that share of a training. Replays chose them."""
+_SAMPLE_SHARE = 0.01
+"""A sample has as many rows as take this share of a training."""
+_FEWEST_ROWS, _FEWEST_ROWS_OF_A_LOSS = 128, 32
+"""With fewer, the sampling error hides most gaps. A loss needs fewer, since models err on the same rows."""
+_LOSS = re.compile(r"loss|perplexity", re.IGNORECASE)
+_PAUSE_SHARE = 0.05
+"""What running the best trials first saves of a training."""
+_NEGLIGIBLE_SECONDS = 1
+_SHORT_TRAINING_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Costs:
+    """In seconds, for a mean trial. What has not been measured yet is 0."""
+
+    training: float = 0.0
+    """All its steps."""
+    evaluation: float = 0.0
+    """One of the whole dev set."""
+    rows: int = 0
+    """Those of the dev set, or 0 if it cannot be sampled."""
+    save: float = 0.0
+    start: float = 0.0
+    """From having ranks to the first step."""
+
+    def sample_rows(self, objective: Objective) -> int:
+        """The size of the sample to compare trials on, or 0 where the whole set costs little more.
+
+        >>> accuracy = Objective("accuracy", "max")
+        >>> [Costs(1000, seconds, rows=4000).sample_rows(accuracy) for seconds in (15, 50, 500)]
+        [0, 800, 128]
+        """
+        if self.evaluation <= _NEGLIGIBLE_SECONDS or objective.at == "best" or objective.also:
+            return 0
+        fewest = _FEWEST_ROWS_OF_A_LOSS if _LOSS.search(objective.metric) else _FEWEST_ROWS
+        affordable = int(self.rows * _SAMPLE_SHARE * self.training / self.evaluation)
+        rows = max(fewest, affordable - affordable % _FEWEST_ROWS_OF_A_LOSS)
+        return rows if 2 * rows <= self.rows else 0
+
+    def evaluation_on(self, rows: int) -> float:
+        return self.evaluation * min(1, rows / self.rows) if rows and self.rows else self.evaluation
+
+    def evaluations(self, rows: int) -> EvaluationPlan:
+        """The rungs at which an evaluation of that size costs less than its pruning saves.
+
+        >>> [len(Costs(1000, seconds).evaluations(0).rungs) for seconds in (1, 10, 40, 200)]
+        [10, 7, 3, 0]
+        """
+        if self.evaluation <= _NEGLIGIBLE_SECONDS:
+            return EvaluationPlan(RUNGS, rows)
+        seconds = self.evaluation_on(rows)
+        paying = (rungs for share, rungs in _RUNGS_UP_TO.items() if seconds <= share * self.training)
+        return EvaluationPlan(next(paying, ()), rows)
+
+    @property
+    def pause(self) -> float:
+        """A save, a further start, and loading what was saved."""
+        return 2 * self.save + self.start
+
+    @property
+    def pausing_pays(self) -> bool:
+        if self.training < _SHORT_TRAINING_SECONDS:  # too short to time
+            return self.pause <= _NEGLIGIBLE_SECONDS
+        return self.pause <= _PAUSE_SHARE * self.training
