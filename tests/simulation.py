@@ -86,6 +86,10 @@ class Simulation:
         mirror.wait(float("inf"))
         return results
 
+    def _report(self, assignment, step, total):
+        value = self.loss(assignment.params, step)
+        return Report(step, total, value if isinstance(value, dict) else {"loss": value}, time=time.time())
+
     def _train(self, assignment):
         def send(*events):
             return self.controller.handle(assignment.id, events)
@@ -100,10 +104,7 @@ class Simulation:
                 ended = failure
                 break
             self.steps += 1
-            value = self.loss(assignment.params, step)
-            report = Report(
-                step, total, value if isinstance(value, dict) else {"loss": value}, time=time.time()
-            )
+            report = self._report(assignment, step, total)
             is_rung = curve.add(report) and step < total and self.controller.queue.policy.prunes
             order = send(report, *[AtRung(bool(self.save))] * bool(is_rung))
             if self.save and (order in (Order.PAUSE, Order.SUSPEND) or step in (total, *assignment.save_at)):

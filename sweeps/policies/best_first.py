@@ -1,4 +1,4 @@
-"""Sweep's own policy: where pausing pays, all trials run a fifth of the way, and then the best go first.
+"""Sweep's own policy: where pausing pays, all trials run a short way, and then the best go first.
 
 Each goes on until it completes or `GapPruner` stops it, so it pauses once at most. That order gives the
 pruner a good curve to hold the others against. A trial that proves to have been pruned wrongly runs again.
@@ -18,8 +18,7 @@ from .cohorts import Cohorts
 from .gap_pruner import ERRORS, PROTECTED, GapPruner
 from .names import GapRule
 
-_FIRST_PAUSE, _LAST_PAUSE = 20, 50
-"""A trial pauses at the first rung that it has between these."""
+_LAST_PAUSE = 50
 _SMALL_SWEEP = 9
 """So few trials are a comparison more than a search: the runner-up's final score is part of the answer."""
 
@@ -31,6 +30,7 @@ class BestFirstPolicy(Policy):
         self._kept = 2 if cohorts.expected <= _SMALL_SWEEP else 1
         self._gaps, self._cohorts = self._make_pruner(objective, rule), cohorts
         super().__init__(self._gaps, objective, name)
+        self._first_pause = rule.first_pause
         self._completed: list[Rungs] = []
         self._pruned: dict[str, Rungs] = {}
         self._has_lost_rivals = False
@@ -63,7 +63,8 @@ class BestFirstPolicy(Policy):
 
     def _priority(self, trial: str) -> tuple[bool, float]:
         """Lower runs sooner. A trial that was interrupted before its pause goes first."""
-        return max(self._rungs[trial], default=0) >= _FIRST_PAUSE, self._gaps.share_ahead(self._number(trial))
+        has_paused = max(self._rungs[trial], default=0) >= self._first_pause
+        return has_paused, self._gaps.share_ahead(self._number(trial))
 
     def judge(
         self, trial: str, scores: RungScores, can_pause: bool, waiting: Iterable[str], has_new: bool
@@ -73,7 +74,7 @@ class BestFirstPolicy(Policy):
         before = max(self._rungs[trial], default=0)
         if pruned := self.observe(trial, scores):
             return pruned
-        is_at_pause = before < _FIRST_PAUSE <= max(self._rungs[trial], default=0) <= _LAST_PAUSE
+        is_at_pause = before < self._first_pause <= max(self._rungs[trial], default=0) <= _LAST_PAUSE
         if not (can_pause and is_at_pause) or trial in self._spared or self._cohorts.expected <= self._kept:
             return Action.CONTINUE
         if has_new and not self._cohorts.is_full:

@@ -14,6 +14,8 @@ class GapRule:
     """Of the largest setback in its own curve or in the best one."""
     first_rung: int = 10
     """No trial is pruned earlier."""
+    first_pause: int = 20
+    """Where trials pause, they do so at their first rung from here on."""
     error: float = 1.5
     """Of the standard error of its gap, where that was measured on a sample of the dev rows."""
 
@@ -21,8 +23,8 @@ class GapRule:
 RULES = {
     "auto": GapRule(),
     "cautious": GapRule(pace=3, noise=2, first_rung=20, error=2.5),
-    "moderate": GapRule(pace=0.75, noise=0.5, error=1),
-    "aggressive": GapRule(pace=0.3, noise=0, error=0.5),
+    "moderate": GapRule(pace=0.75, noise=0.5, first_pause=10, error=1),
+    "aggressive": GapRule(pace=0.3, noise=0, first_pause=10, error=0.5),
 }
 NAMES = (*RULES, "none")
 

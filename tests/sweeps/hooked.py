@@ -70,7 +70,7 @@ class ScriptTrial:
 
     def attempt(self, *orders, **assignment):
         self.reports = list(self.saved)
-        with Gang(self.job, 1, ".", **self.gang) as gang:
+        with Gang(self.job, self.keys.get("ranks", 1), ".", **self.gang) as gang:
             outcome = gang.run(curve=self.curve, dir=self.dir, orders=orders, **assignment)
         for event in outcome.events:
             if isinstance(event, Report):

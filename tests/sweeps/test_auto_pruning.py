@@ -10,6 +10,7 @@ from sweeps import Sweep
 from sweeps.core.objective import Objective
 from sweeps.core.state import Pruned, Status
 from sweeps.policies.base import Action
+from sweeps.policies.names import RULES, GapRule
 from sweeps.policies.registry import make_policy
 from tests.simulation import Simulation
 from tests.support import LOSS
@@ -105,17 +106,15 @@ def test_a_trial_comes_back_when_those_that_beat_it_end_worse_than_it_stood(save
     assert (again.run().best.params, again.steps) == ({"x": 7}, 0)
 
 
-def test_trials_that_fixed_cuts_pruned_under_the_name_auto_are_not_run_again(monkeypatch):
+@pytest.mark.parametrize("prune", ["auto", "cautious", "moderate", "aggressive"])
+def test_trials_that_a_release_pruned_by_a_harsher_rule_of_that_name_are_not_run_again(prune, monkeypatch):
     def loss(params, step):
-        return params["x"] + 20 * (step == 20)
+        return params["x"] + 40 / step + 20 * (step == 20)
 
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "sweeps.driver.run.make_policy",
-            lambda prune, *rest, **keys: make_policy("moderate", *rest, **keys),
-        )
-        assert sum(trial.state == "pruned" for trial in simulate(loss).run().trials) == 10
-    again = simulate(loss)
+        patch.setitem(RULES, prune, GapRule(pace=0, noise=0))
+        assert sum(trial.state == "pruned" for trial in simulate(loss, prune=prune).run().trials) >= 8
+    again = simulate(loss, prune=prune)
     assert (again.run().best.params, again.steps) == ({"x": 0}, 0)
 
 

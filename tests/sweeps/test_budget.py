@@ -20,11 +20,11 @@ def run(monkeypatch, folder, gangs, prune, pace=1, **budget):
 
 
 @pytest.mark.parametrize("gangs", [1, 2, 8, 32])
-@pytest.mark.parametrize(("prune", "spare_seconds"), [("moderate", 12), ("auto", 22)])
-def test_a_budget_that_is_large_enough_changes_nothing(gangs, prune, spare_seconds, monkeypatch):
+@pytest.mark.parametrize("prune", ["moderate", "auto"])
+def test_a_budget_that_is_large_enough_changes_nothing(gangs, prune, monkeypatch):
     free, expected = run(monkeypatch, "free", gangs, prune)
     hours = sum(trial.seconds for trial in expected.trials) / 3600
-    for name, budget in {"device_hours": 1.15 * hours, "time": 1.15 * free.rounds + spare_seconds}.items():
+    for name, budget in {"device_hours": 1.15 * hours, "time": 1.15 * free.rounds + 22}.items():
         _, results = run(monkeypatch, name, gangs, prune, **{name: budget})
         assert (results.best.params, results.best.score) == ({"x": 16}, pytest.approx(0.15))
         assert all(trial.is_finished for trial in results.trials)

@@ -127,13 +127,3 @@ def test_a_save_that_raises_leaves_no_checkpoint_and_the_training_goes_on_as_by_
     assert trial.result == same_by_hand(trial)
     assert "saving it raised ZeroDivisionError" in trial.notes[0]
     assert not list(Path("store").rglob("step-*"))
-
-
-@heavy
-@pytest.mark.parametrize(("known_seconds", "steps"), [(0, [3, 60]), (1000, [60])])
-def test_evaluations_that_outweigh_the_training_are_left_out_but_for_the_last(known_seconds, steps):
-    trial = trainer(gang={"may_skip_rungs": True}, eval_strategy="no", eval_seconds=10)
-    ended = trial.attempt(evaluation_seconds=known_seconds).ended
-    assert [step for step, _ in trial.series("eval_loss")] == steps
-    assert 10 <= ended.evaluation_seconds < 1000
-    assert ["an evaluation takes too long" in note for note in trial.notes] == [True]

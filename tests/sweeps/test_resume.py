@@ -100,7 +100,7 @@ def test_removing_a_trial_that_pruned_nobody_runs_nothing():
     [
         ({"objective": {"metric": "loss", "mode": "max"}}, 7, {7, 6}),
         ({"objective": LOSS | {"at": "best"}}, 0, set()),
-        ({"prune": "cautious"}, 0, {2}),
+        ({"prune": "cautious"}, 0, {3}),
         ({"prune": "none"}, 0, {2, 3, 4, 5, 6, 7}),
     ],
 )

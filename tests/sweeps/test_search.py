@@ -34,20 +34,22 @@ def is_pruned(search, trial, rungs):
 
 
 def verdicts(values, rung=20, **keys):
-    search, trials = search_of(**{"prune": "moderate"} | keys)
+    """For curves that have levelled off."""
+    search, trials = search_of(**keys)
     for trial in trials:
         enter(search, trial, {})
-    return [is_pruned(search, trial, {rung: value}) for trial, value in zip(trials, values, strict=False)]
+    pairs = zip(trials, values, strict=False)
+    return [is_pruned(search, trial, {rung - 10: value, rung: value}) for trial, value in pairs]
 
 
-def test_fixed_cuts_prune_among_trials_that_are_all_still_running():
-    assert verdicts([1, 2, 3, 0, 9, 1]) == [False, False, True, False, True, False]
+def test_trials_that_are_all_still_running_prune_one_another():
+    assert verdicts([1, 2, 3, 0, 9, 1]) == [False, True, True, False, True, False]
     assert verdicts([1, 2, 3, 0], objective={"metric": "a", "mode": "max"}) == [False, False, False, True]
 
 
-def test_ties_and_other_rungs_go_on():
+def test_ties_and_the_last_rung_go_on():
     assert not any(verdicts([1, 1, 1, 1]))
-    assert not any(verdicts([1, 2, 3, 4], rung=10))
+    assert not any(verdicts([1, 2, 3, 4], rung=90))
     assert not any(verdicts([1, 2, 3, 4], prune="none"))
 
 

@@ -8,14 +8,13 @@ import hashlib
 import json
 import os
 import sys
-import time
 from pathlib import Path
 
 import torch
 import transformers
 
 out, given = Path(sys.argv[1]), json.loads(sys.argv[2])
-OWN = ("patience", "twice", "crash_at", "test_set", "fault", "eval_seconds")
+OWN = ("patience", "twice", "crash_at", "test_set", "fault")
 own = {name: given.pop(name, None) for name in OWN}
 if os.environ.get("RANK", "0") == "0" and own["patience"]:
     assert not any(out.glob("*")), "as the scripts of Hugging Face's examples do"
@@ -65,7 +64,6 @@ trainer = transformers.Trainer(
     data_collator=collate,
     train_dataset=rows[:160],
     eval_dataset=rows[160:],
-    compute_metrics=(lambda out: time.sleep(own["eval_seconds"]) or {}) if own["eval_seconds"] else None,
     callbacks=[callback, *([early_stopping] if own["patience"] else [])],
 )
 trainer.remove_callback(transformers.PrinterCallback)
