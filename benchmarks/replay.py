@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from sweeps.core.optuna_logging import quiet_optuna
-from sweeps.core.outlook import could_still_win
+from sweeps.core.outlook import worth_finishing
 from sweeps.core.own_packages import ROOT
 from sweeps.policies.curve_files import read_curves
 from sweeps.policies.replay import ReplayedSweep, draw, read_tasks, replay
@@ -59,12 +59,12 @@ def _print_policies(files: Mapping[str, Path], configs: int, draws: int) -> None
 
 
 def _doubts(file: Path) -> dict[str, float]:
-    """How well `could_still_win` points at the true winner, where `auto` has pruned it."""
+    """How well `worth_finishing` points at the true winner, where `auto` has pruned it."""
     named = lost = found = 0
     with quiet_optuna():
         for runs in draw(*read_tasks(file, CONFIGS), DRAWS, 0):
             sweep = ReplayedSweep(runs, "auto", can_pause=True)
-            doubts = could_still_win(sweep.ended, sweep.ended.get(sweep.winner or ""), runs[0].objective)
+            doubts = worth_finishing(sweep.ended, sweep.ended.get(sweep.winner or ""), runs[0].objective)
             named += len(doubts)
             if sweep.pick > (best := sweep.ordered[0]):
                 lost += 1

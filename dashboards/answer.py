@@ -9,7 +9,7 @@ from sweeps.results.edges import edges
 from sweeps.results.effects import Effect
 from sweeps.results.insights import evidence, majority
 
-from .terminal import number
+from .terminal import duration, number, percent
 from .verdict import conclusion
 
 _MAX_NAMED = 10
@@ -21,9 +21,9 @@ def named_score(results: Results, trial: TrialResult) -> str:
     return f"{results.objective.metric} {number(trial.score)}{f' at step {trial.score_step}' * has_step}"
 
 
-def _listed(trials: list[TrialResult], most: int = _MAX_NAMED) -> str:
-    names = [f"{trial.name} ({trial.id})" for trial in trials[:most]]
-    return "; ".join(names + [f"and {len(trials) - most} more"] * (len(trials) > most))
+def _listed(trials: list[TrialResult]) -> str:
+    names = [f"{trial.name} ({trial.id})" for trial in trials[:_MAX_NAMED]]
+    return "; ".join(names + [f"and {len(trials) - _MAX_NAMED} more"] * (len(trials) > _MAX_NAMED))
 
 
 def tie(results: Results) -> str | None:
@@ -99,12 +99,27 @@ def overturned(results: Results) -> tuple[TrialResult, str, str] | None:
     )
 
 
-def doubts(results: Results, program: str = "sweep", most: int = _MAX_NAMED) -> tuple[str, str] | None:
-    """The sentence that names the pruned trials which could still have won, and the command for them."""
+def outlook(trial: TrialResult) -> str:
+    """What finishing a pruned trial may bring and will cost, such as `7% chance, 3 min 5 s to finish`."""
+    cost = f", {duration(trial.seconds_to_finish)} to finish" if trial.seconds_to_finish else ""
+    return f"{percent(trial.chance_of_winning or 0)} chance{cost}"
+
+
+def no_doubts(results: Results) -> str | None:
+    """When trials were pruned, and none of them is worth finishing."""
+    chances = [one.chance_of_winning for one in results.trials if one.chance_of_winning is not None]
+    if results.could_still_win or not chances:
+        return None
+    return f"No pruned trial is worth finishing: the best chance of winning is {percent(max(chances))}."
+
+
+def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
+    """The sentence that names the pruned trials which are worth finishing, and the command for them."""
     if not (trials := results.could_still_win):
         return None
+    named = "; ".join(f"{trial.name} ({trial.id}, {outlook(trial)})" for trial in trials)
     return (
-        f"{counted(len(trials), 'pruned trial')} could still have won: {_listed(trials, most)}. "
+        f"{counted(len(trials), 'pruned trial')} could still have won: {named}. "
         f"To run {'it' if len(trials) == 1 else 'them'} to the end:",
         " && ".join(_finish_commands(results, program)),
     )

@@ -11,7 +11,7 @@ from operator import attrgetter
 from sweeps.results import Results, TrialResult, TrialState, can_win, show
 from sweeps.results.insights import differing_settings, evidence, settings_of
 
-from .answer import against_majority, doubts, front, named_score, no_winner, tie
+from .answer import against_majority, doubts, front, named_score, no_doubts, no_winner, tie
 from .terminal import STYLES, console, duration, harmless, number, table
 from .verdict import print_verdict
 
@@ -84,6 +84,7 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
             lines.append(compared[0])
         if doubted := doubts(results, program):
             lines.append("\n  ".join(doubted))
+        lines += filter(None, [no_doubts(results)])
     elif nearest := no_winner(results):
         lines.append(nearest)
     elif all(trial.is_finished for trial in results.trials):

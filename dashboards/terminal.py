@@ -51,6 +51,11 @@ def number(value: float | None) -> str:
     return f"{value:.4f}" if 0.01 <= abs(value) < 1000 else f"{value:.4g}"
 
 
+def percent(chance: float) -> str:
+    """A chance, no finer than it is known."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+
+
 def duration(seconds: float) -> str:
     """In the one or two units that suit it: `40 ms`, `2.5 s`, `42 s`, `3 min 5 s`, `2 h 10 min`."""
     if seconds < 0.95:

@@ -9,6 +9,7 @@ from typing import Any
 from sweeps.results import Results, TrialResult, TrialState, can_win, setting_of
 from sweeps.results.effects import Effect
 
+from ..answer import outlook
 from ..reasons import cause, reason
 from ..terminal import duration, number
 from .axes import Axis
@@ -57,7 +58,8 @@ def ranking(results: Results, axes: list[Axis]) -> list[Column]:
         return metric(name, lambda trial: trial.metrics.get(name))
 
     def why(trial: TrialResult) -> str:
-        return reason(results, trial) + " It could still have won." * ((trial.sweep, trial.id) in doubted)
+        hope = f" It could still have won: {outlook(trial)}." if (trial.sweep, trial.id) in doubted else ""
+        return reason(results, trial) + hope
 
     places = [(str(n) * can_win(trial, objective), (0, n)) for n, trial in enumerate(trials, 1)]
     optional = [

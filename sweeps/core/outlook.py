@@ -1,47 +1,107 @@
-"""Which pruned trials could still have won, by a generous forecast of where each would have ended."""
+"""How likely a pruned trial is to have beaten the winner, and which few are worth finishing.
 
-from collections.abc import Iterable, Mapping
+The chance is a logistic function of one number, the trial's `standard_gap`. `benchmarks/chances.py` fits its
+two constants to recorded curves, and checks them on each file with that file left out.
+"""
+
+import heapq
+import math
+from collections.abc import Mapping
 from typing import TypeVar
 
+from .evaluations import SAMPLE
 from .objective import Objective
-from .state import Status, TrialState
+from .requirements import measured_shortfalls
+from .state import Status
 from .trend import gain_at_pace, noise
 
-_PACE = _NOISE = 2
+LEAST_CHANCE = 0.02
+"""A trial with less is not worth finishing. It is the chance of a mean pruned trial."""
+MOST_NAMED = 5
+INTERCEPT, SLOPE = -1.3, -2.5
+"""Of the log-odds of winning, over `standard_gap`."""
+
+_NARROWEST_GAP = 0.5
+"""Trials that are behind by less win no more often. It also stands in where a trial's scores say nothing."""
+_WIDEST_GAP = 1000
+_END = 100
 
 K = TypeVar("K")
 
 
-def could_still_win(trials: Mapping[K, Status], winner: Status | None, objective: Objective) -> list[K]:
-    """The likeliest first. A trial that the user stopped is left out, and one with no trend to go by is in.
+def chance_of_winning(status: Status, winner: Status, objective: Objective) -> float:
+    """The chance that a pruned trial would end with a better score than the `winner` has.
 
-    A trial is credited with twice its present pace, or with the most that any completed trial gained from
-    the same rung on, and with twice the largest setback in its own curve or the winner's.
+    It is 0 for a trial whose metrics so far break a requirement.
     """
+    if _breaks_a_requirement(status, objective):
+        return 0.0
+    return 1 / (1 + math.exp(-INTERCEPT - SLOPE * standard_gap(status, winner, objective)))
+
+
+def chances(trials: Mapping[K, Status], winner: Status | None, objective: Objective) -> dict[K, float]:
+    """The chance of each trial that the pruner stopped, and the user did not. Without a winner, none."""
     if winner is None or winner.score is None:
-        return []
-    pruned = {key: _costs(status, objective) for key, status in trials.items() if status.pruned}
-    gains = _largest_gains(trials.values(), objective)
-    to_beat, winners_noise = objective.cost(winner.score), noise(_costs(winner, objective))
-    forecasts, unknown = {}, []
-    for key, costs in pruned.items():
-        rung = max(costs, default=0)
-        if len(costs) < 2 or rung in trials[key].protected:
-            unknown.append(key)
-        else:
-            gain = max(_PACE * gain_at_pace(costs), gains.get(rung, 0))
-            forecasts[key] = costs[rung] - gain - _NOISE * max(noise(costs), winners_noise)
-    return sorted((key for key in forecasts if forecasts[key] < to_beat), key=forecasts.__getitem__) + unknown
+        return {}
+    return {key: chance_of_winning(one, winner, objective) for key, one in trials.items() if one.pruned}
+
+
+def likeliest(chances: Mapping[K, float]) -> dict[K, float]:
+    """The few with at least `LEAST_CHANCE`, the likeliest first."""
+    few = heapq.nlargest(MOST_NAMED, chances, key=chances.__getitem__)
+    return {key: chances[key] for key in few if chances[key] >= LEAST_CHANCE}
+
+
+def worth_finishing(
+    trials: Mapping[K, Status], winner: Status | None, objective: Objective
+) -> dict[K, float]:
+    """The few pruned trials whose chance is worth running them to their end, the likeliest first."""
+    return likeliest(chances(trials, winner, objective))
+
+
+def standard_gap(status: Status, winner: Status, objective: Objective) -> float:
+    """How far a trial's last rung is from the winner's final score, in units of how far it may yet move.
+
+    That unit is the sum of what it would gain at its pace, how far the winner moved from that rung on, the
+    largest setback in either curve, and the sampling error of their difference. The ratio goes through
+    `asinh`, since late jumps are rare but of any size.
+    """
+    costs, winners = _costs(status, objective), _costs(winner, objective)
+    rung, to_beat = max(costs, default=0), _score_to_beat(status, winner)
+    if to_beat is None or not costs or rung in status.protected:
+        return _NARROWEST_GAP
+    if winner.compared_score is not None:
+        winners[_END] = objective.cost(winner.compared_score)
+    nearest = min(winners, key=lambda one: abs(one - rung), default=_END)
+    moved = abs(winners.get(nearest, 0) - winners.get(_END, 0))
+    gain = gain_at_pace(costs) if len(costs) > 1 else moved
+    unit = gain + moved + max(noise(costs), noise(winners)) + _sampling_error(status, winner, rung)
+    gap = costs[rung] - objective.cost(to_beat)
+    standard = math.asinh(gap / max(unit, abs(gap) / _WIDEST_GAP)) if gap else 0.0
+    return standard if gap < 0 else max(standard, _NARROWEST_GAP)
 
 
 def _costs(status: Status, objective: Objective) -> dict[int, float]:
     return {rung: objective.cost(value) for rung, value in status.rungs.items()}
 
 
-def _largest_gains(trials: Iterable[Status], objective: Objective) -> dict[int, float]:
-    gains: dict[int, float] = {}
-    for status in trials:
-        if status.state is TrialState.COMPLETED and status.score is not None:
-            for rung, cost in _costs(status, objective).items():
-                gains[rung] = max(gains.get(rung, 0), cost - objective.cost(status.score))
-    return gains
+def _score_to_beat(status: Status, winner: Status) -> float | None:
+    """The winner's on the rows of the trial's rungs, or else the value that the trial missed."""
+    if not status.sample_rows:
+        return winner.score
+    if status.sample_rows == winner.sample_rows:
+        return winner.compared_score
+    return status.pruned.threshold if status.pruned else None
+
+
+def _sampling_error(status: Status, winner: Status, rung: int) -> float:
+    own, other = status.errors.get(rung), winner.errors.get(rung)
+    return math.dist(own, other) if own and other and status.sample_rows == winner.sample_rows else 0.0
+
+
+def _breaks_a_requirement(status: Status, objective: Objective) -> bool:
+    """A metric that has no value on the whole set yet counts by the sample's."""
+    if not objective.require:
+        return False
+    sampled = {name.removeprefix(SAMPLE): value for name, value in status.metrics.items()}
+    return any(measured_shortfalls(objective, sampled | status.metrics).values())

@@ -13,7 +13,7 @@ from search_spaces.identity import show as show
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.objective import Objective
-from ..core.outlook import could_still_win
+from ..core.outlook import chances, likeliest
 from ..core.ranking import can_win as can_win
 from ..core.ranking import pareto_front, tied, winner
 from ..core.ranking import rank as rank
@@ -46,7 +46,7 @@ class Results:
     tracking_uri: str
     _manifest: Manifest | None = None
     could_still_win: list[TrialResult] = field(default_factory=list)
-    """The pruned trials that might have beaten the best, the likeliest first. `Sweep.finish` runs them."""
+    """The few pruned trials that are worth finishing, the likeliest first. `Sweep.finish` runs them."""
     _damage: Problem | None = None
     _source: Any = None
     """The sweep as a Python program gave it, which has the secrets that the folder does not."""
@@ -238,12 +238,14 @@ class Results:
 def _ranked(
     trials: list[TrialResult], statuses: Mapping[tuple[str, str], Status], objective: Objective
 ) -> tuple[list[TrialResult], list[TrialResult]]:
-    """The trials with the front marked, and those that could still win. A key is a sweep and an id."""
+    """The trials with their front and chances, and those worth finishing. A key is a sweep and an id."""
     front = {(one.sweep, one.id) for one in pareto_front(trials, objective)}
     by_key = {(one.sweep, one.id): one for one in rank(trials, objective)}
     for key in (key for key, one in by_key.items() if one.is_on_front != (key in front)):
         by_key[key] = dataclasses.replace(by_key[key], is_on_front=key in front)
     best = winner(trials, objective)
     in_order = {key: statuses[key] for key in by_key if key in statuses}
-    doubts = could_still_win(in_order, statuses[best.sweep, best.id] if best else None, objective)
-    return list(by_key.values()), [by_key[key] for key in doubts]
+    found = chances(in_order, statuses[best.sweep, best.id] if best else None, objective)
+    for key in (key for key, one in by_key.items() if one.chance_of_winning != found.get(key)):
+        by_key[key] = dataclasses.replace(by_key[key], chance_of_winning=found.get(key))
+    return list(by_key.values()), [by_key[key] for key in likeliest(found)]

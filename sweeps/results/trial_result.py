@@ -17,6 +17,7 @@ from ..store.trial_folder import TrialFolder
 
 CheckpointPlace = tuple[str | None, str, int]
 """`storage.checkpoints`, the sweep's uid, and the step."""
+_LAST_FORMAT_TO_NAME_DROPPED = 2
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class TrialResult:
     early_stop_step: int | None = None
     """The step at which a completed trial ended by itself, if that was before its last."""
     _checkpoint: CheckpointPlace | None = field(default=None, repr=False)
+    chance_of_winning: float | None = None
+    """Of a trial that the pruner stopped: how likely it is to beat the best, if it is run to its end."""
+    seconds_to_finish: float | None = None
+    """Of a pruned trial: how long that would take at its pace, from its checkpoint if that was kept."""
 
     @classmethod
     def _of(
@@ -95,6 +100,7 @@ class TrialResult:
             sweep=manifest.name,
             start_time=datetime.fromtimestamp(status.spans[0][1], UTC) if status.spans else None,
             _checkpoint=(storage, manifest.uid, saved.step) if saved else None,
+            seconds_to_finish=_seconds_to_finish(folder, manifest, listed["id"], status),
             **more,
         )
 
@@ -155,3 +161,20 @@ class TrialResult:
         error = f": {self.error.splitlines()[0]}" if self.error else ""
         breaks = f", but breaks {' and '.join(self.broken)}" if self.broken else ""
         return f"{self.id} {self.name}: {self.outcome}{score}{error}{breaks}"
+
+
+def _seconds_to_finish(folder: SweepFolder, manifest: Manifest, trial: str, status: Status) -> float | None:
+    if status.state is not TrialState.PRUNED or status.pace is None:
+        return None
+    saved = status.checkpoint.step if status.checkpoint else 0
+    is_kept = saved and status.step and _has_checkpoint(folder, manifest, trial, saved)
+    return status.pace * (1 - status.progress * saved / status.step) if is_kept else status.pace
+
+
+def _has_checkpoint(folder: SweepFolder, manifest: Manifest, trial: str, step: int) -> bool:
+    """A store outside the folder may be out of reach, so there the journal is believed if it can be."""
+    from ..store.checkpoints import FolderStore
+
+    if manifest.source.get("checkpoints"):
+        return manifest.format > _LAST_FORMAT_TO_NAME_DROPPED
+    return FolderStore(folder.trials).has(trial, step)

@@ -290,7 +290,7 @@ def test_pruned_trials_that_could_still_win_can_be_picked_out(opened):
     report.filter("state", "could still win")
     assert report.column("trial") == ids(results, results.could_still_win.__contains__)
     for why in report.column("why it stopped"):
-        assert (why.count("%"), why.endswith("It could still have won.")) == (1, True)
+        assert re.fullmatch(r"Stopped at \d+% [^%]* It could still have won: \d+% chance, .* to finish.", why)
 
 
 def test_broken_requirements_and_the_pareto_front(opened):

@@ -1,4 +1,4 @@
-"""The pruned trials that could still have won, and `sweep finish`."""
+"""`sweep finish`."""
 
 import json
 import os
@@ -8,12 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dashboards.ranking import print_ranking
-from dashboards.report import render_report
 from sweeps import Results, Sweep
-from sweeps.core.objective import Objective
-from sweeps.core.outlook import could_still_win
-from sweeps.core.state import Pruned, Status, TrialState
 from sweeps.decision.finish import finish
 from tests.simulation import Simulation, Watcher
 from tests.support import LOSS, mlflow_runs, refusal, sweep, write
@@ -27,7 +22,7 @@ TRAIN = """
 
         done = int((trial.restore_dir / "x").read_text().split()[1]) if trial.restore_dir else 0
         for step in range(done + 1, 21):
-            loss = 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.3, 2: 1.1}.get(x, 9 + x) + 0.1 / step
+            loss = 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.2, 2: 1.1}.get(x, 9 + x) + 0.1 / step
             trial.report({"loss": loss}, step=step, total=20, save=save)
 """
 
@@ -35,46 +30,12 @@ TRAIN = """
 def late_winner(params, step):
     """As TRAIN: x=1 is third, and not far behind, until it is pruned. It would win."""
     x = params["x"]
-    return 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.3, 2: 1.1}.get(x, 9 + x) + 0.1 / step
+    return 0.1 if x == 1 and step > 15 else {0: 1.0, 1: 1.2, 2: 1.1}.get(x, 9 + x) + 0.1 / step
 
 
 def simulate(**keys):
     keys = {"trainable": print, "objective": LOSS, "space": {"x": range(5)}, **keys}
     return Simulation(Sweep(**keys), loss=late_winner)
-
-
-def doubted(rungs, others=(), **fields):
-    winner = Status(TrialState.COMPLETED, 1.0, rungs={40: 1.5, 50: 1.2})
-    trials = {"pruned": Status(TrialState.PRUNED, rungs=rungs, **{"pruned": Pruned(50, 0, 0)} | fields)}
-    trials |= {"winner": winner} | dict(enumerate(others))
-    return could_still_win(trials, winner, Objective("loss", "min")) == ["pruned"]
-
-
-def test_what_a_pruned_trial_is_credited_with():
-    assert (doubted({40: 3.0, 50: 2.8}), doubted({40: 3.3, 50: 3.1})) == (True, False)  # twice its pace
-    assert (doubted({40: 1.15, 50: 1.15}), doubted({40: 1.25, 50: 1.25})) == (
-        True,
-        False,
-    )  # the winner's gain
-    assert doubted({40: 3.0, 50: 3.0}, [Status(TrialState.COMPLETED, 5.0, rungs={50: 8.0})])  # another's
-    assert (doubted({40: 1.5, 50: 2.0}), doubted({40: 1.7, 50: 2.0})) == (True, False)  # twice its noise
-
-
-def test_one_with_no_trend_is_named_and_one_that_the_user_stopped_is_not():
-    assert doubted({5: 99.0})
-    assert doubted({40: 99.0, 50: 99.0}, protected=[40, 50])
-    assert not doubted({40: 3.0, 50: 1.0}, pruned=None)
-
-
-def test_the_results_the_terminal_and_the_report_name_them(capsys):
-    simulate().run()
-    results = Results.load("sim")
-    (trial,) = results.could_still_win
-    assert (results.best.name, trial.name, results.to_json()["could_still_win"]) == ("x=0", "x=1", [trial.id])
-    print_ranking(results)
-    sentence = f"1 pruned trial could still have won: x=1 ({trial.id}). To run it to the end:"
-    assert f"{sentence}\n  sweep finish sim\n" in capsys.readouterr().out
-    assert f'{sentence} <code class="command">sweep finish sim</code>' in render_report(results)
 
 
 @pytest.mark.parametrize("is_killed", [True, False])
