@@ -13,6 +13,7 @@ from sweeps.results import Results, TrialResult, TrialState, can_win, rank
 from sweeps.results.insights import devices, share_saved
 
 from .answer import named_score
+from .scores import sample_note, score_text
 from .terminal import STYLES, duration, harmless, number
 
 _MAX_ROWS = 12
@@ -47,12 +48,13 @@ def live_view(results: Results, trials: Iterable[TrialResult], total: int, secon
     lines = [_counts(known, total), _usage(results, known, total, seconds)]
     if best:
         lines.append(f"best {named_score(results, best)}: {best.name}")
+    lines += filter(None, [sample_note(begun[:_MAX_ROWS])])
     return Group(rows, *(Text(harmless(line), "bold", no_wrap=True, overflow="ellipsis") for line in lines))
 
 
 def _latest(trial: TrialResult, metric: str) -> str:
     if trial.score is not None:
-        return f"{metric[:8]} {number(trial.score)}"
+        return f"{metric[:8]} {score_text(trial)}"
     return f"loss {number(trial.metrics['loss'])}" if "loss" in trial.metrics else "starting"
 
 

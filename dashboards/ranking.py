@@ -12,6 +12,7 @@ from sweeps.results import Results, TrialResult, TrialState, can_win, show
 from sweeps.results.insights import differing_settings, evidence, settings_of
 
 from .answer import against_majority, doubts, front, named_score, no_doubts, no_winner, tie
+from .scores import as_final, sample_note, score_text
 from .terminal import STYLES, console, duration, harmless, number, table
 from .verdict import print_verdict
 
@@ -26,7 +27,7 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
         return lambda trial: show(values[name]) if name in (values := settings_of(trial)) else ""
 
     def further(name: str) -> Callable[[TrialResult], str]:
-        return lambda trial: _as_final(trial, trial.metrics.get(name))
+        return lambda trial: as_final(trial, number(trial.metrics.get(name)))
 
     optional: list[tuple[object, str, Callable[[TrialResult], str]]] = [
         (
@@ -43,14 +44,10 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
         *([("sweep", attrgetter("sweep"))] if results._parts else []),
         ("trial", lambda one: one.id),
         *((name, setting(name)) for name in differing_settings(results)),
-        (objective.metric, lambda one: _as_final(one, one.score)),
+        (objective.metric, lambda one: as_final(one, score_text(one))),
         *((one.metric, further(one.metric)) for one in objective.also),
         *((header, cell) for is_shown, header, cell in optional if is_shown),
     ]
-
-
-def _as_final(trial: TrialResult, value: float | None) -> str:
-    return number(value) if value is None or trial.state == TrialState.COMPLETED else f"({number(value)})"
 
 
 def print_ranking(results: Results, limit: int | None = None, program: str = "sweep") -> None:
@@ -71,6 +68,7 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
     lines = ["", f"{', '.join(f'{count} {state}' for state, count in states.items()) or 'No trials yet'}."]
     if any(trial.score is not None and trial.state != TrialState.COMPLETED for trial in results.trials):
         lines[-1] += " A score in brackets is from part of the schedule."
+    lines += filter(None, [sample_note(results.trials[:limit])])
     waits = Counter(trial.waiting_for for trial in results.trials if trial.waiting_for)
     lines += [f"{count} waiting for {reason}." for reason, count in waits.items()]
     errors = {trial.error.splitlines()[0]: trial for trial in results.trials if trial.error}

@@ -2,7 +2,7 @@
 
 import re
 
-from sweeps.results import Results, TrialResult, TrialState
+from sweeps.results import Results, TrialResult, TrialState, on_sample
 
 from .terminal import number
 
@@ -37,6 +37,7 @@ def _pruned(results: Results, trial: TrialResult) -> str:
     assert value is not None
     when = "" if rung == max(trial._rungs, default=rung) else "earlier on, "
     had = f"{when}its {'best ' * (objective.at == 'best')}{objective.metric} was {number(value)}"
+    had += on_sample(trial._rung_rows)
     if needed is None:
         verdict = "which was too far behind the other trials"
     elif number(needed) == number(value) or objective.cost(value) <= objective.cost(needed):

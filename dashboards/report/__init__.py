@@ -17,6 +17,7 @@ from sweeps.results.effects import effects
 from sweeps.results.insights import evidence, share_saved
 
 from .. import answer, verdict
+from ..scores import sample_note
 from ..terminal import duration
 from . import tables
 from .axes import axes_of
@@ -41,6 +42,8 @@ def render_report(results: Results) -> str:
         best=results.best,
         answer=answer,
         states=Counter(trial.state for trial in results.trials),
+        sample_note=sample_note(results.trials),
+        has_sample=any(trial._rung_rows for trial in results.trials),
         saved=share_saved(results.trials),
         device_time=duration(sum(trial.seconds * trial._ranks for trial in results.trials)),
         overturned=overturned,

@@ -1,18 +1,19 @@
 """The JSON from which the report's scripts draw. Whatever is keyed by a user's name is a list of pairs."""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from statistics import fmean
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
-from sweeps.results import Results, TrialResult, can_win, setting_of, show
+from sweeps.results import SAMPLE, Results, TrialResult, can_win, setting_of, show
 from sweeps.results.effects import Effect
 from sweeps.results.history import LogEnds, history
 from sweeps.results.insights import settings_of
 
 from ..reasons import reason
+from ..scores import as_final, score_text
 from ..terminal import number
 from .axes import Axis
 
@@ -33,6 +34,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
     doubted = {(trial.sweep, trial.id) for trial in results.could_still_win}
     folders = {one.name: shlex.quote(str(one.dir)) for one in results._parts or (results,)}
     log_ends, means = LogEnds(results), _means(results)
+    sampled, sizes = SAMPLE + objective.metric, Counter(one._rung_rows for one in trials if one._rung_rows)
     start = min((span[1] for trial in trials for span in trial._spans), default=0)
 
     def described(place: int, trial: TrialResult) -> dict[str, Any]:
@@ -44,7 +46,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "breaks a requirement": trial.broken,
             "on the Pareto front": trial.is_on_front,
         }
-        log, why = log_ends.of(trial), reason(results, trial)
+        log, why, rows = log_ends.of(trial), reason(results, trial), trial._rung_rows
         return {
             "id": trial.id,
             "sweep": trial.sweep,
@@ -57,15 +59,18 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "log": log and _end(log, room),
             "dir": folders[trial.sweep],
             "score": trial.score,
-            "scoreText": number(trial.score),
+            "scoreText": as_final(trial, score_text(trial)),
+            "isScoreOnSample": bool(trial.sample_rows),
+            "sample": (_label(sampled, rows), trial._compared_score) if rows else None,
             "mean": (mean := means.get((trial.sweep, setting_of(trial)))),
             "meanText": number(mean),
             "positions": [axis.positions[place] for axis in varied],
             "also": [trial.metrics.get(one.metric) for one in objective.also],
             "settings": [pair for pair in settings[place] if pair not in shared],
-            "metrics": [(name, number(value)) for name, value in trial.metrics.items()],
+            "metrics": [(_label(name, rows), number(value)) for name, value in trial.metrics.items()],
             "series": [
-                (name, [steps, list(map(_rounded, values))]) for name, (steps, values) in past.series.items()
+                (_label(name, rows), [steps, list(map(_rounded, values))])
+                for name, (steps, values) in past.series.items()
             ],
             "total": past.total,
             "divergedAt": past.diverged_at,
@@ -76,6 +81,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
 
     return {
         "metric": objective.metric,
+        "samples": [_label(sampled, rows) for rows, _ in sizes.most_common()],
         "mode": objective.mode,
         "also": [one.metric for one in objective.also],
         "axes": [{"name": one.name, "ticks": one.ticks, "isLog": one.is_log} for one in varied],
@@ -83,6 +89,12 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
         "sharedSettings": [pair for pair in settings[0] if pair in shared] if settings else [],
         "trials": [described(place, trial) for place, trial in enumerate(trials)],
     }
+
+
+def _label(metric: str, sample_rows: int) -> str:
+    """A metric on a sample is named with the sample's size, so that only its like shares a plot with it."""
+    is_sampled = sample_rows and metric.startswith(SAMPLE)
+    return f"{metric.removeprefix(SAMPLE)}, sample of {sample_rows}" if is_sampled else metric
 
 
 def _settings(trial: TrialResult) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from sweeps.results.effects import Effect
 
 from ..answer import outlook
 from ..reasons import cause, reason
+from ..scores import as_final, score_text
 from ..terminal import duration, number
 from .axes import Axis
 
-Cell = tuple[str, tuple[int, float]]
+Cell = tuple[str, tuple[float, float]]
 """Its text and its sort key: a group, whose order is never reversed, and a value within that."""
 
 _EMPTY: Cell = "", (2, 0)
@@ -51,21 +52,20 @@ def ranking(results: Results, axes: list[Axis]) -> list[Column]:
             header, "number", [_EMPTY if one is None else (text(one), (0, one)) for one in map(value, trials)]
         )
 
-    def metric(name: str, value: Callable[[TrialResult], float | None]) -> Column:
-        return Column(name, "number", [_score(trial, value(trial)) for trial in trials])
-
     def further(name: str) -> Column:
-        return metric(name, lambda trial: trial.metrics.get(name))
+        values = ((trial, trial.metrics.get(name)) for trial in trials)
+        return Column(name, "number", [_score(trial, value, number(value)) for trial, value in values])
 
     def why(trial: TrialResult) -> str:
         hope = f" It could still have won: {outlook(trial)}." if (trial.sweep, trial.id) in doubted else ""
         return reason(results, trial) + hope
 
+    scores = [_score(one, one.score, score_text(one), one.sample_rows) for one in trials]
     places = [(str(n) * can_win(trial, objective), (0, n)) for n, trial in enumerate(trials, 1)]
     optional = [
         (True, Column("#", "number", list(places))),
         (True, texts("trial", "id", lambda one: one.id)),
-        (True, metric(objective.metric, lambda one: one.score)),
+        (True, Column(objective.metric, "number", scores)),
         (objective.at == "best", numbers("at step", lambda one: one.score_step, str)),
         *((True, further(one.metric)) for one in objective.also),
         (objective.also, texts("Pareto front", "", lambda one: "yes" * one.is_on_front)),
@@ -81,11 +81,12 @@ def ranking(results: Results, axes: list[Axis]) -> list[Column]:
     return [column for is_shown, column in optional if is_shown]
 
 
-def _score(trial: TrialResult, value: float | None) -> Cell:
+def _score(trial: TrialResult, value: float | None, text: str, sample_rows: int = 0) -> Cell:
+    """Final scores are sorted first, then partial ones on the whole set, and then those of each sample."""
     if value is None or not math.isfinite(value):
         return _EMPTY
-    is_final = trial.state == TrialState.COMPLETED
-    return (number(value), (0, value)) if is_final else (f"({number(value)})", (1, value))
+    group = 0 if trial.state == TrialState.COMPLETED else 2 - 1 / (1 + sample_rows)
+    return as_final(trial, text), (group, value)
 
 
 def _setting(axis: Axis) -> Column:

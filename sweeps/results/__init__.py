@@ -12,6 +12,7 @@ from search_spaces.identity import show as show
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
+from ..core.evaluations import SAMPLE as SAMPLE
 from ..core.objective import Objective
 from ..core.outlook import chances, likeliest
 from ..core.ranking import can_win as can_win
@@ -23,6 +24,7 @@ from ..core.state import Status
 from ..core.state import TrialState as TrialState
 from ..store.folder import Manifest, SweepFolder
 from .trial_result import TrialResult as TrialResult
+from .trial_result import on_sample as on_sample
 
 if TYPE_CHECKING:
     import optuna
@@ -218,6 +220,7 @@ class Results:
             "score_step": objective.at == "best",
             "broken": objective.require,
             "is_on_front": objective.also,
+            "sample_rows": any(trial._rung_rows for trial in self.trials),
         }
         trailing = ("seconds", "error", "mlflow_run_id", *filter(optional.get, optional))
         taken = {*leading, *trailing}

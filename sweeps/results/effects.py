@@ -1,14 +1,15 @@
 """Which axes changed a sweep's ranking by more than chance, as far as its trials can show.
 
-Each trial gets a place: the share of the others that were ahead of it, at the last rung that both reached. So
-pruned and diverged trials count too, and one wild score does not decide. The places are fitted as a sum of
-one effect for each axis, and an F-test says whether an axis explains what the others do not. An effect that
-two axes have only together is not found.
+Each trial gets a place: the share of the others that were ahead of it, at the last rung that both reached and
+on the same dev rows. So pruned and diverged trials count too, and one wild score does not decide. The places
+are fitted as a sum of one effect for each axis, and an F-test says whether an axis explains what the others
+do not. An effect that two axes have only together is not found.
 """
 
 import enum
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,31 @@ _FEWEST_SPARE_TRIALS = 3
 Matrix = NDArray[np.float64]
 
 
+@dataclass(frozen=True)
+class _Curve:
+    """A trial's scores, on a scale where lower is better."""
+
+    costs: dict[int, float]
+    """By rung, in order."""
+    rows: int = 0
+    """The size of the sample that those are on, or 0 for the whole dev set."""
+    final: float | None = None
+    """On the whole set. It is infinite if the trial diverged, and None if it was pruned."""
+
+    @property
+    def end(self) -> tuple[int, int]:
+        """The rung of its last score, and the rows of that."""
+        return (max(self.costs), self.rows) if self.final is None else (_END, 0)
+
+    def cost_at(self, rung: int, rows: int) -> float:
+        """Between its rungs it is interpolated. Outside them, and on other rows, it is NaN."""
+        if self.final is not None and (self.final == math.inf or (rung, rows) == (_END, 0)):
+            return self.final
+        if rows != self.rows or not self.costs:
+            return math.nan
+        return float(np.interp(rung, list(self.costs), list(self.costs.values()), math.nan, math.nan))
+
+
 class Effect(enum.Enum):
     LARGE = enum.auto()
     SMALL = enum.auto()
@@ -43,11 +69,11 @@ class Effect(enum.Enum):
 
 def effects(results: Results) -> dict[str, Effect]:
     """For each axis that varies, but `seed`. The one that explains the most comes first."""
-    counted = [one for one in results.trials if _costs(one, results.objective)]
-    settings = list(map(settings_of, counted))
+    counted = [(one, curve) for one in results.trials if (curve := _curve(one, results.objective))]
+    settings = [settings_of(one) for one, _ in counted]
     found = {name: _term([own.get(name) for own in settings]) for name in differing_settings(results)}
     terms = {name: term for name, term in found.items() if term is not None}
-    tests = _tests(_places([_costs(one, results.objective) for one in counted]), terms) if terms else {}
+    tests = _tests(_places([curve for _, curve in counted]), terms) if terms else {}
     tests.pop(SEED, None)
     clear = _discoveries({name: chance for name, (_, chance) in tests.items() if chance is not None})
 
@@ -77,34 +103,29 @@ def _term(values: Sequence[Any]) -> Matrix | None:
     return weights
 
 
-def _costs(trial: TrialResult, objective: Objective) -> dict[int, float]:
-    """By rung, where lower is better. Empty if the trial's state says nothing of its settings' score."""
+def _curve(trial: TrialResult, objective: Objective) -> _Curve | None:
+    """None if the trial's state says nothing of its settings' score."""
     if trial.state == TrialState.DIVERGED:
-        return {_END: math.inf}
-    is_completed = trial.state == TrialState.COMPLETED and trial.score is not None
-    scores = trial._rungs | {_END: trial.score or 0} if is_completed else trial._rungs if trial.pruned else {}
-    return {rung: objective.cost(scores[rung]) for rung in sorted(scores)}
+        return _Curve({}, final=math.inf)
+    costs = {rung: objective.cost(value) for rung, value in sorted(trial._rungs.items())}
+    if trial.state == TrialState.COMPLETED and trial.score is not None:
+        if (last := trial._compared_score if trial._rung_rows else trial.score) is not None:
+            costs[_END] = objective.cost(last)
+        return _Curve(costs, trial._rung_rows, objective.cost(trial.score))
+    return _Curve(costs, trial._rung_rows) if trial.pruned and costs else None
 
 
-def _places(curves: list[dict[int, float]]) -> Matrix:
+def _places(curves: list[_Curve]) -> Matrix:
     """From 0 to 1. Of two trials with the same score, each is half ahead."""
-    ends, ahead, compared = np.array(list(map(max, curves))), np.zeros(len(curves)), np.zeros(len(curves))
-    for rung in set(ends):
-        costs = np.array([_cost_at(rung, curve) for curve in curves])
-        reached = (ends >= rung) & ~np.isnan(costs)
-        stopped = reached & (ends == rung)
+    ends, ahead, compared = [curve.end for curve in curves], np.zeros(len(curves)), np.zeros(len(curves))
+    for end in set(ends):
+        costs = np.array([curve.cost_at(*end) for curve in curves])
+        reached, stopped = ~np.isnan(costs), np.array([one == end for one in ends])
         for own, others in ((stopped, reached), (reached & ~stopped, stopped)):
             rivals = np.sort(costs[others])
             ahead[own] += (rivals.searchsorted(costs[own]) + rivals.searchsorted(costs[own], "right")) / 2
             compared[own] += len(rivals)
     return ahead / compared
-
-
-def _cost_at(rung: int, curve: dict[int, float]) -> float:
-    """Between its rungs it is interpolated, and before the first it is NaN."""
-    if curve.get(_END) == math.inf:
-        return math.inf
-    return float(np.interp(rung, list(curve), list(curve.values()), left=math.nan))
 
 
 def _tests(places: Matrix, terms: dict[str, Matrix]) -> dict[str, tuple[float, float | None]]:

@@ -31,8 +31,7 @@ class History:
 
 def history(results: Results, trial: TrialResult, most_points: int) -> History:
     """Its metrics share `most_points`. A short series stays whole, and leaves the rest to the longer ones."""
-    has_begun = trial.state != TrialState.PENDING  # or the file is of results that were set aside
-    reports = TrialFolder(trial.dir).read_reports()[0] if has_begun else []
+    reports = trial._reports()
     whole: dict[str, dict[int, float]] = {}
     for report in reports:
         for name, value in report.metrics.items():

@@ -35,7 +35,8 @@ def study_of(sweep: FolderReader) -> optuna.Study:
             distributions=known.distributions,
             intermediate_values={} if objective.also else known.intermediate_values,
             constraints=known.constraints,
-            user_attrs={"id": key, "point": stored.definition.point, "metrics": status.metrics},
+            user_attrs={"id": key, "point": stored.definition.point, "metrics": status.metrics}
+            | ({"sample_rows": status.sample_rows} if status.sample_rows else {}),
         )
         if status.spans:
             trial.datetime_start = datetime.fromtimestamp(status.spans[0][1])

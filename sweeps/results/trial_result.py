@@ -1,6 +1,6 @@
 """One trial in the results of a sweep."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,8 @@ from typing import Any
 from search_spaces.identity import point_name
 from search_spaces.layouts import Layout, shown_params
 
+from ..core.curve import Report
+from ..core.evaluations import SAMPLE
 from ..core.objective import Objective
 from ..core.redaction import redacted
 from ..core.requirements import broken
@@ -32,7 +34,7 @@ class TrialResult:
     state: str
     """`pending`, `running`, `paused`, `completed`, `pruned`, `diverged` or `failed`."""
     score: float | None
-    """Final only when the trial is completed."""
+    """Final only when the trial is completed. Until then it may be on a sample: see `sample_rows`."""
     progress: float
     """The share of its own schedule that it has run."""
     metrics: dict[str, float]
@@ -69,6 +71,12 @@ class TrialResult:
     """Of a trial that the pruner stopped: how likely it is to beat the best, if it is run to its end."""
     seconds_to_finish: float | None = None
     """Of a pruned trial: how long that would take at its pace, from its checkpoint if that was kept."""
+    sample_rows: int = 0
+    """The size of the sample of dev rows that `score` and `pruned` are on, or 0 for the whole set."""
+    _rung_rows: int = field(default=0, repr=False)
+    """The same for `_rungs`, which stay on the sample when the trial has completed."""
+    _compared_score: float | None = field(default=None, repr=False)
+    """Its latest score on the rows of its rungs."""
 
     @classmethod
     def _of(
@@ -101,18 +109,31 @@ class TrialResult:
             start_time=datetime.fromtimestamp(status.spans[0][1], UTC) if status.spans else None,
             _checkpoint=(storage, manifest.uid, saved.step) if saved else None,
             seconds_to_finish=_seconds_to_finish(folder, manifest, listed["id"], status),
+            sample_rows=status.score_rows,
+            _rung_rows=status.sample_rows,
+            _compared_score=status.compared_score,
             **more,
         )
 
     @property
     def curves(self) -> dict[str, list[tuple[int, float]]]:
-        """Each metric's values with their steps, read from the trial's folder."""
+        """Each metric's values with their steps. Those on a sample of dev rows are under `sample/NAME`."""
         curves: dict[str, list[tuple[int, float]]] = {}
-        has_begun = self.state != TrialState.PENDING  # or the file is of results that were set aside
-        for report in TrialFolder(self.dir).read_reports()[0] if has_begun else ():
+        for report in self._reports():
             for name, value in report.metrics.items():
                 curves.setdefault(name, []).append((report.step, value))
         return curves
+
+    def _reports(self) -> list[Report]:
+        """Read from its folder, less the values on any other sample than that of its rungs."""
+        if self.state == TrialState.PENDING:  # the file is of results that were set aside
+            return []
+        reports, _ = TrialFolder(self.dir).read_reports()
+        for place, one in enumerate(reports if self._rung_rows else ()):
+            if one.sample and one.sample.rows != self._rung_rows:
+                whole = {name: value for name, value in one.metrics.items() if not name.startswith(SAMPLE)}
+                reports[place] = replace(one, metrics=whole)
+        return reports
 
     @property
     def checkpoint(self) -> Path | str | None:
@@ -157,10 +178,15 @@ class TrialResult:
         return TrialFolder(self.dir).log(rank)
 
     def __str__(self) -> str:
-        score = "" if self.score is None else f", score {self.score:.4g}"
+        score = "" if self.score is None else f", score {self.score:.4g}{on_sample(self.sample_rows)}"
         error = f": {self.error.splitlines()[0]}" if self.error else ""
         breaks = f", but breaks {' and '.join(self.broken)}" if self.broken else ""
         return f"{self.id} {self.name}: {self.outcome}{score}{error}{breaks}"
+
+
+def on_sample(rows: int) -> str:
+    """The words that follow a score on a sample of so many rows. For the whole dev set, none."""
+    return f" on a sample of {rows} dev rows" if rows else ""
 
 
 def _seconds_to_finish(folder: SweepFolder, manifest: Manifest, trial: str, status: Status) -> float | None:

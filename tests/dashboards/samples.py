@@ -2,10 +2,13 @@
 
 import math
 import random
+import time
 from pathlib import Path
 
 from sweeps import Sweep
-from sweeps.core.messages import Ended
+from sweeps.core.curve import Report
+from sweeps.core.evaluations import Sample
+from sweeps.core.messages import AtRung, Ended, Order
 from tests.simulation import Simulation
 from tests.support import LOSS
 
@@ -107,3 +110,33 @@ def large(folder):
     space = {"lr": {"loguniform": [1e-5, 1e-2]}, "x": {"uniform": [1, 2]}}
     keys = {"search": {"sampler": "random", "trials": 220}, "params": {"total": 3}, "prune": "none"}
     return _run(folder, lambda params, step: params["x"] + 1 / step, space=space, **keys)
+
+
+class _OnSample(Simulation):
+    """Its trials evaluate as a built-in task does: on a sample at each step, and on all rows at the last."""
+
+    def __init__(self, sweep, folder, rows, offset):
+        super().__init__(sweep, folder)
+        self.rows, self.offset = rows, offset
+
+    def _train(self, assignment):
+        x, ended = assignment.params["x"], Ended()
+        for step in range(1, 11):
+            metrics = {"sample/loss": self.offset + x + (10 - step) / 100} | (
+                {"loss": x} if step == 10 else {}
+            )
+            sample = Sample(self.rows, {"loss": [0.0, 0.0]})
+            report = Report(step, 10, metrics, time=time.time(), sample=sample)
+            is_rung = assignment.curve.add(report) and step < 10
+            order = self.controller.handle(assignment.id, [report, *[AtRung(False)] * bool(is_rung)])
+            if order not in (None, Order.CONTINUE):
+                ended = Ended(stopped=True)
+                break
+            yield True
+        self.controller.handle(assignment.id, [ended])
+
+
+def on_a_sample(folder, rows=128, offset=-100, values=range(1, 9)):
+    """The loss is `x` on the whole dev set. On the sample it ends `offset` from that, so any mix shows."""
+    sweep = Sweep(name=Path(folder).name, trainable=print, objective=LOSS, space={"x": list(values)})
+    return _OnSample(sweep, folder, rows, offset).run()

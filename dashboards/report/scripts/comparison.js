@@ -14,7 +14,7 @@
       compared.length < view.selected.size && element("caption", {className: "quiet", style: {textAlign: "left"}}, `The best ${compared.length} of ${view.selected.size}`),
       element("tr", {}, element("th"), compared.map(header)),
       sweeps.length > 1 && row("sweep", (trial) => trial.sweep),
-      row(data.metric, scoreText),
+      row(data.metric, (trial) => trial.scoreText),
       row("state", (trial) => trial.state),
       group("settings that differ", differing.map((name) => row(name, (trial) => trial.settings.get(name)))),
       group("other metrics", namesIn("metrics").filter((name) => name !== data.metric).map((name) => row(name, (trial) => trial.metrics.get(name))))));

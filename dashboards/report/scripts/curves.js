@@ -1,8 +1,8 @@
 // One metric's curves for all trials that are shown, or for the selected ones. A mark shows where a trial stopped early.
 
-// The objective first, then what shows how the training went.
+// The objective first, as trials were compared on it and then on the whole dev set. Then what shows how the training went.
 function inOrderOfInterest(metrics) {
-  const interest = (name) => (name === data.metric ? 0 : /^(train.)?(lm.)?loss$/.test(name) ? 1 : /grad.*norm/.test(name) ? 2 : 3);
+  const interest = (name) => (name === data.samples[0] ? -1 : name === data.metric || data.samples.includes(name) ? 0 : /^(train.)?(lm.)?loss$/.test(name) ? 1 : /grad.*norm/.test(name) ? 2 : 3);
   return distinct(metrics).sort((one, other) => interest(one) - interest(other));
 }
 

@@ -24,5 +24,4 @@ function shownSection(id, ...children) {
   return section;
 }
 
-const scoreText = (trial) => (trial.isFinal || trial.score === null ? trial.scoreText : `(${trial.scoreText})`);
 const shortened = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);

@@ -46,7 +46,7 @@ function legend(isDrawn = () => true, ...more) {
 // Plotly reads a part of HTML in its labels, links included, and fills in `%{...}`.
 const plotText = (text, most = 60) =>
   shortened(text, most).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll("%{", "%&#123;");
-const hoverText = (trial) => (trial.hover ??= `${trial.id} ${trial.state} ${scoreText(trial)}<br>${plotText(labelOf(trial), 90)}`);
+const hoverText = (trial) => (trial.hover ??= `${trial.id} ${trial.state} ${trial.scoreText}<br>${plotText(labelOf(trial), 90)}`);
 
 // `points` are [trial, x, y].
 function markers(group, points, more = {}) {

@@ -1,4 +1,4 @@
-// The score against each setting, and against each further objective.
+// The score against each setting, and against each further objective. Scores on a sample of the dev rows are plotted apart.
 {
   const HEIGHT = 300;
   const ROW = 0.08;
@@ -6,25 +6,29 @@
   const scoreless = ["failed", "diverged"].filter((state) => trials.some((trial) => trial.state === state));
   const isDrawn = (trial) => isScored(trial) || scoreless.includes(trial.state);
 
-  function scoreAxis(drawn) {
-    const scores = drawn.flatMap((group) => group.trials).filter(isScored).map((trial) => trial.score);
-    return {...numberAxis(needsLog(scores), scores), title: axisTitle(data.metric, HEIGHT - 80), visible: scores.length > 0};
+  // A measure is the objective on the whole dev set, or on one sample. A trial that has no score on it gives null.
+  const whole = {name: data.metric, of: (trial) => (isScored(trial) && !trial.isScoreOnSample ? trial.score : null)};
+  const samples = data.samples.map((name) => ({name, of: (trial) => (isScored(trial) && trial.sample?.[0] === name ? trial.sample[1] : null)}));
+
+  function scoreAxis(drawn, measure = whole) {
+    const scores = drawn.flatMap((group) => group.trials).map(measure.of).filter((score) => score !== null);
+    return {...numberAxis(needsLog(scores), scores), title: axisTitle(measure.name, HEIGHT - 80), visible: scores.length > 0};
   }
 
-  function bySetting(dimension, width) {
+  function bySetting(dimension, measure, width) {
     const drawn = groups();
     const traces = drawn.flatMap((group) => {
       const having = group.trials.filter((trial) => isDrawn(trial) && dimension.positionOf(trial) !== null);
       const points = (among, yOf) => among.map((trial) => [trial, dimension.positionOf(trial), yOf(trial)]);
       return [
-        markers(group, points(having.filter(isScored), (trial) => trial.score)),
+        markers(group, points(having.filter((trial) => measure.of(trial) !== null), measure.of)),
         markers(group, points(having.filter((trial) => !isScored(trial)), (trial) => scoreless.indexOf(trial.state)), {yaxis: "y2"}),
       ].filter((trace) => trace.x.length);
     });
     const hasRows = traces.some((trace) => trace.yaxis);
     const layout = {
       xaxis: {...dimensionAxis(dimension, width - 110, 14, true).axis, title: axisTitle(dimension.name, width - 90), anchor: hasRows ? "y2" : "y"},
-      yaxis: {...scoreAxis(drawn), domain: [hasRows ? ROW * scoreless.length + 0.05 : 0, 1]},
+      yaxis: {...scoreAxis(drawn, measure), domain: [hasRows ? ROW * scoreless.length + 0.05 : 0, 1]},
       yaxis2: {
         domain: [0, ROW * scoreless.length || ROW], range: [-0.5, scoreless.length - 0.5], fixedrange: true, zeroline: false, automargin: true,
         tickvals: [...scoreless.keys()], ticktext: scoreless,
@@ -50,7 +54,8 @@
 
   const panels = (figures) => element("div", {className: "panels"}, figures.map((figure) => linkedPlot(HEIGHT, figure)));
   if (axes.length && trials.some(isDrawn)) {
-    shownSection("scores", legend(isDrawn), panels(axes.map((axis) => (width) => bySetting(axis, width))));
+    shownSection("scores", legend(isDrawn), ...[whole, ...samples].map((measure) =>
+      panels(axes.map((axis) => (width) => bySetting(axis, measure, width)))));
   }
   if (data.also.length && trials.some((trial) => trial.isFinal)) {
     const ring = element("span", {}, swatch("#1c2730", "◯"), "on the front");

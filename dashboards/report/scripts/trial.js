@@ -38,7 +38,7 @@ function openTrial(trial) {
     element("header", {},
       element("h2", {id: "trial-title"}, `Trial ${trial.id}: ${outcome}`),
       element("button", {className: "plain", onclick: () => dialog.close()}, "Close")),
-    element("p", {}, wholeWords(labelOf(trial) + (trial.score === null ? "" : `, with ${data.metric} ${scoreText(trial)}`))),
+    element("p", {}, wholeWords(labelOf(trial) + (trial.score === null ? "" : `, with ${data.metric} ${trial.scoreText}`))),
     trial.why && element("p", {className: "warning"}, wholeWords(trial.why)),
     trial.error && element("pre", {className: "error"}, trial.error),
     element("div", {className: "panels"}, names.filter(hasCurve).map((name) => metricPanel(trial, name))),
