@@ -1,15 +1,12 @@
-"""The pruning policies on recorded curves, beside a random subset at the cost of `auto`."""
+"""The pruning policies on recorded curves: for free, and with evaluations charged."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sweeps.core.optuna_logging import quiet_optuna
-from sweeps.core.outlook import worth_finishing
 from sweeps.core.own_packages import ROOT
-from sweeps.policies.curve_files import read_curves
-from sweeps.policies.replay import ReplayedSweep, draw, read_tasks, replay
+from sweeps.policies.replay import FREE, Charges, replay
 
 from . import measurements
 from .measurements import measured, print_table
@@ -17,9 +14,11 @@ from .measurements import measured, print_table
 CONFIGS, DRAWS = 18, 600
 WIDE = ("alexnet_imagenet", "deberta_mnli", "imdb_rnn")
 """Random searches in which most settings are plainly bad. The other files are narrow grids."""
-_MANY_CONFIGS, _FEW_DRAWS = 64, 200
 _FINETUNE_CONFIGS = 12
 """Of its 18, so that draws differ in their winner."""
+_EVALUATIONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5)
+"""The cost of one, where a mean training costs 1."""
+_DEV_ROWS = (1000, 10_000, 200)
 
 
 def curve_files() -> dict[str, Path]:
@@ -34,54 +33,51 @@ def cell(outcome: Mapping[str, float]) -> str:
     return f"{outcome['cost']:.2f} / {outcome['top3_kept']:.3f} / {outcome['regret']:.3f}"
 
 
-def _row(label: str, outcomes: Mapping[str, Mapping[str, float]]) -> list[str]:
+def _means(outcomes: Mapping[str, Mapping[str, float]]) -> str:
     cost, regret = (fmean(one[name] for one in outcomes.values()) for name in ("cost", "regret"))
-    return [label, *map(cell, outcomes.values()), f"{cost:.3f} / {regret:.3f}"]
+    return f"{cost:.3f} / {regret:.3f}"
 
 
-def _print_policies(files: Mapping[str, Path], configs: int, draws: int) -> None:
-    def outcomes(prune: str, can_pause: bool = True) -> dict[str, Any]:
-        label = f"{configs}-{prune}-{can_pause}"
-        return {
-            name: measured(f"replay-{name}-{label}", replay, file, configs, draws, prune, 0, can_pause)
-            for name, file in files.items()
-        }
+def _outcomes(
+    files: Mapping[str, Path], configs: int, prune: str, can_pause: bool = True, charges: Charges = FREE
+) -> dict[str, Any]:
+    label = f"{prune}-{can_pause}-{charges.evaluation}-{charges.dev_rows}"
+    return {
+        name: measured(f"replay-{name}-{label}", replay, file, configs, DRAWS, prune, 0, can_pause, charges)
+        for name, file in files.items()
+    }
 
-    subsets = {name: one["random"] | {"cost": one["cost"]} for name, one in outcomes("auto").items()}
-    rows = [
-        _row("`auto`", outcomes("auto")),
-        _row("a random subset", subsets),
-        _row("`auto`, `--no-pause`", outcomes("auto", can_pause=False)),
-        *(_row(f"`{prune}`", outcomes(prune)) for prune in ("cautious", "moderate", "aggressive", "median")),
-    ]
+
+def _print_policies(files: Mapping[str, Path], configs: int) -> None:
+    auto = _outcomes(files, configs, "auto")
+    ways = {
+        "`auto`": auto,
+        "a random subset": {name: one["random"] | {"cost": one["cost"]} for name, one in auto.items()},
+        "`auto`, `--no-pause`": _outcomes(files, configs, "auto", can_pause=False),
+        "`auto`, `--evaluation 0.05`": _outcomes(files, configs, "auto", charges=Charges(0.05)),
+    }
+    ways |= {
+        f"`{one}`": _outcomes(files, configs, one) for one in ("cautious", "moderate", "aggressive", "median")
+    }
+    rows = ([label, *map(cell, outcomes.values()), _means(outcomes)] for label, outcomes in ways.items())
     print_table((f"{configs} runs", *(f"`{name}`" for name in files), "mean cost / regret"), rows)
     print()
 
 
-def _doubts(file: Path) -> dict[str, float]:
-    """How well `worth_finishing` points at the true winner, where `auto` has pruned it."""
-    named = lost = found = 0
-    with quiet_optuna():
-        for runs in draw(*read_tasks(file, CONFIGS), DRAWS, 0):
-            sweep = ReplayedSweep(runs, "auto", can_pause=True)
-            doubts = worth_finishing(sweep.ended, sweep.ended.get(sweep.winner or ""), runs[0].objective)
-            named += len(doubts)
-            if sweep.pick > (best := sweep.ordered[0]):
-                lost += 1
-                found += any(sweep.runs[trial].final_cost == best for trial in doubts)
-    return {"named": named / DRAWS, "lost": lost, "found": found}
+def _print_charges(files: Mapping[str, Path]) -> None:
+    def charged(evaluation: float, dev_rows: int) -> str:
+        outcomes = _outcomes(files, CONFIGS, "auto", charges=Charges(evaluation, dev_rows=dev_rows))
+        return f"{_means(outcomes)} / {max(one['cost'] for one in outcomes.values()):.2f}"
+
+    print("The mean cost, the mean regret, and the cost on the dearest file:\n")
+    print_table(
+        ("an evaluation costs", *(f"{rows:,} dev rows" for rows in _DEV_ROWS)),
+        ([f"{share:.0%}", *(charged(share, rows) for rows in _DEV_ROWS)] for share in _EVALUATIONS),
+    )
 
 
 def main() -> None:
-    _print_policies({"minilm": ROOT / "examples" / "minilm_curves.csv"}, _FINETUNE_CONFIGS, DRAWS)
-    if not (files := curve_files()):
-        return
-    _print_policies(files, CONFIGS, DRAWS)
-    most = {name: max(map(len, read_curves(file).values())) for name, file in files.items()}
-    if large := {name: file for name, file in files.items() if most[name] >= _MANY_CONFIGS}:
-        _print_policies(large, _MANY_CONFIGS, _FEW_DRAWS)
-    doubts = {name: measured(f"doubts-{name}", _doubts, file) for name, file in files.items()}
-    print_table(
-        ("file", "trials named, a draw", "draws that lost the true winner", "of those, it was named in"),
-        ([f"`{name}`", f"{one['named']:.1f}", one["lost"], one["found"]] for name, one in doubts.items()),
-    )
+    _print_policies({"minilm": ROOT / "examples" / "minilm_curves.csv"}, _FINETUNE_CONFIGS)
+    if files := curve_files():
+        _print_policies(files, CONFIGS)
+        _print_charges(files)

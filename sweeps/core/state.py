@@ -180,9 +180,9 @@ class Status:
         self._wait(_DURING_A_RUN)
 
     def retry(self) -> None:
-        """As `suspend`, for a trial that failed or that the user stopped."""
+        """As `suspend`, for a trial that failed, or that was pruned or stopped."""
         self._wait(_BETWEEN_RUNS)
-        self.ran_to_end = False
+        self.ran_to_end, self.pruned = False, None
 
     def _wait(self, legal: dict[TrialState, set[TrialState]]) -> None:
         self._move(TrialState.PAUSED if self.checkpoint else TrialState.PENDING, legal=legal)

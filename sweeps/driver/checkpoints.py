@@ -1,11 +1,15 @@
-"""Which checkpoints are kept: what a resume needs, and the final ones of the best trials."""
+"""Which checkpoints are kept: what a resume needs, and the final ones of the best trials.
+
+While there is room, so are those of the few pruned trials that are worth finishing.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from ..core.errors import InputError
 from ..core.messages import Saved
-from ..core.ranking import may_end_in_top, rank
+from ..core.outlook import LEAST_CHANCE, MOST_NAMED, chance_of_winning, worth_finishing
+from ..core.ranking import may_end_in_top, rank, winner
 from ..core.state import Checkpoint, TrialState
 from ..file.settings import Checkpoint as CheckpointSettings
 from .attempt import Attempt
@@ -30,6 +34,7 @@ class Checkpoints:
         self._holders = {one.id: one for one in registry.trials.values() if registry.has_checkpoint(one)}
         self.largest = max(map(_bytes, self._holders.values()), default=0)
         self.pauses = bool(settings.pause)
+        self._leader = winner(list(registry.trials.values()), registry.objective)
 
     def commit(self, attempt: Attempt, saved: Saved) -> None:
         """Records a checkpoint that all ranks have written. Only then is the one before it removed."""
@@ -45,7 +50,7 @@ class Checkpoints:
 
     def hold(self, trial: SweepTrial) -> None:
         self._holders[trial.id] = trial
-        if self._room() >= 0:
+        if self._room() >= 0 or (self._drop_pruned() and self._room() >= 0):
             return
         ranked = [one for one in rank(self._rivals(), self._registry.objective) if self._is_spare(one)]
         for dispensable in [*reversed(ranked[1:]), trial]:
@@ -57,25 +62,52 @@ class Checkpoints:
     def size_of(self, trial: SweepTrial) -> int:
         return self.largest or self._estimate(trial)
 
-    def has_room_to_pause(self, trial: SweepTrial, others: int) -> bool:
-        """Though `others` running trials may pause at the same time."""
+    def _fits(self, trial: SweepTrial, others: int) -> bool:
         folder = self._registry.store.local("")
         free = free_bytes(folder) - self._free_disk if folder else math.inf
-        if self.size_of(trial) * (others + 1) <= min(self._room() + _bytes(trial), free / 2):
+        return self.size_of(trial) * (others + 1) <= min(self._room() + _bytes(trial), free / 2)
+
+    def has_room_to_pause(self, trial: SweepTrial, others: int) -> bool:
+        """Though `others` running trials may pause at the same time."""
+        if self._fits(trial, others) or (self._drop_pruned() and self._fits(trial, others)):
             return True
         self._note("Trials are stopped in place of being paused, since their checkpoints would not fit.")
         return False
 
+    def would_keep_if_pruned(self, trial: SweepTrial) -> bool:
+        leader, objective = self._leader, self._registry.objective
+        is_close = leader and chance_of_winning(trial.status, leader.status, objective) >= LEAST_CHANCE
+        return bool(is_close) and self._has_room_for_pruned(trial)
+
+    def _has_room_for_pruned(self, trial: SweepTrial) -> bool:
+        return self._settings.keep > 0 and self._fits(trial, MOST_NAMED)
+
     def disk_shortage(self, running: int) -> InputError | None:
         """Why the sweep must stop, if there is only just room for each running trial to save."""
         folders = filter(None, (self._registry.folder.path, self._registry.store.local("")))
-        return disk_shortage(folders, self._free_disk + self.largest * running)
+        shortage = disk_shortage(folders, self._free_disk + self.largest * running)
+        return self.disk_shortage(running) if shortage and self._drop_pruned() else shortage
 
     def release(self, trial: SweepTrial) -> None:
         """Called when a trial has reached its final state. A failed one keeps its checkpoint, for a retry."""
-        if trial.status.state in (TrialState.PRUNED, TrialState.DIVERGED):
+        objective, status = self._registry.objective, trial.status
+        self._leader = winner([self._leader, trial] if self._leader else [trial], objective)
+        is_kept = status.pruned and trial.id in self._holders and self._has_room_for_pruned(trial)
+        if status.state in (TrialState.PRUNED, TrialState.DIVERGED) and not is_kept:
             self._drop(trial)
+        pruned = {one: one.status for one in self._holders.values() if one.status.pruned}
+        if self._leader:
+            self._drop_pruned(but=worth_finishing(pruned, self._leader.status, objective))
+        else:
+            self._drop_pruned(but=rank(list(pruned), objective)[:MOST_NAMED])
         self._drop_beaten()
+
+    def _drop_pruned(self, but: Collection[SweepTrial] = ()) -> bool:
+        """Whether there were any."""
+        dropped = [one for one in self._holders.values() if one.status.pruned and one not in but]
+        for trial in dropped:
+            self._drop(trial)
+        return bool(dropped)
 
     def _drop_beaten(self) -> None:
         """Keeps the final checkpoints of the best trials, and of those that could still be among them."""

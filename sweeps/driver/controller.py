@@ -276,21 +276,28 @@ class Controller:
         return Order.SUSPEND if attempt.is_suspended else order
 
     def _judge(self, attempt: Attempt, at_rung: AtRung) -> Order:
-        self._meter.take_attempt(attempt)
-        can_pause = (
+        trial, checkpoints, meter = attempt.trial, self._checkpoints, self._meter
+        meter.take_attempt(attempt)
+        may_save = (
             at_rung.can_save
             and self.queue.policy.pauses
-            and not self.edits.has_seen_edit
-            and self._checkpoints.pauses
-            and not self._files.is_damaged_often(attempt.trial)
-            and self._checkpoints.has_room_to_pause(attempt.trial, len(self._running) - 1)
-            and self._meter.pausing_pays(self._checkpoints.size_of(attempt.trial))
+            and not (self.edits.has_seen_edit or attempt.pruned)
+            and checkpoints.pauses
+            and not self._files.is_damaged_often(trial)
         )
-        verdict = self.queue.judge(attempt.trial, attempt.curve, can_pause)
+        can_pause = (
+            may_save
+            and checkpoints.has_room_to_pause(trial, len(self._running) - 1)
+            and meter.pausing_pays(checkpoints.size_of(trial))
+        )
+        verdict = attempt.pruned or self.queue.judge(trial, attempt.curve, can_pause)
         self._prune_waiting()
         if isinstance(verdict, Pruned):
             attempt.pruned = verdict
-            return Order.STOP
+            is_kept = may_save and checkpoints.would_keep_if_pruned(trial)
+            return (
+                Order.PAUSE if is_kept and meter.parting_save_pays(checkpoints.size_of(trial)) else Order.STOP
+            )
         return Order.PAUSE if verdict is Action.PAUSE else Order.CONTINUE
 
     def _end_pruning(self) -> None:
@@ -402,7 +409,7 @@ class Controller:
             self._record(trials[trial_id])
         if not (self._is_closed or self.queue.has_work) and (rescued := policy.rescue()):
             self._announcer.note(f"The trials that beat {rescued} have not completed, so it runs to its end.")
-            self._registry.record(trials[rescued], Status(is_spared=True), anew=True)
+            self._registry.spare(rescued)
             self.queue.put_back(trials[rescued])
 
     def _fail(self, attempt: Attempt, ended: Ended) -> None:

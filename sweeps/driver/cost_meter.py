@@ -63,10 +63,15 @@ class CostMeter:
         self._trainings[trial_id] = seconds
         self.costs = dataclasses.replace(self.costs, training=self._all_trainings / len(self._trainings))
 
+    def _costs_with(self, checkpoint_bytes: int) -> Costs:
+        assumed = checkpoint_bytes / _ASSUMED_BYTES_PER_SECOND
+        return self.costs if self._has_timed_save else dataclasses.replace(self.costs, save=assumed)
+
+    def parting_save_pays(self, checkpoint_bytes: int) -> bool:
+        return self._costs_with(checkpoint_bytes).parting_save_pays
+
     def pausing_pays(self, checkpoint_bytes: int) -> bool:
-        costs = self.costs
-        if not self._has_timed_save:
-            costs = dataclasses.replace(costs, save=checkpoint_bytes / _ASSUMED_BYTES_PER_SECOND)
+        costs = self._costs_with(checkpoint_bytes)
         if self._insists or self._policy.pausing_pays(costs):
             return True
         slow = "saving" if 2 * costs.save > costs.start else "starting"

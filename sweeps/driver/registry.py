@@ -134,9 +134,13 @@ class TrialRegistry:
         return (trial.stored or self.record(trial, Status())).status
 
     def spare(self, trial_id: str) -> None:
-        """Has a trial run to its end. A pruned one starts again, since its checkpoint is gone."""
+        """Has a trial run to its end. A pruned one goes on from its checkpoint, or else starts again."""
         trial = self.trials.get(trial_id)
-        if trial and trial.state is TrialState.PRUNED:
+        if trial and trial.status.pruned and self.has_checkpoint(trial):
+            status = dataclasses.replace(trial.status, is_spared=True)
+            status.retry()
+            self.record(trial, status)
+        elif trial and trial.state is TrialState.PRUNED:
             self.record(trial, Status(is_spared=True), anew=True)
         elif trial and not trial.status.is_final:
             self.stored_status(trial).is_spared = True

@@ -331,6 +331,7 @@ def _score_again(revision: _Revision, curve: Curve) -> None:
         revision.revise(lacks if has_failed else "scored again under the new objective")
     elif can_stand and not curve.divergence:
         status.follow(curve)
+        status.checkpoint = None if holds_best else status.checkpoint
         revision.revise("scored again under the new objective")
     else:
         revision.set_aside("the objective changed")

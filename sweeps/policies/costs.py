@@ -16,6 +16,7 @@ _FEWEST_ROWS, _FEWEST_ROWS_OF_A_LOSS = 128, 32
 _LOSS = re.compile(r"loss|perplexity", re.IGNORECASE)
 _PAUSE_SHARE = 0.05
 """What running the best trials first saves of a training."""
+_PARTING_SAVE_SHARE = 0.01
 _NEGLIGIBLE_SECONDS = 1
 _SHORT_TRAINING_SECONDS = 5
 
@@ -70,6 +71,13 @@ class Costs:
 
     @property
     def pausing_pays(self) -> bool:
-        if self.training < _SHORT_TRAINING_SECONDS:  # too short to time
-            return self.pause <= _NEGLIGIBLE_SECONDS
-        return self.pause <= _PAUSE_SHARE * self.training
+        return self._is_within(self.pause, _PAUSE_SHARE)
+
+    @property
+    def parting_save_pays(self) -> bool:
+        """That of a trial which is being pruned, but may yet be finished."""
+        return self._is_within(self.save, _PARTING_SAVE_SHARE)
+
+    def _is_within(self, seconds: float, share: float) -> bool:
+        is_too_short_to_time = self.training < _SHORT_TRAINING_SECONDS
+        return seconds <= (_NEGLIGIBLE_SECONDS if is_too_short_to_time else share * self.training)

@@ -49,6 +49,20 @@ def test_an_interrupted_finish_goes_on_under_either_command_and_is_not_pruned_ag
     assert results.could_still_win == []
 
 
+@pytest.mark.parametrize(
+    ("checkpoint", "goes_on"), [({}, True), ({"max_disk": 25}, False), ({"keep": 0}, False)]
+)
+def test_it_goes_on_from_a_checkpoint_where_there_was_room_to_keep_one(checkpoint, goes_on):
+    before = simulate(checkpoint=checkpoint).run()
+    (trial,) = before.could_still_win
+    holders = {path.parts[-3] for path in before.dir.glob("trials/*/checkpoints/*")}
+    assert holders & {one.id for one in before.trials if one.pruned} == ({trial.id} if goes_on else set())
+    finishing = simulate(checkpoint=checkpoint)
+    best = finishing.run(finish=[trial.id]).best
+    assert (best.id, [step for step, _ in best.curves["loss"]]) == (trial.id, list(range(1, 21)))
+    assert finishing.steps == (20 - 20 * trial.progress if goes_on else 20)
+
+
 def test_it_runs_no_other_trial_of_an_unfinished_search():
     keys = {"space": {"x": {"uniform": [2, 9]}}, "search": {"sampler": "tpe", "trials": 30}}
     before = simulate(**keys).run(70, is_killed=False)
@@ -74,6 +88,7 @@ def test_what_cannot_be_finished_is_refused_with_the_way():
 def test_a_folder_is_finished_from_what_it_stored_after_the_project_has_moved(search):
     write("project/train.py", TRAIN), write("project/data.txt", "")
     text = f"trainable: train.py:train\nparams: {{data: ./data.txt}}\nenv: {{A: b}}\nobjective: {LOSS}"
+    text += "\ncheckpoint: {pause: false}"  # the simulation's checkpoints are not the function's
     file = write("project/s.yaml", text + f"\nsearch: {search}" + "\nprofiles: {wide: {space: {x: [0, 1]}}}")
     Simulation(
         Sweep.from_file(file, "wide", ["space.x=[0, 1, 2, 3]"]), "project/runs", loss=late_winner

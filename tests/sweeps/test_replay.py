@@ -4,14 +4,17 @@ import gzip
 import itertools
 import json
 import math
+import random
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 
 import pytest
 
 from sweeps import Sweep
+from sweeps.core.evaluations import EvaluationPlan
 from sweeps.policies.pick_quality import quality, random_quality
-from sweeps.policies.replay import replay
+from sweeps.policies.replay import Charges, read_tasks, replay
+from sweeps.policies.sampling_noise import under_plan
 from tests.simulation import Simulation
 from tests.support import LOSS, ROOT, refusal, shared, sweep, write
 
@@ -142,3 +145,38 @@ def test_the_default_policy_on_recorded_curves(can_pause):
 
 def test_the_default_policy_keeps_the_winner_of_a_real_finetune_whose_curves_stall_early():
     assert replay(ROOT / "examples/minilm_curves.csv", 12, 100, "auto")["winner_kept"] >= 0.9
+
+
+def flat_curves():
+    """Six runs that stand still, far apart."""
+    rows = (f"t,{run},{step},20,min,{run + 10},{step}" for run in range(6) for step in range(1, 21))
+    return write("flat.csv", "\n".join(["task,config_id,step,max_step,mode,value,cost", *rows]))
+
+
+def test_what_is_charged_is_also_charged_to_the_whole():
+    charges = Charges(evaluation=0.2, save=0.1, start=0.3)
+    assert replay(flat_curves(), 6, 3, "none", charges=charges)["cost"] == pytest.approx(1)
+
+
+def test_evaluations_that_cannot_pay_are_left_out_but_for_the_one_that_is_timed():
+    flags = ("--configs", 6, "--draws", 3, "--evaluation", 0.5, "--dev-rows", 200, "--json")
+    outcome = json.loads(sweep("replay", flat_curves(), *flags).stdout)
+    assert outcome["cost"] == pytest.approx(1 + 0.5 * 128 / 200 / 6 / 1.5)
+
+
+def test_pauses_are_charged_and_given_up_where_they_do_not_pay():
+    def cost(can_pause=True, **charges):
+        return replay(flat_curves(), 6, 20, "auto", 0, can_pause, Charges(**charges))["cost"]
+
+    assert cost() < cost(save=0.01) < cost(save=0.1) == cost(can_pause=False)
+
+
+def test_a_sample_adds_the_noise_of_its_size():
+    rows = (f"t,{run},{step},10,max,0.5,{step}" for run in range(400) for step in range(1, 11))
+    (runs,), _ = read_tasks(
+        write("c.csv", "\n".join(["task,config_id,step,max_step,mode,value,cost", *rows])), 1
+    )
+    seen = under_plan(runs, EvaluationPlan((20, 50), 100), 500, random.Random(0))
+    assert {(*run.end.rungs, run.score) for run in seen} == {(20, 50, 0.5)}
+    assert stdev(run.end.rungs[50] for run in seen) == pytest.approx(0.0316, rel=0.1)
+    assert fmean(math.hypot(*run.end.errors[50]) for run in seen) == pytest.approx(0.0316, rel=0.1)
