@@ -21,6 +21,7 @@ NAMES = (
     "peak_memory",
     "replay",
     "gap_rule",
+    "chances",
     "requirements",
     "learn_from",
     "report",

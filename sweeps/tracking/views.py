@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 
 from search_spaces.dotted import flatten
 
+from ..core.evaluations import SAMPLE
 from ..core.redaction import redacted
 from ..core.telemetry import quiet_mlflow
 from ..results import Results, TrialState
@@ -50,10 +51,17 @@ def _views(results: Results) -> dict[str, dict[str, Any]]:
         }
 
     feasible = " AND tags.feasible = 'true'" * _leaves_out_infeasible(results)
+    compared = _compared_metric(results)
+    is_sampled = compared != objective.metric
     return {
         "ranking": view(feasible, ["sweep/score"], ["state"]),
-        "pruned": view(f" AND {_PRUNED}", [objective.metric, "sweep/progress"], []),
+        "pruned": view(f" AND {_PRUNED}", [compared, "sweep/progress"], ["sample_rows"] * is_sampled),
     }
+
+
+def _compared_metric(results: Results) -> str:
+    """The name under which trials have the objective's value at their rungs."""
+    return SAMPLE * any(trial._rung_rows for trial in results.trials) + results.objective.metric
 
 
 def _column(kind: str, name: str) -> str:
@@ -83,7 +91,7 @@ def links(results: Results, server: str) -> str:
         return link(f"experiments/{experiment}/runs", viewStateShareKey=_key(results, view))
 
     chosen = {"runs": json.dumps(runs), "experiments": json.dumps([experiment])}
-    metric = mlflow_name(results.objective.metric)
+    metric = mlflow_name(_compared_metric(results))
     shown = "The trials that meet the requirements" if _leaves_out_infeasible(results) else "All trials"
     titled = {
         f"{shown}, best first": table("ranking"),

@@ -142,6 +142,7 @@ class MlflowWriter:
                 "state": status.state,
                 "error": status.error or "",
                 **self._requirement_tags(trial),
+                **({"sample_rows": str(status.sample_rows)} if status.sample_rows or status.pruned else {}),
                 **flatten(status.pruned.to_json() if status.pruned else {}, "pruned."),
             }
         if not child.version:

@@ -136,7 +136,7 @@ class _OnSample(Simulation):
         self.controller.handle(assignment.id, [ended])
 
 
-def on_a_sample(folder, rows=128, offset=-100, values=range(1, 9)):
+def on_a_sample(folder, rows=128, offset=-100, values=range(1, 9), run=Simulation.run):
     """The loss is `x` on the whole dev set. On the sample it ends `offset` from that, so any mix shows."""
     sweep = Sweep(name=Path(folder).name, trainable=print, objective=LOSS, space={"x": list(values)})
-    return _OnSample(sweep, folder, rows, offset).run()
+    return run(_OnSample(sweep, folder, rows, offset))

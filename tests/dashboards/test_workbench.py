@@ -36,7 +36,7 @@ def confirmed(folder):
 
 SAMPLES = (
     *(samples.search, samples.grid, samples.trade_off, samples.with_markup),
-    *(samples.without_a_winner, samples.not_begun, samples.large, several, confirmed),
+    *(samples.without_a_winner, samples.not_begun, samples.large, samples.on_a_sample, several, confirmed),
 )
 
 
@@ -291,6 +291,23 @@ def test_pruned_trials_that_could_still_win_can_be_picked_out(opened):
     assert report.column("trial") == ids(results, results.could_still_win.__contains__)
     for why in report.column("why it stopped"):
         assert re.fullmatch(r"Stopped at \d+% [^%]* It could still have won: \d+% chance, .* to finish.", why)
+
+
+def test_scores_on_a_sample_are_drawn_apart_from_those_on_the_whole_set(opened):
+    results, report = opened(samples.on_a_sample)
+
+    def ends(plot):
+        values = [y for trace in plot["traces"] for y in trace["y"] if y is not None]
+        return plot["layout"]["yaxis"]["title"]["text"], round(min(values)), round(max(values))
+
+    on_the_sample = ("loss, sample of 128", -99, -92)
+    assert list(map(ends, report.plots("#curves"))) == [on_the_sample]
+    assert list(map(ends, report.plots("#scores"))) == [("loss", 1, 5), on_the_sample]
+    report.page.locator("#curves select").first.select_option("loss")
+    report.settle()
+    assert list(map(ends, report.plots("#curves"))) == [("loss", 1, 5)]
+    report.select(results.best, results.trials[-1])
+    assert report.texts("#comparison tr:nth-of-type(2) td") == ["1.0000", "(~-91.9200)"]
 
 
 def test_broken_requirements_and_the_pareto_front(opened):
