@@ -18,7 +18,7 @@ from .trend import gain_at_pace, noise
 LEAST_CHANCE = 0.02
 """A trial with less is not worth finishing. It is the chance of a mean pruned trial."""
 MOST_NAMED = 5
-INTERCEPT, SLOPE = -1.3, -2.5
+INTERCEPT, SLOPE = -1.5, -2.3
 """Of the log-odds of winning, over `standard_gap`."""
 
 _NARROWEST_GAP = 0.5

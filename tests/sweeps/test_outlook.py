@@ -48,13 +48,13 @@ def test_the_chance_falls_with_the_gap_in_any_unit():
         best = winner(unit, {50: 1.2 * unit})
         trials = (pruned({40: loss * unit, 50: loss * unit}) for loss in (1, 1.2, 2))
         found = [chance_of_winning(one, best, LOWEST) for one in trials]
-        assert found == pytest.approx([0.0724, 0.0292, 0.000840], rel=0.01)
+        assert found == pytest.approx([0.0660, 0.0286, 0.00109], rel=0.01)
 
 
 def test_flat_curves_leave_no_chance_but_in_a_tie():
     trials = (pruned({40: loss, 50: loss}) for loss in (1.0, 1.001, 1e308))
     found = [chance_of_winning(one, winner(rungs={50: 1.0}), LOWEST) for one in trials]
-    assert found == pytest.approx([0.0724, 0, 0], abs=0.001)
+    assert found == pytest.approx([0.066, 0, 0], abs=0.001)
 
 
 def test_a_score_on_a_sample_is_held_against_the_winners_on_that_sample():
