@@ -17,6 +17,8 @@ from ..results import Results
 from ..store.folder import SweepFolder, read_json
 
 _COPY_ATTEMPTS = 5
+_BUSY_SECONDS = 20
+"""How long a reader such as the UI is waited for, as in MLflow."""
 
 
 def set_aside_if_unusable(folder: SweepFolder, note: Callable[[str], None]) -> None:
@@ -67,10 +69,11 @@ def _has_locks(folder: Path) -> bool:
     return True
 
 
-def _connect(database: Path) -> sqlite3.Connection:
-    if _has_locks(database.parent):
-        return sqlite3.connect(database)
-    return sqlite3.connect(_lockless_uri(str(database)), uri=True)
+def connect(database: Path) -> sqlite3.Connection:
+    """Any thread may close it."""
+    has_locks = _has_locks(database.parent)
+    address = database if has_locks else _lockless_uri(str(database))
+    return sqlite3.connect(address, timeout=_BUSY_SECONDS, check_same_thread=False, uri=not has_locks)
 
 
 @contextlib.contextmanager
@@ -117,7 +120,7 @@ def for_server(results: Results) -> Iterator[Results]:
 def _is_sound(database: Path) -> bool:
     """MLflow makes its default experiment last, so a store without one was never finished."""
     try:
-        with contextlib.closing(_connect(database)) as connection:
+        with contextlib.closing(connect(database)) as connection:
             is_whole = connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
             return is_whole and bool(connection.execute("SELECT 1 FROM experiments").fetchone())
     except sqlite3.DatabaseError as error:

@@ -29,6 +29,7 @@ from ..store.journal import StoredTrial
 from ..store.secrets.record import trial_redactor
 from ..store.trial_folder import TrialFolder
 from .artifacts import Uploads, stage_artifacts
+from .mlflow_internals import local_client
 from .names import MAX_NAME, mlflow_name
 from .own_runs import OwnRuns, read_own_runs
 from .statuses import parent_status, trial_status
@@ -82,7 +83,8 @@ class MlflowWriter:
         manifest = folder.read_manifest()
         assert manifest
         self._folder, self._redact, self._uploads = folder, redact, uploads
-        self._client = client = MlflowClient(uri or folder.tracking_uri, uri or folder.tracking_uri)
+        client = MlflowClient(uri, uri) if uri else local_client(folder.tracking_uri, folder.mlflow_database)
+        self._client = client
         artifacts = None if is_server(uri) else (folder.mlflow / "artifacts").as_uri()
         self._experiment = open_experiment(client, manifest.name, artifacts)
         notes = {"mlflow.note.content": "\n\n".join(manifest.notes)[:_MAX_VALUE]} if manifest.notes else {}
