@@ -3,10 +3,11 @@
 import contextlib
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 
 from tree_sitter import Node
 
+from ..core.errors import InputError
 from ..file.settings import MAX_TRIALS
 from .arithmetic import calculate
 from .calls import Call, chooses_environment, is_job, is_wrapper, trains, without_wrappers
@@ -14,14 +15,15 @@ from .conditions import holds
 from .expansion import Expander, source
 from .gnu_parallel import read_parallel
 from .here_documents import take_here_document
+from .limits import Effort, Forecast
 from .shell import Piece, Scope, Shell, Word, plain, quoted, text_of
 from .syntax import parse, walk
 from .variables import Variables
 
 _SILENT = ("echo", "printf", "true", ":", "wait", "sleep", "date", "pwd", "shopt")
 _NOT_WORDS = ("variable_assignment", "file_redirect", "herestring_redirect")
+_CONDITION = re.compile(r"(?m)(?:^|[;&|{]|\bdo)\s*(?:if|case|test|break|continue|exit|return|\[\[?|\(\()\s")
 _MAX_DEPTH = 20
-_MAX_STEPS = 20 * MAX_TRIALS
 
 
 class Leave(Exception):
@@ -37,9 +39,10 @@ class Interpreter:
         self.calls: list[Call] = []
         self.takes_calls = True
         self._loops: dict[str, str] = {}
+        self._last_point = self._loops
         self._loop: object = None
         self._frames: list[tuple[object, str]] = []
-        self._steps = self._evaluating = 0
+        self._effort, self._evaluating = Effort(), 0
 
     def run_all(self, nodes: Iterable[Node]) -> bool | None:
         status: bool | None = True
@@ -51,11 +54,8 @@ class Interpreter:
         """Whether it succeeds, or None when that cannot be known."""
         shell, text = self._shell, source(node)
         shell.line = shell.line if self._evaluating else node.start_point.row + 1
-        self._steps += 1
-        if self._steps > _MAX_STEPS:
-            raise shell.refusal(
-                "the script does not come to an end", "Import one with fewer turns of its loops."
-            )
+        self._effort.steps += 1
+        self._effort.check(shell)
         if node.type == "compound_statement" and text.startswith("(("):
             value = calculate(text[2:-2], shell)
             return None if value is None else value.text != "0"
@@ -193,8 +193,25 @@ class Interpreter:
 
     def _run_loop(self, node: Node) -> None:
         body = node.child_by_field_name("body")
-        turns = self._listed(node) if node.type == "for_statement" else self._counted(node)
-        self.loop(node.id, turns, lambda: self.run(body) if body else None)
+        listed = self._listed(node) if node.type == "for_statement" else None
+        forecast = Forecast(self._shell, self._effort, lambda: self._sure_turns(node, listed))
+
+        def turn() -> None:
+            with forecast.turn():
+                self.run_all([body] if body else [])
+
+        self.loop(node.id, self._counted(node) if listed is None else listed, turn)
+
+    def _sure_turns(self, node: Node, listed: Sized | None) -> int:
+        """Those that the loop's head gives, or 0 if a condition has a say in what they do."""
+        texts = map(source, [node, *self.functions.values()])
+        if any(map(_CONDITION.search, texts)):
+            return 0
+        if listed is not None or not node.children_by_field_name("update"):
+            return len(listed or ())
+        with self._own_scope(), contextlib.suppress(InputError):
+            return sum(1 for _ in self._counted(node))
+        return 0
 
     def loop(self, key: object, turns: Iterable[tuple[str, Word]], body: Callable[[], object]) -> None:
         outer, outer_loop, self._loop = self._loops, self._loop, self._loop or key
@@ -336,6 +353,8 @@ class Interpreter:
         }
         frame, label = self._frames[-1] if self._frames else (object(), "")
         tasks = self._task_count if is_spread else None
+        self._effort.points += self._last_point != self._loops
+        self._last_point = self._loops
         where = (shell.scope.folder, self._loops, self._loop or frame, label, shell.function)
         self.calls.append(
             Call(
