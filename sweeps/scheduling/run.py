@@ -114,12 +114,12 @@ def run_plan(
             closing.callback(mirror.wait, controller.budget.deadline)
         try:
             if not controller.is_done:
-                from .tuning import run_job
-
                 set_up(plan, folder.setup_log)
                 if plan.settings.setup:
                     controller.edits.take_in_setup()
                 forkserver = closing.enter_context(Forkservers()).of(plan)
+                from .tuning import run_job  # while the forkserver does its own imports
+
                 closing.enter_context(cluster.running(plan.hardware))
                 closing.enter_context(guarding(folder.lock))
                 for mirror in options.mirrors:
