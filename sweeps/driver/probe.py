@@ -19,6 +19,8 @@ from .trial_source import Reservation
 
 _SECONDS = 3
 _REPORTS = 3
+_SECONDS_WITHOUT_TOTAL = 20
+"""From a trial's first report. One that ends by then is timed whole."""
 
 
 @dataclass
@@ -30,10 +32,15 @@ class ProbeResult:
     start_seconds: float = 0.0
     checkpoint_bytes: int = 0
     ended: Ended | None = None
+    is_given_up: bool = False
+    """It was stopped, since it did not say how long it is."""
 
 
 class Probe:
-    """A `TrialSource`. With `saves`, each trial also writes a checkpoint if it can."""
+    """A `TrialSource`. With `saves`, each trial also writes a checkpoint if it can.
+
+    It ends when a trial's reports give no total, or when none has come within `patience` seconds.
+    """
 
     def __init__(
         self,
@@ -43,6 +50,7 @@ class Probe:
         prepare: Callable[[PlannedTrial], Prepared],
         scratch: Path,
         saves: bool,
+        patience: float,
     ) -> None:
         self._placement, self._objective, self._prepare, self._scratch = (
             placement,
@@ -51,7 +59,9 @@ class Probe:
             scratch,
         )
         self._stop = Order.SUSPEND if saves else Order.CANCEL
-        self._waiting = deque(probes)
+        self._waiting, self._patience = deque(probes), patience
+        self._first_reports: dict[str, float] = {}
+        """When each trial's came."""
         self._reserved: dict[str, ProbeResult] = {}
         self._running: dict[str, tuple[ProbeResult, float, list[Report]]] = {}
 
@@ -97,6 +107,8 @@ class Probe:
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:
         probe, began, reports = self._running[trial_id]
+        if any(isinstance(event, Report) for event in events):
+            self._first_reports.setdefault(trial_id, time.time())
         for event in events:
             if isinstance(event, Report) and event.total:
                 reports.append(event)
@@ -111,5 +123,14 @@ class Probe:
                 probe.ended = event
                 if probe.pace is None and not (event.error or event.stopped):
                     probe.pace = time.time() - began
+        if not (reports or probe.ended) and time.time() > self._deadline(trial_id, began):
+            probe.is_given_up = True
+            self._waiting.clear()
+            return Order.CANCEL
         is_enough = probe.pace and len(reports) >= _REPORTS and reports[-1].time - reports[0].time >= _SECONDS
         return self._stop if is_enough else None
+
+    def _deadline(self, trial_id: str, began: float) -> float:
+        """For a report with a total."""
+        first = self._first_reports.get(trial_id)
+        return began + self._patience if first is None else first + _SECONDS_WITHOUT_TOTAL

@@ -28,6 +28,8 @@ from .tune_job import TuneJob
 _MAX_PROBES = 8
 _AUTO_SHARE, _STOPPING_SHARE = 0.5, 0.55
 """The share of the training that is usually done under sweep's own policy, and where trials cannot pause."""
+_PATIENCE_SECONDS = 300
+_GIVE_TOTAL = "For a command set `metrics.total`, and in a function pass `total` to `report`."
 
 
 def run_probes(
@@ -37,8 +39,9 @@ def run_probes(
     from .tuning import run_job
 
     config = dataclasses.replace(config, waits_at_rungs=False, keeps_final=saves, store=FolderStore(scratch))
+    patience = math.inf if plan.trainable.metrics else _PATIENCE_SECONDS  # a built-in task always reports
     source = Probe(
-        probes, plan.placement, plan.objective, lambda one: plan.prepare(one, cache), scratch, saves
+        probes, plan.placement, plan.objective, lambda one: plan.prepare(one, cache), scratch, saves, patience
     )
     run_job(TuneJob(source, config, plan.placement))
 
@@ -59,6 +62,9 @@ def estimate(plan: Plan) -> dict[str, Any]:
         with Interrupts(), cluster.running(plan.hardware):
             gang_config = make_gang_config(plan, FolderStore(scratch), True, False)
             run_probes(plan, gang_config, probes, scratch, scratch / "cache", saves=True)
+    if any(one.is_given_up for one in probes):
+        cause = "the probe cannot tell how long a trial takes, since none of its reports had a total of steps"
+        raise InputError(Problem(cause, f"{_GIVE_TOTAL} Or leave `--probe` out."))
     if not (measured := [one for one in probes if one.pace]):
         error = next(
             (one.ended.error for one in probes if one.ended and one.ended.error),
