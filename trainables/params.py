@@ -152,7 +152,7 @@ class TrainingParams(Section):
     save_model: bool = False
     """Writes the weights that give the score as a Hugging Face folder, `model/` in the trial's folder."""
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
-    """`auto` is fp32 on CPUs, and on accelerators bf16 where they have it and else fp16."""
+    """`auto` is fp32 on CPUs, and on accelerators bf16 where they have it and else fp16 (Gemma 3: fp32)."""
     log_interval: Count = 10
     """Steps between reports of the training metrics."""
     eval_interval: Count | None = None
@@ -166,15 +166,19 @@ class TrainingParams(Section):
     def eval_size(self, layout: Layout) -> int:
         return self.eval_batch_size or 4 * self.pass_size(layout)
 
-    def precision_on(self, device: str, has_bf16: bool) -> str:
+    def precision_on(self, device: str, has_bf16: bool, family: str) -> str:
+        """`family` is the model's type. Gemma 3 has activations beyond the range of fp16."""
         if self.precision != "auto":
             return self.precision
-        return "fp32" if device == "cpu" else "bf16" if has_bf16 else "fp16"
+        if device == "cpu":
+            return "fp32"
+        return "bf16" if has_bf16 else "fp32" if family.startswith("gemma3") else "fp16"
 
     def zero_stage(self, layout: Layout, is_mixed: bool) -> int:
         """DeepSpeed's stage 1 does the arithmetic of stage 0, and does it rightly where stage 0 does not.
 
-        Stage 0 leaves other ranks' parts out of the gradient norm, in mixed precision and in a pipeline.
+        Stage 0 leaves other ranks' parts out of the gradient norm, in mixed precision and in a pipeline. On
+        one rank in mixed precision, it waits for the device at each parameter.
         """
         return layout.zero or int(is_mixed or layout.pipeline > 1)
 

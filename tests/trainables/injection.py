@@ -3,7 +3,19 @@
 import contextlib
 import json
 import math
+import weakref
 from unittest import mock
+
+earlier_weights = weakref.WeakValueDictionary()
+
+
+def bad_loss(logits, labels):
+    return logits.float().sum() * math.inf
+
+
+def bad_gradient(logits, labels):
+    """A loss of 0, with an endless slope."""
+    return (logits - logits.detach()).float().sqrt().sum()
 
 
 def train(trial):
@@ -20,12 +32,10 @@ def train(trial):
         is_bad = len(steps) in bad_steps
         is_counted = counts and len(steps) == 4 and trial.rank == 0
         with counting(trial.dir / "operations.json") if is_counted else contextlib.nullcontext():
-            outcome = real_step(
-                engine, passes, (lambda logits, _: logits.float().sum() * math.inf) if is_bad else loss, lr
-            )
+            outcome = real_step(engine, passes, bad_loss if is_bad else loss, lr)
         if len(steps) == 1:
             reads = sum(call.args[2:] in ((), (None,)) for call in load.call_args_list)
-            held = engine.gather(held_bytes(engine) | {"model_reads": reads})
+            held = engine.gather(held_bytes(engine) | {"model_reads": reads, "strays": strays(engine)})
             trial.report(
                 {f"held_{kind}": max(one[kind] for one in held) for kind in held[0]}, step=trial._step
             )
@@ -63,6 +73,13 @@ def counting(file):
     for event in events:
         shapes.setdefault(event.name.removeprefix("aten::"), []).append(event.input_shapes)
     file.write_text(json.dumps(shapes))
+
+
+def strays(engine):
+    """How many weights of this rank's earlier DeepSpeed trials are alive outside the present model."""
+    own = {id(weight): weight for weight in engine._model.parameters()} if hasattr(engine, "_model") else {}
+    earlier_weights.update(own)
+    return len(earlier_weights) - len(own)
 
 
 def held_bytes(engine):

@@ -2,6 +2,9 @@
 
 import json
 import math
+import os
+import subprocess
+import sys
 import types
 
 import pytest
@@ -19,6 +22,7 @@ from trainables.backends.deepspeed.config import deepspeed_config
 from trainables.backends.megatron import cpu_shim
 from trainables.backends.megatron.config import Setup
 from trainables.models.architecture import Architecture
+from trainables.models.memory import estimate
 from trainables.params import TrainingParams
 from trainables.schedule import Schedule
 
@@ -45,11 +49,59 @@ def test_schedules(given, rates):
 
 @pytest.mark.parametrize(("has_bf16", "precision"), [(True, "bf16"), (False, "fp16")])
 def test_deepspeed_on_a_gpu(has_bf16, precision):
-    config = deepspeed_config(
-        params(), Layout(tensor=8), transformers.LlamaConfig(), params().precision_on("gpu", has_bf16)
-    )
+    chosen = params().precision_on("gpu", has_bf16, "llama")
+    config = deepspeed_config(params(), Layout(tensor=8), transformers.LlamaConfig(), chosen, 1000)
     assert [name for name in ("fp16", "bf16") if config[name]["enabled"]] == [precision]
     assert (config["zero_optimization"]["stage"], config["tensor_parallel"]["autotp_size"]) == (1, 8)
+
+
+def test_gemma_3_gets_no_fp16_unless_it_is_asked_for():
+    assert [params().precision_on("gpu", has, "gemma3_text") for has in (True, False)] == ["bf16", "fp32"]
+    assert params(precision="fp16").precision_on("gpu", False, "gemma3_text") == "fp16"
+
+
+@pytest.mark.parametrize(
+    ("layout", "trained", "bucket", "overlaps"),
+    [
+        (Layout(), 1000, None, False),
+        (Layout(data=2), 1000, 1000, False),
+        (Layout(data=2, zero=3), 7 * 10**9, 5 * 10**8, True),
+    ],
+)
+def test_deepspeed_gets_no_larger_bucket_than_it_needs_and_no_timer(layout, trained, bucket, overlaps):
+    from deepspeed.runtime.zero.config import get_zero_config
+    from deepspeed.utils.config import get_timers_config
+
+    config = deepspeed_config(params(), layout, transformers.LlamaConfig(), "bf16", trained)
+    zero = get_zero_config(config)
+    assert (zero.reduce_bucket_size if zero.contiguous_gradients else None, zero.overlap_comm) == (
+        bucket,
+        overlaps,
+    )
+    assert not get_timers_config(config).enabled
+
+
+def test_the_estimate_counts_the_bucket():
+    model = Architecture.of(transformers.LlamaConfig().to_dict())
+    one, two = (
+        estimate(model, params(), Target("deepspeed", Layout(data=data), "gpu"), True) for data in (1, 2)
+    )
+    assert two["gradients"] - one["gradients"] == 10**9
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_gpu_rank_avoids_the_attention_of_cudnn(backend):
+    on_gpu, on_cpu = (
+        TASKS["causal_lm"].environment(Target(backend, Layout(), one)) for one in ("gpu", "cpu")
+    )
+    assert (on_gpu["TORCH_CUDNN_SDPA_DEPRIORITIZED"], on_cpu) == ("1", {})
+
+
+def test_tf32_is_off_until_the_variable_of_the_manual_asks_for_it():
+    assert not torch.backends.cuda.matmul.allow_tf32
+    command = [sys.executable, "-c", "import torch; print(torch.backends.cuda.matmul.allow_tf32)"]
+    asking = os.environ | {"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
+    assert subprocess.check_output(command, env=asking, text=True) == "True\n"
 
 
 def test_the_users_deepspeed_configuration_is_merged_in():
@@ -61,7 +113,7 @@ def test_the_users_deepspeed_configuration_is_merged_in():
     }
     for given in (own, str(write("ds.json", json.dumps(own)))):
         config = deepspeed_config(
-            params(deepspeed=given), Layout(data=2, zero=2), transformers.BertConfig(), "fp16"
+            params(deepspeed=given), Layout(data=2, zero=2), transformers.BertConfig(), "fp16", 1000
         )
         assert (
             config["zero_optimization"].items()
@@ -92,7 +144,8 @@ def test_megatron_on_a_gpu(has_transformer_engine):
     }
     assert setup.padded_vocab == 32256
     assert TASKS["causal_lm"].environment(Target("megatron", layout, "gpu")) == {
-        "CUDA_DEVICE_MAX_CONNECTIONS": "1"
+        "CUDA_DEVICE_MAX_CONNECTIONS": "1",
+        "TORCH_CUDNN_SDPA_DEPRIORITIZED": "1",
     }
 
 
@@ -116,7 +169,7 @@ def test_auto_precision_takes_no_emulated_bf16(monkeypatch, major, precision):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(major=major))
     monkeypatch.setattr(torch.cuda, "_check_bf16_tensor_supported", lambda _: True)
     assert torch.cuda.is_bf16_supported()  # which is what DeepSpeed asks
-    assert params().precision_on("gpu", has_bf16("gpu")) == precision
+    assert params().precision_on("gpu", has_bf16("gpu"), "llama") == precision
 
 
 def test_the_cpu_shim_refuses_a_gpu(monkeypatch):

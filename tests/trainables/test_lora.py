@@ -155,6 +155,14 @@ def test_a_kept_base_and_a_pause_change_nothing(runner, layout, family):
     assert {"lora_" in name or "modules_to_save" in name for name in names} == {True}
 
 
+def test_a_base_that_is_replaced_is_freed_under_zero_3(runner):
+    runner.close()  # a rank freezes what it holds after its first trial
+    for family in ("llama", "qwen3"):
+        task, params = settings(family)
+        outcome = runner.run(task, params | {"steps": 1, "save_model": False}, "deepspeed", ZERO3)
+    assert outcome.series("held_strays") == [0]
+
+
 @pytest.mark.heavy
 def test_a_base_is_not_kept_for_a_trial_that_offloads_it(runner):
     task, params = settings("llama")

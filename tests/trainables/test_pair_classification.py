@@ -16,6 +16,7 @@ from sweeps.core.objective import Objective
 from tests.support import plan, read_rows, refusal, write, write_rows
 from trainables.data.batches import epoch_batches
 
+from .injection import bad_gradient
 from .running import repeatable
 
 WORDS = ["red", "green", "blue", "sky", "sea", "leaf", "花", "呗", "##s"]
@@ -226,6 +227,15 @@ def test_any_other_loss_that_is_not_finite_has_diverged(runner, params, precisio
     outcome = run(runner, params | {"precision": precision, "epochs": 20, "log_interval": 50}, bad_steps=[3])
     assert divergence(outcome).endswith("at step 3")
     assert outcome.ended.stopped
+
+
+@pytest.mark.parametrize("layout", [TP2, Layout(data=2, zero=2), Layout(data=2, zero=3)], ids=str)
+def test_a_bf16_step_with_a_finite_loss_and_endless_gradients_is_skipped(runner, params, layout):
+    patches = {"tests.trainables.injection.bad_loss": bad_gradient}
+    outcome = run(runner, params | {"precision": "bf16"}, layout, bad_steps=[3], patches=patches)
+    assert [report.step for report in outcome.of(Report) if report.skipped] == [3]
+    assert (outcome.ended, divergence(outcome)) == (Ended(), None)
+    assert all(map(math.isfinite, outcome.series("loss") + outcome.series("grad_norm")))
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])

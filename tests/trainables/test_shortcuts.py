@@ -9,6 +9,7 @@ import transformers
 
 from trainables.data.batches import IGNORED, Batch
 from trainables.models.architecture import CAUSAL, ENCODERS, Architecture
+from trainables.models.attention import fuse_attention
 from trainables.models.hugging_face import ModelSpec
 from trainables.models.positions import LabelledPositions, keep_first_token
 from trainables.models.token_rows import train_used_rows
@@ -56,6 +57,7 @@ def test_a_classifier_learns_the_same_from_the_used_rows_and_the_first_token(fam
     ours = copy.deepcopy(plain)
     rows = train_used_rows(ours, spec)
     keep_first_token(ours, config)
+    fuse_attention(ours, config)
     if ours.supports_gradient_checkpointing:
         ours.gradient_checkpointing_enable({"use_reentrant": False})
     assert rows.weight.shape == (7, 16)

@@ -1,5 +1,6 @@
 """What the training loop needs of a backend."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ class Step:
     grad_norm: float
     """Before clipping."""
     skipped: bool
-    """fp16 overflowed, and the weights stayed as they were."""
+    """The gradients overflowed, and the weights stayed as they were."""
 
 
 class Engine(ABC):
@@ -43,6 +44,7 @@ class Engine(ABC):
     length_multiple: int = 1
     adapted: Any = None
     """The PEFT model, in a trial with LoRA."""
+    _is_fp16: bool
     _takes_places = False
     """Whether it can compute logits only at the `places` of a pass: see `Batch.at_labels`."""
 
@@ -59,7 +61,9 @@ class Engine(ABC):
         if self.layout.ranks > self.layout.tensor:
             total = total if self.owns_loss else torch.zeros_like(total)
             torch.distributed.all_reduce(total)
-        return Step(total.item(), grad_norm, skipped)
+        value = total.item()
+        # Outside fp16, a loss that is not finite is no overflow that a later step could recover from.
+        return Step(value, grad_norm, skipped and (self._is_fp16 or math.isfinite(value)))
 
     @torch.no_grad()
     def measure(self, passes: Sequence[Batch], measure: Measure, examples: int) -> Array:

@@ -4,6 +4,7 @@ What is kept is the base's tensors as the engine left them: split, cast and on t
 new modules around stand-ins that take no memory, and the engine then puts the tensors in their place.
 """
 
+import gc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,8 +33,16 @@ _kept: _KeptBase | None = None
 
 
 def forget_base() -> None:
+    """Frees the kept base at once, so that the next model has its memory."""
     global _kept
-    _kept = None
+    if _kept:
+        _kept = None
+        # ZeRO 3's parameters are in cycles, which the rank may have frozen along with its imports.
+        was_frozen = gc.get_freeze_count()
+        gc.unfreeze()
+        gc.collect()
+        if was_frozen:
+            gc.freeze()
 
 
 class AdaptedModel:

@@ -9,6 +9,8 @@ from .lora_targets import adapter_parameters
 
 _ACTIVATIONS_PER_LAYER = 17
 """Values kept for each token and unit of width, with an attention kernel that keeps no scores."""
+_LARGEST_BUCKET = 500_000_000
+"""DeepSpeed's default."""
 
 
 def parameters_per_rank(model: Architecture, target: Target, has_lm_head: bool) -> int:
@@ -32,10 +34,16 @@ def parameters_in_all(model: Architecture) -> int:
     return parameters_per_rank(model, Target("", Layout(), ""), has_lm_head=model.is_causal)
 
 
+def gradient_bucket(layout: Layout, stage: int, trained: int) -> int:
+    """The values in the buffer through which DeepSpeed's ZeRO reduces gradients, or 0 if it needs none."""
+    has_none = stage == 0 or (stage == 1 and layout.data * layout.context == 1)
+    return 0 if has_none else min(trained, _LARGEST_BUCKET)
+
+
 def estimate(
     model: Architecture, params: TrainingParams, target: Target, has_lm_head: bool
 ) -> dict[str, int]:
-    """Bytes by kind. Buffers of the libraries and the runtime itself come on top."""
+    """Bytes by kind. Other buffers of the libraries and the runtime itself come on top."""
     layout = target.layout
     whole = parameters_per_rank(model, target, has_lm_head)
     trained = adapter_parameters(model, params.lora, layout.tensor) if params.lora else whole
@@ -58,7 +66,9 @@ def estimate(
     return {
         **({"frozen_weights": share(3, whole) * size} if params.lora else {}),
         "weights": share(3) * size,
-        "gradients": share(2) * (size if is_deepspeed else 4),
+        "gradients": (share(2) + gradient_bucket(layout, stage, trained)) * size
+        if is_deepspeed
+        else share(2) * 4,
         "optimizer": share(1) * optimiser,
         "activations": int(tokens * model.hidden * kept * size / split) + logits,
     }

@@ -99,9 +99,12 @@ class TrainingTask(Task[P]):
         return name in ("vocab_file", "checkpoint", "deepspeed", *self.paths)
 
     def environment(self, target: Target) -> dict[str, str]:
+        if target.device != "gpu":
+            return {}
+        # cuDNN's attention builds a plan for each new shape, and batches of like length have many.
+        variables = {"TORCH_CUDNN_SDPA_DEPRIORITIZED": "1"}
         # Megatron overlaps a layer's collectives with its products only if they are queued in order.
-        needs_order = target.backend == "megatron" and target.device == "gpu"
-        return {"CUDA_DEVICE_MAX_CONNECTIONS": "1"} if needs_order else {}
+        return variables | ({"CUDA_DEVICE_MAX_CONNECTIONS": "1"} if target.backend == "megatron" else {})
 
     def _architecture(self, params: P, vocab: int = 0) -> Architecture | None:
         if isinstance(params.model, ModelSizes):

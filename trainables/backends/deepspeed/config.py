@@ -11,6 +11,7 @@ from sweeps.core.errors import InputError, Problem
 
 from ...data.files import read_text
 from ...models.architecture import BERT_LIKE
+from ...models.memory import gradient_bucket
 from ...params import LLAMA_LIKE, TrainingParams
 
 TENSOR_FAMILIES = (*BERT_LIKE, *LLAMA_LIKE)
@@ -78,16 +79,19 @@ def own_config(params: TrainingParams) -> dict[str, Any]:
 
 
 def deepspeed_config(
-    params: TrainingParams, layout: Layout, model_config: Any, precision: str
+    params: TrainingParams, layout: Layout, model_config: Any, precision: str, trained: int
 ) -> dict[str, Any]:
-    """`model_config` is the Hugging Face model's."""
+    """`model_config` is the Hugging Face model's, and `trained` the number of values that are trained."""
+    stage = params.zero_stage(layout, precision != "fp32")
+    bucket = gradient_bucket(layout, stage, trained)
+    buckets = {"reduce_bucket_size": bucket} if bucket else {"contiguous_gradients": False}
     config: dict[str, Any] = {
         # The loop deals out the batches, and says where a step ends.
         "train_micro_batch_size_per_gpu": 1,
         "gradient_accumulation_steps": 1,
         "managed_gradient_accumulation": layout.pipeline > 1,
         "gradient_clipping": params.clip_norm or float("inf"),
-        "zero_optimization": {"stage": params.zero_stage(layout, precision != "fp32"), "overlap_comm": False},
+        "zero_optimization": {"stage": stage, **buckets},
         "timers": {"throughput": {"enabled": False}},  # it waits for the device twice a step
         "zero_force_ds_cpu_optimizer": False,
         "fp16": {"enabled": precision == "fp16", "initial_scale_power": 16},

@@ -13,6 +13,7 @@ from search_spaces.layouts import Layout
 
 from ...devices import DTYPES
 from ...models import lora
+from ...models.attention import fuse_attention
 from ...models.hugging_face import ModelSpec
 from ...models.positions import LabelledPositions, keep_first_token
 from ...models.token_rows import UsedRows, train_used_rows
@@ -64,7 +65,7 @@ class DeepSpeedEngine(Engine):
 
     def _start(self, may_cut_table: bool) -> None:
         spec, params, layout, device = self._spec, self._params, self.layout, self._device_kind
-        precision = params.precision_on(device, has_bf16(device))
+        precision = params.precision_on(device, has_bf16(device), spec.config.model_type)
         self._dtype = DTYPES[precision]
         self._model = self._build(spec, params)
         if params.recompute:
@@ -73,6 +74,7 @@ class DeepSpeedEngine(Engine):
         self._needs_mask = not spec.architecture.ignores_what_follows
         if spec.is_classifier:
             keep_first_token(self._model, spec.config)
+        fuse_attention(self._model, spec.config)
         module = self._split(spec)
 
         def optimiser(_: object) -> torch.optim.Optimizer:
@@ -90,7 +92,8 @@ class DeepSpeedEngine(Engine):
                 [one for one in groups if one["params"]], lr=params.lr, betas=betas, fused=device != "npu"
             )
 
-        config = deepspeed_config(params, layout, spec.config, precision)
+        size = sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
+        config = deepspeed_config(params, layout, spec.config, precision, size)
         with internals.before_placing(self._before_placing):
             self._engine = self._initialize(model=module, optimizer=optimiser, config=config)
         self._takes_places = not (
@@ -100,6 +103,7 @@ class DeepSpeedEngine(Engine):
             LabelledPositions(self._model.get_output_embeddings()) if self._takes_places else None
         )
         self._grad_norm = internals.grad_norm_reader(self._engine)
+        internals.find_overflow_by_norm(self._engine)
         if layout.data * layout.context == 1:
             internals.skip_gradient_all_reduce(self._engine)
         self._is_fp16 = precision == "fp16"
@@ -139,7 +143,7 @@ class DeepSpeedEngine(Engine):
         self._step(passes, lambda logits, labels: loss(logits, labels) * ranks)
         if self._rows and self._engine.was_step_applied():
             self._rows.decay *= 1 - lr * self._params.weight_decay
-        return self._grad_norm(), self._is_fp16 and not self._engine.was_step_applied()
+        return self._grad_norm(), not self._engine.was_step_applied()
 
     def _step(self, passes: list[Tensors], loss: Measure) -> None:
         for batch in passes:

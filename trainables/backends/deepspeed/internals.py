@@ -11,6 +11,7 @@ import deepspeed
 import torch
 from deepspeed.module_inject.layers import GatherReplacedLayerParams, TensorParallel_Layer
 from deepspeed.runtime.utils import clip_grad_norm_
+from deepspeed.runtime.zero.stage_1_and_2 import DeepSpeedZeroOptimizer
 from deepspeed.runtime.zero.utils import is_zero_param
 
 from ...models.loaded_model import is_stand_in
@@ -58,6 +59,26 @@ def skip_gradient_all_reduce(engine: Any) -> None:
     """For a single replica. It would copy all gradients into a bucket and back, to average them with none."""
     assert hasattr(engine, "_reduce_non_expert_gradients")
     engine._reduce_non_expert_gradients = lambda gradients, bucket_size: None
+    if _has_plain_zero(engine) and engine.zero_optimization_stage() == 1:
+        assert hasattr(engine.optimizer, "reduce_ready_partitions_and_remove_grads")
+        engine.optimizer.reduce_ready_partitions_and_remove_grads = lambda parameter, group: None
+
+
+def _has_plain_zero(engine: Any) -> bool:
+    """Stage 1 or 2, on the device, and with a gradient norm."""
+    optimizer = engine.optimizer
+    return (
+        type(optimizer) is DeepSpeedZeroOptimizer
+        and not optimizer.cpu_offload
+        and optimizer.compute_grad_norm
+    )
+
+
+def find_overflow_by_norm(engine: Any) -> None:
+    """ZeRO searches each gradient for an overflow, and then also skips a step whose norm is not finite."""
+    if _has_plain_zero(engine):
+        assert hasattr(engine.optimizer, "check_overflow")
+        engine.optimizer.check_overflow = lambda partition_gradients: None
 
 
 def skip_at_lowest_scale(engine: Any) -> None:

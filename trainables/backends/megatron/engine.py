@@ -52,9 +52,8 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
             layout.virtual_pipeline if layout.virtual_pipeline > 1 else None,
             context_parallel_size=layout.context,
         )
-    precision = params.precision_on(
-        device, on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-    )
+    has_bf16 = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    precision = params.precision_on(device, has_bf16, spec.config.model_type)
     has_engine, has_compiler = is_installed("transformer-engine"), c_compiler() is not None
     setup = Setup(spec.architecture, params, layout, precision, on_gpu, has_engine, has_compiler)
     return MegatronEngine(spec, setup)
@@ -62,7 +61,7 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
 
 class MegatronEngine(Engine):
     def __init__(self, spec: ModelSpec, setup: Setup) -> None:
-        self._setup = setup
+        self._setup, self._is_fp16 = setup, setup.precision == "fp16"
         self.layout = layout = setup.layout
         self.device = (
             torch.device("cuda", torch.cuda.current_device()) if setup.on_gpu else torch.device("cpu")
@@ -82,6 +81,7 @@ class MegatronEngine(Engine):
         ddp = DistributedDataParallelConfig(**setup.ddp())
         self._wrapped = [DistributedDataParallel(config, ddp, chunk) for chunk in self._chunks]
         self._optimizer = get_megatron_optimizer(OptimizerConfig(**setup.optimizer()), self._wrapped)
+        internals.fuse_adam(self._optimizer)
         config.grad_scale_func = self._optimizer.scale_loss
         config.finalize_model_grads_func = finalize_model_grads
         if ddp.overlap_grad_reduce:

@@ -32,6 +32,13 @@ def _torch_adams(optimizer: Any) -> Iterator[torch.optim.Adam]:
     return (adam for adam in inner if isinstance(adam, torch.optim.Adam))
 
 
+def fuse_adam(optimizer: Any) -> None:
+    """Without TransformerEngine and Apex it takes torch's Adam, and has no setting for the fused one."""
+    for adam in _torch_adams(optimizer):
+        for group in adam.param_groups:
+            group["fused"] = True
+
+
 def before_loading(optimizer: Any) -> None:
     """The distributed optimiser cannot describe a torch Adam that has not stepped yet."""
     for adam in _torch_adams(optimizer):
@@ -42,10 +49,12 @@ def before_loading(optimizer: Any) -> None:
 
 def after_loading(optimizer: Any) -> None:
     """It leaves torch's Adam one step counter for all parameters, or the one from before loading."""
+    fuse_adam(optimizer)  # the checkpoint has brought its own settings
     for adam in _torch_adams(optimizer):
         for group in adam.param_groups:
-            for state in (adam.state[parameter] for parameter in group["params"]):
-                state["step"] = torch.tensor(float(group.get("step", state["step"])))
+            for parameter in group["params"]:
+                step = float(group.get("step", adam.state[parameter]["step"]))
+                adam.state[parameter]["step"] = torch.tensor(step, device=parameter.device)
 
 
 def release_buffers(wrapped: Any) -> None:
