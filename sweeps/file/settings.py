@@ -178,7 +178,7 @@ class Checkpoint(Section):
     max_disk: Bytes | None = None
     """The most that the stored checkpoints may add up to."""
     pause: bool | None = None
-    """Whether trials may be paused so that the best go first. By default all are but scripts."""
+    """Whether trials are paused so that the best go first. By default: where that pays, and no script."""
     inexact: bool = False
     """Whether a script goes on from its checkpoint where the resume cannot show that it is the same run."""
 
