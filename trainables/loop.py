@@ -110,8 +110,10 @@ class Loop:
         if rows and (is_rung or self._trial.needs_score(step, total)):
             on_sample, sample = self._rungs.on_sample(rows)
             metrics |= on_sample
-        if needs_score or (is_rung and not rows):
+        if needs_score or (is_rung and self._trial.objective.at == "best"):
             metrics |= self._evaluate()
+        elif is_rung and not rows:
+            metrics |= self._rungs.on_all_rows()
         self._report(metrics, step, total, outcome.skipped, sample)
 
     def _report(

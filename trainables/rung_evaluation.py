@@ -48,8 +48,15 @@ class RungEvaluation:
         if (rows := workload.dev_rows) and self._objective.metric in self.on_sample(TIMED_ROWS)[1].errors:
             return Timing(training_seconds, (time.perf_counter() - began) * max(1, rows / TIMED_ROWS), rows)
         began = time.perf_counter()
-        workload.evaluate()
+        self.on_all_rows()
         return Timing(training_seconds, time.perf_counter() - began)
+
+    def on_all_rows(self) -> dict[str, float]:
+        """Sets other than the dev set wait for the trial's end, unless an objective is measured on them."""
+        workload, rows = self._workload, np.arange(self._workload.dev_rows)
+        metrics = workload.dev_metrics(workload.measure_dev(rows), rows) if len(rows) else {}
+        has_all = all(one.metric in metrics for one in (self._objective, *self._objective.also))
+        return metrics if has_all else metrics | workload.other_metrics()
 
     def on_sample(self, size: int) -> tuple[dict[str, float], Sample]:
         """The metrics, under names that mark them as a sample's."""

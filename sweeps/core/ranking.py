@@ -34,6 +34,10 @@ class Rankable(Protocol):
     @property
     def score(self) -> float | None: ...
     @property
+    def sample_rows(self) -> int:
+        """The size of the sample that its score is on, or 0 for the whole dev set."""
+
+    @property
     def progress(self) -> float: ...
     @property
     def metrics(self) -> Metrics: ...
@@ -123,12 +127,17 @@ def rank(trials: Sequence[T], objective: Objective) -> list[T]:
     """Best first, and in a tie as they were given. The winner is the best trial of the best setting.
 
     Completed trials that break a requirement follow those that can win. Scores at different points of a
-    schedule do not compare, so the rest are sorted by their state and their progress before their score.
+    schedule, or on other rows, do not compare. So the rest are sorted by those before their score.
     """
     contenders = [trial for own in _settings(trials, objective) for trial in _contenders(own, objective)]
     others = sorted(
         (trial for trial in trials if trial.state != TrialState.COMPLETED),
-        key=lambda trial: (_STATE_ORDER[trial.state], -round(trial.progress, 1), _cost(trial, objective)),
+        key=lambda one: (
+            _STATE_ORDER[one.state],
+            -round(one.progress, 1),
+            one.sample_rows,
+            _cost(one, objective),
+        ),
     )
     return contenders + _infeasible(trials, objective) + others
 

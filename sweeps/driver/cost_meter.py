@@ -10,6 +10,7 @@ from .attempt import Attempt
 
 _ASSUMED_BYTES_PER_SECOND = 500e6
 """Until a save has been timed."""
+_NOTEWORTHY_SECONDS = 10
 _NO_RUNGS = (
     "Some trials are evaluated only at their end, and so are not pruned, since an evaluation takes too long "
     "beside their training. With a smaller dev set they could be."
@@ -74,6 +75,9 @@ class CostMeter:
         costs = self._costs_with(checkpoint_bytes)
         if self._insists or self._policy.pausing_pays(costs):
             return True
-        slow = "saving" if 2 * costs.save > costs.start else "starting"
-        self._note(f"Trials are stopped in place of being paused, since {slow} them takes too long to pay.")
+        if costs.pause > _NOTEWORTHY_SECONDS:
+            slow = "saving" if 2 * costs.save > costs.start else "starting"
+            self._note(
+                f"Trials are stopped in place of being paused, since {slow} them takes too long to pay."
+            )
         return False

@@ -58,6 +58,10 @@ class SweepTrial:
         return self.status.score
 
     @property
+    def sample_rows(self) -> int:
+        return self.status.score_rows
+
+    @property
     def progress(self) -> float:
         return self.status.progress
 

@@ -123,7 +123,7 @@ class TrialFiles:
         )
         status.follow(curve := self._registry.read_curve(child))
         status.start_from(dataclasses.replace(checkpoint, reports=curve.reports))
-        child.choice = parent.choice
+        child.choice, status.skips_evaluations = parent.choice, parent.status.skips_evaluations
         self._registry.save(child)
         self._store.keep_only(child.id, checkpoint.step)
 

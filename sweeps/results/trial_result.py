@@ -19,7 +19,6 @@ from ..store.trial_folder import TrialFolder
 
 CheckpointPlace = tuple[str | None, str, int]
 """`storage.checkpoints`, the sweep's uid, and the step."""
-_LAST_FORMAT_TO_NAME_DROPPED = 2
 
 
 @dataclass(frozen=True)
@@ -198,9 +197,7 @@ def _seconds_to_finish(folder: SweepFolder, manifest: Manifest, trial: str, stat
 
 
 def _has_checkpoint(folder: SweepFolder, manifest: Manifest, trial: str, step: int) -> bool:
-    """A store outside the folder may be out of reach, so there the journal is believed if it can be."""
+    """A store outside the folder may be out of reach, so it is taken to have none."""
     from ..store.checkpoints import FolderStore
 
-    if manifest.source.get("checkpoints"):
-        return manifest.format > _LAST_FORMAT_TO_NAME_DROPPED
-    return FolderStore(folder.trials).has(trial, step)
+    return not manifest.source.get("checkpoints") and FolderStore(folder.trials).has(trial, step)

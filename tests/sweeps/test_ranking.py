@@ -20,6 +20,7 @@ def trial(x, seed, score, state="completed"):
         state=state,
         score=score,
         progress=1,
+        sample_rows=0,
         metrics={},
         sweep="",
     )
