@@ -3,6 +3,7 @@
 import math
 import random
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -280,6 +281,48 @@ def test_a_pretrained_folder(runner, params, own_folder, backend):
     """
     assert "2 % 4 != 0" in refusal(plan, file, "parallel.tensor=4")
     assert "the model has 512 positions" in refusal(plan, file, "params.max_length=600")
+
+
+def test_on_the_same_batches_a_trial_learns_what_trainer_does_dropout_included(runner, params, own_folder):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 24}
+    transformers.BertModel(transformers.BertConfig(vocab_size=100, **sizes)).save_pretrained("model")
+    tokenizer = transformers.BertTokenizer(params["vocab_file"])
+    tokenizer.save_pretrained("model")
+    given = {"model": str(own_folder / "model"), "data": params["data"], "lr": 5e-3, "batch_size": 8}
+    outcome = run(runner, given | {"log_interval": 1}, Layout())
+
+    rows = [
+        {**tokenizer(row["sentence1"], row["sentence2"]), "labels": "xyz".index(row["label"])}
+        for row in read_rows(f"{params['data']}/train.jsonl")
+    ]
+    lengths = np.array([len(row["input_ids"]) for row in rows])
+    batches = [batch for epoch in range(3) for batch in epoch_batches(lengths, 8, 1234, epoch)]
+
+    class OnOurBatches(transformers.Trainer):
+        def get_train_dataloader(self):
+            torch.manual_seed(1235)  # of dropout
+            return torch.utils.data.DataLoader(
+                rows, batch_sampler=batches, collate_fn=self.data_collator, generator=torch.Generator()
+            )
+
+    settings = {
+        "learning_rate": 5e-3,
+        "weight_decay": 0.01,
+        "max_steps": 15,
+        "logging_steps": 1,
+        "seed": 1234,
+    }
+    torch.manual_seed(1234)
+    trainer = OnOurBatches(
+        transformers.AutoModelForSequenceClassification.from_pretrained("model", num_labels=3),
+        transformers.TrainingArguments("out", save_strategy="no", report_to="none", use_cpu=True, **settings),
+        train_dataset=rows,
+        processing_class=tokenizer,
+    )
+    trainer.train()
+    for name in ("loss", "grad_norm", "learning_rate"):
+        theirs = [line[name] for line in trainer.state.log_history[:15]]
+        assert outcome.series(name) == pytest.approx(theirs, abs=1e-5), name
 
 
 @pytest.mark.heavy
