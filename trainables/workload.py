@@ -10,9 +10,12 @@ import torch
 from sweeps.core.trial import Trial
 
 from .backends.engine import Engine, Measure
-from .data.batches import IGNORED, by_length, deal
+from .data.batches import IGNORED, by_length, deal, of_like_length
 from .data.sequences import Array
 from .params import TrainingParams
+
+_PADDING = 128
+"""On a CPU, so many tokens take longer than a further pass does."""
 
 P = TypeVar("P", bound=TrainingParams)
 
@@ -61,7 +64,9 @@ class Workload(ABC, Generic[P]):
         engine, count = self.engine, len(examples.lengths)
         rows = np.arange(count) if rows is None else rows
         order, size = by_length(np.unique(rows), examples.lengths), self.params.eval_size(engine.layout)
-        passes = deal(order, size, engine.replica, engine.layout.data, examples.arrays)
+        replicas, pads_cheaply = engine.layout.data, engine.device.type != "cpu" or engine.layout.pipeline > 1
+        runs = [order] if pads_cheaply else of_like_length(order, examples.lengths, _PADDING * replicas)
+        passes = [one for run in runs for one in deal(run, size, engine.replica, replicas, examples.arrays)]
         table: Array = engine.measure(passes, measure, count)[rows]
         return table
 

@@ -92,5 +92,20 @@ def by_length(indices: Array, lengths: Array) -> Array:
     return ordered
 
 
+def of_like_length(ordered: Array, lengths: Array, padding: int) -> list[Array]:
+    """Cuts examples that are in order of length into runs that each need at most so many padding tokens.
+
+    >>> [run.tolist() for run in of_like_length(np.arange(5), np.array([3, 3, 4, 9, 10]), padding=2)]
+    [[0, 1, 2], [3, 4]]
+    """
+    starts, tokens = [0], 0
+    for place, length in enumerate(lengths[ordered].tolist()):
+        if (place - starts[-1]) * length - tokens > padding:
+            starts.append(place)
+            tokens = 0
+        tokens += length
+    return np.split(ordered, starts[1:])
+
+
 def _chunks(values: Array, size: int) -> list[Array]:
     return [values[start : start + size] for start in range(0, len(values), size)]
