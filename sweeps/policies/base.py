@@ -66,7 +66,11 @@ class Policy:
             return EvaluationPlan(rows=self._rows or 0)
         if self._rows is None:
             self._rows = costs.sample_rows(self._objective)
-        return costs.evaluations(self._rows)
+        return costs.evaluations(self._rows, self._prunable_share)
+
+    @property
+    def _prunable_share(self) -> float:
+        return 0
 
     def pausing_pays(self, costs: Costs) -> bool:
         return self.pauses and costs.pausing_pays

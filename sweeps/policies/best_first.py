@@ -46,6 +46,11 @@ class BestFirstPolicy(Policy):
         self._cohorts.enter()
         self._gaps.enter(self._number(trial), rate)
 
+    @property
+    def _prunable_share(self) -> float:
+        """Less one for the first trial, which has none to be held against."""
+        return max(0, self._cohorts.expected - self._kept) / (self._cohorts.expected + 1)
+
     def _number(self, trial: str) -> int:
         return self._unfinished[trial].number
 

@@ -7,8 +7,10 @@ from ..core.evaluations import EvaluationPlan
 from ..core.objective import Objective
 from ..core.rungs import RUNGS
 
-_RUNGS_UP_TO = {0.003: RUNGS, 0.03: (5, 10, 20, 30, 40, 50, 70), 0.1: (20, 30, 50)}
-"""The rungs that pay while one evaluation takes up to that share of a training. Replays chose them."""
+_RUNGS_UP_TO = {0.003: RUNGS, 0.03: (5, 10, 20, 30, 40, 50, 70), 0.11: (20, 30, 50)}
+"""The rungs that pay while one evaluation takes up to that share of a training, in a large sweep."""
+_FOR_CURVES_ALONE = 0.4
+"""Where no trial can be pruned, so much of those shares is spent on showing how trials learn."""
 _SAMPLE_SHARE = 0.01
 """A sample has as many rows as take this share of a training."""
 _FEWEST_ROWS, _FEWEST_ROWS_OF_A_LOSS = 128, 32
@@ -52,15 +54,17 @@ class Costs:
     def evaluation_on(self, rows: int) -> float:
         return self.evaluation * min(1, rows / self.rows) if rows and self.rows else self.evaluation
 
-    def evaluations(self, rows: int) -> EvaluationPlan:
+    def evaluations(self, rows: int, prunable: float) -> EvaluationPlan:
         """The rungs at which an evaluation of that size costs less than its pruning saves.
 
-        >>> [len(Costs(1000, seconds).evaluations(0).rungs) for seconds in (1, 10, 40, 200)]
+        `prunable` is about the share of the trials that may be pruned at all.
+
+        >>> [len(Costs(1000, seconds).evaluations(0, prunable=1).rungs) for seconds in (1, 10, 40, 200)]
         [10, 7, 3, 0]
         """
         if self.evaluation <= _NEGLIGIBLE_SECONDS:
             return EvaluationPlan(RUNGS, rows)
-        seconds = self.evaluation_on(rows)
+        seconds = self.evaluation_on(rows) / (prunable or _FOR_CURVES_ALONE)
         paying = (rungs for share, rungs in _RUNGS_UP_TO.items() if seconds <= share * self.training)
         return EvaluationPlan(next(paying, ()), rows)
 

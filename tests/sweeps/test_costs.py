@@ -46,6 +46,14 @@ def test_the_rungs_and_the_rows_that_pay(costs, objective, rungs, rows):
     assert make_policy("auto", objective, 18).evaluations(costs) == EvaluationPlan(rungs, rows)
 
 
+@pytest.mark.parametrize(
+    ("prune", "trials", "rungs"), [("auto", 18, FEW), ("auto", 8, FEW), ("auto", 4, ()), ("none", 18, ())]
+)
+def test_the_fewer_trials_can_be_pruned_the_less_an_evaluation_may_cost(prune, trials, rungs):
+    assert make_policy(prune, ACCURACY, trials).evaluations(Costs(1000, 60)).rungs == rungs
+    assert make_policy(prune, ACCURACY, trials).evaluations(Costs(1000, 10)).rungs == MANY
+
+
 def test_optunas_pruners_get_every_rung_on_all_rows():
     assert make_policy("median", ACCURACY, 18).evaluations(Costs(1000, 50, 6400)) == EvaluationPlan(RUNGS, 0)
 
@@ -202,7 +210,7 @@ def test_one_trial_times_an_evaluation_and_all_are_compared_on_one_sample_also_i
 
 def test_a_folder_that_was_compared_on_all_rows_stays_so():
     Sampled(Timing(1000, 0.1, 3200)).run()
-    later = Sampled(DEAR, count=13)
+    later = Sampled(Timing(1000, 50, 3200), count=13)
     later.run()
     assert list(later.plans.values()) == [EvaluationPlan(FEW, 0)]
 
