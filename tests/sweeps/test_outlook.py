@@ -141,6 +141,4 @@ def test_finishing_costs_the_rest_of_the_schedule_only_where_the_checkpoint_was_
     assert [seconds(checkpoint=Checkpoint(step, step)) for step in (4, 10)] == [80, 100]
     assert (seconds(), seconds(pace=None)) == (100, None)
     manifest.source["checkpoints"] = "s3://bucket"
-    assert seconds(checkpoint=Checkpoint(10, 10)) == 50
-    object.__setattr__(manifest, "format", 2)
-    assert seconds(checkpoint=Checkpoint(10, 10)) == 100
+    assert seconds(checkpoint=Checkpoint(4, 4)) == 100

@@ -47,6 +47,7 @@ class Runner:
     def close(self):
         if self._gang:
             self._gang.coordinator.close()
+        self._key = self._gang = None
 
 
 def repeatable(outcome):
