@@ -88,11 +88,12 @@ def test_what_cannot_be_finished_is_refused_with_the_way():
 def test_a_folder_is_finished_from_what_it_stored_after_the_project_has_moved(search):
     write("project/train.py", TRAIN), write("project/data.txt", "")
     text = f"trainable: train.py:train\nparams: {{data: ./data.txt}}\nenv: {{A: b}}\nobjective: {LOSS}"
-    text += "\ncheckpoint: {pause: false}"  # the simulation's checkpoints are not the function's
     file = write("project/s.yaml", text + f"\nsearch: {search}" + "\nprofiles: {wide: {space: {x: [0, 1]}}}")
     Simulation(
         Sweep.from_file(file, "wide", ["space.x=[0, 1, 2, 3]"]), "project/runs", loss=late_winner
     ).run()
+    for simulated in Path("project/runs").glob("trials/*/checkpoints"):  # the function could not read them
+        shutil.rmtree(simulated)
     stored = Path("project/runs/sweep.json").read_text()
     shutil.move("project", "moved")
     results = finish(Results.load("moved/runs"), [], Watcher(), None)
