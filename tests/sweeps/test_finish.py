@@ -96,7 +96,8 @@ def test_a_folder_is_finished_from_what_it_stored_after_the_project_has_moved(se
         shutil.rmtree(simulated)
     stored = Path("project/runs/sweep.json").read_text()
     shutil.move("project", "moved")
-    results = finish(Results.load("moved/runs"), [], Watcher(), None)
+    moved = Results.load("moved/runs")
+    results = finish(moved, [trial.id for trial in moved.trials if trial.name == "x=1"], Watcher(), None)
     assert [(trial.name, trial.state) for trial in results.trials] == [
         ("x=1", "completed"),
         ("x=0", "completed"),
