@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from sweeps.core.optuna_logging import quiet_optuna
-from sweeps.core.outlook import INTERCEPT, SLOPE, likeliest, standard_gap
+from sweeps.core.quiet import quiet_optuna
+from sweeps.core.scoring.outlook import INTERCEPT, SLOPE, likeliest, standard_gap
 from sweeps.policies.replay import FREE, Charges, ReplayedSweep, draw, read_tasks
 
 from .measurements import measured, print_table

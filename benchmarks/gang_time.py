@@ -5,7 +5,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from sweeps import Results
-from sweeps.core.curve import Report
+from sweeps.core.scoring.curve import Report
 from sweeps.store.trial_folder import TrialFolder
 
 

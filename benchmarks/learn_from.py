@@ -9,7 +9,7 @@ import pandas
 
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
-from sweeps.core.optuna_logging import quiet_optuna
+from sweeps.core.quiet import quiet_optuna
 from sweeps.core.state import Status, TrialState
 from sweeps.driver.run import policy_of
 from sweeps.planning.earlier_sweeps import EarlierSweep, Observation

@@ -9,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from sweeps import Results
-from sweeps.core.curve import Report
+from sweeps.core.scoring.curve import Report
 from sweeps.store.trial_folder import TrialFolder
 
 from .measurements import measured, print_table

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from sweeps.core.own_packages import ROOT
+from sweeps.own import ROOT
 
 from . import measurements
 from .race import Race, run

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from sweeps.core.own_packages import ROOT
+from sweeps.own import ROOT
 
 _FOLDER = ROOT / "build" / "bench"
 _known: dict[str, Any] = {}

@@ -14,8 +14,8 @@ from typing import Any
 import torch
 import transformers
 
-from search_spaces.layouts import Layout
-from sweeps.core.own_packages import built_in_trainables
+from sweeps.own import trainables
+from sweeps.own.search_spaces import Layout
 
 from .measurements import measured, print_table
 from .programs import timed
@@ -58,7 +58,7 @@ def _growth_mb(call: Callable[[], object]) -> float:
 
 
 def _on_rank(case: str) -> None:
-    trainables, (backend, layout, lora) = built_in_trainables(), list(_CASES.values())[int(case)]
+    backend, layout, lora = list(_CASES.values())[int(case)]
 
     def starter(folder: str) -> Callable[[], Any]:
         params = trainables.TASKS["causal_lm"].params(model=folder, data="generated", lora=lora)

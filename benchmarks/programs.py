@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sweeps.core.own_packages import ROOT
+from sweeps.own import ROOT
 
 SWEEP = [sys.executable, "-c", "from sweeps.cli import main; main()"]
 _LOG = "output.log"

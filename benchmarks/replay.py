@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sweeps.core.own_packages import ROOT
+from sweeps.own import ROOT
 from sweeps.policies.replay import FREE, Charges, replay
 
 from . import measurements

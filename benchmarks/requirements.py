@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from statistics import fmean
 
-from sweeps.core.optuna_logging import quiet_optuna
+from sweeps.core.quiet import quiet_optuna
 from sweeps.policies.pick_quality import quality
 from sweeps.policies.replay import ReplayedSweep, draw, read_tasks
 

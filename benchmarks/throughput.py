@@ -13,9 +13,9 @@ from pathlib import Path
 from statistics import median
 
 from sweeps import Results, Sweep, Trial
-from sweeps.core.curve import Report
-from sweeps.core.objective import Objective
-from sweeps.core.own_packages import built_in_trainables
+from sweeps.core.scoring.curve import Report
+from sweeps.core.scoring.objective import Objective
+from sweeps.own import trainables
 from sweeps.scheduling import cluster
 from sweeps.store.trial_folder import TrialFolder
 
@@ -78,7 +78,7 @@ def _train_job(rank: int, ranks: int) -> list[Report]:
     trial = _EvaluatedAtTenths(
         job["id"], job["params"], *place, Objective(**job["objective"]), lambda one, save: reports.append(one)
     )
-    built_in_trainables().TASKS[job["task"]].train(trial, job["inputs"])
+    trainables.TASKS[job["task"]].train(trial, job["inputs"])
     return reports
 
 
@@ -129,7 +129,7 @@ def main() -> None:
 if __name__ == "__main__":
     os.environ["LOCAL_SIZE"] = os.environ["LOCAL_WORLD_SIZE"]
     if "--shuffled" in sys.argv:
-        sys.modules[f"{built_in_trainables().__name__}.data.batches"]._BATCHES_PER_POOL = 1
+        sys.modules[f"{trainables.__name__}.data.batches"]._BATCHES_PER_POOL = 1
     made = _train_job(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
     if os.environ["RANK"] == "0":
         Path("marks.json").write_text(json.dumps(_marks(made)))

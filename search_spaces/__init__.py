@@ -1,1 +1,53 @@
 """What to try: axes, constraints, parallel layouts and trial identity. Pure functions and values."""
+
+from . import axes, wandb_distributions
+from .axes import AXIS_KEYS, Axis, AxisError, Choice, Integers, Interval, parse_axis
+from .dotted import assign, at_every_depth, flatten
+from .expressions import MAX_LENGTH, Expression, ExpressionError
+from .identity import canonical, point_name, show, stable_hash
+from .layouts import (
+    Layout,
+    Misfit,
+    ModelShape,
+    batch_misfits,
+    divisors,
+    model_misfits,
+    own_misfits,
+    shown_params,
+)
+from .space import Point, Space
+from .wandb_distributions import BadDistribution, axis_of
+
+__all__ = [
+    "AXIS_KEYS",
+    "MAX_LENGTH",
+    "Axis",
+    "AxisError",
+    "BadDistribution",
+    "Choice",
+    "Expression",
+    "ExpressionError",
+    "Integers",
+    "Interval",
+    "Layout",
+    "Misfit",
+    "ModelShape",
+    "Point",
+    "Space",
+    "assign",
+    "at_every_depth",
+    "axes",
+    "axis_of",
+    "batch_misfits",
+    "canonical",
+    "divisors",
+    "flatten",
+    "model_misfits",
+    "own_misfits",
+    "parse_axis",
+    "point_name",
+    "show",
+    "shown_params",
+    "stable_hash",
+    "wandb_distributions",
+]

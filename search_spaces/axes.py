@@ -12,7 +12,7 @@ from .expressions import Expression
 from .identity import canonical, show
 
 KINDS = ("choice", "uniform", "loguniform", "int")
-KEYS = (*KINDS, "step", "log", "when")
+AXIS_KEYS = (*KINDS, "step", "log", "when")
 
 _FORMS = "Write a list of values, {uniform: [a, b]}, {loguniform: [a, b]} or {int: [a, b]}."
 

@@ -216,7 +216,7 @@ def chaos(name, kinds, trials, generator, root):
 
 
 if __name__ == "__main__":
-    from sweeps.core.telemetry import QUIET_MLFLOW
+    from sweeps.core.quiet import QUIET_MLFLOW
 
     os.environ.update(QUIET_MLFLOW)
     parser = argparse.ArgumentParser(description=__doc__)

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from sweeps.core.telemetry import QUIET_MLFLOW
+from sweeps.core.quiet import QUIET_MLFLOW
 from sweeps.scheduling import cluster
 
 os.environ.update(QUIET_MLFLOW, HF_HUB_DISABLE_TELEMETRY="1")

@@ -4,9 +4,9 @@ import random
 import time
 
 from sweeps import Results
-from sweeps.core.curve import Report
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import AtRung, Ended, Order, Placed, Saved
+from sweeps.core.scoring.curve import Report
 from sweeps.driver.observer import PlainObserver
 from sweeps.driver.run import RunOptions
 from sweeps.scheduling.run import opened

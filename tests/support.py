@@ -17,16 +17,16 @@ from pathlib import Path
 import psutil
 import pytest
 
-from search_spaces.layouts import Layout
 from sweeps import InputError, Sweep
-from sweeps.core.curve import Curve, Report
 from sweeps.core.evaluations import Timing
 from sweeps.core.messages import Assignment, AtRung, Ended, Order, Placed, Saved
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
 from sweeps.gangs.config import GangConfig
 from sweeps.gangs.coordinator import Coordinator
 from sweeps.gangs.node import GangNode, NodeShare
 from sweeps.kinds.function import GivenFunction
+from sweeps.own.search_spaces import Layout
 from sweeps.store.checkpoints import FolderStore
 
 ROOT = Path(__file__).resolve().parent.parent

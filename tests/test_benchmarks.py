@@ -5,7 +5,7 @@ import pytest
 from benchmarks import race_tables
 from benchmarks.gang_time import steps_and_evaluations
 from benchmarks.race_tables import ASHA, LOOP, Entry
-from sweeps.core.curve import Report
+from sweeps.core.scoring.curve import Report
 
 
 def run(seconds, *scores):

@@ -1,7 +1,7 @@
 """What runs on the ranks: tasks and backends under one training loop.
 
-This package is loaded under a private name (see `sweeps.own_packages`), so its modules import each other
-relatively. The driver imports it too; torch is imported only to train or to merge.
+This package is imported as `sweeps.own.trainables`, so its modules import each other relatively.
+The driver imports it too; torch is imported only to train or to merge.
 """
 
 from pathlib import Path

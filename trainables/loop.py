@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
-from search_spaces.layouts import Layout
 from sweeps.core.evaluations import Sample
 from sweeps.core.trial import Trial
+from sweeps.own.search_spaces import Layout
 
 from . import devices
 from .backends import BACKENDS

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator
 
-from search_spaces.layouts import Layout, divisors
 from sweeps.core.errors import Problem
 from sweeps.core.validation import Count, Natural, Section, Seed, short_or_section
+from sweeps.own.search_spaces import Layout, divisors
 
 TRAINING_METRICS = (
     "loss",

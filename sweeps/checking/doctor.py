@@ -10,21 +10,19 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from search_spaces.layouts import Layout
-
-from ..core.compiler import c_compiler
-from ..core.curve import Curve, Report
 from ..core.errors import InputError, counted
-from ..core.hardware import Hardware
+from ..core.hardware import Hardware, c_compiler
 from ..core.messages import Assignment, Ended, Entry, Event
-from ..core.objective import Objective
-from ..core.redaction import Redactor
-from ..core.telemetry import IMPATIENT_MLFLOW, QUIET_MLFLOW
+from ..core.quiet import IMPATIENT_MLFLOW, QUIET_MLFLOW
+from ..core.scoring.curve import Curve, Report
+from ..core.scoring.objective import Objective
+from ..core.secrets.redaction import Redactor
 from ..core.trial import Trial
 from ..core.variables import VISIBLE_DEVICES
 from ..gangs.config import GangConfig
 from ..gangs.coordinator import Coordinator
 from ..gangs.node import GangNode, NodeShare
+from ..own.search_spaces import Layout
 from ..planning.plan import Plan
 from ..planning.source import SweepSource
 from ..scheduling import cluster

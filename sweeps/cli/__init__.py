@@ -7,8 +7,7 @@ import sys
 import traceback
 
 from ..core.errors import InputError, Problem
-from ..core.own_packages import import_own
-from ..core.redaction import Redactor
+from ..core.secrets.redaction import Redactor
 
 
 def _print_traceback(kind: type[BaseException], error: BaseException, _: object) -> None:
@@ -18,8 +17,6 @@ def _print_traceback(kind: type[BaseException], error: BaseException, _: object)
 def main() -> None:
     """Exit status: 0 done; 1 no trial completed, or a case failed; 2 bad usage or input; 130 interrupted."""
     gc.set_threshold(100_000)  # at the default of 700, much of each large import goes to the collector
-    for package in ("search_spaces", "dashboards"):  # ours, even with a user's namesakes on PYTHONPATH
-        import_own(package, package)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Chinese name must not crash an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.excepthook = _print_traceback

@@ -21,9 +21,7 @@ def results(
     watch: Annotated[bool, typer.Option("--watch", help="Show the live view until the sweep ends.")] = False,
 ) -> None:
     """Show the ranking, also while the sweep runs. Several sweeps are ranked together."""
-    from dashboards.progress import watch_sweep
-    from dashboards.ranking import print_csv, print_ranking
-
+    from ..own.dashboards import print_csv, print_ranking, watch_sweep
     from ..results import Results
     from ..scheduling.slurm.jobs import is_running_or_queued, job_of
     from ..store.folder import SweepFolder
@@ -72,10 +70,9 @@ def ui(
     ] = 5000,
 ) -> None:
     """Compare the trials in MLflow."""
-    from dashboards.mlflow_ui import serve
-
-    from ..core.telemetry import QUIET_MLFLOW
+    from ..core.quiet import QUIET_MLFLOW
     from ..gangs.processes import Processes
+    from ..own.dashboards import serve
     from ..results import Results
     from ..tracking.left_open import close_left_open
     from ..tracking.local_store import for_server
@@ -118,9 +115,8 @@ def confirm(
     on_change: OnChange = None,
 ) -> None:
     """Run the best trials on fresh seeds: a clear winner, or a tie."""
-    from dashboards.verdict import print_verdict
-
     from ..decision.confirm import confirm
+    from ..own.dashboards import print_verdict
     from ..results import Results
     from ..scheduling import cluster
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..core.errors import InputError, Problem
-from ..core.redaction import Redactor, encoded, without
+from ..core.secrets.redaction import Redactor, encoded, without
 from ..core.state import TrialState
 from ..decision.trial_secrets import redactor_of
 from ..results import Results, TrialResult

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ..core.redaction import Redactor
+from ..core.secrets.redaction import Redactor
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A sweep file, or the name of a bundled recipe.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep folder.")]
@@ -42,7 +42,7 @@ def program() -> str:
 
 @contextlib.contextmanager
 def progress() -> Iterator[Any]:
-    from dashboards.progress import Progress
+    from ..own.dashboards import Progress
 
     try:
         with Progress() as shown:

@@ -58,7 +58,7 @@ def plan(
     if as_json:
         print_json(planned)
     else:
-        from dashboards.plan import print_plan
+        from ..own.dashboards import print_plan
 
         print_plan(planned)
 
@@ -92,9 +92,8 @@ def add(
     ] = None,
 ) -> None:
     """Add one trial, also while the sweep runs."""
-    from dashboards.terminal import harmless
-
     from ..decision.add import add, read_assignments
+    from ..own.dashboards import harmless
     from ..results import Results
     from ..store.folder import SweepFolder
 
@@ -128,7 +127,7 @@ def finish(
 
 
 def conclude(results: "Results") -> None:
-    from dashboards.ranking import print_next_steps, print_ranking
+    from ..own.dashboards import print_next_steps, print_ranking
 
     print_ranking(results, 20, program())
     print_next_steps(results, program())
@@ -219,10 +218,9 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Try a pruning policy on recorded curves."""
-    from dashboards.replay import print_replay
-
     from ..file.document import Origin
     from ..file.reading import YamlReader
+    from ..own.dashboards import print_replay
     from ..policies.replay import Charges, replay
 
     policy = YamlReader(Origin("--prune", Path())).read(prune)

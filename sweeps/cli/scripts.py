@@ -17,9 +17,8 @@ def import_(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="[default: standard output]")] = None,
 ) -> None:
     """Turn a launch script, or a W&B sweep file, into a sweep file."""
-    from dashboards.terminal import console
-
     from ..importing import import_script
+    from ..own.dashboards import console
     from ..store.outputs import check_file, write_file
 
     if output:
@@ -46,7 +45,7 @@ def parse(
     if as_json:
         print_json(parsed)
         return
-    from dashboards.terminal import console
+    from ..own.dashboards import console
 
     lines = [
         f"  {name}: {'not finite' if value is None else f'{value:.10g}'}"
@@ -101,7 +100,7 @@ def check(
 
 
 def _print_verdicts(cases: list["CaseResult"]) -> None:
-    from dashboards.terminal import console
+    from ..own.dashboards import console
 
     lines = [""]
     for case in cases:

@@ -67,9 +67,8 @@ def slurm_job(
     retry_failed: RetryFailed = False,
 ) -> None:
     """Run a sweep inside its Slurm job. The script from `sweep submit` calls this."""
-    from dashboards.progress import Progress
-
     from ..driver.interrupts import Interrupts
+    from ..own.dashboards import Progress
     from ..scheduling import cluster
     from ..scheduling.slurm import allocation, jobs, script
     from ..scheduling.slurm.progress import JobProgress

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from .redaction import Redactor
+from .secrets.redaction import Redactor
 
 Key = tuple[str | int, ...]
 

@@ -1,11 +1,15 @@
 """The resources that a sweep may use, and what a gang takes of them."""
 
 import math
+import os
+import shutil
+import sysconfig
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-from search_spaces.layouts import Layout
+from ..own.search_spaces import Layout
 
 Resources = dict[str, float]
 """Amounts under Ray's names: `CPU`, `GPU` and `NPU`."""
@@ -126,3 +130,10 @@ class Placement:
     def gangs_that_fit(self, layout: Layout) -> int:
         shape = self.shape(layout)
         return self.hardware.gangs_that_fit(self.resources(shape)) // shape.nodes
+
+
+def c_compiler() -> str | None:
+    """The one that Triton would build its launchers with. It is of no use without Python's headers."""
+    names = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    return next(filter(None, map(shutil.which, names)), None) if has_headers else None

@@ -5,8 +5,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from .curve import Curve
 from .faults import Fault, is_blameless
+from .scoring.curve import Curve
 
 
 class TrialState(enum.StrEnum):

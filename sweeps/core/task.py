@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from search_spaces.layouts import Layout, Misfit
-
+from ..own.search_spaces import Layout, Misfit
 from .errors import Problem
-from .rate_settings import RateSettings
+from .scoring.protection import RateSettings
 from .trial import Trial
 from .validation import Section
 

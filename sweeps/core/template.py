@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from search_spaces.expressions import Expression, ExpressionError
+from ..own.search_spaces import Expression, ExpressionError
 
 _HOLE = re.compile(r"\$\$|\$\{([^{}]*)\}")
 _NAME = re.compile(r"[\w./-]+")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
-from .curve import Report
 from .evaluations import EvaluationPlan, Sample, Timing
-from .objective import Objective as Objective
 from .rungs import reaches_rung
+from .scoring.curve import Report
+from .scoring.objective import Objective as Objective
 
 Save = Callable[[Path], object]
 

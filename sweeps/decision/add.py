@@ -6,18 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from search_spaces.axes import Axis, Integers
-from search_spaces.dotted import at_every_depth
-from search_spaces.expressions import ExpressionError
-from search_spaces.identity import point_name, show
-from search_spaces.space import Point
-
 from ..core.errors import InputError, Problem, suggest
-from ..core.redaction import redacted
+from ..core.secrets.redaction import redacted
 from ..file.document import Origin
 from ..file.layers import read_value
 from ..file.reading import read_keywords
 from ..file.settings import Parallel
+from ..own.search_spaces import Axis, ExpressionError, Integers, Point, at_every_depth, point_name, show
 from ..planning.plan import Plan
 from ..planning.starts import by_axis
 from ..results import Results, TrialResult

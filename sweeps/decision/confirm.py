@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core.errors import InputError, Problem
-from ..core.ranking import SEED, unseeded
+from ..core.scoring.ranking import SEED, unseeded
 from ..driver.changes import OnChange
 from ..driver.observer import Observer
 from ..driver.run import RunOptions

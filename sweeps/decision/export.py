@@ -10,8 +10,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from ..core.errors import InputError, Problem
-from ..core.redaction import HIDDEN, redacted
-from ..core.secret_names import SECRET_NAME
+from ..core.secrets.names import SECRET_NAME
+from ..core.secrets.redaction import HIDDEN, redacted
 from ..core.state import Checkpoint, Status, TrialState
 from ..driver.observer import Observer
 from ..driver.run import RunOptions, open_registry

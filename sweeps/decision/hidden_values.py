@@ -4,9 +4,8 @@ import json
 import os
 from typing import Any
 
-from search_spaces.dotted import flatten
-
-from ..core.redaction import HIDDEN, HIDDEN_TOKEN, redacted
+from ..core.secrets.redaction import HIDDEN, HIDDEN_TOKEN, redacted
+from ..own.search_spaces import flatten
 
 
 def hidden_keys(keys: dict[str, Any]) -> list[str]:

@@ -9,8 +9,6 @@ from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any, TypeVar
 
-from search_spaces.identity import canonical
-
 from ..core.errors import InputError, Problem
 from ..driver.changes import CHOOSE, change_refusal
 from ..driver.trial_inputs import TrialInputs
@@ -19,6 +17,7 @@ from ..file.document import Document, Origin
 from ..file.settings import Settings, read_settings
 from ..kinds.base import Trainable
 from ..kinds.registry import stored_kind
+from ..own.search_spaces import canonical
 from ..planning.plan import Plan, make_plan
 from ..planning.source import SweepSource
 from ..results import Results, TrialResult

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from ..core.errors import InputError
-from ..core.redaction import Redactor, secrets_in, secrets_in_configuration
+from ..core.secrets.redaction import Redactor, secrets_in, secrets_in_configuration
 from ..results import Results, TrialResult
 from ..store.secrets.record import read_fingerprints, trial_redactor
 from ..store.trial_folder import TrialFolder

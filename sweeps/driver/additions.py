@@ -2,14 +2,10 @@
 
 from collections.abc import Callable
 
-from search_spaces.dotted import at_every_depth
-from search_spaces.expressions import ExpressionError
-from search_spaces.identity import point_name
-from search_spaces.space import Point, Space
-
 from ..core.errors import InputError
-from ..core.redaction import HIDDEN
+from ..core.secrets.redaction import HIDDEN
 from ..core.state import Status, TrialState
+from ..own.search_spaces import ExpressionError, Point, Space, at_every_depth, point_name
 from ..planning.points import Resolver
 from ..store.added import AddedTrial, read_added
 from .registry import TrialRegistry

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from ..core.curve import Curve
 from ..core.errors import InputError, Problem, suggest
-from ..core.requirements import unreported
+from ..core.scoring.curve import Curve
+from ..core.scoring.requirements import unreported
 
 _HALFWAY = 50
 

@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from ..core.curve import Curve, Report
 from ..core.evaluations import EvaluationPlan
+from ..core.scoring.curve import Curve, Report
 from ..core.state import Pruned
 from .sweep_trial import SweepTrial
 

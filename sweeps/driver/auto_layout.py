@@ -7,11 +7,10 @@ narrowest layout that fits gives the sweep the best throughput, and a probe only
 import math
 from collections.abc import Iterator
 
-from search_spaces.layouts import Layout, divisors
-
 from ..core.hardware import Placement
 from ..core.task import Target
 from ..kinds.base import Trainable
+from ..own.search_spaces import Layout, divisors
 from ..planning.points import PlannedTrial
 from .sweep_trial import LayoutChoice
 

@@ -8,9 +8,9 @@ import math
 import time
 from collections.abc import Callable, Iterable
 
-from ..core.objective import Objective
-from ..core.ranking import likely_winner, winner
-from ..core.requirements import measured_shortfalls
+from ..core.scoring.objective import Objective
+from ..core.scoring.ranking import likely_winner, winner
+from ..core.scoring.requirements import measured_shortfalls
 from ..core.state import TrialState
 from ..file.settings import Budget as BudgetSettings
 from .attempt import Attempt

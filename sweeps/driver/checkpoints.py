@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection
 
 from ..core.errors import InputError
 from ..core.messages import Saved
-from ..core.outlook import LEAST_CHANCE, MOST_NAMED, chance_of_winning, worth_finishing
-from ..core.ranking import may_end_in_top, rank, winner
+from ..core.scoring.outlook import LEAST_CHANCE, MOST_NAMED, chance_of_winning, worth_finishing
+from ..core.scoring.ranking import may_end_in_top, rank, winner
 from ..core.state import Checkpoint, TrialState
 from ..file.settings import Checkpoint as CheckpointSettings
 from .attempt import Attempt

@@ -6,15 +6,14 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 
-from search_spaces.identity import point_name
-
-from ..core.curve import Curve, Report
 from ..core.errors import InputError, counted
 from ..core.evaluations import EvaluationPlan, Timing
 from ..core.hardware import Shape
 from ..core.messages import Answer, Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved, TrainsAgain
-from ..core.ranking import can_win, winner
+from ..core.scoring.curve import Curve, Report
+from ..core.scoring.ranking import can_win, winner
 from ..core.state import Pruned, Status, TrialState
+from ..own.search_spaces import point_name
 from ..policies.base import Action
 from .activity import Activity
 from .additions import Additions

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.curve import Curve, Report
+from ..core.scoring.curve import Curve, Report
 from ..core.state import Status, TrialState
 from ..kinds.base import Trainable
 from ..scripts.job import Job

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from search_spaces.dotted import flatten
-from search_spaces.identity import canonical, show
+from ..own.search_spaces import canonical, flatten, show
 
 _MAX_SHOWN = 80
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.curve import Curve, Report
 from ..core.hardware import Placement, Shape
 from ..core.messages import Assignment, Ended, Event, Order, Saved
-from ..core.objective import Objective
+from ..core.scoring.curve import Curve, Report
+from ..core.scoring.objective import Objective
 from ..core.state import TrialState
 from ..core.task import Prepared
 from ..planning.points import PlannedTrial

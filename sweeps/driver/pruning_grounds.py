@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..core.objective import Objective
-from ..core.requirements import is_feasible
+from ..core.scoring.objective import Objective
+from ..core.scoring.requirements import is_feasible
 from ..core.state import Status, TrialState
 
 

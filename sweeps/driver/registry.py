@@ -5,15 +5,13 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from search_spaces.axes import Interval
-from search_spaces.layouts import Layout
-
-from ..core.curve import Curve
 from ..core.durability import flush
-from ..core.objective import Objective
-from ..core.protection import Protection
-from ..core.ranking import setting_of
+from ..core.scoring.curve import Curve
+from ..core.scoring.objective import Objective
+from ..core.scoring.protection import Protection
+from ..core.scoring.ranking import setting_of
 from ..core.state import Status, TrialState
+from ..own.search_spaces import Interval, Layout
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params

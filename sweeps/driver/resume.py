@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from search_spaces.dotted import flatten
-
-from ..core.curve import Curve, Report
 from ..core.errors import InputError, Problem, counted, suggest
-from ..core.objective import Objective
-from ..core.requirements import further_metrics, unreported
+from ..core.scoring.curve import Curve, Report
+from ..core.scoring.objective import Objective
+from ..core.scoring.requirements import further_metrics, unreported
 from ..core.state import Status, TrialState
+from ..own.search_spaces import flatten
 from ..policies.base import Policy
 from ..store.folder import Manifest
 from ..watching.inputs import differing

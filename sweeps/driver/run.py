@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import counted
-from ..core.optuna_logging import quiet_optuna
-from ..core.redaction import redacted
+from ..core.quiet import quiet_optuna
+from ..core.secrets.redaction import redacted
 from ..core.state import Status
 from ..planning.earlier_sweeps import EarlierSweep
 from ..planning.plan import Plan

@@ -10,11 +10,10 @@ import optuna
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState as OptunaState
 
-from search_spaces.space import Point, Space
-
-from ..core.objective import Objective
+from ..core.scoring.objective import Objective
 from ..core.state import Status
 from ..file.settings import MAX_TRIALS
+from ..own.search_spaces import Point, Space
 from ..planning.earlier_sweeps import EarlierSweep
 from ..planning.listing import MAX_MISSES
 from ..planning.points import PlannedTrial

@@ -9,8 +9,8 @@ import optuna
 from optuna.samplers import BaseSampler, TPESampler
 from optuna.trial import TrialState as OptunaState
 
-from ..core.objective import Objective
-from ..core.requirements import BOUNDLESS, UNMEASURED
+from ..core.scoring.objective import Objective
+from ..core.scoring.requirements import BOUNDLESS, UNMEASURED
 from ..core.state import Status
 from ..planning.sampling import Drawn
 from ..store.journal import constraints, direction, objective_values

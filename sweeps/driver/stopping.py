@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from search_spaces.identity import show
-
 from ..core.errors import counted
-from ..core.objective import Objective
-from ..core.ranking import can_win, further_costs, pareto_front, setting_of, tied, winner
+from ..core.scoring.objective import Objective
+from ..core.scoring.ranking import can_win, further_costs, pareto_front, setting_of, tied, winner
+from ..own.search_spaces import show
 from .sweep_trial import SweepTrial
 
 

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from search_spaces.layouts import Layout
-
 from ..core.state import Status, TrialState
 from ..core.task import Prepared
+from ..own.search_spaces import Layout
 from ..planning.points import PlannedTrial
 from ..store.journal import StoredTrial
 from ..store.trial_folder import TrialFolder

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from ..core.curve import Curve
-from ..core.redaction import Redactor, redacted
+from ..core.scoring.curve import Curve
+from ..core.secrets.redaction import Redactor, redacted
 from ..core.state import Status
 from ..kinds.base import Trainable
 from ..scripts.logs.tail import ends_of_logs

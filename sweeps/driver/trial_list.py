@@ -3,8 +3,7 @@
 import dataclasses
 import random
 
-from search_spaces.space import Point
-
+from ..own.search_spaces import Point
 from ..planning.plan import Plan
 from ..planning.sampling import DefinedSpace, Params, with_secrets
 from ..planning.starts import among

@@ -3,10 +3,8 @@
 import decimal
 from typing import Any
 
-from search_spaces import axes, wandb_distributions
-from search_spaces.axes import AxisError
-
 from ..core.errors import Problem
+from ..own.search_spaces import AxisError, axes, wandb_distributions
 
 _MAX_LISTED = 10_000
 _RANGES = "Write {uniform: [a, b]}, {loguniform: [a, b]}, {int: [a, b]} or a list of values."

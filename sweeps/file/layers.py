@@ -6,10 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from search_spaces import axes
-from search_spaces.expressions import Expression, ExpressionError
-
 from ..core.errors import InputError, Key, Problem, suggest
+from ..own.search_spaces import Expression, ExpressionError, axes
 from .document import Document, Origin
 from .reading import YamlReader
 
@@ -70,7 +68,7 @@ def with_option(document: Document, option: str, folder: Path) -> Document:
         raise InputError(Problem("this is not a key with a value", fix, place=str(origin)))
     if parts[0] == "space" and len(parts) > 2:  # an axis may have dots in its name
         is_own_name = parts[-1] == "log" and not _has_int_axis(document, ".".join(parts[1:-1]))
-        end = -1 if parts[-1] in axes.KEYS and not is_own_name else len(parts)
+        end = -1 if parts[-1] in axes.AXIS_KEYS and not is_own_name else len(parts)
         parts = ["space", ".".join(parts[1:end]), *parts[end:]]
     value, problems = read_value(text, origin)
     for part in reversed(parts):

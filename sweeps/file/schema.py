@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from search_spaces import wandb_distributions
-
-from ..core.own_packages import built_in_trainables
+from ..own.search_spaces import wandb_distributions
+from ..own.trainables import TASKS
 from .settings import Settings
 
 _NUMBERS = {"type": "array", "items": {"type": ["number", "string"]}, "minItems": 2, "maxItems": 2}
@@ -54,7 +53,7 @@ def json_schema() -> dict[str, Any]:
         "properties": {"expect": expect, "needs": needs, **profile},
     }
     schema["allOf"] = []
-    for name, task in built_in_trainables().TASKS.items():
+    for name, task in TASKS.items():
         params = task.params.model_json_schema(ref_template=f"#/$defs/{name}.{{model}}")
         definitions |= {f"{name}.{key}": part for key, part in params.pop("$defs", {}).items()}
         definitions[name] = params

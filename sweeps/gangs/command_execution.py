@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.messages import Assignment
-from ..core.redaction import Redactor, redacted
+from ..core.secrets.redaction import Redactor, redacted
 from ..core.template import Template
 from ..core.variables import VISIBLE_DEVICES
 from ..scripts import worker
@@ -20,9 +20,9 @@ from ..scripts.hooks.protocol import Message
 from ..scripts.job import LOCAL_RANK, Job, filled_words, program_of, search_path, values_of
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ..scripts.launchers.base import NodePlacement
+from ..scripts.launchers.programs import find_program
 from ..scripts.logs.following import Follower, Hooked, LogSettings, Source
 from ..scripts.logs.formats.base import Reading
-from ..scripts.programs import find_program
 from ..store.trial_folder import TrialFolder
 from .hook_files import HookFiles
 from .own_mlflow import store_variables

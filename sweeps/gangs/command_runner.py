@@ -5,7 +5,7 @@ import time
 
 from ..core.faults import BROKEN_CONNECTION
 from ..core.messages import Ended, Order, Placed
-from ..core.requirements import further_metrics
+from ..core.scoring.requirements import further_metrics
 from ..scripts.hooks.protocol import HookSettings
 from ..scripts.job import Job
 from ..scripts.logs.following import Hooked

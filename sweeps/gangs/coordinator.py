@@ -11,10 +11,10 @@ import threading
 import traceback
 from collections.abc import Sequence
 
-from ..core.curve import Report
 from ..core.faults import fault_of
 from ..core.messages import Answer, Assignment, Ended, Event, Noted, Placed
-from ..core.redaction import Redactor
+from ..core.scoring.curve import Report
+from ..core.secrets.redaction import Redactor
 from ..scripts.job import Job
 from .command_runner import CommandRunner
 from .config import GangConfig

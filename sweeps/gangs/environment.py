@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import psutil
 
-from ..core.telemetry import QUIET_MLFLOW
+from ..core.quiet import QUIET_MLFLOW
 from ..core.variables import HIP_DEVICES, PLACEMENT, VISIBLE_DEVICES
 
 LOOPBACK = "127.0.0.1"

@@ -18,7 +18,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..core import signals
-from ..core.own_packages import built_in_trainables, own_program
+from ..own import own_program
 from . import rank_process, subreaper
 from .processes import Processes
 
@@ -45,7 +45,9 @@ def serve() -> None:
     server.bind(address)
     server.listen(socket.SOMAXCONN)
     gc.disable()
-    built_in_trainables().TASKS[task].preload(backend)
+    from ..own.trainables import TASKS
+
+    TASKS[task].preload(backend)
     gc.freeze()
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -8,9 +8,9 @@ import dataclasses
 import time
 from typing import Any
 
-from ..core.curve import Report
 from ..core.evaluations import Timing
 from ..core.messages import Ended, Order, Saved
+from ..core.scoring.curve import Report
 from .rank_connections import RankConnections
 from .rank_messages import GangFailure, Reply, Reported
 from .runner import Runner

@@ -6,8 +6,8 @@ import shutil
 import signal
 from pathlib import Path
 
-from ..core.own_packages import ROOT
 from ..core.signals import ENDING
+from ..own import ROOT
 from ..scripts.hooks import REPORTS_VARIABLE, signals, sitecustomize
 from ..scripts.hooks.protocol import FOLDER_VARIABLE, HookFolder, HookSettings, Message
 

@@ -5,9 +5,9 @@ import dataclasses
 import time
 from operator import methodcaller
 
-from ..core.curve import Report
 from ..core.evaluations import Timing
 from ..core.messages import Ended, Noted, Order, Saved, TrainsAgain
+from ..core.scoring.curve import Report
 from ..scripts.hooks.protocol import ONLY_OWN_EVALUATIONS, TRACKER, Kind, Message
 from ..scripts.job import Job
 from ..scripts.logs.following import Hooked

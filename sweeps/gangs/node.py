@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.messages import Assignment, Entry
-from ..core.own_packages import own_program
+from ..own import own_program
 from ..scripts.hooks.protocol import HookSettings
 from ..scripts.job import Job
 from ..scripts.launchers.base import NodePlacement

@@ -24,7 +24,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-from ..core.own_packages import ROOT
+from ..own import ROOT
 
 _Variables = dict[str, str | None]
 """Changes to the environment. None removes a variable."""

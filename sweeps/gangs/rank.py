@@ -16,12 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from ..core import signals
-from ..core.curve import Report
 from ..core.evaluations import EvaluationPlan, Timing
 from ..core.faults import Fault, fault_of
-from ..core.messages import Ended, Entry, Saved
-from ..core.own_packages import built_in_trainables
-from ..core.returned import Returned
+from ..core.messages import Ended, Entry, Returned, Saved
+from ..core.scoring.curve import Report
 from ..core.trial import Save, Trial, TrialEnded
 from ..store.trial_folder import TrialFolder
 from .own_mlflow import WarmMlflow
@@ -176,7 +174,9 @@ def _fault(error: BaseException) -> Fault | None:
 def _load(entry: Entry) -> Any:
     """The trainable's function."""
     if entry.task:
-        return built_in_trainables().TASKS[entry.task].train
+        from ..own.trainables import TASKS
+
+        return TASKS[entry.task].train
     sys.path[:0] = entry.path
     if entry.pickled:
         sys.argv[:] = entry.argv or sys.argv

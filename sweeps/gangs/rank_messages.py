@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..core.curve import Report
 from ..core.faults import Fault
 from ..core.messages import Assignment, Entry
+from ..core.scoring.curve import Report
 
 
 @dataclass(frozen=True)

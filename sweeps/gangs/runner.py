@@ -7,9 +7,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from ..core.curve import Report
 from ..core.evaluations import EvaluationPlan, Sample, Timing
 from ..core.messages import Answer, Assignment, AtRung, Event, Noted, Order, Saved
+from ..core.scoring.curve import Report
 from ..store.checkpoints import checkpoint_key
 from .config import GangConfig
 from .node_group import NodeGroup

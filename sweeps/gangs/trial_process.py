@@ -14,7 +14,7 @@ from typing import IO, Any, NoReturn
 
 from ..core import signals
 from ..core.messages import Ended
-from ..core.own_packages import own_program
+from ..own import own_program
 from . import python_internals, subreaper
 from .preloading import ImportRecorder, Preload
 from .rank import Rank

@@ -2,8 +2,7 @@
 
 import re
 
-from search_spaces.expressions import Expression, ExpressionError
-
+from ..own.search_spaces import Expression, ExpressionError
 from .shell import Piece, Shell, plain, text_of
 
 _VARIABLE = re.compile(r"\$\{(#?)(\w+)(?:\[([^\]]+)\])?\}|\$(\w+)|\b([A-Za-z_]\w*)(?:\[([^\]]+)\])?")

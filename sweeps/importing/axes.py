@@ -6,11 +6,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from search_spaces.expressions import MAX_LENGTH
-from search_spaces.identity import canonical
-
 from ..core.template import Template
 from ..file.settings import MAX_TRIALS
+from ..own.search_spaces import MAX_LENGTH, canonical
 from ..scripts.job import GIVEN
 from .shell import scalar
 

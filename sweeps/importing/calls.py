@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from ..scripts.launchers import LAUNCHERS
-from ..scripts.programs import PROGRAMS
+from ..scripts.launchers.programs import PROGRAMS
 from ..scripts.recognition import is_python, recognise
 from .shell import Word, text_of
 

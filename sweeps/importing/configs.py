@@ -7,8 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from search_spaces.identity import canonical
-
+from ..own.search_spaces import canonical
 from .axes import Axes
 from .calls import Call
 from .shell import Shell

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from ..core.variables import VISIBLE_DEVICES
 from ..scripts.launchers.accelerate import named_config
-from ..scripts.programs import find_program
+from ..scripts.launchers.programs import find_program
 from ..scripts.recognition import Launch, recognise
 from .calls import Call
 from .shell import Shell, quoted, text_of

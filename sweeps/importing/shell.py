@@ -6,11 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from search_spaces.expressions import MAX_LENGTH
-
 from ..core.errors import InputError, Problem
-from ..core.redaction import redacted
+from ..core.secrets.redaction import redacted
 from ..core.template import as_argument
+from ..own.search_spaces import MAX_LENGTH
 from ..scripts.job import GIVEN, UNKNOWN
 
 _MAX_QUOTED = 70

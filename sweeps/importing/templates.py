@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.secret_names import SECRET_NAME
+from ..core.secrets.names import SECRET_NAME
 from ..core.variables import RESERVED
 from ..scripts.launchers import OWNED_VARIABLES
+from ..scripts.launchers.programs import find_program
 from ..scripts.outputs import moved_into_trial, outputs_of
-from ..scripts.programs import find_program
 from ..scripts.recognition import Launch, recognise
 from .calls import Call
 from .ranks import set_ranks

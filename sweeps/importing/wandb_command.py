@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from search_spaces.expressions import MAX_LENGTH
-
 from ..core.template import as_argument
+from ..own.search_spaces import MAX_LENGTH
 
 DEFAULT_COMMAND = ["${env}", "${interpreter}", "${program}", "${args}"]
 

@@ -9,10 +9,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from search_spaces.wandb_distributions import BadDistribution, axis_of
-
 from ..core.errors import InputError, Key, Problem, dotted
 from ..file.reading import read_file
+from ..own.search_spaces import BadDistribution, axis_of
 from ..scripts.job import GIVEN
 from ..scripts.logs.names import metric_name
 from .shell import Remarks, quoted

@@ -7,12 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from search_spaces.dotted import flatten
-from search_spaces.identity import stable_hash
-
 from ..core.errors import InputError, Problem
 from ..core.messages import Entry
 from ..core.task import Prepared, SchedulePrefix, Target
+from ..own.search_spaces import flatten, stable_hash
 from ..scripts.job import Job
 from ..store.trial_folder import TrialFolder
 from .watched import texts

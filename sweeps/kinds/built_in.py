@@ -7,7 +7,6 @@ from typing import Any
 
 from ..core.errors import Problem
 from ..core.messages import Entry
-from ..core.own_packages import built_in_trainables
 from ..core.task import Prepared, SchedulePrefix, Target, Task
 from ..core.validation import Section, validate
 from .base import Mentions, Trainable
@@ -79,5 +78,6 @@ class BuiltIn(Trainable):
 
     @classmethod
     def merge_adapter(cls, folder: Path) -> list[str]:
-        notes: list[str] = built_in_trainables().merge_adapter(folder)
-        return notes
+        from ..own.trainables import merge_adapter
+
+        return merge_adapter(folder)

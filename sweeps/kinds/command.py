@@ -13,17 +13,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from search_spaces.expressions import ExpressionError
-from search_spaces.identity import canonical, stable_hash
-
 from ..core.errors import InputError, Key, Problem, suggest
-from ..core.redaction import secrets_in_configuration
+from ..core.secrets.redaction import secrets_in_configuration
 from ..core.task import Prepared, Target
 from ..core.template import ENV, Template, join_words
 from ..core.variables import reserved_problem
 from ..file.command_settings import Resume
 from ..file.document import Document
 from ..file.settings import Settings
+from ..own.search_spaces import ExpressionError, canonical, stable_hash
 from ..scripts.job import (
     GIVEN,
     UNKNOWN,

@@ -7,8 +7,7 @@ from ..file.command_settings import LauncherSettings
 from ..file.settings import Parallel, Settings
 from ..scripts.guards import line_problems
 from ..scripts.launchers import LAUNCHERS
-from ..scripts.programs import find_program
-from ..scripts.programs.base import SelfLaunch
+from ..scripts.launchers.programs import SelfLaunch, find_program
 from ..scripts.recognition import Launch, recognise, split_flags
 
 

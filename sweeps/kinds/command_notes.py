@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from search_spaces.dotted import flatten
-
 from ..core.errors import Problem
 from ..file.settings import Settings
+from ..own.search_spaces import flatten
 from ..scripts.outputs import outputs_of
 
 

@@ -11,11 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from search_spaces.identity import stable_hash
-
 from ..core.errors import InputError, Problem, suggest
 from ..core.messages import Entry
 from ..core.task import Prepared, Target
+from ..own.search_spaces import stable_hash
 from . import fingerprints, helper_modules
 from .base import Mentions, Trainable
 from .held_data import HeldData

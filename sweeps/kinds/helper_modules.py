@@ -13,11 +13,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from search_spaces.identity import stable_hash
-
-from ..core.own_packages import ROOT
-from ..core.redaction import redacted
-from ..core.secret_names import SECRET_NAME
+from ..core.secrets.names import SECRET_NAME
+from ..core.secrets.redaction import redacted
+from ..own import ROOT
+from ..own.search_spaces import stable_hash
 from . import fingerprints
 from .watched import slow_hash
 

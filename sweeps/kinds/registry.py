@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import InputError, Problem, suggest
-from ..core.own_packages import built_in_trainables
 from ..file.command_settings import CommandSettings
 from ..file.document import Document
 from ..file.settings import Settings
@@ -40,10 +39,11 @@ def find_trainable(settings: Settings, document: Document, problems: list[Proble
         return GivenFunction(written)
     if isinstance(written, str) and ":" in written:
         return NamedFunction(written, document.origin(("trainable",)).folder)
-    tasks = built_in_trainables().TASKS
-    if isinstance(written, str) and written in tasks:
-        return BuiltIn(written, tasks[written], settings.backend)
-    fix = FORMS if str(written).endswith(".py") else f"{suggest(str(written), tasks)} {FORMS}"
+    from ..own.trainables import TASKS
+
+    if isinstance(written, str) and written in TASKS:
+        return BuiltIn(written, TASKS[written], settings.backend)
+    fix = FORMS if str(written).endswith(".py") else f"{suggest(str(written), TASKS)} {FORMS}"
     raise InputError(Problem(f"unknown trainable `{written}`", fix, ("trainable",)))
 
 

@@ -15,8 +15,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from ..core.redaction import redacted
-from ..core.secret_names import SECRET_NAME, is_surely_secret
+from ..core.secrets.names import SECRET_NAME, is_surely_secret
+from ..core.secrets.redaction import redacted
 from .fingerprints import read_quietly
 
 MAX_SETTINGS_BYTES = 2**20

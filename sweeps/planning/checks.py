@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from search_spaces.expressions import Expression, ExpressionError
-
 from ..core.errors import InputError, Key, Problem, suggest
 from ..core.template import Template
 from ..core.variables import RESERVED, reserved_problem
 from ..file.settings import SAMPLERS, Settings
 from ..kinds.watched import names_anything
+from ..own.search_spaces import Expression, ExpressionError
 from ..policies.names import NAMES
 from ..scripts.job import values_of
 

@@ -9,12 +9,10 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution
 
-from search_spaces.dotted import at_every_depth, flatten
-from search_spaces.space import Space
-
 from ..core.errors import InputError, Problem
-from ..core.objective import Objective
+from ..core.scoring.objective import Objective
 from ..core.state import Status, TrialState
+from ..own.search_spaces import Space, at_every_depth, flatten
 from ..store.folder import SweepFolder
 from ..store.journal import Journal, StoredTrial
 from .sampling import DefinedSpace, Drawn, Params, optuna_params

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..core.objective import Objective
+from ..core.scoring.objective import Objective
 from ..core.task import SchedulePrefix
 from ..kinds.base import Trainable
 from .points import PlannedTrial

@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.identity import show
-from search_spaces.space import Point
-
 from ..core.errors import Problem
 from ..file.settings import MAX_TRIALS
+from ..own.search_spaces import Point, show
 from .points import PlannedTrial
 
 if TYPE_CHECKING:

@@ -11,23 +11,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.expressions import ExpressionError
-from search_spaces.layouts import Layout, shown_params
-from search_spaces.space import Point, Space
-
 from ..core.errors import InputError, Problem, counted, suggest
 from ..core.hardware import Hardware, Placement
-from ..core.objective import Objective
-from ..core.ranking import has_replicates
-from ..core.rate_settings import RateSettings
-from ..core.redaction import Redactor, anonymous, redacted, secrets_in
-from ..core.requirements import unreported
+from ..core.scoring.objective import Objective
+from ..core.scoring.protection import RateSettings
+from ..core.scoring.ranking import has_replicates
+from ..core.scoring.requirements import unreported
+from ..core.secrets.redaction import Redactor, anonymous, redacted, secrets_in
 from ..core.task import Prepared
 from ..file.document import Document
 from ..file.settings import Settings, defined_space, read_settings
 from ..kinds.base import Mentions, Trainable
 from ..kinds.registry import find_trainable
 from ..kinds.watched import of_variables
+from ..own.search_spaces import ExpressionError, Layout, Point, Space, shown_params
 from ..policies.names import is_auto
 from ..scripts.job import filled_where_known, values_of
 from .checks import requirement_problems, setting_problems, watch_problems

@@ -6,19 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from search_spaces.dotted import assign
-from search_spaces.identity import stable_hash
-from search_spaces.layouts import Layout, own_misfits
-from search_spaces.space import Point
-
 from ..core.errors import Key, Problem, dotted
 from ..core.hardware import Hardware
-from ..core.redaction import redacted
+from ..core.secrets.redaction import redacted
 from ..core.task import Target, misfit_problem
 from ..core.validation import validate
 from ..file.document import Document
 from ..file.settings import Parallel, Settings, UpTo
 from ..kinds.base import Trainable
+from ..own.search_spaces import Layout, Point, assign, own_misfits, stable_hash
 
 MAX_CPU_RANKS = 256
 

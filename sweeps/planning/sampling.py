@@ -9,13 +9,10 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from search_spaces.axes import Axis, Choice, Integers, Interval
-from search_spaces.identity import canonical, stable_hash
-from search_spaces.space import Point, Space
-
 from ..core.errors import InputError, Problem
-from ..core.optuna_logging import quiet_optuna
-from ..core.redaction import HIDDEN, redacted
+from ..core.quiet import quiet_optuna
+from ..core.secrets.redaction import HIDDEN, redacted
+from ..own.search_spaces import Axis, Choice, Integers, Interval, Point, Space, canonical, stable_hash
 
 _CORNERS = 8
 Params = dict[str, Any]

@@ -5,13 +5,21 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from search_spaces.axes import KEYS, Axis, AxisError, Choice, Integers, Interval, parse_axis
-from search_spaces.dotted import flatten
-from search_spaces.expressions import Expression, ExpressionError
-from search_spaces.space import Space
-
 from ..core.errors import InputError, Key, Problem, dotted, suggest
 from ..file.settings import Parallel, Settings
+from ..own.search_spaces import (
+    AXIS_KEYS,
+    Axis,
+    AxisError,
+    Choice,
+    Expression,
+    ExpressionError,
+    Integers,
+    Interval,
+    Space,
+    flatten,
+    parse_axis,
+)
 from .checks import list_problem
 
 
@@ -82,8 +90,8 @@ def _read_axis(name: str, written: Any, settings: Settings, problems: list[Probl
         known = [f"parallel.{field}" for field in Parallel.model_fields]
         found.append(Problem(f"unknown axis `{name}`", suggest(name, known), key))
     elif isinstance(written, dict):
-        for word in (word for word in written if word not in KEYS):
-            fix = f"{suggest(word, KEYS)} A nested parameter is searched as `{name}.{word}`."
+        for word in (word for word in written if word not in AXIS_KEYS):
+            fix = f"{suggest(word, AXIS_KEYS)} A nested parameter is searched as `{name}.{word}`."
             found.append(Problem(f"unknown key `{dotted((*key, word))}`", fix, (*key, word)))
     if not found:
         try:

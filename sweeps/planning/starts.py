@@ -6,12 +6,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from search_spaces.axes import Choice
-from search_spaces.identity import canonical, point_name, show, stable_hash
-from search_spaces.space import Point, Space
-
 from ..core.errors import InputError, Key, Problem, dotted, suggest
 from ..file.settings import Search
+from ..own.search_spaces import Choice, Point, Space, canonical, point_name, show, stable_hash
 from .listing import MAX_MISSES
 from .points import PlannedTrial
 from .sampling import DefinedSpace, Params, optuna_params, random_points

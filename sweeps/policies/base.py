@@ -13,9 +13,9 @@ from optuna.samplers import RandomSampler
 from optuna.trial import TrialState as OptunaState
 
 from ..core.evaluations import EvaluationPlan
-from ..core.objective import Objective
-from ..core.requirements import is_feasible
 from ..core.rungs import Rungs, RungScores
+from ..core.scoring.objective import Objective
+from ..core.scoring.requirements import is_feasible
 from ..core.state import Pruned, Status, TrialState
 from .costs import Costs
 from .rivals import Rivals

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 
 import optuna
 
-from ..core.objective import Objective
-from ..core.ranking import is_ahead, likely_winner
 from ..core.rungs import Rungs, RungScores
+from ..core.scoring.objective import Objective
+from ..core.scoring.ranking import is_ahead, likely_winner
 from ..core.state import Pruned, Status
 from .base import Action, Policy
 from .cohorts import Cohorts

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from ..core.evaluations import EvaluationPlan
-from ..core.objective import Objective
 from ..core.rungs import RUNGS
+from ..core.scoring.objective import Objective
 
 _RUNGS_UP_TO = {0.003: RUNGS, 0.03: (5, 10, 20, 30, 40, 50, 70), 0.11: (20, 30, 50)}
 """The rungs that pay while one evaluation takes up to that share of a training, in a large sweep."""

@@ -10,9 +10,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.curve import Report
 from ..core.errors import InputError, Problem
-from ..core.objective import Objective
+from ..core.scoring.curve import Report
+from ..core.scoring.objective import Objective
 from .recorded_run import RecordedRun
 
 _COLUMNS = ("task", "config_id", "step", "max_step", "mode", "value", "cost")

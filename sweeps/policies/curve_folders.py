@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from search_spaces.dotted import flatten
-
 from ..core.errors import InputError, Problem, counted
-from ..core.objective import Objective
+from ..core.scoring.objective import Objective
 from ..core.state import TrialState
+from ..own.search_spaces import flatten
 from ..store.folder import SweepFolder
 from ..store.journal import Journal
 from .recorded_run import RecordedRun

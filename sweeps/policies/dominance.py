@@ -7,8 +7,8 @@ place among the others does not count against it.
 
 import math
 
-from ..core.objective import Objective
 from ..core.rungs import RungScores
+from ..core.scoring.objective import Objective
 from ..core.state import Pruned, Status
 from .best_first import BestFirstPolicy
 from .gap_pruner import GapPruner

@@ -19,10 +19,10 @@ import optuna
 from optuna.pruners import BasePruner
 from optuna.trial import FrozenTrial
 
-from ..core.objective import Objective
-from ..core.protection import LAST_PLATEAU_RUNG
+from ..core.scoring.objective import Objective
+from ..core.scoring.outlook import gain_at_pace, noise
+from ..core.scoring.protection import LAST_PLATEAU_RUNG
 from ..core.state import Pruned
-from ..core.trend import gain_at_pace, noise
 from .names import GapRule
 
 PROTECTED, ERRORS = "protected", "errors"

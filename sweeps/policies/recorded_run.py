@@ -5,11 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from ..core.curve import Curve, Report
-from ..core.objective import Objective
-from ..core.protection import Protection
-from ..core.rate_settings import RateSettings
 from ..core.rungs import Rungs
+from ..core.scoring.curve import Curve, Report
+from ..core.scoring.objective import Objective
+from ..core.scoring.protection import Protection, RateSettings
 
 
 @dataclass(frozen=True)

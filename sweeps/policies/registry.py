@@ -8,7 +8,7 @@ import optuna
 from optuna.pruners import BasePruner
 
 from ..core.errors import InputError, Problem, suggest
-from ..core.objective import Objective
+from ..core.scoring.objective import Objective
 from .base import Policy
 from .best_first import BestFirstPolicy
 from .cohorts import GRID_COHORT, Cohorts

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..core.errors import InputError, Problem
 from ..core.evaluations import TIMED_ROWS
-from ..core.optuna_logging import quiet_optuna
+from ..core.quiet import quiet_optuna
 from ..core.state import Pruned, Status, TrialState
 from .base import Action
 from .costs import Costs

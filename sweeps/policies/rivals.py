@@ -8,11 +8,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..core.objective import Objective
-from ..core.ranking import further_costs
 from ..core.rungs import Rungs, RungScores
+from ..core.scoring.objective import Objective
+from ..core.scoring.outlook import gain_at_pace, noise
+from ..core.scoring.ranking import further_costs
 from ..core.state import Status
-from ..core.trend import gain_at_pace, noise
 
 _PACE = 1.5
 """A trial is credited with this multiple of what it would gain in a further objective at its present pace."""

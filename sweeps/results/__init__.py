@@ -7,21 +7,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from search_spaces.dotted import flatten
-from search_spaces.identity import show as show
-
 from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.evaluations import SAMPLE as SAMPLE
-from ..core.objective import Objective
-from ..core.outlook import chances, likeliest
-from ..core.ranking import can_win as can_win
-from ..core.ranking import pareto_front, tied, winner
-from ..core.ranking import rank as rank
-from ..core.ranking import setting_of as setting_of
-from ..core.redaction import anonymous
+from ..core.scoring.objective import Objective
+from ..core.scoring.outlook import chances, likeliest
+from ..core.scoring.ranking import can_win as can_win
+from ..core.scoring.ranking import pareto_front, tied, winner
+from ..core.scoring.ranking import rank as rank
+from ..core.scoring.ranking import setting_of as setting_of
+from ..core.secrets.redaction import anonymous
 from ..core.state import Status
 from ..core.state import TrialState as TrialState
+from ..own.search_spaces import flatten
+from ..own.search_spaces import show as show
 from ..store.folder import Manifest, SweepFolder
 from .trial_result import TrialResult as TrialResult
 from .trial_result import on_sample as on_sample

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from search_spaces.identity import canonical, point_name
-
-from ..core.objective import Objective
-from ..core.ranking import SEED, setting_key, unseeded
+from ..core.scoring.objective import Objective
+from ..core.scoring.ranking import SEED, setting_key, unseeded
 from ..core.state import TrialState
+from ..own.search_spaces import canonical, point_name
 from . import Results
 
 CONFIDENCE = 0.95

@@ -3,10 +3,9 @@
 import itertools
 from typing import Any
 
-from search_spaces.identity import point_name
-
-from ..core.ranking import setting_of, unseeded
+from ..core.scoring.ranking import setting_of, unseeded
 from ..core.state import TrialState
+from ..own.search_spaces import point_name
 from ..store.folder import SweepFolder, read_json, write_json
 from . import Results, TrialResult
 

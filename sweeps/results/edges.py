@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from search_spaces.identity import canonical
-
-from ..core.ranking import can_win
+from ..core.scoring.ranking import can_win
+from ..own.search_spaces import canonical
 from . import Results, show
 from .effects import Effect
 from .insights import is_number

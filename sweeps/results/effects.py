@@ -15,11 +15,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from search_spaces.identity import canonical
-
-from ..core.objective import Objective
-from ..core.ranking import SEED
+from ..core.scoring.objective import Objective
+from ..core.scoring.ranking import SEED
 from ..core.state import TrialState
+from ..own.search_spaces import canonical
 from . import Results, TrialResult
 from .insights import differing_settings, is_number, settings_of
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.curve import Curve, Report
-from ..core.redaction import HIDDEN, Redactor
-from ..core.secret_names import SECRET_NAME
+from ..core.scoring.curve import Curve, Report
+from ..core.secrets.names import SECRET_NAME
+from ..core.secrets.redaction import HIDDEN, Redactor
 from ..core.state import TrialState
 from ..scripts.logs.tail import ends_of_logs
 from ..store.secrets.record import read_fingerprints, trial_redactor

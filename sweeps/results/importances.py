@@ -14,7 +14,7 @@ def importances(results: Results) -> dict[str, float]:
     """Optuna's PED-ANOVA over the ranking, which needs only an order. So pruned trials count too."""
     import optuna
 
-    from ..core.optuna_logging import quiet_optuna
+    from ..core.quiet import quiet_optuna
     from ..store.journal import Journal
 
     stored = Journal(SweepFolder(results._folder).journal).trials

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from search_spaces.dotted import flatten
-from search_spaces.identity import canonical
-
-from ..core.ranking import SEED, has_replicates
+from ..core.scoring.ranking import SEED, has_replicates
 from ..core.state import TrialState
+from ..own.search_spaces import canonical, flatten
 from ..store.folder import SweepFolder, read_json
 from . import Results, TrialResult
 from .comparison import compare

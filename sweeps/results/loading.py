@@ -6,12 +6,11 @@ from typing import Any
 
 from optuna.distributions import FloatDistribution, IntDistribution
 
-from search_spaces.layouts import Layout
-
 from ..core.errors import InputError, Problem, suggest
-from ..core.objective import Objective
-from ..core.redaction import redacted
+from ..core.scoring.objective import Objective
+from ..core.secrets.redaction import redacted
 from ..core.state import Status, TrialState
+from ..own.search_spaces import Layout
 from ..store.added import read_added
 from ..store.folder import DamagedManifest, Manifest, SweepFolder, read_json
 from ..store.journal import Journal, StoredTrial

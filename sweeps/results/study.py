@@ -8,7 +8,7 @@ from datetime import datetime
 import optuna
 from optuna.trial import TrialState as OptunaState
 
-from ..core.optuna_logging import quiet_optuna
+from ..core.quiet import quiet_optuna
 from ..store.journal import direction, objective_values
 from .loading import FolderReader
 

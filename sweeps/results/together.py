@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from search_spaces.identity import canonical
-
 from ..core.errors import InputError, Problem
+from ..own.search_spaces import canonical
 from .loading import FolderReader
 
 _RUN_AGAIN = "Run one of them again with the other's `objective`, which ranks its stored curves anew."

@@ -5,15 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from search_spaces.identity import point_name
-from search_spaces.layouts import Layout, shown_params
-
-from ..core.curve import Report
 from ..core.evaluations import SAMPLE
-from ..core.objective import Objective
-from ..core.redaction import redacted
-from ..core.requirements import broken
+from ..core.scoring.curve import Report
+from ..core.scoring.objective import Objective
+from ..core.scoring.requirements import broken
+from ..core.secrets.redaction import redacted
 from ..core.state import Status, TrialState
+from ..own.search_spaces import Layout, point_name, shown_params
 from ..store.folder import Manifest, SweepFolder
 from ..store.trial_folder import TrialFolder
 

@@ -7,9 +7,9 @@ import ray
 from ray import tune
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from ..core.curve import Report
 from ..core.hardware import Resources, Shape
 from ..core.messages import Answer, Assignment, Ended
+from ..core.scoring.curve import Report
 from ..gangs.coordinator import Coordinator
 from ..gangs.environment import LOOPBACK
 from ..gangs.node import GangNode, NodeShare

@@ -10,7 +10,7 @@ from ray.tune.callback import CallbackList
 from ray.tune.experiment import Trial
 from ray.tune.result import DONE, TIMESTEPS_TOTAL, TRAINING_ITERATION
 
-from ..core.curve import Report
+from ..core.scoring.curve import Report
 from .scheduler import SweepScheduler
 from .tune_results import EVENTS, as_result
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from ..core import signals
 from ..core.errors import InputError, Problem
 from ..core.hardware import Hardware
-from ..core.redaction import redacted
+from ..core.secrets.redaction import redacted
 from . import ray_internals
 from .reaper import MARK, reaping
 from .worker_starts import start_failure

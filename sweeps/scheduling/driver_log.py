@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..core.redaction import Redactor
+from ..core.secrets.redaction import Redactor
 
 _LOGGERS = ("sweeps", "ray", "mlflow", "alembic", "urllib3", "py.warnings")
 

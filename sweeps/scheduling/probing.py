@@ -7,14 +7,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from search_spaces.identity import canonical
-
 from ..core.errors import InputError, Problem
 from ..driver.interrupts import Interrupts
 from ..driver.probe import Probe, ProbeResult
 from ..driver.run import auto_layout_of
 from ..driver.sweep_trial import LayoutChoice
 from ..gangs.config import GangConfig
+from ..own.search_spaces import canonical
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..policies.cohorts import GRID_COHORT

@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 
 from ..core import signals
-from ..core.own_packages import own_program
 from ..gangs.processes import end_marked
+from ..own import own_program
 from ..store.lock import FolderLock, successor
 from .ray_internals import is_actor
 

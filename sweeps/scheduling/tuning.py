@@ -13,10 +13,9 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.search import SearchAlgorithm
 
-from search_spaces.identity import point_name
-
-from ..core.redaction import redacted
+from ..core.secrets.redaction import redacted
 from ..driver.trial_source import Reservation
+from ..own.search_spaces import point_name
 from . import cluster, ray_internals
 from .actor import GangActor
 from .callbacks import SweepCallbacks

@@ -21,7 +21,7 @@ from typing import Any
 import psutil
 
 from ..core.errors import InputError, Problem
-from ..core.redaction import Redactor
+from ..core.secrets.redaction import Redactor
 from . import ray_internals
 
 _LOOK_SECONDS = 0.25

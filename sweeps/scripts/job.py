@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from search_spaces.expressions import ExpressionError
-
 from ..core.template import ENV, Template, with_points
+from ..own.search_spaces import ExpressionError
 from .recognition import Launch, is_python
 
 GIVEN = ("trial_dir", "trial_id", "ranks", "local_rank", "config", "checkpoint", "port")

@@ -9,12 +9,11 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
-from search_spaces.identity import stable_hash
-
 from ..core import durability
 from ..core.errors import InputError, Problem
-from ..core.redaction import redacted
+from ..core.secrets.redaction import redacted
 from ..core.state import Checkpoint
+from ..own.search_spaces import stable_hash
 
 CHECKPOINTS = "checkpoints"
 SAVED_MARK = ".saved"

@@ -13,8 +13,8 @@ from optuna.storages.journal import JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import TrialState as OptunaState
 
-from ..core.objective import Objective
-from ..core.requirements import measured_shortfalls, shortfalls
+from ..core.scoring.objective import Objective
+from ..core.scoring.requirements import measured_shortfalls, shortfalls
 from ..core.state import Status, TrialState
 from .journal_file import NUMBER, STUDY_NAME, MendedJournal, WritableJournal
 

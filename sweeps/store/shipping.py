@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from search_spaces.identity import stable_hash
-
 from ..core.errors import InputError, Problem
+from ..own.search_spaces import stable_hash
 
 MAX_CODE_BYTES = 50 * 2**20
 _MAX_FILE_BYTES = 2**20

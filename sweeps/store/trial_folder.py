@@ -11,8 +11,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ..core.curve import Report
 from ..core.evaluations import Sample
+from ..core.scoring.curve import Report
 from ..core.state import Checkpoint, Status
 
 _REPORT = re.compile(rb'{"step": .*, "skipped": [^{]*(?:{"rows": \d+, "errors": {.*}})?}')

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..core.redaction import Redactor, decoded, encoded
+from ..core.secrets.redaction import Redactor, decoded, encoded
 from ..store.secrets.files import copy_if_secret, hidden_name
 from ..store.trial_folder import TrialFolder
 

@@ -7,9 +7,9 @@ import contextlib
 from collections.abc import Callable
 
 from ..core.errors import InputError
-from ..core.redaction import Redactor
+from ..core.quiet import quiet_mlflow
+from ..core.secrets.redaction import Redactor
 from ..core.state import Status, TrialState
-from ..core.telemetry import quiet_mlflow
 from ..results import Results
 from ..store.folder import SweepFolder
 from ..store.identity import identity_of

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Protocol
 
-from ..core.redaction import Redactor
-from ..core.telemetry import quiet_mlflow
+from ..core.quiet import quiet_mlflow
+from ..core.secrets.redaction import Redactor
 from ..file.settings import Storage
 from ..results import Results
 from ..store.folder import SweepFolder

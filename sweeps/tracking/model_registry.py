@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..core.errors import InputError, Problem
-from ..core.telemetry import QUIET_MLFLOW
+from ..core.quiet import QUIET_MLFLOW
 from ..results import Results, TrialResult
 from ..store.folder import SweepFolder
 from .local_store import allow_missing_locks

@@ -3,7 +3,7 @@
 import functools
 import re
 
-from search_spaces.identity import stable_hash
+from ..own.search_spaces import stable_hash
 
 MAX_NAME = 250
 

@@ -9,11 +9,10 @@ import json
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
-from search_spaces.dotted import flatten
-
 from ..core.evaluations import SAMPLE
-from ..core.redaction import redacted
-from ..core.telemetry import quiet_mlflow
+from ..core.quiet import quiet_mlflow
+from ..core.secrets.redaction import redacted
+from ..own.search_spaces import flatten
 from ..results import Results, TrialState
 from ..results.insights import mlflow_ids
 from .names import mlflow_name

@@ -13,16 +13,13 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
-from search_spaces.dotted import flatten
-from search_spaces.identity import point_name, show
-
-from ..core.curve import Report
-from ..core.objective import Objective
-from ..core.own_packages import report_page
-from ..core.redaction import HIDDEN, Redactor, redacted
-from ..core.requirements import broken
-from ..core.secret_names import is_surely_secret
+from ..core.scoring.curve import Report
+from ..core.scoring.objective import Objective
+from ..core.scoring.requirements import broken
+from ..core.secrets.names import is_surely_secret
+from ..core.secrets.redaction import HIDDEN, Redactor, redacted
 from ..core.state import TrialState
+from ..own.search_spaces import flatten, point_name, show
 from ..results import Results
 from ..store.folder import SweepFolder, write_json
 from ..store.journal import StoredTrial
@@ -273,7 +270,9 @@ class MlflowWriter:
             point = Metric("sweep/best_score", best.score, int(time.time() * 1000), 0)
             self._log(self._parent, tags=tags, points=[point] * is_new)
         self._client.set_terminated(self._parent, parent_status(results))
-        self._upload_text(report_page().render_report(results), "report.html")
+        from ..own.dashboards import report
+
+        self._upload_text(report.render_report(results), "report.html")
         self._uploads.send_waiting()
         with contextlib.suppress(
             MlflowException

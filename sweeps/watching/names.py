@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.redaction import redacted
-from ..core.secret_names import SECRET_NAME
+from ..core.secrets.names import SECRET_NAME
+from ..core.secrets.redaction import redacted
 from ..kinds import fingerprints
 from ..kinds.command_notes import settings_words
 from ..kinds.watched import MAX_SETTINGS_BYTES, SETTINGS_FILE

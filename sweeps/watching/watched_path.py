@@ -11,11 +11,10 @@ from typing import Any
 
 import psutil
 
-from search_spaces.identity import stable_hash
-
 from ..core.task import ABSENT, SAMPLED_ABOVE
 from ..kinds import fingerprints
 from ..kinds.watched import SETTINGS_FILE, settings_hash
+from ..own.search_spaces import stable_hash
 from . import listing
 from .authors import Authors, shapes_of
 from .listing import Stamp

@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from sweeps import Sweep
-from sweeps.core.curve import Report
 from sweeps.core.evaluations import Sample
 from sweeps.core.messages import AtRung, Ended, Order
+from sweeps.core.scoring.curve import Report
 from tests.simulation import Simulation
 from tests.support import LOSS
 

@@ -10,7 +10,7 @@ from dashboards.live import live_view
 from dashboards.progress import Progress
 from dashboards.ranking import print_csv, print_ranking
 from sweeps import Results, TrialResult
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 
 
 def trial(name, state, score, progress=1.0):

@@ -13,7 +13,7 @@ from dashboards.reasons import cause, reason
 from dashboards.report import render_report
 from dashboards.terminal import duration
 from sweeps import Results, Sweep
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from sweeps.results.history import thinned
 from sweeps.results.insights import is_number
 from tests.simulation import Simulation

@@ -14,8 +14,8 @@ from dashboards.ranking import print_csv, print_ranking
 from dashboards.reasons import reason
 from dashboards.report import render_report
 from sweeps import Results
-from sweeps.core.curve import Report
 from sweeps.core.evaluations import Sample
+from sweeps.core.scoring.curve import Report
 from sweeps.results.effects import _curve, _places
 from sweeps.tracking.views import links
 from tests.simulation import Simulation

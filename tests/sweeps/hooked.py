@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from sweeps import Sweep
-from sweeps.core.curve import Curve, Report
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Noted, Order, Saved
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
 from tests.support import ROOT, Gang
 
 SCRIPTS = Path(__file__).with_name("scripts")

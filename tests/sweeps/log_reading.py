@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from sweeps.core.curve import Curve
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve
+from sweeps.core.scoring.objective import Objective
 from sweeps.scripts.logs.merging import Merger
 from sweeps.scripts.logs.reader import LogReader
 from sweeps.scripts.logs.summary import parse_log

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.core.telemetry import QUIET_MLFLOW
+from sweeps.core.quiet import QUIET_MLFLOW
 from tests.support import SWEEP, isolated, started, wait_until, write
 
 BIN = Path(sys.executable).parent

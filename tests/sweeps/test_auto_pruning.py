@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sweeps import Sweep
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.state import Pruned, Status
 from sweeps.policies.base import Action
 from sweeps.policies.names import RULES, GapRule

@@ -9,10 +9,10 @@ from statistics import fmean, stdev
 import pytest
 
 from sweeps import Sweep
-from sweeps.core.curve import Curve, Report
 from sweeps.core.evaluations import PARTS, EvaluationPlan, Sample, Timing, errors_of, sample_of
-from sweeps.core.objective import Objective
 from sweeps.core.rungs import RUNGS, reaches_rung
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.state import Pruned, Status, TrialState
 from sweeps.policies.base import Action
 from sweeps.policies.costs import Costs

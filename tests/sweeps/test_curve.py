@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from sweeps.core.curve import MAX_SKIPPED, Curve, Report
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import MAX_SKIPPED, Curve, Report
+from sweeps.core.scoring.objective import Objective
 
 
 def curve_of(*reports, metric="accuracy", mode="max", at="last"):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sweeps import Results, Sweep
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from sweeps.decision.export import export
 from sweeps.results.comparison import compare_scores
 from sweeps.results.insights import evidence

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from search_spaces.layouts import Layout
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware, Placement
+from sweeps.own.search_spaces import Layout
 from tests.simulation import Simulation
 from tests.support import LOSS, refusal
 

@@ -149,8 +149,8 @@ def test_the_doctor_passes_this_machine_and_names_what_is_wrong_with_a_store():
     [("deepspeed", {"tensor": 2}), ("deepspeed", {"pipeline": 2}), ("megatron", {"tensor": 2})],
 )
 def test_memory_and_descriptors_stay_flat_over_200_trials_on_one_gang(backend, layout, monkeypatch):
-    from search_spaces.layouts import Layout
     from sweeps.core.messages import Entry
+    from sweeps.own.search_spaces import Layout
     from tests.trainables.running import Runner
 
     params = {

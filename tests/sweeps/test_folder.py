@@ -6,7 +6,7 @@ import optuna
 import pytest
 
 from sweeps import Results
-from sweeps.core.curve import Report
+from sweeps.core.scoring.curve import Report
 from sweeps.core.state import Status, TrialState
 from sweeps.store.folder import SweepFolder
 from sweeps.store.journal import Definition, Journal

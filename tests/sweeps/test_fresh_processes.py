@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.core.curve import Report
 from sweeps.core.messages import Ended, Entry, Order
+from sweeps.core.scoring.curve import Report
 from tests.support import Gang, is_gone, write
 
 LIBRARY = """

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sweeps.core.curve import Curve, Report
 from sweeps.core.messages import Ended, Order, Saved
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
 from tests.support import Gang, is_gone, wait_until
 
 from . import functions

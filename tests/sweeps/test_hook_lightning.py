@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sweeps.core.messages import AtRung
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from tests.sweeps.hooked import ScriptTrial, by_hand, python_of
 
 pytestmark = pytest.mark.heavy

@@ -3,7 +3,7 @@
 import pytest
 
 from sweeps.core.evaluations import EvaluationPlan, Timing
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from tests.sweeps.hooked import ScriptTrial, by_hand, python_of
 
 heavy = pytest.mark.heavy

@@ -7,7 +7,7 @@ import pytest
 
 from sweeps import Results, Sweep
 from sweeps.core.messages import Ended
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from sweeps.importing import import_script
 from sweeps.scripts.hooks.protocol import TRACKER, Kind, Message
 from sweeps.scripts.logs.formats.base import Reading

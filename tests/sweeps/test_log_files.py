@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.core.curve import Curve
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve
+from sweeps.core.scoring.objective import Objective
 from sweeps.scripts.logs.following import Follower, LogSettings
 from sweeps.scripts.logs.merging import Merger
 from sweeps.scripts.logs.summary import parse_log

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweeps.core.curve import Curve
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve
+from sweeps.core.scoring.objective import Objective
 from sweeps.scripts.logs.following import Follower, LogSettings
 from sweeps.scripts.logs.formats import DETECTED
 from sweeps.scripts.logs.merging import Merger

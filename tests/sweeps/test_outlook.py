@@ -9,8 +9,8 @@ import pytest
 from dashboards.ranking import print_ranking
 from dashboards.report import render_report
 from sweeps import Results, Sweep
-from sweeps.core.objective import Objective
-from sweeps.core.outlook import chance_of_winning, standard_gap, worth_finishing
+from sweeps.core.scoring.objective import Objective
+from sweeps.core.scoring.outlook import chance_of_winning, standard_gap, worth_finishing
 from sweeps.core.state import Checkpoint, Pruned, Status, TrialState
 from sweeps.results import TrialResult
 from sweeps.store.checkpoints import checkpoint_key

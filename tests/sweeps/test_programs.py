@@ -10,7 +10,7 @@ import pytest
 from sweeps import Sweep
 from sweeps.scripts.job import search_path
 from sweeps.scripts.launchers.base import NodePlacement
-from sweeps.scripts.programs import find_program
+from sweeps.scripts.launchers.programs import find_program
 from tests.support import LOSS, write
 
 

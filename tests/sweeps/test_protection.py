@@ -3,10 +3,9 @@
 import pytest
 
 from sweeps import Sweep
-from sweeps.core.curve import Curve, Report
-from sweeps.core.objective import Objective
-from sweeps.core.protection import Protection
-from sweeps.core.rate_settings import RateSettings
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
+from sweeps.core.scoring.protection import Protection, RateSettings
 from tests.simulation import Simulation
 from tests.support import LOSS, write
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from sweeps import Sweep
-from sweeps.core.objective import Objective
-from sweeps.core.ranking import likely_winner, may_end_in_top, rank, winner
+from sweeps.core.scoring.objective import Objective
+from sweeps.core.scoring.ranking import likely_winner, may_end_in_top, rank, winner
 from sweeps.results.insights import evidence
 from tests.simulation import Simulation
 from tests.support import LOSS

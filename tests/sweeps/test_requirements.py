@@ -8,11 +8,11 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from dashboards.ranking import print_ranking
 from dashboards.report import render_report
-from search_spaces.expressions import Expression
 from sweeps import Sweep
-from sweeps.core.curve import Curve, Report
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.state import Status
+from sweeps.own.search_spaces import Expression
 from tests.simulation import Simulation
 from tests.support import LOSS, mlflow_runs, plan, refusal
 

@@ -7,7 +7,7 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.messages import Ended
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.state import Status, TrialState
 from sweeps.driver.sampler_study import SamplerStudy
 from tests.simulation import Simulation

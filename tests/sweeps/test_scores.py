@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from sweeps import Results, Sweep
-from sweeps.core.curve import Curve, Report
 from sweeps.core.messages import Ended, Noted, TrainsAgain
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
 from sweeps.importing import import_script
 from tests.simulation import Simulation
 from tests.support import LOSS, SWEEP, Gang, isolated, sweep, write

@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-from sweeps.core.redaction import Redactor
+from sweeps.core.secrets.redaction import Redactor
 from sweeps.store.secrets.files import hide_in_folder
 from sweeps.store.secrets.record import record_secrets, trial_redactor
 from sweeps.store.trial_folder import TrialFolder

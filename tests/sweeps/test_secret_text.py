@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.core.redaction import Redactor, without
-from sweeps.core.secret_fingerprints import fingerprint
+from sweeps.core.secrets.fingerprints import fingerprint
+from sweeps.core.secrets.redaction import Redactor, without
 from sweeps.scripts.logs.tail import last_lines
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sweeps import Results, Sweep
-from sweeps.core.redaction import Redactor, redacted
+from sweeps.core.secrets.redaction import Redactor, redacted
 from sweeps.decision.rerun import plan_again, plan_whole
 from tests.simulation import Simulation
 from tests.support import LOSS, holders_of, refusal, sweep, write

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from sweeps.core.curve import Curve, Report
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.state import Checkpoint, IllegalTransition, Pruned, Status, TrialState
 
 

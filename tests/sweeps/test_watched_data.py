@@ -3,16 +3,15 @@
 import os
 import shutil
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sweeps.own.trainables.data import files
 
 from sweeps import Sweep
-from sweeps.core.own_packages import built_in_trainables
 from sweeps.decision.rerun import refuse_changes
 from sweeps.store.journal import Journal
 from sweeps.watching import listing, watched_path
@@ -321,7 +320,6 @@ def test_words_that_only_look_like_paths_and_what_is_installed():
 
 
 def test_a_built_in_tasks_large_file_that_is_edited_between_its_samples(monkeypatch):
-    files = import_module(".data.files", built_in_trainables().__name__)
     for module in (files, watched_path):
         monkeypatch.setattr(module, "SAMPLED_ABOVE", 10)
     monkeypatch.setattr(files, "_digest", lambda path, stamp: "the same samples")

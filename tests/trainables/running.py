@@ -1,8 +1,8 @@
 """Runs built-in tasks on gangs that the tests share."""
 
-from search_spaces.layouts import Layout
-from sweeps.core.curve import Report
+from sweeps.core.scoring.curve import Report
 from sweeps.core.task import Target
+from sweeps.own.search_spaces import Layout
 from tests.support import Gang
 from trainables import TASKS
 

@@ -11,10 +11,10 @@ import pytest
 import torch
 import transformers
 
-from search_spaces.layouts import Layout
 from sweeps.checking import doctor
-from sweeps.core.compiler import c_compiler
+from sweeps.core.hardware import c_compiler
 from sweeps.core.task import Target
+from sweeps.own.search_spaces import Layout
 from tests.support import write
 from trainables import TASKS
 from trainables.backends import BACKENDS

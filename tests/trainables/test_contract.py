@@ -10,10 +10,10 @@ import pytest
 import torch
 import transformers
 
-from search_spaces.layouts import Layout
 from sweeps.core.messages import Order
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.task import Target
+from sweeps.own.search_spaces import Layout
 from trainables import TASKS
 from trainables.data.batches import epoch_batches
 from trainables.models.architecture import Architecture

@@ -6,7 +6,7 @@ import importlib
 import numpy as np
 import pytest
 
-from search_spaces.layouts import Layout
+from sweeps.own.search_spaces import Layout
 from tests.support import Gang
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from search_spaces.layouts import Layout
+from sweeps.own.search_spaces import Layout
 from tests.support import write_rows
 from trainables import TASKS
 from trainables.data import tokenising

@@ -3,10 +3,10 @@
 import psutil
 import pytest
 
-from search_spaces.layouts import Layout
 from sweeps.core.messages import Ended, Entry
 from sweeps.gangs.environment import LOOPBACK, node_environment
 from sweeps.gangs.forkserver import forkserver
+from sweeps.own.search_spaces import Layout
 from tests.support import Gang, is_gone, wait_until
 from tests.sweeps import functions
 

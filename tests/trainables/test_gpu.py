@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from search_spaces.layouts import Layout
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended, Entry, Order
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.task import Target
+from sweeps.own.search_spaces import Layout
 from sweeps.scheduling.gpus import local_gpus
 from tests.support import LOSS, Gang, processes_in, write
 from trainables import TASKS

@@ -12,12 +12,12 @@ import pytest
 import torch
 import transformers
 
-from search_spaces.layouts import Layout
 from sweeps import Sweep
 from sweeps.core.messages import Order
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.task import Target
 from sweeps.decision.export import export
+from sweeps.own.search_spaces import Layout
 from tests.simulation import Watcher
 from tests.support import plan, refusal
 from trainables import TASKS, merge_adapter

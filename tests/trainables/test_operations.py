@@ -5,9 +5,9 @@ import operator
 
 import pytest
 
-from search_spaces.layouts import Layout
 from sweeps.core.messages import Order
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.objective import Objective
+from sweeps.own.search_spaces import Layout
 
 from .running import repeatable
 

@@ -9,11 +9,11 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from search_spaces.layouts import Layout
 from sweeps import Sweep
-from sweeps.core.curve import MAX_SKIPPED, Curve, Report
 from sweeps.core.messages import Ended, Order
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import MAX_SKIPPED, Curve, Report
+from sweeps.core.scoring.objective import Objective
+from sweeps.own.search_spaces import Layout
 from tests.support import plan, read_rows, refusal, write, write_rows
 from trainables.data.batches import epoch_batches
 

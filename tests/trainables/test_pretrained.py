@@ -9,8 +9,8 @@ import pytest
 import torch
 import transformers
 
-from search_spaces.layouts import Layout
 from sweeps.core.messages import Order
+from sweeps.own.search_spaces import Layout
 from tests.support import read_rows, shared, write
 
 from .test_export import save_base

@@ -2,10 +2,10 @@
 
 import pytest
 
-from search_spaces.layouts import Layout
-from sweeps.core.curve import Curve, Report
 from sweeps.core.evaluations import EvaluationPlan, Timing
-from sweeps.core.objective import Objective
+from sweeps.core.scoring.curve import Curve, Report
+from sweeps.core.scoring.objective import Objective
+from sweeps.own.search_spaces import Layout
 
 PARAMS = {
     "model": {"layers": 1, "hidden": 16, "heads": 2},

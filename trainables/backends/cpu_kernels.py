@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from search_spaces.identity import stable_hash
+from sweeps.own.search_spaces import stable_hash
 
 from ..data.cache import building, is_built
 from ..models.hugging_face import ModelSpec

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from search_spaces.layouts import Layout
+from sweeps.own.search_spaces import Layout
 
 from ..data.batches import Batch, even_out
 from ..data.sequences import Array

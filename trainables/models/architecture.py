@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from search_spaces.layouts import ModelShape
+from sweeps.own.search_spaces import ModelShape
 
 from ..params import LLAMA_LIKE, ModelSizes, TrainingParams
 

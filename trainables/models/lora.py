@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from search_spaces.layouts import Layout
 from sweeps.core.errors import InputError
+from sweeps.own.search_spaces import Layout
 
 from ..params import Lora
 from . import sources

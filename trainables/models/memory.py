@@ -1,7 +1,7 @@
 """An estimate of the memory of the fullest rank, from the sizes alone."""
 
-from search_spaces.layouts import Layout
 from sweeps.core.task import Target
+from sweeps.own.search_spaces import Layout
 
 from ..params import TrainingParams
 from .architecture import Architecture

@@ -9,12 +9,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from search_spaces.dotted import flatten
-from search_spaces.identity import stable_hash
-from search_spaces.layouts import batch_misfits, model_misfits
 from sweeps.core.errors import InputError, Problem
 from sweeps.core.task import Prepared, SchedulePrefix, Target, Task, misfit_problem
 from sweeps.core.trial import Trial
+from sweeps.own.search_spaces import batch_misfits, flatten, model_misfits, stable_hash
 
 from ..backends import BACKENDS
 from ..backends.deepspeed.config import own_config

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from search_spaces.layouts import Layout
 from sweeps.core.errors import InputError, Problem
 from sweeps.core.validation import Count
+from sweeps.own.search_spaces import Layout
 
 from ..data.indexed import indexed_files
 from ..data.splits import Data, find_files

@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterator
 
 from ...core import signals
-from ...core.own_packages import own_program
+from ...own import own_program
 from .. import cluster
 
 _JOIN_SECONDS, _END_SECONDS = 600, 20

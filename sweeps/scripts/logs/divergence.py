@@ -2,7 +2,7 @@
 
 import math
 
-from ...core.curve import MAX_SKIPPED
+from ...core.scoring.curve import MAX_SKIPPED
 from .formats.base import Reading
 
 _REWARDS = ("reward", "reward_std", "mean_reward", "reward_mean")

@@ -11,8 +11,8 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Mapping
 from typing import TypeVar
 
-from ...core.curve import Report
 from ...core.evaluations import SAMPLE, Sample
+from ...core.scoring.curve import Report
 from ..hooks.protocol import TRACKER, Message
 from .following import Source
 from .formats.base import Reading, whole

@@ -3,7 +3,7 @@
 import math
 import time
 
-from ...core.curve import Report
+from ...core.scoring.curve import Report
 from .following import Source
 from .formats.base import Reading
 

@@ -4,7 +4,7 @@ import contextlib
 import re
 from pathlib import Path
 
-from ...core.redaction import redacted
+from ...core.secrets.redaction import redacted
 from .lines import clean
 
 _TAIL_LINES = 12

@@ -1,1 +1,1 @@
-"""Keeps secrets from leaving a trial's folder inside its files. `core/redaction.py` says what a secret is."""
+"""Keeps secrets from leaving a trial's folder inside its files. `core/secrets/` says what a secret is."""

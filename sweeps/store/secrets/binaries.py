@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from mmap import mmap
 from typing import NamedTuple
 
-from ...core.redaction import Redactor, decoded, encoded, is_distinct, merged
-from ...core.secret_patterns import Found
+from ...core.secrets.patterns import Found
+from ...core.secrets.redaction import Redactor, decoded, encoded, is_distinct, merged
 from .texts import find_in_string, hidden_json
 
 Patch = tuple[int, bytes]

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from ...core.redaction import Redactor, encoded, without
+from ...core.secrets.redaction import Redactor, encoded, without
 from .binaries import Patch, binary_patches, has_safetensors_header, is_binary
 from .texts import hidden_parts
 

@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from ...core.redaction import Redactor, encoded
-from ...core.secret_fingerprints import LONGEST, Fingerprint, fingerprint
+from ...core.secrets.fingerprints import LONGEST, Fingerprint, fingerprint
+from ...core.secrets.redaction import Redactor, encoded
 from ..trial_folder import TrialFolder
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
 
-from ...core.redaction import HIDDEN, Redactor, decoded, is_distinct, without
-from ...core.secret_names import is_secret, is_secret_in_text, is_surely_secret
-from ...core.secret_patterns import Found
+from ...core.secrets.names import is_secret, is_secret_in_text, is_surely_secret
+from ...core.secrets.patterns import Found
+from ...core.secrets.redaction import HIDDEN, Redactor, decoded, is_distinct, without
 
 _BLOCK = 2**20
 _VOCABULARY = re.compile(r"(?i)vocab|merges|^tokenizer\.json|^(?:dict|words|labels)\..*txt$|\.tiktoken$")

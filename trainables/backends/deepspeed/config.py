@@ -5,9 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from search_spaces.dotted import assign, flatten
-from search_spaces.layouts import Layout
 from sweeps.core.errors import InputError, Problem
+from sweeps.own.search_spaces import Layout, assign, flatten
 
 from ...data.files import read_text
 from ...models.architecture import BERT_LIKE

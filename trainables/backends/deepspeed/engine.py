@@ -9,7 +9,7 @@ import torch
 from deepspeed.accelerator import get_accelerator
 from deepspeed.pipe import PipelineModule
 
-from search_spaces.layouts import Layout
+from sweeps.own.search_spaces import Layout
 
 from ...devices import DTYPES
 from ...models import lora

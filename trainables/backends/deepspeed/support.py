@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from search_spaces.layouts import Misfit
 from sweeps.core.errors import InputError, Problem
 from sweeps.core.task import Target, misfit_problem
+from sweeps.own.search_spaces import Misfit
 
 from ...models.architecture import FAMILIES, Architecture
 from ...params import TrainingParams

@@ -11,7 +11,7 @@ import torch
 import transformers
 from deepspeed.sequence.layer import DistributedAttention
 
-from search_spaces.layouts import Layout
+from sweeps.own.search_spaces import Layout
 
 from ..engine import Tensors
 

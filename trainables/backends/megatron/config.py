@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.nn import functional
 
-from search_spaces.layouts import Layout
+from sweeps.own.search_spaces import Layout
 
 from ...devices import DTYPES
 from ...models.architecture import Architecture

@@ -16,8 +16,8 @@ from megatron.core.pipeline_parallel import get_forward_backward_func
 from megatron.core.transformer import TransformerConfig
 from megatron.core.utils import get_batch_on_this_cp_rank
 
-from search_spaces.layouts import Layout
-from sweeps.core.compiler import c_compiler
+from sweeps.core.hardware import c_compiler
+from sweeps.own.search_spaces import Layout
 
 from ...models.hugging_face import ModelSpec
 from ...models.memory import parameters_in_all

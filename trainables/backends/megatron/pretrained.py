@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from megatron.core import dist_checkpointing
 
-from search_spaces.dotted import flatten
+from sweeps.own.search_spaces import flatten
 
 from ...models.architecture import Architecture
 from . import names, shards

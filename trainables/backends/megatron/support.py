@@ -5,9 +5,9 @@ import importlib.metadata
 from collections.abc import Iterator
 from pathlib import Path
 
-from search_spaces.layouts import Misfit
 from sweeps.core.errors import Problem
 from sweeps.core.task import Target, misfit_problem
+from sweeps.own.search_spaces import Misfit
 
 from ...models.architecture import FAMILIES, Architecture
 from ...params import TrainingParams

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from search_spaces.identity import stable_hash
 from sweeps.core.errors import InputError, Problem
+from sweeps.own.search_spaces import stable_hash
 
 from ...data import tokenising
 from ...data.chat_template import ChatTemplate

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
-from .evaluations import SAMPLE, Sample
+from ..evaluations import SAMPLE, Sample
+from ..rungs import rung_near
 from .objective import Objective
 from .protection import Protection
-from .rungs import rung_near
 
 MAX_SKIPPED = 50
 """Halving a loss scale of 2**32 down to 1 skips about 33 steps. More than this in a row is no warm-up."""

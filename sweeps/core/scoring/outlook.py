@@ -5,15 +5,15 @@ two constants to recorded curves, and checks them on each file with that file le
 """
 
 import heapq
+import itertools
 import math
 from collections.abc import Mapping
 from typing import TypeVar
 
-from .evaluations import SAMPLE
+from ..evaluations import SAMPLE
+from ..state import Status
 from .objective import Objective
 from .requirements import measured_shortfalls
-from .state import Status
-from .trend import gain_at_pace, noise
 
 LEAST_CHANCE = 0.02
 """A trial with less is not worth finishing. It is the chance of a mean pruned trial."""
@@ -105,3 +105,26 @@ def _breaks_a_requirement(status: Status, objective: Objective) -> bool:
         return False
     sampled = {name.removeprefix(SAMPLE): value for name, value in status.metrics.items()}
     return any(measured_shortfalls(objective, sampled | status.metrics).values())
+
+
+def gain_at_pace(costs: Mapping[int, float]) -> float:
+    """How far the cost would yet fall, if it went on as between its last two rungs. It needs two.
+
+    A best-so-far score moves in jumps, so where those two are equal the rung before them counts too.
+
+    >>> gain_at_pace({5: 9.0, 10: 6.0, 20: 5.0}), gain_at_pace({10: 6.0, 20: 5.0, 30: 5.0})
+    (8.0, 3.5)
+    """
+    *earlier, before, last = sorted(costs)
+    if earlier and costs[before] == costs[last]:
+        before = earlier[-1]
+    return max(0.0, costs[before] - costs[last]) * (100 - last) / (last - before)
+
+
+def noise(costs: Mapping[int, float]) -> float:
+    """The largest rise from one rung to the next.
+
+    >>> noise({5: 9.0, 10: 6.0, 20: 6.5, 30: 5.0})
+    0.5
+    """
+    return max([0.0, *(costs[after] - costs[before] for before, after in itertools.pairwise(sorted(costs)))])

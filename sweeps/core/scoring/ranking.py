@@ -13,11 +13,10 @@ from operator import itemgetter, le
 from statistics import fmean
 from typing import Any, Protocol, TypeVar
 
-from search_spaces.identity import canonical
-
+from ...own.search_spaces import canonical
+from ..state import TrialState
 from .objective import Objective
 from .requirements import Metrics, is_feasible, shortfalls
-from .state import TrialState
 
 SEED = "seed"
 

@@ -1,6 +1,8 @@
-"""The variables that set MLflow up. The first keep it off the network, wherever it is imported."""
+"""Keeps MLflow off the network, and MLflow and Optuna off the terminal."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 QUIET_MLFLOW = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -17,3 +19,15 @@ def quiet_mlflow() -> None:
     """Sets both for this process. A user's own timeouts stay."""
     os.environ.update({name: os.environ.get(name, value) for name, value in IMPATIENT_MLFLOW.items()})
     os.environ.update(QUIET_MLFLOW)
+
+
+@contextlib.contextmanager
+def quiet_optuna() -> Iterator[None]:
+    import optuna
+
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(level)

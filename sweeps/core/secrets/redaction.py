@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
-from .secret_fingerprints import Fingerprint, find_values
-from .secret_names import SHORTEST, is_secret, is_secret_variable
-from .secret_patterns import Found, found_by_name, found_by_shape
+from .fingerprints import Fingerprint, find_values
+from .names import SHORTEST, is_secret, is_secret_variable
+from .patterns import Found, found_by_name, found_by_shape
 
 HIDDEN = "***"
 HIDDEN_TOKEN = f"{HIDDEN}TOKEN"

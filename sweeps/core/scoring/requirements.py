@@ -3,10 +3,8 @@
 import functools
 from collections.abc import Collection, Mapping
 
-from search_spaces.expressions import Expression, ExpressionError
-from search_spaces.identity import show
-
-from .errors import Problem, suggest
+from ...own.search_spaces import Expression, ExpressionError, show
+from ..errors import Problem, suggest
 from .objective import Objective
 
 UNMEASURED = 1e6

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .secret_names import is_secret, is_secret_in_text, is_surely_secret
+from .names import is_secret, is_secret_in_text, is_surely_secret
 
 
 class Found(NamedTuple):

@@ -1,0 +1,2 @@
+from dashboards import *
+from dashboards import report as report

@@ -1,0 +1,1 @@
+from trainables import *
