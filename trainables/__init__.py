@@ -20,6 +20,6 @@ TASKS: dict[str, Task[Any]] = {
 
 def merge_adapter(folder: Path) -> list[str]:
     """Makes a whole model of an exported LoRA adapter, in place. Returns what the user should know."""
-    from .models.adapter_export import merge
+    from .models.export import merge
 
     return merge(folder)

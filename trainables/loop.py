@@ -17,10 +17,8 @@ from sweeps.own.search_spaces import Layout
 from . import devices
 from .backends import BACKENDS
 from .backends.engine import Step
-from .data.batches import deal, epoch_batches
-from .data.sequences import Array
-from .models.adapter_export import export_adapter
-from .models.export import export
+from .data.batches import Array, deal, epoch_batches
+from .models.export import export, export_adapter
 from .models.hugging_face import ModelSpec
 from .params import TrainingParams
 from .rung_evaluation import RungEvaluation

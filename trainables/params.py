@@ -1,12 +1,12 @@
 """The parameters that every task has."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator
 
-from sweeps.core.errors import Problem
+from sweeps.core.errors import Problem, suggest
 from sweeps.core.validation import Count, Natural, Section, Seed, short_or_section
 from sweeps.own.search_spaces import Layout, divisors
 
@@ -70,6 +70,22 @@ class Lora(Section):
     """On an adapter's input."""
     targets: Annotated[Any, PlainValidator(_targets, json_schema_input_type=str | list[str])] = ALL_LINEAR
     """`all-linear`, or the ends of the names of linear layers, such as `[q_proj, v_proj]`."""
+
+    def is_target(self, layer: str) -> bool:
+        return self.targets == ALL_LINEAR or any(_names_layer(target, layer) for target in self.targets)
+
+    def unknown_targets(self, layers: Collection[str]) -> Iterator[Problem]:
+        """A problem for each target that is none of the `layers`. PEFT is silent if another one fits."""
+        for target in () if self.targets == ALL_LINEAR else self.targets:
+            if not any(_names_layer(target, layer) or _names_layer(layer, target) for layer in layers):
+                cause = f"params.lora.targets has `{target}`, which is no linear layer of the model's blocks"
+                known = dict.fromkeys(layer.rpartition(".")[2] for layer in layers)
+                yield Problem(cause, suggest(target, known), ("params", "lora", "targets"))
+
+
+def _names_layer(target: str, layer: str) -> bool:
+    """As PEFT matches a list of targets."""
+    return f".{layer}".endswith(f".{target}")
 
 
 def _encoding(name: str) -> str:

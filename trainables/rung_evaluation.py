@@ -19,7 +19,7 @@ from sweeps.core.evaluations import (
 )
 from sweeps.core.rungs import reaches_rung
 
-from .data.sequences import Array
+from .data.batches import Array
 from .workload import Workload
 
 

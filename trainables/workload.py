@@ -10,8 +10,7 @@ import torch
 from sweeps.core.trial import Trial
 
 from .backends.engine import Engine, Measure
-from .data.batches import IGNORED, by_length, deal, of_like_length
-from .data.sequences import Array
+from .data.batches import IGNORED, Array, by_length, deal, of_like_length
 from .params import TrainingParams
 
 _PADDING = 128

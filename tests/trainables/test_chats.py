@@ -12,7 +12,7 @@ from sweeps import Sweep
 from tests.support import plan, refusal, write, write_rows
 from tests.sweeps.hooked import python_of
 from trainables.data.batches import IGNORED
-from trainables.data.token_examples import LabelledExamples
+from trainables.data.sequences import LabelledExamples
 
 from .test_language_data import decoded, prepared
 

@@ -12,8 +12,7 @@ import pytest
 
 from tests.support import plan, refusal, shared, write
 from trainables.data.splits import find_files
-from trainables.tasks.pair_classification.examples import read_examples
-from trainables.tasks.pair_classification.params import Columns
+from trainables.tasks.pair_classification.examples import Columns, read_examples
 
 HEADER = ["sentence1", "sentence2", "label"]
 ROWS = [["怎么退款, 现在", 'say "hi"; now', "1"], ["null", "it's\u2028007", "0"], ["a", "b", "1"]]

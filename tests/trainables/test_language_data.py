@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from tests.support import refusal, shared, write, write_rows
 from trainables import TASKS
 from trainables.data.batches import IGNORED
-from trainables.data.token_examples import LabelledExamples, Windows
+from trainables.data.sequences import LabelledExamples, Windows
 
 MODEL = {"layers": 1, "hidden": 8, "heads": 2}
 

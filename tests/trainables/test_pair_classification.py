@@ -142,7 +142,7 @@ def test_a_trial_on_a_reused_gang_equals_the_same_trial_on_a_fresh_one(runner, p
     assert "step 10/10 | loss" in (fresh.dir / "rank-0.log").read_text()
 
 
-WHOLE_TABLE = {"trainables.models.token_rows._MOST_USED": 0}
+WHOLE_TABLE = {"trainables.models.shortcuts._MOST_USED": 0}
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,8 @@ import transformers
 
 from trainables.data.batches import IGNORED, Batch
 from trainables.models.architecture import CAUSAL, ENCODERS, Architecture
-from trainables.models.attention import fuse_attention
 from trainables.models.hugging_face import ModelSpec
-from trainables.models.positions import LabelledPositions, keep_first_token
-from trainables.models.token_rows import train_used_rows
+from trainables.models.shortcuts import LabelledPositions, fuse_attention, keep_first_token, train_used_rows
 
 TOKENS = torch.tensor([[5, 6, 7, 8, 9], [5, 9, 6, 1, 1], [7, 7, 1, 1, 1]])
 MASK = (TOKENS != 1).long()

@@ -12,8 +12,7 @@ import torch
 
 from sweeps.own.search_spaces import Layout
 
-from ..data.batches import Batch, even_out
-from ..data.sequences import Array
+from ..data.batches import Array, Batch, even_out
 
 Tensors = dict[str, torch.Tensor]
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .sequences import Array
+Array = NDArray[Any]
 
 IGNORED = -100
 """A label that counts for nothing."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from sweeps.core.errors import InputError, Problem
 
-from .sequences import Array
+from .batches import Array
 
 _HEADER = struct.Struct("<9sQBQQ")
 _DTYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 8: "uint16"}

@@ -1,35 +1,44 @@
-"""Writes a trained model as a Hugging Face folder: its base's own files, changed only where training did.
+"""Writes a trained model as a Hugging Face folder, or its LoRA adapter as a PEFT folder.
 
-They are copied and not saved anew, because older transformers and other runtimes misread what the newest
-writes: version 4 ignores `rope_parameters`, for one.
+The base's own files are copied, and changed only where training did. Older transformers and other runtimes
+misread what the newest would write: version 4 ignores `rope_parameters`, for one.
 """
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
+
+from sweeps.core.errors import InputError, Problem
 
 from ..data import tokenising
 from ..data.chat_template import ChatTemplate
 from ..params import TrainingParams
+from . import sources
+from .hugging_face import ModelSpec
 
-CONFIG, _GENERATION, _TOKENIZER = "config.json", "generation_config.json", "tokenizer_config.json"
+_CONFIG, _GENERATION, _TOKENIZER = "config.json", "generation_config.json", "tokenizer_config.json"
+_ADAPTER, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_BASE_CONFIG, _BASE_FINGERPRINT = "base_config.json", "base_fingerprint.txt"
+"""Under its usual name, the configuration would make transformers look for a whole model here."""
 
 
 def export(model: Any, params: TrainingParams, inputs: dict[str, Any], folder: Path) -> None:
     """`inputs` are those that the task prepared."""
     model.save_pretrained(folder)
-    write_settings(model, model.dtype, params, inputs, folder / CONFIG)
+    _write_settings(model, model.dtype, params, inputs, folder / _CONFIG)
 
 
-def write_settings(
+def _write_settings(
     model: Any, dtype: Any, params: TrainingParams, inputs: dict[str, Any], config: Path
 ) -> None:
     """All but the weights, which are in the folder of the file `config` already."""
     folder = config.parent
-    write_json(config, _config(model, dtype, inputs))
+    _write_json(config, _config(model, dtype, inputs))
     _write_generation_config(inputs, folder)
     _write_tokenizer(model.config, params, inputs, folder)
     for weights in folder.glob("*.safetensors"):  # the library makes them private
@@ -47,18 +56,18 @@ def _own_stop_ids(generation_config: dict[str, Any]) -> list[int]:
     return [] if ids is None else ids if isinstance(ids, list) else [ids]
 
 
-def read_json(file: Path) -> dict[str, Any]:
+def _read_json(file: Path) -> dict[str, Any]:
     content: dict[str, Any] = json.loads(file.read_bytes()) if file.is_file() else {}
     return content
 
 
-def write_json(file: Path, content: dict[str, Any]) -> None:
+def _write_json(file: Path, content: dict[str, Any]) -> None:
     file.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def _config(model: Any, dtype: Any, inputs: dict[str, Any]) -> dict[str, Any]:
     base = inputs["model"]
-    config = read_json(Path(base, CONFIG)) if base else model.config.to_diff_dict() | {"use_cache": True}
+    config = _read_json(Path(base, _CONFIG)) if base else model.config.to_diff_dict() | {"use_cache": True}
     config["architectures"] = [type(model).__name__]
     for name in {"dtype", "torch_dtype"} & set(config) or {"dtype"}:
         config[name] = str(dtype).removeprefix("torch.")
@@ -75,9 +84,9 @@ def _generation_config(inputs: dict[str, Any]) -> dict[str, Any]:
         return {}
     base = Path(inputs["model"])
     if (base / _GENERATION).is_file():
-        return read_json(base / _GENERATION)
+        return _read_json(base / _GENERATION)
     derived: dict[str, Any] = transformers.GenerationConfig.from_model_config(
-        read_json(base / CONFIG)
+        _read_json(base / _CONFIG)
     ).to_diff_dict()
     return derived
 
@@ -89,7 +98,7 @@ def _write_generation_config(inputs: dict[str, Any], folder: Path) -> None:
     if stops != _own_stop_ids(config):
         config["eos_token_id"] = stops
         config.pop("_from_model_config", None)  # or it would be made again from config.json
-    write_json(folder / _GENERATION, config)
+    _write_json(folder / _GENERATION, config)
 
 
 def _write_tokenizer(config: Any, params: TrainingParams, inputs: dict[str, Any], folder: Path) -> None:
@@ -117,4 +126,65 @@ def _write_tokenizer(config: Any, params: TrainingParams, inputs: dict[str, Any]
         (folder / "chat_template.jinja").write_text(template.source, encoding="utf-8")
         changes |= {"chat_template": template.source, "eos_token": template.special_tokens["eos_token"]}
     if changes:
-        write_json(folder / _TOKENIZER, read_json(folder / _TOKENIZER) | changes)
+        _write_json(folder / _TOKENIZER, _read_json(folder / _TOKENIZER) | changes)
+
+
+def export_adapter(
+    adapted: Any,
+    weights: dict[str, torch.Tensor],
+    spec: ModelSpec,
+    params: TrainingParams,
+    inputs: dict[str, Any],
+    folder: Path,
+) -> None:
+    """`weights` are the PEFT model's trained ones. A fresh base is nowhere else, so it is merged in."""
+    adapted.save_pretrained(folder, state_dict=weights, save_embedding_layers=False)
+    (folder / "README.md").unlink()  # an empty form
+    dtype = next(iter(weights.values())).dtype
+    _write_settings(adapted.get_base_model(), dtype, params, inputs, folder / _BASE_CONFIG)
+    if spec.folder is None:
+        with torch.random.fork_rng():
+            _merge_into(spec.build().to(dtype), folder)
+        return
+    base = {"base_model_name_or_path": params.model, "revision": None}
+    if spec.folder != params.model:  # a snapshot from the Hub, which is named after its commit
+        base["revision"] = Path(spec.folder).name
+    _write_json(folder / _ADAPTER, _read_json(folder / _ADAPTER) | base)
+    (folder / _BASE_FINGERPRINT).write_text(sources.fingerprint(Path(spec.folder)))
+
+
+def merge(folder: Path) -> list[str]:
+    """Makes a whole model of the adapter, in place. Returns what the user should know. Raises InputError."""
+    if not (folder / _ADAPTER).is_file():
+        return ["There is no adapter to merge: the model is whole."]
+    adapter = _read_json(folder / _ADAPTER)
+    name = adapter["base_model_name_or_path"]
+    base = sources.fetch(name)
+    if (
+        not (base / _CONFIG).is_file()
+        or sources.fingerprint(base) != (folder / _BASE_FINGERPRINT).read_text()
+    ):
+        cause = f"the model {name} is missing, or is no longer the one that the adapter was trained on"
+        raise InputError(Problem(cause, "Put it back, or export without --merge."))
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()  # that the head is new
+    config = transformers.AutoConfig.from_pretrained(folder / _BASE_CONFIG)
+    _merge_into(
+        ModelSpec(config, str(base), adapter["task_type"] == "SEQ_CLS", 0).build(config.dtype), folder
+    )
+    note = "Merging rounds the weights to 16 bits, so they may score a little differently."
+    return [note] * (config.dtype != torch.float32)
+
+
+def _merge_into(base: Any, folder: Path) -> None:
+    import peft
+
+    merged = peft.PeftModel.from_pretrained(base, folder, torch_device="cpu").merge_and_unload()
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        merged.save_pretrained(scratch)
+        for file in Path(scratch).glob("model*"):
+            file.chmod((folder / _BASE_CONFIG).stat().st_mode)
+            file.replace(folder / file.name)
+    (folder / _BASE_CONFIG).replace(folder / _CONFIG)
+    for name in (_ADAPTER, _WEIGHTS, _BASE_FINGERPRINT):
+        (folder / name).unlink(missing_ok=True)

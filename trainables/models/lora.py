@@ -17,9 +17,7 @@ from sweeps.own.search_spaces import Layout
 
 from ..params import Lora
 from . import sources
-from .hugging_face import ModelSpec
-from .loaded_model import LoadedModel
-from .lora_targets import is_target, unknown_targets
+from .hugging_face import LoadedModel, ModelSpec
 
 
 @dataclass(frozen=True)
@@ -97,9 +95,9 @@ def _settings(base: LoadedModel, lora: Lora) -> dict[str, Any]:
         and module is not output_layer
         and not any(f"{name}.".startswith(f"{one}.") for one in base.task_modules)
     }
-    if problems := list(unknown_targets(lora, linear)):
+    if problems := list(lora.unknown_targets(linear)):
         raise InputError(*problems)
-    targets = [name for name in linear if is_target(lora, name)]
+    targets = [name for name in linear if lora.is_target(name)]
     return {
         "task_type": "SEQ_CLS" if base.is_classifier else "CAUSAL_LM",
         "r": lora.rank,

@@ -1,11 +1,12 @@
 """An estimate of the memory of the fullest rank, from the sizes alone."""
 
+import dataclasses
+
 from sweeps.core.task import Target
 from sweeps.own.search_spaces import Layout
 
-from ..params import TrainingParams
+from ..params import Lora, TrainingParams
 from .architecture import Architecture
-from .lora_targets import adapter_parameters
 
 _ACTIVATIONS_PER_LAYER = 17
 """Values kept for each token and unit of width, with an attention kernel that keeps no scores."""
@@ -46,7 +47,7 @@ def estimate(
     """Bytes by kind. Other buffers of the libraries and the runtime itself come on top."""
     layout = target.layout
     whole = parameters_per_rank(model, target, has_lm_head)
-    trained = adapter_parameters(model, params.lora, layout.tensor) if params.lora else whole
+    trained = _adapter_parameters(model, params.lora, layout.tensor) if params.lora else whole
     size = 4 if params.precision == "fp32" or (params.precision == "auto" and target.device == "cpu") else 2
     is_deepspeed = target.backend == "deepspeed"
     stage = params.zero_stage(layout, is_mixed=size == 2) if is_deepspeed else layout.zero
@@ -72,3 +73,12 @@ def estimate(
         "optimizer": share(1) * optimiser,
         "activations": int(tokens * model.hidden * kept * size / split) + logits,
     }
+
+
+def _adapter_parameters(model: Architecture, lora: Lora, tensor_ranks: int) -> int:
+    """The adapters' values on one tensor rank. A type that is not known is counted as a BERT."""
+    layers = model.linear_layers or dataclasses.replace(model, family="bert").linear_layers
+    assert layers
+    adapted = [layer for name, layer in layers.items() if lora.is_target(name)]
+    per_block = sum(layer.whole + layer.split // tensor_ranks for layer in adapted or layers.values())
+    return lora.rank * model.layers * per_block

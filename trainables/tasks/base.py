@@ -22,7 +22,6 @@ from ..data.files import digest, times_of_sampled
 from ..data.sequences import Sequences
 from ..models import memory, sources
 from ..models.architecture import Architecture, fresh_config
-from ..models.lora_targets import unknown_targets
 from ..params import TRAINING_METRICS, ModelSizes, TrainingParams
 from ..schedule import Schedule
 
@@ -128,7 +127,7 @@ class TrainingTask(Task[P]):
             return
         yield from map(misfit_problem, model_misfits(target.layout, model.shape))
         if params.lora and (layers := model.linear_layers):
-            yield from unknown_targets(params.lora, layers)
+            yield from params.lora.unknown_targets(layers)
         # RoBERTa and its kin count positions from the padding id.
         positions = model.positions - 2 * model.family.endswith(("roberta", "camembert"))
         if params.max_length > positions and not model.is_llama_like:

@@ -13,10 +13,8 @@ from sweeps.own.search_spaces import Layout
 
 from ...devices import DTYPES
 from ...models import lora
-from ...models.attention import fuse_attention
 from ...models.hugging_face import ModelSpec
-from ...models.positions import LabelledPositions, keep_first_token
-from ...models.token_rows import UsedRows, train_used_rows
+from ...models.shortcuts import LabelledPositions, UsedRows, fuse_attention, keep_first_token, train_used_rows
 from ...params import TrainingParams
 from .. import cpu_kernels
 from ..engine import Engine, Measure, Tensors, gather_on_first

@@ -14,7 +14,7 @@ from deepspeed.runtime.utils import clip_grad_norm_
 from deepspeed.runtime.zero.stage_1_and_2 import DeepSpeedZeroOptimizer
 from deepspeed.runtime.zero.utils import is_zero_param
 
-from ...models.loaded_model import is_stand_in
+from ...models.hugging_face import is_stand_in
 
 
 def never_compile_on_cpu() -> None:

@@ -21,7 +21,7 @@ from sweeps.own.search_spaces import Layout
 
 from ...models.hugging_face import ModelSpec
 from ...models.memory import parameters_in_all
-from ...models.positions import LabelledPositions
+from ...models.shortcuts import LabelledPositions
 from ...params import TrainingParams
 from .. import cpu_kernels
 from ..engine import Engine, Measure, Tensors, gather_on_first

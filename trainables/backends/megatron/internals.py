@@ -7,13 +7,11 @@ import torch
 from megatron.core.models.bert import bert_lm_head
 from megatron.core.models.bert.bert_model import BertModel
 
-from .layers import Norm
-
 
 class Bert(BertModel):
-    def __init__(self, **keywords: Any) -> None:
+    def __init__(self, norm: type, **keywords: Any) -> None:
         # It always builds its pretraining head, with a norm that refuses sequence parallelism.
-        bert_lm_head.LNImpl = Norm
+        bert_lm_head.LNImpl = norm
         super().__init__(**keywords)
 
     def _sanity_check_attention_and_get_attn_mask_dimension(self) -> str:

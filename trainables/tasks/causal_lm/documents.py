@@ -9,16 +9,29 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.core.errors import InputError, Problem
+from sweeps.core.validation import Section
 
 from ...data.chats import Chat, MalformedChat, listed, parse_chat
 from ...data.files import Stamp, read_text, stamp, unpacked_name
 from ...data.tables import TABLE_SUFFIXES, Table, column_key, read_table
-from .params import Columns
 
 _NAME_COLUMNS = (
     "Name your columns like `columns: {text: body}`, `{messages: chat}` or `{instruction: q, response: a}`."
 )
 _CHAT_FORM = 'Write each turn as {"role": "user", "content": "..."}, or remove the row.'
+
+
+class Columns(Section):
+    text: str = "text"
+    """The column of a document to pretrain on."""
+    messages: str | None = None
+    """The column of a chat. By default `messages`, `conversations` or `conversation`."""
+    instruction: str | None = None
+    """The column of a user's request, which goes through the chat template. By default `instruction`."""
+    prompt: str | None = None
+    """The column of a text that is given as it stands, and not learnt. By default `prompt`."""
+    response: str | None = None
+    """The column that is learnt. By default `response`, `completion` or `output`."""
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,8 @@ from ...data.batches import IGNORED
 from ...data.chat_template import PLAIN_TEMPLATE, ChatTemplate, Rendered
 from ...data.chats import Chat
 from ...data.files import read_text
-from ...data.token_examples import Labelled
+from ...data.sequences import Labelled
 from .documents import Completion, Document, Instruction
-from .params import LmParams
 
 TEMPLATE_WORDS = ("auto", "none")
 """The values of `chat_template` that name no file."""
@@ -51,12 +50,6 @@ class Example:
             token if is_learnt else IGNORED for token, is_learnt in zip(self.tokens, self.learnt, strict=True)
         ]
         return self.tokens[:-1], labels[1:]
-
-
-def encoder_of(params: LmParams, tokenizer_folder: Path | None) -> "Encoder":
-    """The same object for as long as the tokenizer and the template are, so it can key a cache."""
-    loaded = tokenising.for_language_model(tokenizer_folder, params.lowercase)
-    return _encoder(loaded, _given_template(params.chat_template, loaded.chat_template))
 
 
 class Encoder:
@@ -110,13 +103,14 @@ class Encoder:
 _encoder = functools.lru_cache(maxsize=2)(Encoder)
 
 
-def _given_template(setting: str, own: str | None) -> str | None:
+def encoder_of(loaded: tokenising.Loaded, setting: str) -> Encoder:
+    """The encoder for a `chat_template` setting. The same inputs give one object, so it can key a cache."""
     if setting in TEMPLATE_WORDS:
-        return own if setting == "auto" else None
+        return _encoder(loaded, loaded.chat_template if setting == "auto" else None)
     if not Path(setting).is_file():
         cause = f"the chat template {setting} does not exist"
         raise InputError(Problem(cause, "Give a Jinja file, `auto` or `none`.", _KEY, kind="absent"))
-    return read_text(Path(setting))
+    return _encoder(loaded, read_text(Path(setting)))
 
 
 def trainable(examples: list[list[Example]], length: int, split: str) -> list[Labelled]:

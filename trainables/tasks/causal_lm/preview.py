@@ -10,14 +10,13 @@ from sweeps.core.errors import Problem
 from ...data.chats import Chat
 from .documents import Corpus
 from .examples import Encoder, Example, no_answer
-from .params import LmParams
 
 _SAMPLED = 1000
 _SHOWN_CHARACTERS = 400
 """Of each stretch of the example."""
 
 
-def preview(params: LmParams, encoder: Encoder, splits: dict[str, tuple[Corpus, slice]]) -> Iterator[Problem]:
+def preview(encoder: Encoder, splits: dict[str, tuple[Corpus, slice]], length: int) -> Iterator[Problem]:
     """Raises InputError for a chat that cannot be rendered."""
     for name, (corpus, part) in splits.items():
         if isinstance(corpus.documents[0], Chat) and not encoder.has_template:
@@ -26,12 +25,12 @@ def preview(params: LmParams, encoder: Encoder, splits: dict[str, tuple[Corpus, 
         if (template := encoder.template_for(corpus.documents[0])) and encoder.end_of_turn(template) is None:
             cause = "The chat template ends an answer with no special token, so stopping is not learnt"
             yield Problem(cause, "Give one that does with `chat_template: FILE`.", kind="note")
-        sampled, cut, unlabelled = _counts(encoder, corpus, part.start, part.stop, params.max_length)
+        sampled, cut, unlabelled = _counts(encoder, corpus, part.start, part.stop, length)
         if unlabelled == sampled:
-            yield no_answer(name, params.max_length)
+            yield no_answer(name, length)
         elif cut:
             cause = (
-                f"max_length {params.max_length} cuts {cut} of {sampled} "
+                f"max_length {length} cuts {cut} of {sampled} "
                 f"{'sampled ' * (sampled < part.stop - part.start)}{name} rows"
             )
             lost = f". That leaves {unlabelled} with no label, and out of the split" * bool(unlabelled)

@@ -3,32 +3,50 @@
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from sweeps.core.errors import InputError, Problem
+from sweeps.core.validation import Count, Natural
 from sweeps.own.search_spaces import stable_hash
 
 from ...data import tokenising
 from ...data.chat_template import ChatTemplate
 from ...data.files import Stamp, digest, stamp
 from ...data.indexed import indexed_files, read_index
+from ...data.sequences import window_starts, write_labelled
 from ...data.splits import DATA_PATHS
-from ...data.token_examples import window_starts, write_labelled
 from ...models import sources
 from ...params import TRAINING_METRICS
 from ..base import GENERATED, UNKNOWN, TrainingTask
-from ..language import GENERATED_NOTE, existing
-from .documents import Completion, Corpus, generated_documents, is_table, read_corpus
+from ..language import GENERATED_NOTE, LanguageParams, existing
+from .documents import Columns, Completion, Corpus, generated_documents, is_table, read_corpus
 from .examples import TEMPLATE_WORDS, Encoder, encoder_of, trainable
-from .params import Columns, LmParams
 from .preview import preview
 
 GENERATED_CHATS = "generated_chats"
 
 _BENCHMARKS = ("wikitext", "lambada")
 _SOURCES = ("data", *_BENCHMARKS)
+
+
+class LmParams(LanguageParams):
+    columns: Columns = Columns()
+    """Which columns of a table to read."""
+    chat_template: Annotated[str, Field(min_length=1)] = "auto"
+    """`auto` is the tokenizer's. `none` leaves instructions as plain text. Or else a Jinja file."""
+    wikitext: str | None = None
+    """A text file for `wikitext_perplexity`, or `generated`."""
+    eval_stride: Count | None = None
+    """How far apart the windows on that text start. By default half of `max_length`."""
+    lambada: str | None = None
+    """A file of passages for `lambada_accuracy`, or `generated`."""
+    prompts: list[str] = []
+    """Texts to continue or answer at the step that gives the score, into the artifact `samples.json`."""
+    sample_tokens: Natural = 20
+    """The most tokens that each is continued by."""
 
 
 class CausalLm(TrainingTask[LmParams]):
@@ -71,7 +89,7 @@ class CausalLm(TrainingTask[LmParams]):
             if path not in (GENERATED, GENERATED_CHATS)
         }
         if labelled := _labelled_splits(params):
-            encoder = encoder_of(params, sources.fetch_tokenizer(params))
+            encoder = _encoder(params, sources.fetch_tokenizer(params))
             if template := _template(encoder, labelled):
                 fingerprint["the chat template"] = stable_hash(vars(template))
             if columns := [name for corpus, _ in labelled.values() for name in corpus.context_columns]:
@@ -102,7 +120,7 @@ class CausalLm(TrainingTask[LmParams]):
         self, params: LmParams, cache: Path, tokenizer_folder: Path | None, into: Path
     ) -> dict[str, Any]:
         """A split is a folder of labelled examples, or else one of the `streams`, which ranks cut up."""
-        encoder = encoder_of(params, tokenizer_folder)
+        encoder = _encoder(params, tokenizer_folder)
         tokenizer, end, labelled = encoder.tokenizer, encoder.end, _labelled_splits(params)
         tokenizer.save(str(into / "tokenizer.json"))
         vocab_size = tokenising.vocab_size(tokenizer)
@@ -144,6 +162,10 @@ class CausalLm(TrainingTask[LmParams]):
             template.save(into)
         stop_id = encoder.end_of_turn(template) if template else end
         return {"vocab_size": vocab_size, "streams": streams, "stop_id": stop_id}
+
+
+def _encoder(params: LmParams, tokenizer_folder: Path | None) -> Encoder:
+    return encoder_of(tokenising.for_language_model(tokenizer_folder, params.lowercase), params.chat_template)
 
 
 def _given(params: LmParams, sources: tuple[str, ...] = _SOURCES) -> dict[str, Any]:
@@ -203,4 +225,4 @@ def _data_notices(params: LmParams) -> Iterator[Problem]:
     source = sources.tokenizer_source(params)
     folder = sources.known_tokenizer(source) if source else None
     if (labelled := _labelled_splits(params)) and (folder or not source):
-        yield from preview(params, encoder_of(params, folder), labelled)
+        yield from preview(_encoder(params, folder), labelled, params.max_length)

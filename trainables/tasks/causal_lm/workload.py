@@ -8,13 +8,12 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
-from ...data.batches import IGNORED
+from ...data.batches import IGNORED, Array
 from ...data.chat_template import ChatTemplate
-from ...data.sequences import Array
-from ...data.token_examples import LabelledExamples, Windows
+from ...data.sequences import LabelledExamples, Windows
 from ...models.export import stop_ids
 from ...workload import Examples, Workload, per_label
-from .params import LmParams
+from .task import LmParams
 
 
 class _Prompts:

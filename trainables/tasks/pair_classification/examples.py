@@ -5,19 +5,34 @@ import hashlib
 import json
 import re
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from sweeps.core.errors import InputError, Problem, counted
+from sweeps.core.validation import Section
 
 from ...data.files import Stamp, stamp
 from ...data.tables import Table, column_key, read_table
-from .labels import NO_VALUE, are_scores, label_order, label_text, placeholders
-from .params import Columns
 
 _DEFAULT_TEXTS = (("sentence1", "sentence2"), ("sentence",), ("text",))
 _NAME_COLUMNS = "Name your columns like `columns: {text: question1, pair: question2, label: answer}`."
+_NO_VALUE = re.compile(r"|nan|-?inf(inity)?|null|#?n/a|#(div/0!|value!|ref!|name\?|num!|null!)")
+_MARKS = re.compile(r"[-\u2013\u2014?._]+|\\n|<na>")
+_MAX_SHARE_OF_MINUS_ONE = 0.02
+
+
+class Columns(Section):
+    text: str | None = None
+    """The column of the first sentence. By default `sentence1`, `sentence` or `text`."""
+    pair: str | None = None
+    """The column of the second sentence. By default `sentence2`, if `text` is not given."""
+    label: str = "label"
+    """The column of the label."""
+    id: str | None = None
+    """The column that names a test row. By default `id`, or else rows are numbered from 0."""
 
 
 @dataclass
@@ -64,7 +79,7 @@ def _read_examples(
         except InputError as error:
             problems += error.problems
     return tuple(problems) or Examples(
-        splits, sorted(reader.spellings.values(), key=label_order), reader.notes
+        splits, sorted(reader.spellings.values(), key=_label_order), reader.notes
     )
 
 
@@ -113,7 +128,7 @@ class _Reader:
 
     def _leave_out_unlabelled(self, table: Table, key: str) -> None:
         labels = [_cell(row.get(key)) for _, row in table.rows]
-        for mark in sorted(found := placeholders(self._training_labels, set(labels))):
+        for mark in sorted(found := _placeholders(self._training_labels, set(labels))):
             cause = (
                 f"`{mark}` stands for no label in {counted(labels.count(mark), 'row')} of {table.path.name}, "
                 f"from line {table.rows[labels.index(mark)][0]} on. They are left out"
@@ -125,14 +140,14 @@ class _Reader:
     def _label(self, table: Table, line: int, value: Any, is_training: bool) -> str:
         label = _cell(value)
         key = label.casefold()
-        if NO_VALUE.fullmatch(key):
+        if _NO_VALUE.fullmatch(key):
             table.complain(
                 line, f"this row has no `{self._columns.label}`", "Give it one label, or remove the row."
             )
         elif is_training:
             self.spellings.setdefault(key, label)
         elif self._knows_labels and key not in self.spellings:
-            if are_scores(self.spellings):
+            if _are_scores(self.spellings):
                 raise InputError(self._scores_refusal(table, line))
             known = ", ".join(list(self.spellings.values())[:10])
             table.complain(line, f"the label `{label}` is not in the training data", f"Use one of: {known}.")
@@ -142,9 +157,9 @@ class _Reader:
         count, rows = len(self.spellings), len(table.rows)
         if count < 2:
             table.complain(table.header_line, "all rows have the same label", "Training needs at least two.")
-        elif count > max(20, rows // 2) and are_scores(self.spellings):
+        elif count > max(20, rows // 2) and _are_scores(self.spellings):
             raise InputError(self._scores_refusal(table, table.header_line))
-        elif are_scores(self.spellings):
+        elif _are_scores(self.spellings):
             cause = f"`{self._columns.label}` seems to hold scores. Each of the {count} is taken for a class"
             self.notes.append(Problem(cause, "A near miss then counts as wrong.", kind="note"))
         elif count > max(20, rows // 2):
@@ -154,7 +169,7 @@ class _Reader:
             table.complain(table.header_line, cause, _NAME_COLUMNS)
         else:
             uses = Counter(labels)
-            words = [label for label in uses if label_order(label)[0]]
+            words = [label for label in uses if _label_order(label)[0]]
             if count - len(words) > 1 and all(uses[word] == 1 for word in words):
                 for word in words:  # a slip in one cell would otherwise become a class
                     cause = f"the label `{word}` is in this row alone, and the other labels are numbers"
@@ -175,3 +190,38 @@ def _row_id(value: Any, index: int) -> Any:
         return index
     value = value.strip() if isinstance(value, str) else value
     return int(value) if isinstance(value, str) and re.fullmatch(r"0|[1-9]\d{0,17}", value) else value
+
+
+def label_text(value: Any) -> str:
+    """One spelling for 1, "1", 1.0 and " 1 "."""
+    text = (value if isinstance(value, str) else json.dumps(value)).strip().strip("\ufeff\u200b")
+    if number := re.fullmatch(r"'?([-+]?\d{1,18}([.,]0+)?)", text):
+        return str(int(Decimal(number[1].replace(",", "."))))
+    return text
+
+
+def _label_order(label: str) -> tuple[bool, int, str]:
+    is_number = re.fullmatch(r"-?\d{1,18}", label) is not None
+    return not is_number, int(label) if is_number else 0, label.casefold()
+
+
+def _placeholders(training: Sequence[str], labels: Collection[str]) -> set[str]:
+    """Which of the `labels` say that a row has none, judging by those of the `training` rows.
+
+    SNLI writes `-` and its copy on the Hub -1. But `-` is a class beside `+`, and so is a common -1.
+    """
+    classes = {label for label in set(training) if not _MARKS.fullmatch(label.casefold())}
+    if len(classes) < 2 or not all(re.search(r"\w", label) for label in classes):
+        return set()
+    found = {label for label in labels if _MARKS.fullmatch(label.casefold())}
+    others = classes - {"-1"}
+    is_rare = training.count("-1") < _MAX_SHARE_OF_MINUS_ONE * len(training)
+    if "-1" in labels and is_rare and len(others) > 1 and all(map(str.isdecimal, others)):
+        found.add("-1")
+    return found
+
+
+def _are_scores(labels: Collection[str]) -> bool:
+    """Whether all are numbers, and some of them fractions."""
+    numbers = [re.fullmatch(r"[-+]?\d*([.,]\d+)?(e[-+]?\d+)?", label) for label in labels]
+    return len(labels) > 2 and all(numbers) and any(number and number[1] for number in numbers)

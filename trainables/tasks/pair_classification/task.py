@@ -4,7 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from sweeps.core.errors import InputError, Problem, suggest
 
@@ -12,19 +14,26 @@ from ...data import tokenising
 from ...data.cache import is_built
 from ...data.downloads import AFQMC
 from ...data.sequences import write_sequences
-from ...data.splits import DATA_PATHS, find_files
-from ...params import TRAINING_METRICS
+from ...data.splits import DATA_PATHS, Data, find_files
+from ...params import TRAINING_METRICS, TrainingParams
 from ..base import GENERATED, UNKNOWN, TrainingTask
-from .examples import Examples, read_examples
+from .examples import Columns, Examples, label_text, read_examples
 from .generated import write_generated
-from .labels import label_text
-from .params import PairParams
 
 _GENERATED = Problem(
     "This sweep runs on generated data, not on AFQMC, so its scores say nothing about the real task",
     "For the real thing: `sweep run afqmc.yaml --profile gpu`, or `--profile cpu` without a GPU.",
     kind="note",
 )
+
+
+class PairParams(TrainingParams):
+    data: Data
+    """`afqmc`, `generated`, a folder with train, dev and test files, or `{train: FILE, dev: FILE}`."""
+    columns: Columns = Columns()
+    """Which columns of the files to read."""
+    positive_label: Annotated[str, BeforeValidator(str)] | None = None
+    """Of two labels, the one that F1 is about. By default the later in sorted order."""
 
 
 class PairClassification(TrainingTask[PairParams]):

@@ -5,18 +5,26 @@ import json
 import random
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from sweeps.core.errors import InputError, Problem
 
 from ...data.files import Stamp, stamp
 from ...data.tables import read_table
 from ..base import GENERATED
-from ..language import existing
-from .params import RewardParams
+from ..language import LanguageParams, existing
 
 Solution = tuple[str, list[int]]
 """The text, and for each placeholder in it the index of a reward token."""
+
+
+class RewardParams(LanguageParams):
+    placeholder: Annotated[str, Field(min_length=1)] = "ки"
+    """The text that ends each step of a solution."""
+    reward_tokens: Annotated[list[str], Field(min_length=2)] = ["+", "-"]
+    """The verdicts on a step. Each must be one token."""
 
 
 def read_splits(params: RewardParams) -> dict[str, list[Solution]]:

@@ -12,13 +12,12 @@ from sweeps.core.errors import InputError, Problem
 from ...data import tokenising
 from ...data.batches import IGNORED
 from ...data.files import digest
+from ...data.sequences import Labelled, write_labelled
 from ...data.splits import DATA_PATHS
-from ...data.token_examples import Labelled, write_labelled
 from ...params import TRAINING_METRICS
 from ..base import GENERATED, UNKNOWN, TrainingTask
 from ..language import GENERATED_NOTE
-from .params import RewardParams
-from .solutions import Solution, read_splits, unread_columns
+from .solutions import RewardParams, Solution, read_splits, unread_columns
 
 
 class ProcessReward(TrainingTask[RewardParams]):

@@ -4,10 +4,10 @@ import functools
 
 import torch
 
-from ...data.sequences import Array
-from ...data.token_examples import LabelledExamples
+from ...data.batches import Array
+from ...data.sequences import LabelledExamples
 from ...workload import Workload, per_label
-from .params import RewardParams
+from .solutions import RewardParams
 
 
 class RewardWorkload(Workload[RewardParams]):
