@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from tests.support import plan, refusal, shared, write
+from trainables.data.files import read_text
 from trainables.data.splits import find_files
 from trainables.tasks.pair_classification.examples import Columns, read_examples
 
@@ -89,6 +90,40 @@ def test_a_legacy_encoding_is_named_and_never_guessed():
     content = delimited().encode("gb18030")
     assert "t.csv:2: this line is not utf-8 text" in refusal(read, "t.csv", content)
     assert read("t.csv", content, "gb18030").splits["train"].texts[0][0] == ROWS[0][0]
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "text"),
+    [
+        (b"\xff\xfea\x00\x60\x4f", None, "a你"),
+        (b"\xfe\xff\x00a\x4f\x60", "cp1252", "a你"),
+        (b"\xef\xbb\xbf\xc3\xa9", "gb18030", "é"),
+        (b"a\x00\x60\x4f", "utf-16-le", "a你"),
+        (b"a\x00\x00\x00", "utf-32-le", "a"),
+        (b"\x80", "latin1", "\x80"),  # a browser would give the euro sign
+        (b"\x80", "cp437", "Ç"),  # which browsers do not know
+    ],
+)
+def test_a_byte_order_mark_decides_and_else_pythons_codec_of_that_name(content, encoding, text):
+    Path("t.txt").write_bytes(content)
+    assert read_text(Path("t.txt"), encoding) == text
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "expected"),
+    [
+        (b"\xff\xfe\x00\x00a\x00\x00\x00", None, "or utf-32.\nSave it as UTF-8."),
+        (b"\xff\xfe\x00\x00a\x00\x00\x00", "utf-32", "or utf-32.\nSave it as UTF-8."),
+        ("text".encode("utf-16-le"), None, "t.txt:1: this is not utf-8 text; it may be utf-16"),
+        (b"\xef\xbb\xbfa\n\xff", "cp1252", "t.txt:2: this line is not utf-8 text"),
+        (b"\xff\xfea\x00\n\x00b", None, "t.txt:2: this line is not utf-16-le text"),
+        (b"a\n\x81", "cp1252", "t.txt:2: this line is not cp1252 text"),
+        (b"\xe9", "ascii", "t.txt:1: this line is not ascii text"),
+    ],
+)
+def test_text_that_would_be_misread_is_refused(content, encoding, expected):
+    Path("t.txt").write_bytes(content)
+    assert expected in refusal(read_text, Path("t.txt"), encoding)
 
 
 @pytest.mark.parametrize(

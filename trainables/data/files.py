@@ -8,15 +8,10 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+import webencodings
+
 from sweeps.core.errors import InputError, Problem
 from sweeps.core.task import SAMPLED_ABOVE
-
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 
 Stamp = tuple[int, int, int]
 
@@ -46,16 +41,26 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")):
         fix = "End its name in `.gz` or `.parquet` if it is either. Or else save it as JSON Lines or CSV."
         raise InputError(Problem("this is an archive, a workbook or Parquet, not text", fix, place=str(path)))
-    encoding = next((name for mark, name in _BOMS if raw.startswith(mark)), encoding or "utf-8")
-    fix = "Save it as UTF-8, or name its encoding, such as `--set params.encoding=gb18030` or `cp1252`."
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw[: error.start].count(b"\n") + 1
-        raise InputError(Problem(f"this line is not {encoding} text", fix, place=f"{path}:{line}")) from None
-    if text[:100].count("\0") > 3:
-        raise InputError(Problem(f"this is not {encoding} text; it may be utf-16", fix, place=f"{path}:1"))
+    text = _decoded(raw, encoding or "utf-8", path)
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def _decoded(raw: bytes, encoding: str, path: Path) -> str:
+    # As a label, the name would be read as browsers do, to which `ascii` and `latin1` mean cp1252.
+    fallback = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    fix = "Save it as UTF-8, or name its encoding, such as `--set params.encoding=gb18030` or `cp1252`."
+    text: str
+    try:
+        text, used = webencodings.decode(raw, fallback, "strict")
+    except UnicodeDecodeError as error:
+        name = error.encoding if error.encoding.startswith("utf-") else encoding  # cp1252 says `charmap`
+        line = error.object[: error.start].count(b"\n") + 1
+        raise InputError(Problem(f"this line is not {name} text", fix, place=f"{path}:{line}")) from None
+    # A wider encoding decodes without an error, and leaves NULs. UTF-32's mark is UTF-16's and a NUL.
+    if text.startswith("\0") or text[:100].count("\0") > 3:
+        cause = f"this is not {used.name} text; it may be utf-16 with no byte order mark, or utf-32"
+        raise InputError(Problem(cause, fix if used is fallback else "Save it as UTF-8.", place=f"{path}:1"))
+    return text
 
 
 def times_of_sampled(paths: Iterable[Path]) -> list[int]:
