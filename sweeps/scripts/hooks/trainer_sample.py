@@ -10,7 +10,7 @@ import copy
 import io
 import math
 import sys
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any
 from unittest.mock import patch
 
@@ -24,10 +24,11 @@ _LOSS = "eval_loss"
 _BY_ROW = ("predictions", "label_ids", "inputs", "losses")
 _ROUNDS = 4
 _MOST_TO_SCRAMBLE = 10**7
+_MOST_GROUPS = 32
 
 
 def dev_rows(trainer: Any) -> int:
-    """Or 0 for several dev sets, and for a stream."""
+    """The size of the dev set, or 0 where no sample can be drawn: for several sets, and for a stream."""
     dev = trainer.eval_dataset
     is_one_table = isinstance(dev, Sized) and not isinstance(dev, (dict, torch.utils.data.IterableDataset))
     return len(dev) if is_one_table and not getattr(trainer.args, "batch_eval_metrics", False) else 0
@@ -86,9 +87,9 @@ class SampleEvaluation:
         return {name if name.startswith("eval_") else f"eval_{name}": n for name, n in computed.items()}
 
     def sound_metrics(self) -> list[str]:
-        """Those that are seen to depend on the rows that they are given, and not on their order.
+        """The metrics that are seen to depend on the rows, but neither on their order nor on their groups.
 
-        A metric that looks its references up by position does depend on it. That may not show while the
+        One that looks its references up by position depends on the order. That may not show while the
         model gives one answer to all, so it is also tried on scrambled predictions.
         """
         generator, rows, seen = np.random.default_rng(0), np.arange(self._rows), list(self._parts)
@@ -103,16 +104,71 @@ class SampleEvaluation:
                     if is_scrambled:
                         continue
                     raise
-                if any(_differ(value, shuffled.get(name, math.inf)) for name, value in in_order.items()):
+                if _alike([in_order, shuffled]).keys() != in_order.keys():
                     return []
                 if is_scrambled:
                     seen.append(in_order)
-        groups = seen[:PARTS], seen[PARTS:]
-        return [
+            grouped = grouped_metrics(self._given, lambda one: self._score(one, rows)) if self._given else ()
+        varying = {
             name
+            for scores in (seen[:PARTS], seen[PARTS:])
             for name in self.sample.errors
-            if any(len({one[name] for one in group if name in one}) > 1 for group in groups)
-        ]
+            if len({one[name] for one in scores if name in one}) > 1
+        }
+        return sorted(varying.difference(grouped))
+
+
+def grouped_metrics(given: Any, score: Callable[[Any], dict[str, float]]) -> set[str]:
+    """The metrics that group the rows of an `EvalPrediction` by an id, as MRR does by the query's.
+
+    A sample tears such groups apart, mostly into single rows, so that its scores say nothing of them. So the
+    rows are put into groups here. A column is an id to a metric that changes with the grouping, and does not
+    when the groups swap their values. With a label's column, both matter. An id is missed if the metric looks
+    it up in a table of its own.
+    """
+    generator, found = np.random.default_rng(0), set[str]()
+    rows = min(map(len, _arrays_in(given.predictions)))
+    given = _rows_of(given, np.arange(rows))
+    mixed = generator.permutation(rows)  # a good model is right however the rows are grouped
+    given.predictions = _mapped(given.predictions, lambda array: array[mixed])
+    for column in _possible_ids(given):
+        own = column.copy()
+        with contextlib.suppress(Exception):  # the values may be impossible ones for their rows
+            found |= _grouped_by(column, lambda: score(given), generator)
+        column[:] = own
+    return found
+
+
+def _possible_ids(given: Any) -> Iterator[Any]:
+    """Views of the columns with several whole numbers. Of a wide array, only those at its ends."""
+    for array in _arrays_in([getattr(given, name, None) for name in _BY_ROW]):
+        columns = list(np.atleast_2d(array.T)) if array.ndim <= 2 else []
+        for column in columns[:2] + columns[2:][-2:]:
+            if column.dtype.kind in "iuf" and len(np.unique(column)) > 2 and (column == column.round()).all():
+                yield column
+
+
+def _grouped_by(column: Any, score: Callable[[], dict[str, float]], generator: Any) -> set[str]:
+    """The metrics to which this column is an id. It is overwritten."""
+    values, by_grouping = np.unique(column), list[dict[str, float]]()
+    for _ in range(_ROUNDS):
+        groups, by_naming = generator.permutation(len(column)) % min(len(values), _MOST_GROUPS), []
+        for _ in range(_ROUNDS):
+            column[:] = generator.permutation(values)[groups]
+            by_naming.append(score())
+        by_grouping.append(_alike(by_naming))
+        if not (candidates := set.intersection(*map(set, by_grouping))):
+            break
+    return candidates - _alike(by_grouping).keys()
+
+
+def _alike(scores: list[dict[str, float]]) -> dict[str, float]:
+    """The metrics that have the same value in all."""
+    return {
+        name: value
+        for name, value in scores[0].items()
+        if not any(_differ(value, other.get(name, math.inf)) for other in scores[1:])
+    }
 
 
 def _differ(one: float, other: float) -> bool:
@@ -145,6 +201,12 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     if value is not None and not isinstance(value, np.ndarray):
         raise TypeError("its predictions are not arrays")
     return None if value is None else change(value)
+
+
+def _arrays_in(value: Any) -> list[Any]:
+    arrays: list[Any] = []
+    _mapped(value, arrays.append)
+    return arrays
 
 
 def _rows_of(given: Any, rows: Any) -> Any:

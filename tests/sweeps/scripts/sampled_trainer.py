@@ -15,12 +15,20 @@ train, dev = rows[:160], rows[160:]
 references = np.array([row["labels"] for row in dev])
 
 
+def reciprocal_rank(given):
+    """The mean over the queries, whose ids are the rows' second tokens."""
+    order = np.argsort(-given.predictions[:, 1])
+    labels, queries = given.label_ids[order], given.inputs[order, 1]
+    ranked = [labels[queries == query] for query in np.unique(queries)]
+    return np.mean([one.max() / (1 + one.argmax()) for one in ranked])
+
+
 def compute_metrics(given):
     guesses = given.predictions.argmax(-1)
     labels = {"all_rows": references, "by_position": references[: len(guesses)]}.get(kind, given.label_ids)
     print("accuracy:", accuracy := (guesses == labels).mean())
     (out / "guesses.json").write_text(json.dumps(guesses.tolist()))
-    return {"accuracy": accuracy}
+    return {"accuracy": reciprocal_rank(given) if kind == "by_query" else accuracy}
 
 
 sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
@@ -33,6 +41,7 @@ trainer = transformers.Trainer(
         eval_strategy="steps" if kind == "often" else "epoch",
         eval_steps=6,
         per_device_eval_batch_size=64,
+        include_for_metrics=["inputs"] if kind == "by_query" else [],
         save_strategy="no",
         report_to="none",
         disable_tqdm=True,
