@@ -127,3 +127,11 @@ def test_a_save_that_raises_leaves_no_checkpoint_and_the_training_goes_on_as_by_
     assert trial.result == same_by_hand(trial)
     assert "saving it raised ZeroDivisionError" in trial.notes[0]
     assert not list(Path("store").rglob("step-*"))
+
+
+def test_a_fault_in_the_snapshot_of_the_script_ends_only_the_added_evaluations():
+    trial = trainer(fault="snapshot")
+    trial.finish()
+    cause = "another raised RuntimeError: it cannot be listed"
+    assert trial.notes == [f"Only the script's own evaluations count, since {cause}"]
+    assert trial.series("eval_loss") == list(zip([20, 40, 60], trial.result["eval_loss"], strict=True))

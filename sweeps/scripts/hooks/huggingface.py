@@ -11,35 +11,28 @@ import inspect
 import math
 import os
 import sys
-import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import torch
 
-from ...core.evaluations import TIMED_ROWS, EvaluationPlan, Timing
 from . import channel
 from .channel import wrapped
 from .data_replay import LoaderPosition, Moment, ReplayedLoader
-from .object_graph import Role
 from .process_state import weight_samples
-from .protocol import ONLY_OWN_EVALUATIONS, Kind, Message
-from .resuming import undone
-from .trainer_sample import SampleEvaluation, dev_rows
-from .training import OWN_RESUME, Obstacle, Training, end_attempt, is_followed
+from .protocol import Kind, Message
+from .trainer_evaluations import AddedEvaluations
+from .training import OWN_RESUME, Obstacle, Training, is_followed
 
 _PACKAGE, _SOURCE = "transformers", "huggingface"
 _PRIVATE_METHODS = ("_maybe_log_save_evaluate", "_save_checkpoint", "_load_rng_state", "_load_best_model")
 _COUNTERS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
 _SPEEDS = ("train_runtime", "train_samples_per_second", "train_steps_per_second", "train_tokens_per_second")
-_USED_BY_EVALUATION = ("data_collator", "eval_dataset", "compute_metrics", "preprocess_logits_for_metrics")
 _TOKENS = ("hub_token", "push_to_hub_token")
 _WHOLE_FSDP_STATE = "FULL_STATE_DICT"
-_OFTEN = 8
-"""A script that evaluates so many times is compared by its own evaluations, and not on a sample."""
 _ENDS_STEPS_WITH_EPOCHS = (4, 52)
 """From this version on, gradients that are left at an epoch's end make a step that the Trainer counts."""
 
@@ -89,7 +82,7 @@ def _call_event(
                 channel.send(Message(Kind.METRICS, metrics=channel.numbers_of(values), source=_SOURCE))
     if training is None:
         return original(handler, event, args, state, control, **more)
-    if training.is_hidden:
+    if training.added.is_hidden:
         return control
     with training.guarded():
         training.before(event)
@@ -115,10 +108,10 @@ class _Training(Training):
 
     def __init__(self, trainer: Any, ignore_keys: list[str] | None) -> None:
         super().__init__()
-        self._trainer, self._args, self._ignore_keys = trainer, trainer.args, ignore_keys
-        self.is_hidden = self._is_extra = self._is_sampling = self._is_epoch_over = False
+        self._trainer, self._args = trainer, trainer.args
+        self.added = AddedEvaluations(self, trainer, ignore_keys)
+        self._is_epoch_over = False
         self._evaluated_at, self._epoch_began_at, self._unlogged_loss = -1, 0, 0.0
-        self._sampled_at = 0
         self._evaluated_weights: list[float] = []
         self._last_weights: list[float] = []
         """Samples, as the last step or `load_best_model_at_end` left them."""
@@ -183,19 +176,12 @@ class _Training(Training):
         except TypeError:
             self._batches = trainer.state.max_steps * args.gradient_accumulation_steps
         self._steps_per_epoch = math.ceil(self._batches / args.gradient_accumulation_steps)
-        objective = channel.settings().objective
-        self._evaluates = (
-            trainer.eval_dataset is not None
-            and channel.settings().may_evaluate
-            and (objective.startswith("eval_") or objective == "accuracy")
-            # A schedule-free optimiser changes the weights for an evaluation, and not exactly back.
-            and not hasattr(getattr(trainer.optimizer, "optimizer", trainer.optimizer), "eval")
-        )
+        self.added.begin(self._steps_per_epoch)
         self.begin(trainer.state.max_steps, args.process_index, args.world_size)
         self._logged = trainer._globalstep_last_logged, trainer._total_loss_scalar
 
     def log(self, values: dict[str, Any]) -> None:
-        if self._is_sampling:
+        if self.added.is_sampling:
             return
         trainer, (step, total) = self._trainer, self._logged
         if "loss" in values and trainer._globalstep_last_logged > step:
@@ -204,7 +190,7 @@ class _Training(Training):
             if round(exact, 4) == values["loss"]:  # as version 4 does
                 values = values | {"loss": exact}
         keeps_best = self._args.load_best_model_at_end and any(name.startswith("eval_") for name in values)
-        self.report(values, is_extra=self._is_extra, keeps_best=bool(keeps_best))
+        self.report(values, is_extra=self.added.is_extra, keeps_best=bool(keeps_best))
 
     def _load_best_model(self, original: Callable[[], None]) -> None:
         original()
@@ -231,127 +217,17 @@ class _Training(Training):
                 self._unlogged_loss = 0.0
             if self._trainer.control.should_log:
                 self.expect(is_evaluation=False)
-            if self._trainer.control.should_evaluate and not self._sample_rows:
+            if self._trainer.control.should_evaluate and not self.added.sample_rows:
                 self.expect(is_evaluation=True)
-            if self._is_last_sample_due():  # before the script's own, whose files are to stay
-                self._report_sample()
+            self.added.add_last_sample()  # before the script's own, whose files are to stay
         result = original(*more, **keywords)
         if not self.is_given_up and (self._is_epoch_over or self.step % self._steps_per_epoch):
             with self.guarded():
-                self._add_evaluation()
+                self.added.add_at_rung()
                 self.after_step()
                 if self.checkpoints:
                     self._position.end_step()
         return result
-
-    @property
-    def _sample_rows(self) -> int:
-        return self.plan.rows if self.plan else 0
-
-    def _own_interval(self) -> int:
-        """The steps between the script's own evaluations, or 0."""
-        args = self._args
-        strategy = getattr(args, "eval_strategy", None) or args.evaluation_strategy
-        every = self._trainer.state.eval_steps if strategy == "steps" else self._steps_per_epoch
-        return int(every) if strategy != "no" and not args.eval_delay else 0
-
-    def _add_evaluation(self) -> None:
-        """Where this step reaches one of the plan's rungs, and no evaluation stands for that."""
-        if not (self._evaluates and self.is_compared) or self._trainer.control.should_training_stop:
-            return
-        every = 0 if self._sample_rows else self._own_interval()
-        rung = self.lacking_rung(every and (self.step // every + 1) * every)
-        if rung is None or (self.plan and rung not in self.plan.rungs) or not self._leaves_no_trace():
-            return
-        plan = self.plan or self._time_evaluation()
-        if rung in plan.rungs and self._evaluates and rung not in self.evaluations.taken:
-            self.expect(is_evaluation=True)
-            self._report_sample() if plan.rows else self._evaluate_hidden(is_extra=True)
-
-    def _time_evaluation(self) -> EvaluationPlan:
-        """On a sample if that can be made, which also shows whether the script's metrics work on one."""
-        training, rows, sound = self.training_seconds(), dev_rows(self._trainer), []
-        seconds = None
-        with self._hidden(is_sampling=True), contextlib.suppress(Exception):
-            began = time.monotonic()
-            evaluation = self._sample(TIMED_ROWS) if rows > TIMED_ROWS else None
-            if evaluation:
-                seconds = (time.monotonic() - began) * rows / TIMED_ROWS
-                sound = evaluation.sound_metrics()
-        if (seconds := self.agreed(seconds)) is None:
-            self.expect(is_evaluation=True)
-            began = time.monotonic()
-            self._evaluate_hidden(is_extra=True)
-            seconds = time.monotonic() - began
-        evaluates_often = 0 < self._own_interval() * _OFTEN <= self._trainer.state.max_steps
-        return self.ask_for_plan(Timing(training, seconds, rows), [] if evaluates_often else sound)
-
-    def _sample(self, rows: int) -> SampleEvaluation:
-        return SampleEvaluation(self._trainer, rows, channel.settings().objective, self._evaluate)
-
-    def _is_last_sample_due(self) -> bool:
-        """Trials that are still running are held against the score that this one ends with there."""
-        is_last = self._sampled_at < self.step == self._trainer.state.max_steps
-        return (
-            is_last
-            and bool(self._sample_rows and self.evaluations.taken and self._evaluates)
-            and self._leaves_no_trace()
-        )
-
-    def _report_sample(self) -> None:
-        evaluation, self._sampled_at = None, self.step
-        with self._hidden(is_sampling=True):
-            try:
-                evaluation = self._sample(self._sample_rows)
-            except Exception as error:
-                cause = f"their evaluation on a sample of the dev rows raised {channel.summary(error)}"
-                channel.say(f"Some trials are not pruned, since {cause}")
-        if evaluation:
-            keeps_best = bool(self._args.load_best_model_at_end)
-            self.report(evaluation.metrics, sample=vars(evaluation.sample), keeps_best=keeps_best)
-
-    def _leaves_no_trace(self) -> bool:
-        """Whether an evaluation could be undone, as far as can be seen beforehand."""
-        used = self.objects({name: getattr(self._trainer, name, None) for name in _USED_BY_EVALUATION})
-        if iterator := next((path for path, (_, role) in used.items() if role is Role.ITERATOR), None):
-            channel.say(f"{ONLY_OWN_EVALUATIONS} another may advance `{iterator}`, which cannot be undone.")
-        return self.agreed(not iterator)
-
-    def _evaluate(self) -> Any:
-        return self._trainer.evaluate(**({"ignore_keys": self._ignore_keys} if self._ignore_keys else {}))
-
-    def _evaluate_hidden(self, is_extra: bool) -> None:
-        """On the whole dev set. `log` reports it."""
-        with self._hidden(is_extra=is_extra):
-            try:
-                self._evaluate()
-            except Exception as error:
-                self._evaluates = False
-                channel.say(f"{ONLY_OWN_EVALUATIONS} another raised {channel.summary(error)}")
-
-    @contextlib.contextmanager
-    def _hidden(self, is_extra: bool = True, is_sampling: bool = False) -> Iterator[None]:
-        """No callback hears of an evaluation, and it leaves no trace in the script's state."""
-        trainer, history = self._trainer, self._trainer.state.log_history
-        length, was_training = len(history), self.model.training
-        loaders = list(trainer.accelerator.gradient_state.dataloader_references)
-        with (
-            undone(self.objects()) as left,
-            patch.multiple(self, is_hidden=True, _is_extra=is_extra, _is_sampling=is_sampling),
-            patch.multiple(
-                trainer,
-                create=True,
-                control=copy.copy(trainer.control),
-                is_in_train=True,  # or `fp16_full_eval` would cast the model
-                _eval_dataloaders={},
-            ),
-        ):
-            yield
-        trainer.accelerator.gradient_state.dataloader_references = loaders  # in case it raised
-        if left:
-            end_attempt(Kind.LEFT_TRACE, f"another changed `{left[0]}`, which cannot be put back")
-        del history[length:]
-        self.model.train(was_training)
 
     def finish(self) -> None:
         """A callback may have given the model other weights at the end, such as their average."""
@@ -360,8 +236,8 @@ class _Training(Training):
         saves_whole = self._args.save_strategy != "no" and not self._saves_shards()
         is_saved = saves_whole and repr(self._last_weights) == weights
         is_evaluated, is_saved = self.agreed((is_evaluated, is_saved))
-        if self._evaluates and not is_evaluated and self._leaves_no_trace():
-            self._evaluate_hidden(is_extra=False)
+        if not is_evaluated:
+            self.added.add_at_end()
         self.end(None if is_saved else self._write_model)
 
     def _saves_shards(self) -> bool:

@@ -78,8 +78,7 @@ class Training(ABC):
     """One call of a framework's `train` or `fit`, on one rank.
 
     Only rank 0 talks to the coordinator, and it broadcasts the answers. So all ranks must call `begin`,
-    `lacking_rung`, `ask_for_plan`, `expect`, `after_step` and `end` alike. A framework's hook enters through
-    `follow`.
+    `ask_for_plan`, `expect`, `after_step` and `end` alike. A framework's hook enters through `follow`.
     """
 
     package: str
@@ -95,8 +94,6 @@ class Training(ABC):
         self._must_wait = self._is_save_wanted = False
         self._check_at, self._checked = 0, (0, 0.0)
         self._rank, self._ranks = 0, 1
-        self._considered: set[int] = set()
-        """The rungs at which an evaluation has been added or left out."""
         plan = channel.settings().evaluations
         self.plan = EvaluationPlan(**plan) if plan else None
         """Where the hook adds evaluations, once that is known."""
@@ -241,14 +238,6 @@ class Training(ABC):
     def is_compared(self) -> bool:
         """Whether the trial may be pruned in this training."""
         return self._is_first and channel.settings().prunes and self.step < (self._total or 0)
-
-    def lacking_rung(self, next_evaluation: int) -> int | None:
-        """One that this step reaches and no evaluation stands for, given the script's own next step, or 0."""
-        rung = self.evaluations.lacking(self.step, next_evaluation)
-        if rung is None or rung in self._considered:
-            return None
-        self._considered.add(rung)
-        return rung
 
     def training_seconds(self) -> float:
         """What all its steps will take, at their pace so far."""

@@ -23,6 +23,11 @@ if given.pop("grouped", False):
     given |= {"group_by_length": True} if is_4 else {"train_sampling_strategy": "group_by_length"}
 
 
+class Unlistable(list):
+    def __iter__(self):
+        raise RuntimeError("it cannot be listed")
+
+
 class Callback(transformers.TrainerCallback):
     """Freezes a layer at one step, and remembers each evaluation."""
 
@@ -36,6 +41,8 @@ class Callback(transformers.TrainerCallback):
     def on_step_end(self, args, state, control, model, **keywords):
         if state.global_step == 2:
             model.bert.embeddings.requires_grad_(args.world_size > 1 or bool(args.deepspeed))
+        if own["fault"] == "snapshot":
+            self.unlistable = Unlistable()
         if state.global_step == own["crash_at"] and not Path("crashed").exists():
             Path("crashed").touch()
             os._exit(3)
