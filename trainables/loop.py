@@ -129,7 +129,7 @@ class Loop:
         self._trial.report(metrics, step, total, self._save if self._step else None, skipped, _sample=sample)
 
     def _evaluate(self) -> dict[str, float]:
-        evaluation = self._workload.evaluate()
+        evaluation = self._workload.evaluate_dev() | self._workload.other_metrics()
         if self._gives_score(evaluation):
             self._workload.write_outputs()
             if self._params.save_model and (weights := self._engine.whole_weights()):
@@ -167,6 +167,6 @@ class Loop:
     def _restore(self, folder: Path) -> None:
         self._engine.load(folder)
         state = torch.load(folder / f"loop-{self._trial.rank}.pt", weights_only=True)
-        self._step, self._best, self._losses = state["step"], state["best"], state.get("losses", [])
-        self._train_seconds = state.get("seconds", 0.0)
+        self._step, self._best, self._losses = state["step"], state["best"], state["losses"]
+        self._train_seconds = state.get("seconds", 0.0)  # a checkpoint of format 1 has none
         devices.set_random_state(self._engine.device, state["random"])

@@ -28,6 +28,7 @@ ALL_LINEAR = "all-linear"
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+_Family = Literal["bert", "megatron-bert", "gpt2", "llama", "qwen2", "qwen3", "mistral", "gemma"]
 
 
 class ModelSizes(Section):
@@ -39,9 +40,7 @@ class ModelSizes(Section):
     """Attention heads."""
     ffn: Count | None = None
     """The width of the feed-forward layers. By default 4 times `hidden`."""
-    family: Literal["bert", "megatron-bert", "gpt2", "llama", "qwen2", "qwen3", "mistral", "gemma"] | None = (
-        None
-    )
+    family: _Family | None = None
     """By default `bert` for a classifier, and else `gpt2`. `megatron-bert` normalises before each block."""
     kv_heads: Count | None = None
     """The key-value heads of a Llama or its like. By default as many as `heads`."""
@@ -218,8 +217,5 @@ class TrainingParams(Section):
             elif sizes.family in LLAMA_LIKE and sizes.hidden // sizes.heads % 2:
                 yield Problem("RoPE needs heads of an even size", "Change `hidden` or `heads`.", key)
             if sizes.kv_heads and (sizes.family not in LLAMA_LIKE or sizes.heads % sizes.kv_heads):
-                yield Problem(
-                    "kv_heads needs a Llama or its like, whose heads it divides",
-                    "Change it, or leave it out.",
-                    key,
-                )
+                cause = "kv_heads needs a Llama or its like, whose heads it divides"
+                yield Problem(cause, "Change it, or leave it out.", key)

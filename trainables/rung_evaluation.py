@@ -53,10 +53,9 @@ class RungEvaluation:
 
     def on_all_rows(self) -> dict[str, float]:
         """Sets other than the dev set wait for the trial's end, unless an objective is measured on them."""
-        workload, rows = self._workload, np.arange(self._workload.dev_rows)
-        metrics = workload.dev_metrics(workload.measure_dev(rows), rows) if len(rows) else {}
+        metrics = self._workload.evaluate_dev()
         has_all = all(one.metric in metrics for one in (self._objective, *self._objective.also))
-        return metrics if has_all else metrics | workload.other_metrics()
+        return metrics if has_all else metrics | self._workload.other_metrics()
 
     def on_sample(self, size: int) -> tuple[dict[str, float], Sample]:
         """The metrics, under names that mark them as a sample's."""

@@ -95,10 +95,10 @@ class Workload(ABC, Generic[P]):
         """Measures what the task has apart from the dev split."""
         return {}
 
-    def evaluate(self) -> dict[str, float]:
-        """All metrics, on the whole dev split."""
+    def evaluate_dev(self) -> dict[str, float]:
+        """The metrics of the whole dev split, or none if there is no such split."""
         rows = np.arange(self.dev_rows)
-        return (self.dev_metrics(self.measure_dev(rows), rows) if len(rows) else {}) | self.other_metrics()
+        return self.dev_metrics(self.measure_dev(rows), rows) if len(rows) else {}
 
     def write_outputs(self) -> None:
         """Writes what the task makes of the present weights. Called at the step that gives the score."""

@@ -64,12 +64,11 @@ def estimate(
     )
     split = layout.tensor if layout.sequence else 17 / (5 + 12 / layout.tensor)
     logits = tokens * model.vocab * (size + 8) if has_lm_head else 0
+    gradients = (share(2) + gradient_bucket(layout, stage, trained)) * size if is_deepspeed else share(2) * 4
     return {
         **({"frozen_weights": share(3, whole) * size} if params.lora else {}),
         "weights": share(3) * size,
-        "gradients": (share(2) + gradient_bucket(layout, stage, trained)) * size
-        if is_deepspeed
-        else share(2) * 4,
+        "gradients": gradients,
         "optimizer": share(1) * optimiser,
         "activations": int(tokens * model.hidden * kept * size / split) + logits,
     }

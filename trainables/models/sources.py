@@ -27,7 +27,10 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 @functools.cache
-def _cached(name: str) -> Path | None:
+def _local_folder(name: str) -> Path | None:
+    """The folder that `name` is, or the Hub's copy of it on this machine."""
+    if Path(name).is_absolute():
+        return Path(name)
     from huggingface_hub import try_to_load_from_cache
 
     try:
@@ -42,7 +45,7 @@ def fetch(model: str, with_weights: bool = True) -> Path:
     """The model's folder, downloaded if need be. The Hub is not asked about one that is cached."""
     if Path(model).is_absolute():
         return Path(model)
-    folder = _cached(model)
+    folder = _local_folder(model)
     if folder and _is_whole(folder, with_weights):
         return folder
     from huggingface_hub import snapshot_download
@@ -54,7 +57,7 @@ def fetch(model: str, with_weights: bool = True) -> Path:
                 snapshot_download(model, allow_patterns=[*_SMALL_FILES, pattern], ignore_patterns=ignored)
             )
             if weight_files(folder) or not with_weights:
-                _cached.cache_clear()
+                _local_folder.cache_clear()
                 return folder
         reason = "it has no PyTorch weights"
     except Exception as error:  # the client raises many kinds, from several libraries
@@ -73,10 +76,6 @@ def _is_whole(folder: Path | None, with_weights: bool) -> bool:
 
 def fingerprint(folder: Path) -> str:
     return "".join(digest(file)[:8] for file in (folder / "config.json", *weight_files(folder)))
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    return _read_config(folder / "config.json", stamp(folder / "config.json"))
 
 
 @functools.cache
@@ -111,14 +110,16 @@ def fetch_tokenizer(params: TrainingParams) -> Path | None:
 
 def known_tokenizer(source: str) -> Path | None:
     """Its folder, if that is on this machine."""
-    folder = Path(source) if Path(source).is_absolute() else _cached(source)
+    folder = _local_folder(source)
     return folder if _is_whole(folder, with_weights=False) else None
 
 
 def known_config(model: str) -> dict[str, Any] | None:
     """The model's configuration, if that is on this machine."""
-    folder = Path(model) if Path(model).is_absolute() else _cached(model)
-    return read_config(folder) if folder and (folder / "config.json").is_file() else None
+    folder = _local_folder(model)
+    if folder and (file := folder / "config.json").is_file():
+        return _read_config(file, stamp(file))
+    return None
 
 
 def presence_problems(params: TrainingParams) -> Iterator[Problem]:
@@ -127,7 +128,7 @@ def presence_problems(params: TrainingParams) -> Iterator[Problem]:
             continue
         path, with_weights = Path(source), what == "model"
         if not path.is_absolute():
-            if not _is_whole(_cached(source), with_weights):
+            if not _is_whole(_local_folder(source), with_weights):
                 yield Problem(f"The {what} {source} will be downloaded from Hugging Face", kind="notice")
         elif not (
             (path / "config.json").is_file() and weight_files(path)

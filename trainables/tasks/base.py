@@ -20,6 +20,7 @@ from ..backends.megatron.support import checkpoint_folder
 from ..data.cache import building, is_built
 from ..data.files import digest, times_of_sampled
 from ..data.sequences import Sequences
+from ..data.splits import DATA_PATHS
 from ..models import memory, sources
 from ..models.architecture import Architecture, fresh_config
 from ..params import TRAINING_METRICS, ModelSizes, TrainingParams
@@ -39,8 +40,10 @@ class TrainingTask(Task[P]):
     revision = "1"
     """Raise it when a change to the code changes results, so that finished trials are not reused unasked."""
     is_classifier: bool
-    paths: tuple[str, ...]
+    paths: tuple[str, ...] = DATA_PATHS
     """The task's own parameters that name files."""
+    token_settings: set[str] = set()
+    """The task's own parameters that `tokenise` depends on."""
     placeholders = {"model": UNKNOWN, "data": UNKNOWN}
     cosmetic = frozenset({"log_interval", "eval_batch_size"})
 
@@ -55,10 +58,6 @@ class TrainingTask(Task[P]):
     @abstractmethod
     def tokenise(self, params: P, cache: Path, tokenizer_folder: Path | None, into: Path) -> dict[str, Any]:
         """Writes the examples and `tokenizer.json`. Returns more inputs, with `vocab_size` among them."""
-
-    def token_settings(self, params: P) -> list[Any]:
-        """The parameters, besides the files, that `tokenise` depends on."""
-        return [params.lowercase, params.max_length]
 
     def count_examples(self, params: P, inputs: dict[str, Any]) -> int:
         """Of the training split."""
@@ -75,10 +74,8 @@ class TrainingTask(Task[P]):
         family = stable_hash(params.model_dump(exclude={"epochs", "steps"}) | {"steps": params.steps is None})
         decay = 0 if params.schedule == "constant" else params.decay_fraction
         has_fixed_warmup = params.warmup_steps is not None or not params.warmup_fraction
-        return SchedulePrefix(family, length * (1 - decay), length), has_fixed_warmup and params.schedule in (
-            "constant",
-            "wsd",
-        )
+        is_shared = has_fixed_warmup and params.schedule in ("constant", "wsd")
+        return SchedulePrefix(family, length * (1 - decay), length), is_shared
 
     def _prefix_in_steps(self, params: P, inputs: dict[str, Any]) -> SchedulePrefix | None:
         """A trial takes its last step itself, since that writes its outputs."""
@@ -158,14 +155,11 @@ class TrainingTask(Task[P]):
         tokenizer = sources.fetch_tokenizer(params)
         if tokenizer and params.tokenizer:
             fingerprint["the tokenizer"] = sources.tokenizer_fingerprint(tokenizer)
-        given = (value for name, value in flatten(params.model_dump()).items() if name in self.paths)
-        times = times_of_sampled(Path(one) for one in given if isinstance(one, str) and one.startswith("/"))
-        tokens = cache / f"tokens-{stable_hash([fingerprint, *self.token_settings(params), *times])}"
+        tokens = cache / f"tokens-{self._token_key(params, fingerprint)}"
         if not is_built(tokens):
             with building(tokens) as draft:
-                (draft / "summary.json").write_text(
-                    json.dumps(self.tokenise(params, cache, tokenizer, draft))
-                )
+                summary = self.tokenise(params, cache, tokenizer, draft)
+                (draft / "summary.json").write_text(json.dumps(summary))
         if params.checkpoint and (stored := checkpoint_folder(Path(params.checkpoint))):
             files = sorted(file for file in stored.rglob("*") if file.is_file())
             fingerprint["the checkpoint"] = stable_hash(list(map(digest, files)))
@@ -178,13 +172,17 @@ class TrainingTask(Task[P]):
             cause = f"the data needs {inputs['vocab_size']} token embeddings, but the model has {model.vocab}"
             raise InputError(Problem(cause, "Use the model's own vocabulary.", ("params", "model")))
         inputs |= {"tokens": str(tokens), "model": folder and str(folder), "config": model.config}
-        inputs["tokenizer"] = tokenizer and str(tokenizer)
+        inputs |= {"tokenizer": tokenizer and str(tokenizer), "backend": target.backend}
         baselines = {"accuracy": inputs["majority"]} if "majority" in inputs else {}
         prefix = self._prefix_in_steps(params, inputs)
         scored_on = self.scored_on(params, data, tokens)
-        return Prepared(
-            inputs | {"backend": target.backend}, fingerprint, prefix, baselines, scored_on=scored_on
-        )
+        return Prepared(inputs, fingerprint, prefix, baselines, scored_on=scored_on)
+
+    def _token_key(self, params: P, fingerprint: dict[str, str]) -> str:
+        own = [params.model_dump(include=self.token_settings)] if self.token_settings else []
+        given = (value for name, value in flatten(params.model_dump()).items() if name in self.paths)
+        times = times_of_sampled(Path(one) for one in given if isinstance(one, str) and one.startswith("/"))
+        return stable_hash([fingerprint, params.lowercase, params.max_length, *own, *times])
 
     def scored_on(self, params: P, data: dict[str, str], tokens: Path) -> dict[str, dict[str, str]]:
         """For `Prepared`. `data` is the fingerprint from `read`, whose names say which split each is of."""

@@ -34,14 +34,13 @@ def _weights(value: Any) -> list[float]:
     return [*weights, 0.0][:3]
 
 
+_Weights = Annotated[list[float], PlainValidator(_weights, json_schema_input_type=str | list[float])]
+
+
 class LanguageParams(TrainingParams):
     data: Data
     """A file to split, `{train: FILE, dev: FILE}`, a folder with such files, or `generated`."""
-    split: Annotated[list[float], PlainValidator(_weights, json_schema_input_type=str | list[float])] = [
-        949,
-        50,
-        1,
-    ]
+    split: _Weights = [949, 50, 1]
     """The weights of train, dev and test, which take one file's documents in this order."""
     eval_examples: Count | None = None
     """Evaluates on only this many examples of the dev split, and of each benchmark."""

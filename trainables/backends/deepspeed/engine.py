@@ -78,17 +78,12 @@ class DeepSpeedEngine(Engine):
         def optimiser(_: object) -> torch.optim.Optimizer:
             """Made once the model is sharded. torch's fused Adam needs no compiler, unlike DeepSpeed's."""
             trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
-            groups = [
-                {
-                    "params": [p for p in trained if internals.ndim(p) > 1],
-                    "weight_decay": params.weight_decay,
-                },
-                {"params": [p for p in trained if internals.ndim(p) <= 1], "weight_decay": 0.0},
-            ]
+            matrices = [parameter for parameter in trained if internals.ndim(parameter) > 1]
+            vectors = [parameter for parameter in trained if internals.ndim(parameter) <= 1]
+            decays = ((matrices, params.weight_decay), (vectors, 0.0))
+            groups = [{"params": own, "weight_decay": decay} for own, decay in decays if own]
             betas = (params.betas[0], params.betas[1])
-            return torch.optim.AdamW(
-                [one for one in groups if one["params"]], lr=params.lr, betas=betas, fused=device != "npu"
-            )
+            return torch.optim.AdamW(groups, lr=params.lr, betas=betas, fused=device != "npu")
 
         size = sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad)
         config = deepspeed_config(params, layout, spec.config, precision, size)
@@ -251,9 +246,8 @@ class PipelineEngine(DeepSpeedEngine):
         return ((tuple(batch[name] for name in names if name in batch), batch["labels"]) for batch in passes)
 
     def _step(self, passes: list[Tensors], loss: Measure) -> None:
-        self._measure: Measure = lambda logits, labels: (
-            loss(logits, labels) * len(passes)
-        )  # it averages these too
+        # It averages over the passes too.
+        self._measure: Measure = lambda logits, labels: loss(logits, labels) * len(passes)
         self._engine.set_train_batch_size(len(passes) * self.layout.data)
         self._engine.train_batch(self._feed(passes))
 

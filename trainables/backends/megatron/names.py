@@ -79,11 +79,8 @@ def parse(name: str, first_layer: int = 0) -> Name:
 def _sources(model: Architecture, name: Name) -> list[str]:
     layer, module, kind = name
     layer = model.layers if layer is None else layer
-    written = (
-        _MODULES["llama" if model.is_llama_like else model.family][module]
-        .replace("#", str(layer))
-        .replace("@", str(layer - 1))
-    )
+    pattern = _MODULES["llama" if model.is_llama_like else model.family][module]
+    written = pattern.replace("#", str(layer)).replace("@", str(layer - 1))
     written = written.replace("encoder.layer.-1.output", "embeddings")
     return [f"{source}.{kind}" for source in written.split()]
 
@@ -112,8 +109,7 @@ def to_hugging_face(model: Architecture, name: Name, whole: torch.Tensor) -> Ten
         )
         parts = whole.split([size * model.kv_heads for size in sizes]) if len(sources) == 3 else (whole,)
     else:
-        parts = (whole[: model.vocab] if name[1] in ("word_embeddings", "output_layer") else whole).chunk(
-            len(sources)
-        )
+        unpadded = whole[: model.vocab] if name[1] in ("word_embeddings", "output_layer") else whole
+        parts = unpadded.chunk(len(sources))
     turned = (part.T if _is_transposed(model, name) else part for part in parts)
     return {source: part.contiguous().clone() for source, part in zip(sources, turned, strict=True)}

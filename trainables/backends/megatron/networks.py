@@ -1,5 +1,6 @@
 """Megatron's GPT and BERT models, with a classification head where the task needs one."""
 
+import contextlib
 from functools import partial
 from typing import Any
 
@@ -149,11 +150,10 @@ class Attention(torch.nn.Module):
             "is_causal": self._is_causal,
             "enable_gqa": q.shape[1] != k.shape[1],
         }
-        attend = torch.nn.functional.scaled_dot_product_attention
-        if self._config.sequence_parallel:  # the block has forked the random state already
-            return attend(q, k, v, **options).permute(2, 0, 1, 3).flatten(2).contiguous()
-        with tensor_parallel.get_cuda_rng_tracker().fork():
-            return attend(q, k, v, **options).permute(2, 0, 1, 3).flatten(2).contiguous()
+        is_forked = self._config.sequence_parallel  # then the block has forked the random state already
+        with contextlib.nullcontext() if is_forked else tensor_parallel.get_cuda_rng_tracker().fork():
+            attended = torch.nn.functional.scaled_dot_product_attention(q, k, v, **options)
+        return attended.permute(2, 0, 1, 3).flatten(2).contiguous()
 
 
 class PostNormLayer(TransformerLayer):

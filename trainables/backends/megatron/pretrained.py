@@ -108,11 +108,9 @@ def _load_by_rank(folder: Path, model: Architecture, chunks: Sequence[Any]) -> N
         if found is None or name[1] == "head":
             return None
         parts = [found[rank] for rank in sorted(found)]
-        return shards.join(
-            model,
-            name,
-            [_reordered(model, part, version) for part in parts] if name[1] == "linear_qkv" else parts,
-        )
+        if name[1] == "linear_qkv":
+            parts = [_reordered(model, part, version) for part in parts]
+        return shards.join(model, name, parts)
 
     shards.fill(model, chunks, whole)
 

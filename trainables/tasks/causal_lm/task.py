@@ -55,6 +55,7 @@ class CausalLm(TrainingTask[LmParams]):
     metrics = ("eval_loss", "perplexity", "wikitext_perplexity", "lambada_accuracy", *TRAINING_METRICS)
     is_classifier = False
     paths = (*DATA_PATHS, *_BENCHMARKS)
+    token_settings = {"split", "columns", "encoding", "eval_examples", *_SOURCES}
 
     def is_path(self, name: str, value: str, folder: Path) -> bool:
         if name == "chat_template":
@@ -111,10 +112,6 @@ class CausalLm(TrainingTask[LmParams]):
         if stream := inputs["streams"].get("train"):
             return len(window_starts(stream["stop"] - stream["start"], params.max_length, params.max_length))
         return super().count_examples(params, inputs)
-
-    def token_settings(self, params: LmParams) -> list[Any]:
-        own = params.model_dump(include={"split", "columns", "encoding", "eval_examples", *_SOURCES})
-        return [*super().token_settings(params), own]
 
     def tokenise(
         self, params: LmParams, cache: Path, tokenizer_folder: Path | None, into: Path

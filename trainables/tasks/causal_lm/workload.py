@@ -37,11 +37,9 @@ class _Prompts:
 class LmWorkload(Workload[LmParams]):
     def _split(self, name: str, stride: int | None = None) -> Examples | None:
         if stream := self.inputs["streams"].get(name):
-            tokens = np.memmap(self.tokens / stream["file"], stream["dtype"], "r")[
-                stream["start"] : stream["stop"]
-            ]
+            tokens = np.memmap(self.tokens / stream["file"], stream["dtype"], "r")
             length, limit = self.params.max_length, None if name == "train" else self.params.eval_examples
-            return Windows(tokens, length, stride or length, limit)
+            return Windows(tokens[stream["start"] : stream["stop"]], length, stride or length, limit)
         return LabelledExamples(self.tokens / name) if (self.tokens / name).is_dir() else None
 
     @functools.cached_property
@@ -60,9 +58,8 @@ class LmWorkload(Workload[LmParams]):
 
     def other_metrics(self) -> dict[str, float]:
         metrics = {}
-        if (
-            text := self._split("wikitext", self.params.eval_stride or self.params.max_length // 2)
-        ) is not None:
+        stride = self.params.eval_stride or self.params.max_length // 2
+        if (text := self._split("wikitext", stride)) is not None:
             metrics["wikitext_perplexity"] = _exp(per_label(self.tally(text))[0])
         if (passages := self._split("lambada")) is not None:
             _, right, labels = self.tally(passages).T

@@ -14,7 +14,7 @@ from ...data import tokenising
 from ...data.cache import is_built
 from ...data.downloads import AFQMC
 from ...data.sequences import write_sequences
-from ...data.splits import DATA_PATHS, Data, find_files
+from ...data.splits import Data, find_files
 from ...params import TRAINING_METRICS, TrainingParams
 from ..base import GENERATED, UNKNOWN, TrainingTask
 from .examples import Columns, Examples, label_text, read_examples
@@ -41,7 +41,6 @@ class PairClassification(TrainingTask[PairParams]):
     params = PairParams
     metrics = ("accuracy", "f1", "auc", "eval_loss", "predicted_classes", *TRAINING_METRICS)
     is_classifier = True
-    paths = DATA_PATHS
 
     def data_problems(self, params: PairParams) -> Iterator[Problem]:
         if params.data == GENERATED:
@@ -88,13 +87,10 @@ class PairClassification(TrainingTask[PairParams]):
             encoded = tokenizer.encode_batch(
                 [(one[0], gap + one[1]) if len(one) > 1 else one[0] for one in split.texts]
             )
-            write_sequences(
-                into / name,
-                {"tokens": [one.ids for one in encoded], "segments": [one.type_ids for one in encoded]},
-            )
-            (into / name / "rows.json").write_text(
-                json.dumps([classes[label] for label in split.labels] or split.ids)
-            )
+            fields = {"tokens": [one.ids for one in encoded], "segments": [one.type_ids for one in encoded]}
+            write_sequences(into / name, fields)
+            rows = [classes[label] for label in split.labels] or split.ids
+            (into / name / "rows.json").write_text(json.dumps(rows))
         tokenizer.save(str(into / "tokenizer.json"))
         dev = examples.splits["dev"].labels
         majority = max(Counter(dev).values()) / len(dev)
@@ -116,10 +112,8 @@ def _examples(params: PairParams, cache: Path) -> Examples:
 def _positive(params: PairParams, examples: Examples) -> int:
     if params.positive_label is None:
         return len(examples.labels) - 1
-    wanted, labels = (
-        label_text(params.positive_label).casefold(),
-        [label.casefold() for label in examples.labels],
-    )
+    wanted = label_text(params.positive_label).casefold()
+    labels = [label.casefold() for label in examples.labels]
     if wanted not in labels:
         cause = f"params.positive_label is `{params.positive_label}`, which is no label of the data"
         raise InputError(Problem(cause, suggest(wanted, examples.labels), ("params", "positive_label")))

@@ -64,10 +64,8 @@ class PairWorkload(Workload[PairParams]):
             test = self._split("test")
             labels = [self.inputs["labels"][index] for index in self._logits(test).argmax(axis=1)]
             rows = ({"id": row_id, "label": label} for row_id, label in zip(test.rows, labels, strict=True))
-            self.write_file(
-                self.inputs["predictions"],
-                "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows),
-            )
+            lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+            self.write_file(self.inputs["predictions"], "".join(lines))
 
     def _logits(self, split: _Split, rows: Array | None = None) -> Array:
         return self.measure(split, lambda logits, labels: logits, rows)

@@ -13,7 +13,6 @@ from ...data import tokenising
 from ...data.batches import IGNORED
 from ...data.files import digest
 from ...data.sequences import Labelled, write_labelled
-from ...data.splits import DATA_PATHS
 from ...params import TRAINING_METRICS
 from ..base import GENERATED, UNKNOWN, TrainingTask
 from ..language import GENERATED_NOTE
@@ -25,7 +24,7 @@ class ProcessReward(TrainingTask[RewardParams]):
     params = RewardParams
     metrics = ("accuracy", "eval_loss", *TRAINING_METRICS)
     is_classifier = False
-    paths = DATA_PATHS
+    token_settings = {"split", "encoding", "eval_examples", "placeholder", "reward_tokens"}
 
     def data_problems(self, params: RewardParams) -> Iterator[Problem]:
         if params.data == GENERATED:
@@ -38,12 +37,6 @@ class ProcessReward(TrainingTask[RewardParams]):
     def read(self, params: RewardParams, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
         files = params.data_files()
         return {f"the {key}": digest(Path(path)) for key, path in files.items() if path != GENERATED}, {}
-
-    def token_settings(self, params: RewardParams) -> list[Any]:
-        own = params.model_dump(
-            include={"split", "encoding", "eval_examples", "placeholder", "reward_tokens"}
-        )
-        return [*super().token_settings(params), own]
 
     def tokenise(
         self, params: RewardParams, cache: Path, tokenizer_folder: Path | None, into: Path
