@@ -1,4 +1,4 @@
-"""What to try: axes, constraints, parallel layouts and trial identity. Pure functions and values."""
+"""What a sweep may try: axes, constraints, parallel layouts and trial identity. All of it is pure."""
 
 from . import axes, wandb_distributions
 from .axes import AXIS_KEYS, Axis, AxisError, Choice, Integers, Interval, parse_axis

@@ -27,7 +27,7 @@ class AxisError(ValueError):
 
 @dataclass(frozen=True)
 class Choice:
-    """One of the listed values."""
+    """A domain of listed values."""
 
     values: tuple[Any, ...]
     merged: tuple[tuple[Any, Any], ...] = field(default=(), compare=False)
@@ -47,7 +47,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Integers:
-    """Whole numbers, with both ends included. With `log`, they are drawn evenly in their logarithm."""
+    """A domain of whole numbers, both ends included. With `log`, they are drawn evenly in their logarithm."""
 
     values: range
     log: bool = False
@@ -62,7 +62,7 @@ class Integers:
 
 @dataclass(frozen=True)
 class Interval:
-    """Real numbers, spread evenly or evenly in their logarithm."""
+    """A domain of real numbers, spread evenly or evenly in their logarithm."""
 
     low: float
     high: float
@@ -81,7 +81,7 @@ Domain = Choice | Integers | Interval
 
 @dataclass(frozen=True)
 class Axis:
-    """A named domain. With `when`, the axis exists only at points where that holds."""
+    """One searched parameter and its domain. With `when`, it exists only at points where that holds."""
 
     name: str
     domain: Domain

@@ -20,7 +20,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def at_every_depth(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """As `flatten`, with the branches too.
+    """The leaves and the branches of `tree` under their dotted names.
 
     >>> at_every_depth({"model": {"layers": 2}})
     {'model': {'layers': 2}, 'model.layers': 2}

@@ -84,7 +84,7 @@ class Expression:
 
     @property
     def is_list(self) -> bool:
-        """As `a < 1, b < 2` and `a < 1,000` are. As a condition, it would always hold."""
+        """Whether it is a list, as `a < 1, b < 2` and `a < 1,000` are. As a condition, it always holds."""
         return isinstance(self._tree, ast.Tuple | ast.List)
 
     @property

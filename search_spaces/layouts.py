@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Layout:
-    """The ranks of a gang. `Parallel` in the sweep file's settings explains each field."""
+    """How a model is split over a gang's ranks. The sweep file's `Parallel` explains each field."""
 
     tensor: int = 1
     data: int = 1
@@ -24,7 +24,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class ModelShape:
-    """The sizes that a layout has to divide. The vocabulary is not among them, since it is padded."""
+    """A model's sizes that a layout has to divide. The vocabulary is not among them, since it is padded."""
 
     layers: int
     heads: int

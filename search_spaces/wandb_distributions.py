@@ -1,4 +1,4 @@
-"""A parameter's distribution in a W&B sweep file, as an axis."""
+"""Turns a parameter's distribution in a W&B sweep file into an axis."""
 
 import math
 from collections.abc import Callable
@@ -14,11 +14,11 @@ _KINDS = {
 
 
 class BadDistribution(ValueError):
-    """Says what is wrong, in words that follow the parameter's name."""
+    """A distribution that gives no axis. Its message follows the parameter's name."""
 
 
 def axis_of(written: dict[str, Any], remark: Callable[[str], None]) -> Any:
-    """What stands under `space`. Raises BadDistribution.
+    """The axis for a W&B distribution, as it is written under `space`. Raises BadDistribution.
 
     >>> axis_of({"min": 1, "max": 5}, print), axis_of({"min": 0.0, "max": 1}, print)
     ({'int': [1, 5]}, {'uniform': [0.0, 1]})

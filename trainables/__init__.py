@@ -1,4 +1,4 @@
-"""What runs on the ranks: tasks and backends under one training loop.
+"""The built-in tasks, and the backends and the training loop that run them on the ranks.
 
 This package is imported as `sweeps.own.trainables`, so its modules import each other relatively.
 The driver imports it too; torch is imported only to train or to merge.

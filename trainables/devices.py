@@ -11,7 +11,7 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def reset_peak_memory(device: torch.device) -> None:
-    """On a warm rank, the peak would otherwise be that of an earlier trial."""
+    """Starts the peak anew. On a warm rank, it would otherwise be that of an earlier trial."""
     if device.type == "cpu":
         with contextlib.suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")

@@ -36,6 +36,8 @@ def train(trial: Trial, params: TrainingParams, inputs: dict[str, Any], kind: ty
 
 
 class Loop:
+    """One attempt on one rank: takes the steps, evaluates, reports, and saves when it is told to."""
+
     def __init__(self, workload: Workload[Any], spec: ModelSpec) -> None:
         self._workload, self._spec = workload, spec
         self._trial, self._engine = workload.trial, workload.engine

@@ -108,7 +108,7 @@ else:
 
 
 class TrainingParams(Section):
-    """A default must never change: trial ids leave defaults out."""
+    """The parameters of every task. A default must never change: trial ids leave defaults out."""
 
     model: Model
     """A Hugging Face name or folder, or the sizes of a fresh model: `{layers: 2, hidden: 64, heads: 4}`."""
@@ -182,7 +182,7 @@ class TrainingParams(Section):
         return self.eval_batch_size or 4 * self.pass_size(layout)
 
     def precision_on(self, device: str, has_bf16: bool, family: str) -> str:
-        """`family` is the model's type. Gemma 3 has activations beyond the range of fp16."""
+        """The precision, with `auto` resolved for the model's type. Gemma 3 overflows fp16."""
         if self.precision != "auto":
             return self.precision
         if device == "cpu":
@@ -190,7 +190,7 @@ class TrainingParams(Section):
         return "bf16" if has_bf16 else "fp32" if family.startswith("gemma3") else "fp16"
 
     def zero_stage(self, layout: Layout, is_mixed: bool) -> int:
-        """DeepSpeed's stage 1 does the arithmetic of stage 0, and does it rightly where stage 0 does not.
+        """The ZeRO stage that DeepSpeed gets: 1 in place of 0, where that would be wrong or slow.
 
         Stage 0 leaves other ranks' parts out of the gradient norm, in mixed precision and in a pipeline. On
         one rank in mixed precision, it waits for the device at each parameter.

@@ -24,7 +24,7 @@ from .workload import Workload
 
 
 class RungEvaluation:
-    """For one attempt. All ranks call each method together."""
+    """Decides when one attempt is evaluated, and on which rows. All ranks call each method together."""
 
     def __init__(self, workload: Workload[Any], total: int) -> None:
         self._workload, self._total, self._objective = workload, total, workload.trial.objective
@@ -32,7 +32,7 @@ class RungEvaluation:
         self._plan = EvaluationPlan() if self._objective.at == "best" else workload.trial.evaluations
 
     def is_due(self, step: int, step_seconds: Iterable[float]) -> bool:
-        """At the first rung of a run, it times an evaluation and asks for the plan."""
+        """Whether the step is a planned rung. A run's first rung times an evaluation, to get the plan."""
         if self._plan is None and step < self._total and reaches_rung(step, self._total):
             timing = self._timing(median_low(step_seconds) * self._total)
             self._plan = self._workload.trial.ask_for_evaluations(timing)
@@ -52,13 +52,13 @@ class RungEvaluation:
         return Timing(training_seconds, time.perf_counter() - began)
 
     def on_all_rows(self) -> dict[str, float]:
-        """Sets other than the dev set wait for the trial's end, unless an objective is measured on them."""
+        """The dev set's metrics. Other sets wait for the trial's end, unless an objective is on them."""
         metrics = self._workload.evaluate_dev()
         has_all = all(one.metric in metrics for one in (self._objective, *self._objective.also))
         return metrics if has_all else metrics | self._workload.other_metrics()
 
     def on_sample(self, size: int) -> tuple[dict[str, float], Sample]:
-        """The metrics, under names that mark them as a sample's."""
+        """The metrics of a sample of the dev set, under names that mark them as a sample's."""
         workload = self._workload
         rows: Array = np.array(sample_of(workload.dev_rows, size))
         table = workload.measure_dev(rows)

@@ -8,6 +8,8 @@ from .params import TrainingParams
 
 @dataclass(frozen=True)
 class Schedule:
+    """A trial's steps, and the learning rate of each."""
+
     steps_per_epoch: int
     total: int
     warmup: int

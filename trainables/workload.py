@@ -1,4 +1,4 @@
-"""A task's part in the training loop."""
+"""`Workload`, the interface through which the training loop uses a task."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -31,7 +31,10 @@ class Examples(Protocol):
 
 
 class Workload(ABC, Generic[P]):
-    """Every task's loss is a cross-entropy, averaged over the labels of the global batch."""
+    """A task on one rank: its examples, its loss and its metrics.
+
+    Every task's loss is a cross-entropy, averaged over the labels of the global batch.
+    """
 
     def __init__(self, trial: Trial, params: P, inputs: dict[str, Any], engine: Engine) -> None:
         self.trial, self.params, self.inputs, self.engine = trial, params, inputs, engine

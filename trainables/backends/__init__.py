@@ -16,6 +16,8 @@ from .megatron import support as megatron_support
 
 @dataclass(frozen=True)
 class Backend:
+    """A training library as the driver knows it, without importing it."""
+
     name: str
     problems: Callable[[TrainingParams, Target, Architecture | None, bool], Iterator[Problem]]
     """What it cannot do of a trial, given the model if that is known and whether it is a classifier."""

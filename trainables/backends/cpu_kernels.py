@@ -1,4 +1,4 @@
-"""What makes a step faster on CPU ranks alone. `SWEEP_CPU_KERNELS=0` turns it off."""
+"""Speeds up a CPU rank's matrix products and allocations. `SWEEP_CPU_KERNELS=0` turns that off."""
 
 import contextlib
 import ctypes

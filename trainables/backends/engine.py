@@ -1,4 +1,4 @@
-"""What the training loop needs of a backend."""
+"""`Engine`, the interface through which the training loop uses a backend."""
 
 import math
 from abc import ABC, abstractmethod
@@ -48,7 +48,7 @@ class Engine(ABC):
     """Whether it can compute logits only at the `places` of a pass: see `Batch.at_labels`."""
 
     def train_step(self, passes: Sequence[Batch], loss: Measure, lr: float) -> Step:
-        """`loss` gives a pass's part of the global batch's loss."""
+        """Takes one optimiser step. `loss` gives a pass's part of the global batch's loss."""
         total = torch.zeros((), device=self.device)
 
         def counted(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -118,7 +118,7 @@ class Engine(ABC):
 
     @abstractmethod
     def seed_dropout(self, seed: int) -> None:
-        """Ranks that hold copies of the same activations must draw alike, and all others differently."""
+        """Seeds dropout: alike on ranks that hold copies of the same activations, and else differently."""
 
     @abstractmethod
     def whole_weights(self) -> Tensors | None:

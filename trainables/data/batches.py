@@ -1,4 +1,4 @@
-"""Which examples make up each step. That depends on the seed alone, and never on the layout."""
+"""Deals examples into steps and passes. A step's examples depend on the seed, and never on the layout."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -32,7 +32,7 @@ class Batch:
         return Batch(np.full_like(self.rows, FILLER), self.arrays | {"labels": labels})
 
     def at_labels(self) -> "Batch":
-        """With a row for each labelled token, and `places`, which says where those are among all tokens."""
+        """The pass with a row for each labelled token, and `places`: where those are among all tokens."""
         labels = self.arrays["labels"]
         places = np.flatnonzero(labels != IGNORED)
         if len(places) == labels.size:
@@ -42,7 +42,7 @@ class Batch:
         return Batch(self.rows[places // labels.shape[1]], self.arrays | chosen)
 
     def grown(self, rows: int, length: int) -> "Batch":
-        """With filler rows below, and padding on the right."""
+        """The pass with filler rows below, and padding on the right."""
         count = len(self.rows)
         if (rows, length) == self.arrays["input_ids"].shape:
             return self

@@ -34,6 +34,8 @@ class Rendered:
 
 @dataclass(frozen=True)
 class ChatTemplate:
+    """A Jinja chat template, with the special tokens that it may name."""
+
     source: str
     special_tokens: dict[str, str]
     """Variables such as `eos_token`."""
@@ -46,7 +48,7 @@ class ChatTemplate:
         return cls(**json.loads((folder / _FILE).read_bytes())) if (folder / _FILE).is_file() else None
 
     def render(self, chat: Chat) -> list[Rendered]:
-        """One text, or several where the template rewrites a turn once another follows it.
+        """The chat as one text, or as several where the template rewrites a turn once another follows it.
 
         Qwen3's drops the reasoning of earlier turns, for one. Each answer is thus learnt after the text that
         the model will be given in use. Raises InputError.

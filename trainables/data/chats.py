@@ -19,7 +19,7 @@ _ROLES = {
 
 
 class MalformedChat(ValueError):
-    """Its message says what is wrong with the row."""
+    """A row that holds no usable chat. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Chat:
 
 
 def parse_chat(place: str, given: list[Any], turns: list[Any], system: Any, tools: Any) -> Chat:
-    """Of the `given` turns none is learnt, and of the other `turns` none with `weight: 0`."""
+    """Makes a chat of a row's turns. None of the `given` is learnt, nor any other with `weight: 0`."""
     messages = [_message(turn) for turn in (*given, *turns)]
     first_learnt = len(given)
     if isinstance(system, str) and system.strip() and all(one["role"] != "system" for one in messages[:1]):
@@ -53,7 +53,7 @@ def parse_chat(place: str, given: list[Any], turns: list[Any], system: Any, tool
 
 
 def listed(cell: Any) -> list[Any]:
-    """A list, which a CSV file holds as JSON or as pandas writes it."""
+    """The list in a cell, which a CSV file holds as JSON or as pandas writes it."""
     if not cell:
         return []
     for parse in (json.loads, ast.literal_eval):

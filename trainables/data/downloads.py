@@ -28,7 +28,7 @@ def cache_folder() -> Path:
 
 @dataclass(frozen=True)
 class Download:
-    """A zip archive. Its members are checked, not the archive, since mirrors pack them differently."""
+    """A data set in a zip archive. Its members are checked, since mirrors pack them differently."""
 
     name: str
     urls: tuple[str, ...]
@@ -43,7 +43,7 @@ class Download:
         return all(file.is_file() and checksum.startswith(digest(file)) for file, checksum in files.items())
 
     def fetch(self) -> None:
-        """Does nothing if the cache holds it. `SWEEP_<NAME>_URL` replaces the addresses."""
+        """Downloads it, unless the cache holds it. `SWEEP_<NAME>_URL` replaces the addresses."""
         if self.is_present():
             return
         variable = f"SWEEP_{self.name.upper()}_URL"

@@ -17,7 +17,7 @@ Stamp = tuple[int, int, int]
 
 
 def stamp(path: Path) -> Stamp:
-    """Changes when the file does. It keys what this process caches about the file."""
+    """A value that changes when the file does. It keys what this process caches about the file."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -28,7 +28,7 @@ def unpacked_name(path: Path) -> Path:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """The text with `\\n` line ends. A byte order mark decides the encoding, which is never guessed."""
+    """The text with `\\n` line ends. A byte order mark decides the encoding, and else `encoding` or UTF-8."""
     try:
         raw = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

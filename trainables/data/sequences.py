@@ -1,4 +1,4 @@
-"""Tokenised examples on disk. Ranks map the files, so a node holds them once."""
+"""Tokenised examples on disk, and their padded arrays. Ranks map the files, so a node holds them once."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,6 +23,8 @@ def write_sequences(folder: Path, fields: Mapping[str, Sequence[Sequence[int]]])
 
 
 class Sequences:
+    """The examples that `write_sequences` stored in a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._fields = {file.stem: np.load(file, mmap_mode="r") for file in folder.glob("*.npy")}
         self._offsets: Array = np.asarray(self._fields.pop("offsets"))
@@ -51,6 +53,8 @@ def write_labelled(folder: Path, examples: Sequence[Labelled]) -> None:
 
 
 class LabelledExamples(Sequences):
+    """A language model's stored examples, with a label at each position."""
+
     def arrays(self, indices: Array) -> dict[str, Array]:
         return {
             "input_ids": self.padded("tokens", indices, 0),

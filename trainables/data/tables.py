@@ -31,6 +31,8 @@ def column_key(name: str) -> str:
 
 @dataclass
 class Table:
+    """The rows of one file, and the problems that have been found in them."""
+
     path: Path
     columns: list[str] = field(default_factory=list)
     """As the file spells them."""

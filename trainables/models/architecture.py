@@ -28,7 +28,7 @@ CAUSAL = (
 
 
 class LinearLayer(NamedTuple):
-    """Its two sizes, of which tensor ranks split one."""
+    """A linear layer's two sizes, of which tensor ranks split one."""
 
     whole: int
     split: int
@@ -36,6 +36,8 @@ class LinearLayer(NamedTuple):
 
 @dataclass(frozen=True)
 class Architecture:
+    """A model's type and sizes, with the Hugging Face `config` that they were read from."""
+
     family: str
     layers: int
     hidden: int
@@ -51,7 +53,7 @@ class Architecture:
 
     @classmethod
     def of(cls, config: dict[str, Any]) -> "Architecture":
-        """Absent keys take the defaults that BERT and GPT-2 share."""
+        """Reads a configuration. Absent keys take the defaults that BERT and GPT-2 share."""
 
         def first(*names: str, default: int) -> int:
             return next((config[name] for name in names if isinstance(config.get(name), int)), default)
@@ -90,7 +92,7 @@ class Architecture:
 
     @property
     def linear_layers(self) -> dict[str, LinearLayer] | None:
-        """Those of one transformer layer, by how their names end. None for a type that is not known."""
+        """The linear layers of one block, by how their names end. None for a type that is not known."""
         width, ffn = self.hidden, self.ffn
         if self.is_llama_like:
             queries, keys = self.heads * self.head_size, self.kv_heads * self.head_size

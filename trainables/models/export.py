@@ -28,7 +28,7 @@ _BASE_CONFIG, _BASE_FINGERPRINT = "base_config.json", "base_fingerprint.txt"
 
 
 def export(model: Any, params: TrainingParams, inputs: dict[str, Any], folder: Path) -> None:
-    """`inputs` are those that the task prepared."""
+    """Writes a whole model into `folder`. `inputs` are those that the task prepared."""
     model.save_pretrained(folder)
     _write_settings(model, model.dtype, params, inputs, folder / _CONFIG)
 
@@ -36,7 +36,7 @@ def export(model: Any, params: TrainingParams, inputs: dict[str, Any], folder: P
 def _write_settings(
     model: Any, dtype: Any, params: TrainingParams, inputs: dict[str, Any], config: Path
 ) -> None:
-    """All but the weights, which are in the folder of the file `config` already."""
+    """Writes all but the weights, which are in the folder of the file `config` already."""
     folder = config.parent
     _write_json(config, _config(model, dtype, inputs))
     _write_generation_config(inputs, folder)
@@ -137,7 +137,7 @@ def export_adapter(
     inputs: dict[str, Any],
     folder: Path,
 ) -> None:
-    """`weights` are the PEFT model's trained ones. A fresh base is nowhere else, so it is merged in."""
+    """Writes a PEFT model's trained `weights`. A fresh base is nowhere else, so it is merged in."""
     adapted.save_pretrained(folder, state_dict=weights, save_embedding_layers=False)
     (folder / "README.md").unlink()  # an empty form
     dtype = next(iter(weights.values())).dtype

@@ -59,7 +59,7 @@ class LoadedModel:
         return state | {name: value.clone() for name, value in rest if name not in left_out}
 
     def use_stored(self) -> None:
-        """The body then has the folder's dtype, and must be cast before it computes."""
+        """Puts the stored weights into the body, which must then be cast before it computes."""
         while self.stored:
             name, tensor = self.stored.popitem()
             self.body[name].data = tensor
@@ -114,7 +114,7 @@ class ModelSpec:
 
     @property
     def stored_dtype(self) -> torch.dtype:
-        """That of the weights, which a configuration may misstate. Of several, one that holds them all."""
+        """The weights' dtype, which a configuration may misstate. Of several, one that holds them all."""
         if self.folder is None:
             return torch.float32
         files = sources.weight_files(Path(self.folder))
@@ -127,7 +127,7 @@ class ModelSpec:
         return self.load(dtype).model
 
     def load(self, dtype: torch.dtype, weights: dict[str, torch.Tensor] | None = None) -> LoadedModel:
-        """From the folder, or from `weights` in its place, and alike on every rank.
+        """Loads the model from the folder, or from `weights` in its place, alike on every rank.
 
         Weights that are stored as `dtype` stay memory-mapped. A fresh model is always in fp32.
         """

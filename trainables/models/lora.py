@@ -44,7 +44,10 @@ def forget_base() -> None:
 
 
 class AdaptedModel:
-    """The `layout` and the engine's `settings`, such as offloading, decide how it holds the base."""
+    """A PEFT model around a frozen base, which is the kept one where that fits.
+
+    The `layout` and the engine's `settings`, such as offloading, decide how it holds the base.
+    """
 
     def __init__(
         self, spec: ModelSpec, lora: Lora, dtype: torch.dtype, layout: Layout, settings: object
@@ -79,7 +82,7 @@ class AdaptedModel:
                 self._frozen[name].data = parameter.data
 
     def keep_base(self) -> None:
-        """To call once the engine holds the model."""
+        """Keeps the base for the next trial. Call it once the engine holds the model."""
         global _kept
         if self._key:
             _kept = _KeptBase(self._key, self._stand_ins, self._frozen)

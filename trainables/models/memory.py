@@ -15,7 +15,7 @@ _LARGEST_BUCKET = 500_000_000
 
 
 def parameters_per_rank(model: Architecture, target: Target, has_lm_head: bool) -> int:
-    """Before ZeRO. A classifier's head is too small to count, but for BERT's pooler."""
+    """The fullest rank's parameters before ZeRO. Of a classifier's head, only BERT's pooler counts."""
     layout, width = target.layout, model.hidden
     is_llama = model.is_llama_like
     attended = (model.heads + 2 * model.kv_heads) * model.head_size
@@ -44,7 +44,7 @@ def gradient_bucket(layout: Layout, stage: int, trained: int) -> int:
 def estimate(
     model: Architecture, params: TrainingParams, target: Target, has_lm_head: bool
 ) -> dict[str, int]:
-    """Bytes by kind. Other buffers of the libraries and the runtime itself come on top."""
+    """The fullest rank's bytes by kind. Other buffers of the libraries and the runtime come on top."""
     layout = target.layout
     whole = parameters_per_rank(model, target, has_lm_head)
     trained = _adapter_parameters(model, params.lora, layout.tensor) if params.lora else whole

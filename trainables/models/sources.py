@@ -1,4 +1,4 @@
-"""What can be known of a model without loading it: where it is, and its sizes."""
+"""Finds, downloads and fingerprints a model and its tokenizer, without loading them."""
 
 import functools
 import json
@@ -109,7 +109,7 @@ def fetch_tokenizer(params: TrainingParams) -> Path | None:
 
 
 def known_tokenizer(source: str) -> Path | None:
-    """Its folder, if that is on this machine."""
+    """The tokenizer's folder, if that is on this machine."""
     folder = _local_folder(source)
     return folder if _is_whole(folder, with_weights=False) else None
 

@@ -35,6 +35,8 @@ GENERATED = "generated"
 
 
 class TrainingTask(Task[P]):
+    """The base of the built-in tasks. A subclass checks, reads and tokenises its own data."""
+
     name: str
     """Also that of its package, whose `workload` module has its `WORKLOAD`."""
     revision = "1"
@@ -49,7 +51,7 @@ class TrainingTask(Task[P]):
 
     @abstractmethod
     def data_problems(self, params: P) -> Iterator[Problem]:
-        """May also raise InputError."""
+        """What is wrong with the data, or worth a note. May also raise InputError."""
 
     @abstractmethod
     def read(self, params: P, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
@@ -60,7 +62,7 @@ class TrainingTask(Task[P]):
         """Writes the examples and `tokenizer.json`. Returns more inputs, with `vocab_size` among them."""
 
     def count_examples(self, params: P, inputs: dict[str, Any]) -> int:
-        """Of the training split."""
+        """The number of training examples."""
         return _count(Path(inputs["tokens"], "train"))
 
     def smaller_passes(self, params: P, target: Target) -> Iterator[dict[str, Any]]:
@@ -185,7 +187,7 @@ class TrainingTask(Task[P]):
         return stable_hash([fingerprint, params.lowercase, params.max_length, *own, *times])
 
     def scored_on(self, params: P, data: dict[str, str], tokens: Path) -> dict[str, dict[str, str]]:
-        """For `Prepared`. `data` is the fingerprint from `read`, whose names say which split each is of."""
+        """The value of `Prepared.scored_on`. `data` is from `read`, and its names tell the splits."""
         own = [hashed for name, hashed in data.items() if re.search(r"\bdev\b", name)]
         whole = [hashed for name, hashed in data.items() if name.endswith("data")]
         settings = params.model_dump(include={"eval_examples"} if own else {"eval_examples", "split"})

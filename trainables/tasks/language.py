@@ -46,7 +46,7 @@ class LanguageParams(TrainingParams):
     """Evaluates on only this many examples of the dev split, and of each benchmark."""
 
     def eval_size(self, layout: Layout) -> int:
-        """Logits over a whole vocabulary leave no room for a larger pass."""
+        """The examples in one evaluation pass. Logits over a whole vocabulary leave no room for more."""
         return self.eval_batch_size or self.pass_size(layout)
 
     def data_files(self) -> dict[str, str]:

@@ -80,7 +80,10 @@ def own_config(params: TrainingParams) -> dict[str, Any]:
 def deepspeed_config(
     params: TrainingParams, layout: Layout, model_config: Any, precision: str, trained: int
 ) -> dict[str, Any]:
-    """`model_config` is the Hugging Face model's, and `trained` the number of values that are trained."""
+    """The configuration for `deepspeed.initialize`, with the user's merged in.
+
+    `model_config` is the Hugging Face model's, and `trained` the number of values that are trained.
+    """
     stage = params.zero_stage(layout, precision != "fp32")
     bucket = gradient_bucket(layout, stage, trained)
     buckets = {"reduce_bucket_size": bucket} if bucket else {"contiguous_gradients": False}

@@ -44,7 +44,7 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
 
 
 def has_bf16(device: str) -> bool:
-    """DeepSpeed's own check counts the slow emulation that torch offers on a T4 or a V100."""
+    """Whether the device has bf16. DeepSpeed's own check counts torch's slow emulation on a T4 or a V100."""
     if device == "gpu":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(get_accelerator().is_bf16_supported())
@@ -56,6 +56,8 @@ def _other_rows_file(checkpoint: Path) -> Path:
 
 
 class DeepSpeedEngine(Engine):
+    """A Hugging Face model under DeepSpeed, with any of AutoTP, ZeRO and Ulysses."""
+
     def __init__(self, spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) -> None:
         self.layout, self.length_multiple = layout, layout.context
         self._spec, self._params, self._device_kind = spec, params, device
@@ -191,7 +193,7 @@ class DeepSpeedEngine(Engine):
 
 
 class LoraEngine(DeepSpeedEngine):
-    """Its checkpoints and its `whole_weights` hold only what is trained."""
+    """Trains LoRA adapters on a frozen base. Checkpoints and `whole_weights` hold only what is trained."""
 
     def _build(self, spec: ModelSpec, params: TrainingParams) -> Any:
         assert params.lora

@@ -18,7 +18,7 @@ from ...models.hugging_face import is_stand_in
 
 
 def never_compile_on_cpu() -> None:
-    """Its shared-memory op takes over a minute to build, needs a compiler, and hangs after a killed build."""
+    """Turns off the shared-memory op, whose build needs a compiler and a minute, and hangs after a kill."""
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
 
@@ -29,7 +29,7 @@ def _group_of(ranks: tuple[int, ...]) -> Any:
 
 @contextlib.contextmanager
 def reusing_groups() -> Iterator[None]:
-    """A pipeline makes its process groups anew each time, and never frees their sockets and threads."""
+    """Makes a pipeline reuse its process groups. It would make new ones, and never free their sockets."""
     backend = deepspeed.comm.comm.cdb
     backend.new_group = lambda ranks: _group_of(tuple(ranks))
     try:
@@ -39,7 +39,7 @@ def reusing_groups() -> Iterator[None]:
 
 
 def grad_norm_reader(engine: Any) -> Callable[[], float]:
-    """In fp32 without ZeRO, the engine computes the norm in order to clip, and then discards it."""
+    """A function that gives the last step's gradient norm, which fp32 without ZeRO would discard."""
     if engine.zero_optimization():
         return lambda: float(engine.get_global_grad_norm())
     norm: list[Any] = [0.0]
@@ -56,7 +56,7 @@ def grad_norm_reader(engine: Any) -> Callable[[], float]:
 
 
 def skip_gradient_all_reduce(engine: Any) -> None:
-    """For a single replica. It would copy all gradients into a bucket and back, to average them with none."""
+    """Stops a single replica from copying all gradients into a bucket and back, to average with none."""
     assert hasattr(engine, "_reduce_non_expert_gradients")
     engine._reduce_non_expert_gradients = lambda gradients, bucket_size: None
     if _has_plain_zero(engine) and engine.zero_optimization_stage() == 1:
@@ -75,21 +75,21 @@ def _has_plain_zero(engine: Any) -> bool:
 
 
 def find_overflow_by_norm(engine: Any) -> None:
-    """ZeRO searches each gradient for an overflow, and then also skips a step whose norm is not finite."""
+    """Stops ZeRO's search of each gradient for an overflow. It also skips a step whose norm is not finite."""
     if _has_plain_zero(engine):
         assert hasattr(engine.optimizer, "check_overflow")
         engine.optimizer.check_overflow = lambda partition_gradients: None
 
 
 def skip_at_lowest_scale(engine: Any) -> None:
-    """It raises when fp16 overflows at its lowest loss scale. That is divergence, not a crash to retry."""
+    """Makes fp16 skip an overflow at its lowest loss scale, not raise. That is no crash to retry."""
     engine.optimizer.loss_scaler.raise_error_at_min_scale = False
 
 
 def before_placing(call: Callable[[Any, Any], None]) -> contextlib.AbstractContextManager[Any]:
-    """Around `deepspeed.initialize`, which has no hook between splitting a model and moving it to the device.
+    """Makes `deepspeed.initialize` call `call` with the engine and the model, before it moves that.
 
-    `call` gets the engine and the model there.
+    It has no hook between splitting a model and moving it to the device.
     """
     place = deepspeed.DeepSpeedEngine._configure_distributed_model
 
@@ -101,7 +101,7 @@ def before_placing(call: Callable[[Any, Any], None]) -> contextlib.AbstractConte
 
 
 def partition_one_at_a_time(engine: Any, model: Any, dtype: torch.dtype) -> None:
-    """For ZeRO 3, whose engine would cast all parameters and move them to the device before it splits any.
+    """Partitions the parameters for ZeRO 3, whose engine would cast and move them all before it splits any.
 
     Building under `zero.Init` would avoid that too, but would draw other initial weights on each layout.
     """
@@ -127,13 +127,13 @@ def partition_one_at_a_time(engine: Any, model: Any, dtype: torch.dtype) -> None
 
 
 def ndim(parameter: torch.nn.Parameter) -> int:
-    """Once ZeRO 3 has split a parameter, its own shape is that of an empty vector."""
+    """The parameter's dimensions, also after ZeRO 3 has given it the shape of an empty vector."""
     return len(getattr(parameter, "ds_shape", parameter.shape))
 
 
 @contextlib.contextmanager
 def initialising_adapters() -> Iterator[None]:
-    """Around `deepspeed.initialize` of a PEFT model, whose frozen weights may be stand-ins."""
+    """Lets `deepspeed.initialize` take a PEFT model, whose frozen weights may be stand-ins."""
     from peft.tuners.tuners_utils import BaseTunerLayer
 
     move = TensorParallel_Layer.move
@@ -154,14 +154,14 @@ def initialising_adapters() -> Iterator[None]:
 
 
 def whole_state(engine: Any) -> Any:
-    """`save_16bit_model` would write rank 0's shard alone under AutoTP. Every rank must call this."""
+    """The unsharded state dict. All ranks call it. Under AutoTP, `save_16bit_model` has only one shard."""
     if engine.autotp_size() > 1 or engine.zero_optimization_stage() == 3:
         return engine._consolidated_16bit_state_dict()
     return engine.module.state_dict()
 
 
 def whole_trained_state(engine: Any) -> dict[str, torch.Tensor]:
-    """Without the frozen weights, which its own gathering under AutoTP cannot leave out."""
+    """The unsharded weights that are trained. Its own gathering under AutoTP includes the frozen ones."""
     state: dict[str, torch.Tensor] = {}
     for prefix, module in engine.module.named_modules():
         if trained := {
@@ -176,7 +176,7 @@ def whole_trained_state(engine: Any) -> dict[str, torch.Tensor]:
 
 
 def save_trained(engine: Any, folder: str, tag: str) -> None:
-    """`exclude_frozen_parameters` alone keeps a tied output layer, which is the frozen token table."""
+    """Saves a checkpoint without frozen weights. `exclude_frozen_parameters` keeps a tied output layer."""
     named = engine.module.named_parameters(remove_duplicate=False)
     frozen = {name for name, parameter in named if not parameter.requires_grad}
 

@@ -23,6 +23,8 @@ _ACTIVATIONS = {
 
 @dataclass(frozen=True)
 class Setup:
+    """A trial and its machine, from which each of Megatron's configurations follows."""
+
     model: Architecture
     params: TrainingParams
     layout: Layout
@@ -33,12 +35,12 @@ class Setup:
 
     @property
     def fuses(self) -> bool:
-        """Megatron's own fusions go through `torch.compile`, which fails without a C compiler."""
+        """Whether Megatron's own fusions are on. They use `torch.compile`, which needs a C compiler."""
         return self.on_gpu and self.has_compiler
 
     @property
     def uses_transformer_engine(self) -> bool:
-        """Its layers fuse each norm with the next product, but BERT's residual needs the norm's output."""
+        """Whether its layers are used. They fuse a norm with the next product, but BERT needs its output."""
         return self.on_gpu and self.has_transformer_engine and self.model.family != "bert"
 
     @property
@@ -109,7 +111,7 @@ class Setup:
         }
 
     def optimizer(self) -> dict[str, Any]:
-        """Megatron takes the fused Adam of TransformerEngine or Apex, where either is installed."""
+        """The optimiser's settings. Megatron takes TransformerEngine's or Apex's Adam where it finds one."""
         params = self.params
         return {
             "optimizer": "adam",

@@ -60,6 +60,8 @@ def start(spec: ModelSpec, params: TrainingParams, layout: Layout, device: str) 
 
 
 class MegatronEngine(Engine):
+    """This rank's chunks of a megatron-core model, under its DDP, optimiser and pipeline schedule."""
+
     def __init__(self, spec: ModelSpec, setup: Setup) -> None:
         self._setup, self._is_fp16 = setup, setup.precision == "fp16"
         self.layout = layout = setup.layout

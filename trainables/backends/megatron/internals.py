@@ -20,7 +20,7 @@ class Bert(BertModel):
 
 
 def scale_rope_as_llama3(rotary: Any, rope: dict[str, Any]) -> None:
-    """Its public `rope_scaling` takes the factor alone, and assumes Llama 3.1's values for the rest."""
+    """Scales RoPE by all of `rope`. The public `rope_scaling` takes the factor, and Llama 3.1's others."""
     names = ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings")
     rotary.inv_freq = rotary._apply_scaling(rotary.inv_freq, **{name: rope[name] for name in names})
 
@@ -31,14 +31,14 @@ def _torch_adams(optimizer: Any) -> Iterator[torch.optim.Adam]:
 
 
 def fuse_adam(optimizer: Any) -> None:
-    """Without TransformerEngine and Apex it takes torch's Adam, and has no setting for the fused one."""
+    """Fuses torch's Adam, which it takes without TransformerEngine and Apex, and has no setting for."""
     for adam in _torch_adams(optimizer):
         for group in adam.param_groups:
             group["fused"] = True
 
 
 def before_loading(optimizer: Any) -> None:
-    """The distributed optimiser cannot describe a torch Adam that has not stepped yet."""
+    """Gives torch's Adam an empty state. The distributed optimiser cannot describe one that has none."""
     for adam in _torch_adams(optimizer):
         for parameter in (parameter for group in adam.param_groups for parameter in group["params"]):
             moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
@@ -46,7 +46,7 @@ def before_loading(optimizer: Any) -> None:
 
 
 def after_loading(optimizer: Any) -> None:
-    """It leaves torch's Adam one step counter for all parameters, or the one from before loading."""
+    """Gives each parameter its Adam step counter. Loading leaves a shared one, or the one from before."""
     fuse_adam(optimizer)  # the checkpoint has brought its own settings
     for adam in _torch_adams(optimizer):
         for group in adam.param_groups:
@@ -56,7 +56,7 @@ def after_loading(optimizer: Any) -> None:
 
 
 def release_buffers(wrapped: Any) -> None:
-    """Autograd's hooks keep DDP's buffers in a cycle that Python cannot collect, so they are emptied."""
+    """Empties DDP's buffers, which autograd's hooks keep in a cycle that Python cannot collect."""
     for buffer in wrapped.buffers:
         for data in (buffer.grad_data, buffer.param_data):
             if data is not None:

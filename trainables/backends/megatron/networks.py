@@ -1,4 +1,4 @@
-"""Megatron's GPT and BERT models, with a classification head where the task needs one."""
+"""Megatron's GPT and BERT models, with a classifier's head and what they lack without TransformerEngine."""
 
 import contextlib
 from functools import partial
@@ -19,7 +19,7 @@ from .internals import Bert, scale_rope_as_llama3
 
 
 class Head(torch.nn.Linear):
-    """Stands in for the output layer. Every tensor rank computes all of it."""
+    """A classifier's head, in place of the output layer. Every tensor rank computes all of it."""
 
     def __init__(self, config: Any, labels: int, is_pooled: bool, dropout: float) -> None:
         super().__init__(config.hidden_size, labels, bias=is_pooled)
@@ -98,7 +98,7 @@ def forward(setup: Setup, chunk: Any, batch: Tensors) -> Any:
 
 
 def logits(setup: Setup, output: torch.Tensor, batch: Tensors) -> torch.Tensor:
-    """As the Hugging Face model would give them."""
+    """The logits in the last stage's `output`, as the Hugging Face model would give them."""
     if batch["labels"].ndim == 2:
         return output[..., : setup.model.vocab]
     return last_tokens(output, batch["attention_mask"]) if setup.model.is_causal else output[:, 0]
@@ -157,7 +157,7 @@ class Attention(torch.nn.Module):
 
 
 class PostNormLayer(TransformerLayer):
-    """Hugging Face's BERT normalises after each residual.
+    """A layer that normalises after each residual, as Hugging Face's BERT does.
 
     That is Megatron's order, shifted by one norm, with each residual starting from the norm's output.
     """

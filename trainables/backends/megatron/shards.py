@@ -35,7 +35,7 @@ def _halves(model: Architecture, name: names.Name) -> int:
 
 
 def mark(chunks: Sequence[Any]) -> None:
-    """Megatron marks a weight as sharded only if it initialises it, and the gradient norm needs that."""
+    """Marks the sharded weights for the gradient norm. Megatron does so only if it initialises them."""
     for name, parameter in named_parameters(chunks):
         axis = _axis(name)
         marks = {"tensor_model_parallel": axis is not None, "partition_dim": -1 if axis is None else axis}

@@ -63,7 +63,7 @@ Document = str | Completion | Instruction | Chat
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """What one file holds. Its documents are all of one kind."""
+    """The documents of one file, which are all of one kind."""
 
     documents: Sequence[Document]
     notices: list[Problem] = field(default_factory=list)
@@ -72,7 +72,7 @@ class Corpus:
 
     @property
     def texts(self) -> list[str]:
-        """Of a file that is read as plain text, whatever else it has."""
+        """The documents as plain text, without any responses."""
         return [one if isinstance(one, str) else _given_text(one) for one in self.documents]
 
 

@@ -31,7 +31,7 @@ class Example:
     is_completion: bool
 
     def cut(self, length: int) -> "Example":
-        """A chat loses its end, as in TRL. A completion loses the start of its prompt first.
+        """The example within `length`. A chat loses its end, as in TRL, and a completion its start first.
 
         A completion keeps one token more, since its last is only a label.
         """
@@ -53,7 +53,7 @@ class Example:
 
 
 class Encoder:
-    """A trial's tokenizer, and the chat template that it was `given`."""
+    """Turns documents into examples, with a trial's tokenizer and the chat template that it was `given`."""
 
     def __init__(self, loaded: tokenising.Loaded, given: str | None) -> None:
         self._loaded, self._given = loaded, given
@@ -114,7 +114,7 @@ def encoder_of(loaded: tokenising.Loaded, setting: str) -> Encoder:
 
 
 def trainable(examples: list[list[Example]], length: int, split: str) -> list[Labelled]:
-    """Cut to `length`, less those that this leaves with no label. Raises InputError if it leaves none."""
+    """The examples cut to `length`, less those left with no label. Raises InputError if none remains."""
     cut = (example.cut(length) for own in examples for example in own)
     if kept := [example.shifted() for example in cut if example.has_label]:
         return kept

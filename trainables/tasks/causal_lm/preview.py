@@ -17,7 +17,7 @@ _SHOWN_CHARACTERS = 400
 
 
 def preview(encoder: Encoder, splits: dict[str, tuple[Corpus, slice]], length: int) -> Iterator[Problem]:
-    """Raises InputError for a chat that cannot be rendered."""
+    """The notes on each split's examples. Raises InputError for a chat that cannot be rendered."""
     for name, (corpus, part) in splits.items():
         if isinstance(corpus.documents[0], Chat) and not encoder.has_template:
             cause = "There is no chat template, so a plain one is used, and exported with the model"

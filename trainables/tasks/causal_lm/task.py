@@ -1,4 +1,4 @@
-"""`causal_lm` as the driver sees it: checks and tokenising."""
+"""`causal_lm` as the driver sees it: parameters, checks and tokenising."""
 
 import functools
 from collections.abc import Iterator
@@ -98,7 +98,7 @@ class CausalLm(TrainingTask[LmParams]):
         return fingerprint, {}
 
     def scored_on(self, params: LmParams, data: dict[str, str], tokens: Path) -> dict[str, dict[str, str]]:
-        """A loss is a mean over tokens, so it compares only under one tokenizer."""
+        """What two scores must share. A loss is a mean over tokens, so that includes the tokenizer."""
         per_token = {"tokenizer": digest(tokens / "tokenizer.json")}
         on_dev = super().scored_on(params, data, tokens)["eval_loss"] | per_token
         wikitext, lambada = (
@@ -116,7 +116,7 @@ class CausalLm(TrainingTask[LmParams]):
     def tokenise(
         self, params: LmParams, cache: Path, tokenizer_folder: Path | None, into: Path
     ) -> dict[str, Any]:
-        """A split is a folder of labelled examples, or else one of the `streams`, which ranks cut up."""
+        """Writes each split: a folder of labelled examples, or one of the `streams` that ranks cut up."""
         encoder = _encoder(params, tokenizer_folder)
         tokenizer, end, labelled = encoder.tokenizer, encoder.end, _labelled_splits(params)
         tokenizer.save(str(into / "tokenizer.json"))

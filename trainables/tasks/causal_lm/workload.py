@@ -67,7 +67,7 @@ class LmWorkload(Workload[LmParams]):
         return metrics
 
     def write_outputs(self) -> None:
-        """Greedy continuations. There is no key-value cache across a pipeline, so each token is a pass."""
+        """Continues the prompts greedily. A pipeline has no key-value cache, so each token is a pass."""
         params = self.params
         if not params.prompts:
             return

@@ -1,4 +1,4 @@
-"""Reads and checks the examples of a classifier's data files."""
+"""Reads and checks the texts and labels of a classifier's data files."""
 
 import functools
 import hashlib
@@ -51,7 +51,7 @@ class Examples:
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
-        """By split. They are of the examples, so saving a file in another way changes nothing."""
+        """A hash of each split's examples, so that saving a file in another way changes nothing."""
         return {
             name: hashlib.sha256(json.dumps(vars(split)).encode()).hexdigest()[:16]
             for name, split in self.splits.items()
@@ -59,7 +59,7 @@ class Examples:
 
 
 def read_examples(files: dict[str, Path], columns: Columns, encoding: str | None) -> Examples:
-    """Raises InputError with the problems of all the files. Reads them again only when they change."""
+    """The examples in the files, read anew if they changed. Raises InputError with all their problems."""
     stamped = tuple((split, path, stamp(path)) for split, path in files.items())
     result = _read_examples(stamped, columns, encoding)
     if isinstance(result, Examples):

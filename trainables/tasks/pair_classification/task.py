@@ -1,4 +1,4 @@
-"""`pair_classification` as the driver sees it: checks, downloads and tokenising."""
+"""`pair_classification` as the driver sees it: parameters, checks, downloads and tokenising."""
 
 import json
 from collections import Counter

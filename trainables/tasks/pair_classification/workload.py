@@ -1,4 +1,4 @@
-"""`pair_classification` on a rank: its examples, evaluation and predictions."""
+"""`pair_classification` on a rank: its examples, metrics and predictions."""
 
 import functools
 import json
@@ -72,7 +72,10 @@ class PairWorkload(Workload[PairParams]):
 
 
 def classification_metrics(logits: Array, labels: Array, positive: int) -> dict[str, float]:
-    """With two classes, F1 is that of the `positive` one. With more, F1 and AUC are means over classes."""
+    """A classifier's metrics, from its logits on some examples.
+
+    With two classes, F1 is that of the `positive` one. With more, F1 and AUC are means over classes.
+    """
     if not np.isfinite(logits).all():  # an argmax of NaN would still give an accuracy
         return dict.fromkeys(("accuracy", "f1", "auc", "eval_loss"), math.nan)
     logits = logits.astype(np.float64)

@@ -1,4 +1,4 @@
-"""Reads solutions with a verdict on each step, in the `input`/`label` or the `input`/`value` form."""
+"""Reads `process_reward`'s solutions, with a verdict on each step: `input`/`label` or `input`/`value`."""
 
 import functools
 import json
