@@ -1,10 +1,20 @@
 """Runs a built-in task on a rank, with probes and faults put into the real engine."""
 
 import contextlib
+import importlib
 import json
 import math
 import weakref
 from unittest import mock
+
+import numpy as np
+import torch
+from sweeps.own.trainables.backends import BACKENDS
+from sweeps.own.trainables.backends.engine import Engine
+from sweeps.own.trainables.models.hugging_face import ModelSpec
+
+from sweeps.own.search_spaces import Layout
+from sweeps.own.trainables import TASKS
 
 earlier_weights = weakref.WeakValueDictionary()
 
@@ -18,13 +28,11 @@ def bad_gradient(logits, labels):
     return (logits - logits.detach()).float().sqrt().sum()
 
 
-def train(trial):
-    from trainables import TASKS
-    from trainables.backends.engine import Engine
-    from trainables.models.hugging_face import ModelSpec
+def call(trial):
+    trial.params.pop("on_rank")(trial)
 
-    task, inputs, bad_steps = (trial.params.pop(name) for name in ("task", "inputs", "bad_steps"))
-    patches, counts = trial.params.pop("patches"), trial.params.pop("counts")
+
+def train(trial, task, inputs, bad_steps, patches, counts):
     real_step, steps = Engine.train_step, []
 
     def train_step(engine, passes, loss, lr):
@@ -56,10 +64,21 @@ def train(trial):
         TASKS[task].train(trial, inputs)
 
 
+def measure_dev_rows(trial, task, inputs):
+    """Saves what the workload measures of all dev rows, and of three."""
+    params = TASKS[task].params(**trial.params)
+    kind = importlib.import_module(f"sweeps.own.trainables.tasks.{task}.workload").WORKLOAD
+    engine = BACKENDS["deepspeed"].start(ModelSpec.of(params, inputs), params, Layout(**trial.layout), "cpu")
+    with contextlib.closing(engine):
+        workload, rows = kind(trial, params, inputs, engine), np.array([4, 0, 3])
+        whole, some = workload.measure_dev(np.arange(workload.dev_rows)), workload.measure_dev(rows)
+        np.savez(trial.dir / f"{trial.rank}.npz", whole=whole, some=some)
+        trial.report({"loss": workload.dev_metrics(some, rows)["eval_loss"]}, step=1)
+
+
 @contextlib.contextmanager
 def counting(file):
     """Writes the shapes of the inputs of each call, by operator. Calls inside another are left out."""
-    import torch
 
     def is_inside(event):
         return bool(event.cpu_parent) and (
@@ -77,7 +96,7 @@ def counting(file):
 
 def strays(engine):
     """How many weights of this rank's earlier DeepSpeed trials are alive outside the present model."""
-    own = {id(weight): weight for weight in engine._model.parameters()} if hasattr(engine, "_model") else {}
+    own = {} if hasattr(engine, "_chunks") else {id(weight): weight for weight in engine._model.parameters()}
     earlier_weights.update(own)
     return len(earlier_weights) - len(own)
 

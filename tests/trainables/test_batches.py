@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score, roc_auc_score
-
-from trainables.data.batches import FILLER, IGNORED, deal, epoch_batches, even_out
-from trainables.tasks.pair_classification.workload import classification_metrics
+from sweeps.own.trainables.data.batches import FILLER, IGNORED, deal, epoch_batches, even_out
+from sweeps.own.trainables.tasks.pair_classification.workload import classification_metrics
 
 LENGTHS = st.lists(st.integers(1, 50), min_size=1, max_size=200).map(np.array)
 

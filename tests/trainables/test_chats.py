@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sweeps.own.trainables.data.batches import IGNORED
+from sweeps.own.trainables.data.sequences import LabelledExamples
 
 from sweeps import Sweep
 from tests.support import plan, refusal, write, write_rows
 from tests.sweeps.hooked import python_of
-from trainables.data.batches import IGNORED
-from trainables.data.sequences import LabelledExamples
 
 from .test_language_data import decoded, prepared
 

@@ -10,21 +10,21 @@ import types
 import pytest
 import torch
 import transformers
+from sweeps.own.trainables.backends import BACKENDS
+from sweeps.own.trainables.backends.deepspeed.config import deepspeed_config
+from sweeps.own.trainables.backends.megatron import cpu_shim
+from sweeps.own.trainables.backends.megatron.config import Setup
+from sweeps.own.trainables.models.architecture import Architecture
+from sweeps.own.trainables.models.memory import estimate
+from sweeps.own.trainables.params import TrainingParams
+from sweeps.own.trainables.schedule import Schedule
 
 from sweeps.checking import doctor
 from sweeps.core.hardware import c_compiler
 from sweeps.core.task import Target
 from sweeps.own.search_spaces import Layout
+from sweeps.own.trainables import TASKS
 from tests.support import write
-from trainables import TASKS
-from trainables.backends import BACKENDS
-from trainables.backends.deepspeed.config import deepspeed_config
-from trainables.backends.megatron import cpu_shim
-from trainables.backends.megatron.config import Setup
-from trainables.models.architecture import Architecture
-from trainables.models.memory import estimate
-from trainables.params import TrainingParams
-from trainables.schedule import Schedule
 
 
 def params(**given):
@@ -89,7 +89,7 @@ def test_the_estimate_counts_the_bucket():
     assert two["gradients"] - one["gradients"] == 10**9
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", ["deepspeed", "megatron"])
 def test_a_gpu_rank_avoids_the_attention_of_cudnn(backend):
     on_gpu, on_cpu = (
         TASKS["causal_lm"].environment(Target(backend, Layout(), one)) for one in ("gpu", "cpu")
@@ -162,7 +162,7 @@ def test_megatron_does_without_its_compiled_fusions_where_there_is_no_c_compiler
 
 @pytest.mark.parametrize(("major", "precision"), [(7, "fp16"), (8, "bf16")])
 def test_auto_precision_takes_no_emulated_bf16(monkeypatch, major, precision):
-    from trainables.backends.deepspeed.engine import has_bf16
+    from sweeps.own.trainables.backends.deepspeed.engine import has_bf16
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)

@@ -2,25 +2,24 @@
 
 import functools
 import json
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 import transformers
+from sweeps.own.trainables.data.batches import epoch_batches
+from sweeps.own.trainables.models.architecture import Architecture
+from sweeps.own.trainables.models.memory import estimate
+from sweeps.own.trainables.tasks.causal_lm.workload import LmWorkload
+from sweeps.own.trainables.tasks.pair_classification.workload import PairWorkload
+from sweeps.own.trainables.tasks.process_reward.workload import RewardWorkload
 
 from sweeps.core.messages import Order
 from sweeps.core.scoring.objective import Objective
 from sweeps.core.task import Target
 from sweeps.own.search_spaces import Layout
-from trainables import TASKS
-from trainables.data.batches import epoch_batches
-from trainables.models.architecture import Architecture
-from trainables.models.memory import estimate
-from trainables.tasks.causal_lm.workload import LmWorkload
-from trainables.tasks.pair_classification.workload import PairWorkload
-from trainables.tasks.process_reward.workload import RewardWorkload
+from sweeps.own.trainables import TASKS
 
 from .running import repeatable
 
@@ -33,54 +32,68 @@ MODELS = {
     "gpt2": ("causal_lm", {"family": "gpt2"}),
     "llama": ("causal_lm", {"family": "llama"}),
     "llama-reward": ("process_reward", {"family": "llama", "tied": True}),
+    **{family: ("causal_lm", {"family": family}) for family in ("qwen2", "qwen3", "mistral", "gemma")},
+    "qwen3-classifier": ("pair_classification", {"family": "qwen3"}),
 }
-CURRENT = {family: ("causal_lm", {"family": family}) for family in ("qwen2", "qwen3", "mistral", "gemma")}
-CURRENT["qwen3-classifier"] = ("pair_classification", {"family": "qwen3"})
-ALL = MODELS | CURRENT
-FEW = ("bert", "gpt2", "llama-reward")
-REST = [model for model in ALL if model not in FEW]
+FEW = ["bert", "gpt2", "llama-reward"]
+CURRENT = ["qwen2", "qwen3", "mistral", "qwen3-classifier"]
+REST = ["megatron-bert", "gpt2-classifier", "llama-classifier", "llama", *CURRENT]
 
-# By backend: each layout with the models that it runs. Layouts that differ only in `zero` or `sequence`
-# share a gang, so they stand together.
+GPT2 = ["gpt2", "gpt2-classifier"]
+GEMMA = ["gemma"]
+CLASSIFIERS = ["bert", "megatron-bert", "gpt2-classifier", "llama-classifier", "qwen3-classifier"]
+
+# By backend: a layout, the models that are run on it, and those that it refuses. It accepts all others.
+# The last model that is run is also resumed.
 QUICK = {
     "deepspeed": [
-        (Layout(tensor=2), MODELS),
-        (Layout(tensor=2, zero=1), ["llama"]),
-        *((Layout(data=2, zero=zero), ["gpt2"]) for zero in range(4)),
-        (Layout(pipeline=2), FEW),
-        (Layout(context=2), FEW),
+        (Layout(tensor=2), ["bert", "megatron-bert", "llama-classifier", "llama", "llama-reward"], GPT2),
+        (Layout(tensor=2, zero=1), ["llama"], GPT2),
+        *((Layout(data=2, zero=zero), ["gpt2"], []) for zero in range(4)),
+        (Layout(pipeline=2), FEW, GEMMA),
+        (Layout(context=2), ["gpt2", "llama-reward"], GEMMA + CLASSIFIERS),
     ],
     "megatron": [
-        (Layout(tensor=2), FEW),
-        (Layout(tensor=2, sequence=True), FEW),
-        *((Layout(data=2, zero=zero), ["llama"]) for zero in range(2)),
-        (Layout(pipeline=2, virtual_pipeline=2), FEW),
+        (Layout(tensor=2), FEW, GEMMA),
+        (Layout(tensor=2, sequence=True), FEW, GEMMA),
+        *((Layout(data=2, zero=zero), ["llama"], GEMMA) for zero in range(2)),
+        (Layout(pipeline=2, virtual_pipeline=2), FEW, GEMMA),
     ],
 }
 WIDE = {
     "deepspeed": [
-        (Layout(), [*FEW, *CURRENT]),
-        (Layout(tensor=2), CURRENT),
-        (Layout(pipeline=2), REST),
-        (Layout(context=2), REST),
-        (Layout(data=2, zero=3), CURRENT),
-        *((Layout(tensor=2, data=2, zero=zero), ["bert", "llama", "qwen3"]) for zero in range(4)),
-        (Layout(pipeline=2, data=2, zero=1), FEW),
-        (Layout(tensor=2, context=2, zero=1), ["llama"]),
+        (Layout(), FEW + GEMMA + CURRENT, []),
+        (Layout(tensor=2), GEMMA + CURRENT, GPT2),
+        (Layout(pipeline=2), REST, GEMMA),
+        (Layout(context=2), ["llama", "qwen2", "qwen3", "mistral"], GEMMA + CLASSIFIERS),
+        (Layout(data=2, zero=3), GEMMA + CURRENT, []),
+        *((Layout(tensor=2, data=2, zero=zero), ["bert", "llama", "qwen3"], GPT2) for zero in range(4)),
+        (Layout(pipeline=2, data=2, zero=1), FEW, GEMMA),
+        (Layout(tensor=2, context=2, zero=1), ["llama"], GPT2 + GEMMA + CLASSIFIERS),
     ],
     "megatron": [
-        (Layout(), [*FEW, *CURRENT]),
-        (Layout(tensor=2), REST),
-        (Layout(tensor=2, sequence=True), CURRENT),
-        (Layout(data=2, zero=1), CURRENT),
-        (Layout(pipeline=2), ALL),
-        (Layout(tensor=2, pipeline=2, data=2, zero=1, sequence=True), [*FEW, "qwen3"]),
+        (Layout(), FEW + CURRENT, GEMMA),
+        (Layout(tensor=2), REST, GEMMA),
+        (Layout(tensor=2, sequence=True), CURRENT, GEMMA),
+        (Layout(data=2, zero=1), CURRENT, GEMMA),
+        (Layout(pipeline=2), FEW + REST, GEMMA),
+        (Layout(tensor=2, pipeline=2, data=2, zero=1, sequence=True), [*FEW, "qwen3"], GEMMA),
     ],
+}
+UNSUPPORTED = {
+    "deepspeed": [
+        Layout(tensor=2, sequence=True),
+        Layout(pipeline=2, virtual_pipeline=2),
+        Layout(pipeline=2, tensor=2),
+        Layout(pipeline=2, context=2),
+        *(Layout(pipeline=2, data=2, zero=zero) for zero in (2, 3)),
+    ],
+    "megatron": [Layout(context=2), *(Layout(data=2, zero=zero) for zero in (2, 3))],
 }
 
 
 def params_of(model, layout):
-    task, sizes = ALL[model]
+    task, sizes = MODELS[model]
     grouped = {"kv_heads": 2} if sizes["family"] not in ("bert", "megatron-bert", "gpt2") else {}
     own = {} if task == "pair_classification" else {"split": "9,1", "eval_examples": 5}
     return {
@@ -102,22 +115,36 @@ def params_of(model, layout):
     }
 
 
-def is_supported(backend, layout, model):
-    task = TASKS[ALL[model][0]]
-    problems = task.check(task.params(**params_of(model, layout)), Target(backend, layout, "cpu"))
-    return all(problem.is_harmless for problem in problems)
+def name_of(backend, layout):
+    changed = (f"{key}{int(value)}" for key, value in vars(layout).items() if value != getattr(Layout(), key))
+    return "-".join([backend, *changed])
 
 
 def cases():
+    """In the tables' order, so that the cases of one gang follow each other."""
     for table, marks in ((QUICK, ()), (WIDE, pytest.mark.heavy)):
         for backend, rows in table.items():
-            for layout, models in rows:
-                name = "-".join(f"{k}{int(v)}" for k, v in vars(layout).items() if v != getattr(Layout(), k))
-                supported = [model for model in models if is_supported(backend, layout, model)]
-                for model, check in [*((one, "parity") for one in supported), (supported[-1], "resume")]:
-                    yield pytest.param(
-                        backend, layout, model, check, marks=marks, id=f"{backend}-{name}-{model}-{check}"
-                    )
+            for layout, models, _ in rows:
+                for model, check in [*((one, check_parity) for one in models), (models[-1], check_resume)]:
+                    name = f"{name_of(backend, layout)}-{model}-{check.__name__.removeprefix('check_')}"
+                    yield pytest.param(backend, layout, model, check, marks=marks, id=name)
+
+
+def refusals():
+    for backend, unsupported in UNSUPPORTED.items():
+        by_layout = {layout: refused for layout, _, refused in QUICK[backend] + WIDE[backend]}
+        for layout, refused in (by_layout | dict.fromkeys(unsupported, MODELS)).items():
+            yield pytest.param(backend, layout, set(refused), id=name_of(backend, layout))
+
+
+@pytest.mark.parametrize(("backend", "layout", "refused"), list(refusals()))
+def test_a_layout_refuses_these_models_and_no_others(backend, layout, refused):
+    def is_refused(model):
+        task = TASKS[MODELS[model][0]]
+        problems = task.check(task.params(**params_of(model, layout)), Target(backend, layout, "cpu"))
+        return not all(problem.is_harmless for problem in problems)
+
+    assert set(filter(is_refused, MODELS)) == refused
 
 
 def tensors(arrays):
@@ -133,7 +160,7 @@ def loss_of(model, batch, inputs):
 @functools.cache
 def plain_training(name, inputs_json):
     """Ten steps of the plain model. It shares the tokenised examples and their order with the product."""
-    task, inputs = ALL[name][0], json.loads(inputs_json)
+    task, inputs = MODELS[name][0], json.loads(inputs_json)
     workload = WORKLOADS[task](
         SimpleNamespace(), TASKS[task].params(**params_of(name, Layout())), inputs, None
     )
@@ -160,29 +187,22 @@ def plain_training(name, inputs_json):
         curves["grad_norm"].append(torch.nn.utils.clip_grad_norm_(model.parameters(), 0.3).item())
         optimizer.step()
         optimizer.zero_grad()
-    dev = (
-        workload._split("dev")
-        if task != "process_reward"
-        else type(workload.train)(Path(inputs["tokens"], "dev"))
-    )
-    batch = tensors(dev.arrays(np.arange(len(dev.lengths))))
+    batch = tensors(workload.dev.arrays(np.arange(workload.dev_rows)))
     return curves, loss_of(model.eval(), dict(batch), inputs).item(), batch, factory
 
 
-@pytest.mark.parametrize(("backend", "layout", "model", "check"), list(cases()))
-def test_contract(runner, backend, layout, model, check):
-    task, params = ALL[model][0], params_of(model, layout)
-    if check == "resume":
-        # With dropout and recomputation on, so the undisturbed run also shows that those draw alike.
-        params |= {"dropout": 0.1, "steps": 4}
-        run = functools.partial(runner.run, task, params | {"recompute": True}, backend, layout)
-        first = run(orders=[Order.CONTINUE, Order.SUSPEND])
-        second = run(curve=first.curve_at_checkpoint(2, Objective("loss", "min")), dir=first.dir)
-        assert repeatable(first) + repeatable(second) == repeatable(run())
-        assert first.series("grad_norm") == pytest.approx(
-            runner.run(task, params, backend, layout).series("grad_norm")[:2], abs=1e-5
-        )
-        return
+def check_resume(runner, task, params, backend, layout, model):
+    """With dropout and recomputation on, so the undisturbed run also shows that those draw alike."""
+    params |= {"dropout": 0.1, "steps": 4}
+    run = functools.partial(runner.run, task, params | {"recompute": True}, backend, layout)
+    first = run(orders=[Order.CONTINUE, Order.SUSPEND])
+    second = run(curve=first.curve_at_checkpoint(2, Objective("loss", "min")), dir=first.dir)
+    assert repeatable(first) + repeatable(second) == repeatable(run())
+    not_recomputed = runner.run(task, params | {"steps": 2}, backend, layout)
+    assert first.series("grad_norm") == pytest.approx(not_recomputed.series("grad_norm"), abs=1e-5)
+
+
+def check_parity(runner, task, params, backend, layout, model):
     outcome = runner.run(task, params | {"save_model": True}, backend, layout)
     inputs = runner.prepare(task, params)
     curves, eval_loss, dev, factory = plain_training(model, json.dumps(inputs))
@@ -197,3 +217,8 @@ def test_contract(runner, backend, layout, model, check):
     estimated = estimate(Architecture.of(inputs["config"]), checked, target, task != "pair_classification")
     for kind in ("weights", "optimizer"):  # the 2 KB are Megatron's alignment of its optimiser's shards
         assert outcome.series(f"held_{kind}")[0] == pytest.approx(estimated[kind], rel=0.05, abs=2000), kind
+
+
+@pytest.mark.parametrize(("backend", "layout", "model", "check"), list(cases()))
+def test_contract(runner, backend, layout, model, check):
+    check(runner, MODELS[model][0], params_of(model, layout), backend, layout, model)

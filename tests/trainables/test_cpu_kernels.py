@@ -6,9 +6,8 @@ from collections import Counter
 import pytest
 import torch
 import transformers
-
-from trainables.backends import cpu_kernels, torch_internals
-from trainables.models.hugging_face import ModelSpec
+from sweeps.own.trainables.backends import cpu_kernels, torch_internals
+from sweeps.own.trainables.models.hugging_face import ModelSpec
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 

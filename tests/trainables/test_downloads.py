@@ -5,9 +5,9 @@ import threading
 import zipfile
 
 import pytest
+from sweeps.own.trainables.data.downloads import AFQMC, Download
 
 from tests.support import refusal, shared
-from trainables.data.downloads import AFQMC, Download
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from sweeps.own.trainables.data.files import read_text
+from sweeps.own.trainables.data.splits import find_files
+from sweeps.own.trainables.tasks.pair_classification.examples import Columns, read_examples
 
 from tests.support import plan, refusal, shared, write
-from trainables.data.files import read_text
-from trainables.data.splits import find_files
-from trainables.tasks.pair_classification.examples import Columns, read_examples
 
 HEADER = ["sentence1", "sentence2", "label"]
 ROWS = [["怎么退款, 现在", 'say "hi"; now', "1"], ["null", "it's\u2028007", "0"], ["a", "b", "1"]]

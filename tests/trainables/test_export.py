@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from sweeps.own.trainables.data import tokenising
+from sweeps.own.trainables.models.export import export
+from sweeps.own.trainables.models.hugging_face import ModelSpec
 
 from sweeps.own.search_spaces import Layout
+from sweeps.own.trainables import TASKS
 from tests.support import write_rows
-from trainables import TASKS
-from trainables.data import tokenising
-from trainables.models.export import export
-from trainables.models.hugging_face import ModelSpec
 
 from .test_chats import MESSAGES, SHORT, SMOLLM
 

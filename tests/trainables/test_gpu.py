@@ -10,9 +10,9 @@ from sweeps.core.messages import Ended, Entry, Order
 from sweeps.core.scoring.objective import Objective
 from sweeps.core.task import Target
 from sweeps.own.search_spaces import Layout
+from sweeps.own.trainables import TASKS
 from sweeps.scheduling.gpus import local_gpus
 from tests.support import LOSS, Gang, processes_in, write
-from trainables import TASKS
 
 pytestmark = [pytest.mark.heavy, pytest.mark.skipif(not local_gpus(), reason="needs a GPU")]
 

@@ -7,12 +7,12 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sweeps.own.trainables.data.batches import IGNORED
+from sweeps.own.trainables.data.sequences import LabelledExamples, Windows
 from tokenizers import Tokenizer
 
+from sweeps.own.trainables import TASKS
 from tests.support import refusal, shared, write, write_rows
-from trainables import TASKS
-from trainables.data.batches import IGNORED
-from trainables.data.sequences import LabelledExamples, Windows
 
 MODEL = {"layers": 1, "hidden": 8, "heads": 2}
 

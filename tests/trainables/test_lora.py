@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from sweeps.own.trainables.data.batches import epoch_batches
+from sweeps.own.trainables.tasks.causal_lm.documents import generated_documents
 
 from sweeps import Sweep
 from sweeps.core.messages import Order
@@ -18,11 +20,9 @@ from sweeps.core.scoring.objective import Objective
 from sweeps.core.task import Target
 from sweeps.decision.export import export
 from sweeps.own.search_spaces import Layout
+from sweeps.own.trainables import TASKS, merge_adapter
 from tests.simulation import Watcher
 from tests.support import plan, refusal
-from trainables import TASKS, merge_adapter
-from trainables.data.batches import epoch_batches
-from trainables.tasks.causal_lm.documents import generated_documents
 
 from .running import repeatable
 from .test_contract import WORKLOADS, loss_of, tensors
@@ -114,9 +114,7 @@ def test_lora_agrees_with_peft(runner, layout, family):
     for name, values in curves.items():
         assert outcome.series(name) == pytest.approx(values, abs=1e-5, rel=0), name
 
-    dev = (
-        type(workload.train)(Path(inputs["tokens"], "dev")) if family == "mistral" else workload._split("dev")
-    )
+    dev = workload.dev
     batch, score = tensors(dev.arrays(np.arange(len(dev.lengths)))), outcome.series("eval_loss")[-1]
     folder = shutil.copytree(outcome.dir / "model", Path("model"))
     adapted = peft.PeftModel.from_pretrained(plain_base(task, params, inputs)[1], folder)
@@ -156,10 +154,10 @@ def test_a_kept_base_and_a_pause_change_nothing(runner, layout, family):
 
 
 def test_a_base_that_is_replaced_is_freed_under_zero_3(runner):
-    runner.close()  # a rank freezes what it holds after its first trial
-    for family in ("llama", "qwen3"):
+    for family, is_first in (("llama", True), ("qwen3", False)):  # a rank freezes what its first trial leaves
         task, params = settings(family)
-        outcome = runner.run(task, params | {"steps": 1, "save_model": False}, "deepspeed", ZERO3)
+        params |= {"steps": 1, "save_model": False}
+        outcome = runner.run(task, params, "deepspeed", ZERO3, new_ranks=is_first)
     assert outcome.series("held_strays") == [0]
 
 
@@ -196,7 +194,7 @@ def test_all_weights_of_a_base_in_bf16_train_as_on_one_rank(runner, layout, fami
 
 def test_the_memory_estimate_counts_the_adapter(runner):
     task, params = settings("llama", rank=40, targets="q_proj, down_proj")
-    outcome = runner.run(task, params, "deepspeed", TP2)
+    outcome = runner.run(task, params | {"steps": 1, "save_model": False}, "deepspeed", TP2)
     estimate = TASKS[task].memory(TASKS[task].params(**params), Target("deepspeed", TP2, "cpu"))
     assert outcome.series("held_weights") == [estimate["weights"] + estimate["frozen_weights"]]
     assert outcome.series("held_optimizer") == [estimate["optimizer"]] == [2 * 40 * (16 + 8) * 8]

@@ -42,7 +42,7 @@ def test_mixed_precision_on_one_rank_neither_searches_nor_buckets_each_gradient(
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_on_one_rank_learns_exactly_what_deepspeed_alone_would(runner, precision):
     params = USUAL | {"precision": precision, "micro_batch_size": 2, "lr": 1e-2, "log_interval": 1}
-    alone = {"trainables.backends.deepspeed.internals._has_plain_zero": operator.not_}
+    alone = {"sweeps.own.trainables.backends.deepspeed.internals._has_plain_zero": operator.not_}
     buckets = {"deepspeed": {"zero_optimization": {"contiguous_gradients": True}}}
     ours = runner.run("causal_lm", params, "deepspeed", ONE)
     assert repeatable(ours) == repeatable(
@@ -69,7 +69,7 @@ def test_a_language_model_has_no_mask_few_logits_and_a_fused_adam(runner, backen
 
 def test_a_checkpoint_of_megatrons_unfused_adam_resumes(runner):
     params = USUAL | {"lr": 1e-2, "log_interval": 1}
-    unfused = {"trainables.backends.megatron.internals.fuse_adam": id}
+    unfused = {"sweeps.own.trainables.backends.megatron.internals.fuse_adam": id}
     first = runner.run(
         "causal_lm", params, "megatron", ONE, patches=unfused, orders=[Order.CONTINUE, Order.SUSPEND]
     )

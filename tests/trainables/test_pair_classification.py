@@ -1,5 +1,6 @@
 """The task on real DeepSpeed ranks, against plain PyTorch."""
 
+import functools
 import math
 import random
 
@@ -8,14 +9,14 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
+from sweeps.own.trainables.data.batches import epoch_batches
 
 from sweeps import Sweep
 from sweeps.core.messages import Ended, Order
-from sweeps.core.scoring.curve import MAX_SKIPPED, Curve, Report
+from sweeps.core.scoring.curve import Curve, Report
 from sweeps.core.scoring.objective import Objective
 from sweeps.own.search_spaces import Layout
 from tests.support import plan, read_rows, refusal, write, write_rows
-from trainables.data.batches import epoch_batches
 
 from .injection import bad_gradient
 from .running import repeatable
@@ -118,6 +119,11 @@ def plain_pytorch(params, model=None, tokenizer=None):
     return curves, {"eval_loss": evaluated.loss.item(), "accuracy": accuracy}, predictions
 
 
+@pytest.fixture(scope="module")
+def reference(params):
+    return plain_pytorch(params)
+
+
 def assert_matches(outcome, reference, tolerance=1e-5):
     curves, evaluation, predictions = reference
     for name, values in curves.items():
@@ -128,7 +134,7 @@ def assert_matches(outcome, reference, tolerance=1e-5):
 
 def test_a_trial_on_a_reused_gang_equals_the_same_trial_on_a_fresh_one(runner, params):
     with_dropout = params | {"dropout": 0.1}
-    fresh = run(runner, with_dropout)
+    fresh = run(runner, with_dropout, new_ranks=True)
     run(
         runner,
         with_dropout | {"seed": 7, "model": {"layers": 1, "hidden": 16, "heads": 2}},
@@ -142,7 +148,7 @@ def test_a_trial_on_a_reused_gang_equals_the_same_trial_on_a_fresh_one(runner, p
     assert "step 10/10 | loss" in (fresh.dir / "rank-0.log").read_text()
 
 
-WHOLE_TABLE = {"trainables.models.shortcuts._MOST_USED": 0}
+WHOLE_TABLE = {"sweeps.own.trainables.models.shortcuts._MOST_USED": 0}
 
 
 @pytest.fixture(scope="module")
@@ -184,12 +190,12 @@ def test_predictions_come_from_the_step_that_gives_the_score(runner, params):
     def predictions(outcome):
         return read_rows(outcome.dir / "toy_predict.json")
 
-    learning = params | {"epochs": 20, "lr": 5e-3}
-    worst = run(runner, learning, curve=Curve(Objective("eval_loss", "max", "best")))
+    learn = functools.partial(run, runner, params | {"epochs": 20, "lr": 5e-3}, Layout())
+    worst = learn(curve=Curve(Objective("eval_loss", "max", "best")))
     losses = worst.series("eval_loss")
     orders = [Order.CONTINUE] * losses.index(max(losses)) + [Order.STOP]
-    stopped = run(runner, learning, curve=Curve(Objective("eval_loss", "max", "best")), orders=orders)
-    last = run(runner, learning, curve=Curve(Objective("eval_loss", "max", "last")))
+    stopped = learn(curve=Curve(Objective("eval_loss", "max", "best")), orders=orders)
+    last = learn(curve=Curve(Objective("eval_loss", "max", "last")))
     assert predictions(worst) == predictions(stopped) != predictions(last)
 
 
@@ -220,7 +226,7 @@ def test_fp16_that_never_recovers_has_diverged(runner, params):
     outcome = run(
         runner, params | {"precision": "fp16", "epochs": 20, "log_interval": 7}, bad_steps=range(3, 99)
     )
-    assert divergence(outcome) == f"{MAX_SKIPPED} steps in a row were skipped, up to step {MAX_SKIPPED + 2}"
+    assert divergence(outcome) == "50 steps in a row were skipped, up to step 52"
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
@@ -240,8 +246,8 @@ def test_a_bf16_step_with_a_finite_loss_and_endless_gradients_is_skipped(runner,
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_mixed_precision_stays_close(runner, params, precision):
-    outcome, (curves, *_) = run(runner, params | {"precision": precision}), plain_pytorch(params)
+def test_mixed_precision_stays_close(runner, params, reference, precision):
+    outcome, curves = run(runner, params | {"precision": precision}), reference[0]
     for name in ("loss", "grad_norm"):
         assert outcome.series(name)[:2] == pytest.approx(curves[name][:2], rel=0.03)
 
@@ -251,16 +257,15 @@ def test_each_rank_holds_a_shard(runner, params):
         4 * 32 * 32 + 2 * 32 * 128 + 3 * 32 + 128,
         (14 + 16 + 2 + 2 + 2 * 6 + 33 + 3) * 32 + 3,
     )
-    assert run(runner, params).series("held_weights") == [4 * (shard + 2 * whole_layer / 2)]
+    assert run(runner, params | {"steps": 1}).series("held_weights") == [4 * (shard + 2 * whole_layer / 2)]
 
 
 @pytest.mark.parametrize(
     ("layout", "micro_batch_size"), [(TP2, None), (TP2, 3), (Layout(data=2, zero=3), 3)], ids=str
 )
 def test_training_matches_plain_pytorch_from_the_files_to_the_predictions(
-    runner, params, layout, micro_batch_size
+    runner, params, reference, layout, micro_batch_size
 ):
-    reference = plain_pytorch(params)
     assert min(reference[0]["grad_norm"]) < 0.5 < max(reference[0]["grad_norm"])
     assert_matches(run(runner, params | {"micro_batch_size": micro_batch_size}, layout), reference)
 
@@ -338,11 +343,8 @@ def test_a_pretrained_model_by_name(runner, params, backend):
 
 
 @pytest.mark.heavy
-def test_mixed_precision_on_megatron(runner, params):
-    outcome, (curves, *_) = (
-        run(runner, params | {"precision": "bf16"}, backend="megatron"),
-        plain_pytorch(params),
-    )
+def test_mixed_precision_on_megatron(runner, params, reference):
+    outcome, curves = run(runner, params | {"precision": "bf16"}, backend="megatron"), reference[0]
     for name in ("loss", "grad_norm"):
         assert outcome.series(name)[:2] == pytest.approx(curves[name][:2], rel=0.03)
     outcome = run(

@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers
 
+from sweeps.core.evaluations import EvaluationPlan
 from sweeps.core.messages import Order
 from sweeps.own.search_spaces import Layout
 from tests.support import read_rows, shared, write
@@ -142,7 +143,6 @@ def test_language_models_agree_with_plain_transformers(runner, backend, name, la
         right += guesses[-len(word) :].tolist() == word
     assert outcome.series("lambada_accuracy") == [pytest.approx(right / count)]
     assert right or count == 3
-    print(outcome.series("wikitext_perplexity"), outcome.series("lambada_accuracy"))
 
     prompt = tokenizer(params["prompts"], return_tensors="pt")
     greedy = tokenizer.decode(model.generate(**prompt, max_new_tokens=4, do_sample=False)[0, -4:])
@@ -176,7 +176,7 @@ def test_each_task_trains_on_real_files(runner, task, data, family, own):
         "batch_size": 8,
         **own,
     }
-    losses = runner.run(task, params, "megatron", TP2).series("eval_loss")
+    losses = runner.run(task, params, "megatron", TP2, evaluations=EvaluationPlan()).series("eval_loss")
     assert len(set(losses)) == 10
     assert all(map(math.isfinite, losses))
     assert task != "causal_lm" or losses[-1] < losses[0] - 0.3

@@ -6,12 +6,27 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from sweeps.own.trainables.data.batches import IGNORED, Batch
+from sweeps.own.trainables.models import architecture
+from sweeps.own.trainables.models.architecture import Architecture
+from sweeps.own.trainables.models.hugging_face import ModelSpec
+from sweeps.own.trainables.models.shortcuts import (
+    LabelledPositions,
+    fuse_attention,
+    keep_first_token,
+    train_used_rows,
+)
 
-from trainables.data.batches import IGNORED, Batch
-from trainables.models.architecture import CAUSAL, ENCODERS, Architecture
-from trainables.models.hugging_face import ModelSpec
-from trainables.models.shortcuts import LabelledPositions, fuse_attention, keep_first_token, train_used_rows
-
+ENCODERS = [
+    *("bert", "megatron-bert", "camembert", "electra", "ernie", "roberta", "xlm-roberta"),
+    *("deberta-v2", "distilbert", "mpnet"),
+]
+CAUSAL_CLASSIFIERS = [
+    *("llama", "qwen2", "qwen3", "mistral", "gpt2", "gpt_neox", "mixtral", "olmo2"),
+    *("opt", "phi", "phi3", "qwen3_moe", "smollm3"),
+]
+# Gemma keeps its whole table, and transformers has no classifier for Granite.
+CAUSAL = [*CAUSAL_CLASSIFIERS, "gemma", "gemma2", "gemma3_text", "granite"]
 TOKENS = torch.tensor([[5, 6, 7, 8, 9], [5, 9, 6, 1, 1], [7, 7, 1, 1, 1]])
 MASK = (TOKENS != 1).long()
 
@@ -46,11 +61,13 @@ def train(model):
     return losses
 
 
-@pytest.mark.parametrize("family", [*ENCODERS, *(one for one in CAUSAL if not one.startswith("gemma"))])
+def test_the_types_that_get_shortcuts_are_those_tested_here():
+    assert (set(architecture.ENCODERS), set(architecture.CAUSAL)) == (set(ENCODERS), set(CAUSAL))
+
+
+@pytest.mark.parametrize("family", [*ENCODERS, *CAUSAL_CLASSIFIERS])
 def test_a_classifier_learns_the_same_from_the_used_rows_and_the_first_token(family, tmp_path):
     config = small_config(family)
-    if type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
-        pytest.skip("transformers has no classifier of this type")
     plain = (spec := spec_of(config, tmp_path)).build()
     ours = copy.deepcopy(plain)
     rows = train_used_rows(ours, spec)
