@@ -30,9 +30,10 @@ def bar(label, step, end=""):
     return f"\r{label}  50%|## | {step}/8 [00:02<00:02, 2.00it/s{end}]"
 
 
-@pytest.mark.parametrize("saved", [TABLE, TABLE.rstrip(), "\ufeff" + TABLE.replace("\n", "\r\n")])
-def test_lightnings_csv(saved):
-    Path("metrics.csv").write_bytes(saved.encode())
+@pytest.mark.parametrize("saved", [TABLE, TABLE.rstrip(), TABLE.replace("\n", "\r\n")])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_lightnings_csv(saved, encoding):
+    Path("metrics.csv").write_bytes(saved.encode(encoding))
     last = parse_log(Path("metrics.csv"))["last"]
     assert [last[name] for name in ("step", "loss", "eval_loss")] == [19, 0.5, 0.6]
 

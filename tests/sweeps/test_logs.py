@@ -77,7 +77,7 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", [kind.name for kind in DETECTED])
+@pytest.mark.parametrize("name", SAMPLES)
 @pytest.mark.parametrize(
     "encode",
     [
@@ -93,11 +93,19 @@ def test_every_format_is_detected_and_gives_the_same_names(name, encode):
     assert found["total"] == (None if name in ("deepspeed", "nemo", "fairseq") else 20)
 
 
-@given(st.sampled_from(sorted(SAMPLES)), st.integers(1, 40))
-def test_it_does_not_matter_where_the_bytes_are_cut(name, size):
-    data, whole, pieces = SAMPLES[name].encode(), LogReader(), LogReader()
+def test_every_detected_format_has_a_sample():
+    assert {kind.name for kind in DETECTED} == SAMPLES.keys()
+
+
+def test_a_log_that_is_shorter_than_a_byte_order_mark_is_read():
+    assert curve_of("7\n", format=None, patterns={"loss": r"(\d)"}).score == 7
+
+
+@given(st.sampled_from(sorted(SAMPLES)), st.sampled_from(["utf-8", "utf-16"]), st.integers(1, 40))
+def test_it_does_not_matter_where_the_bytes_are_cut(name, encoding, size):
+    data, whole, pieces = SAMPLES[name].encode(encoding), LogReader(), LogReader()
     read = [one for start in range(0, len(data), size) for one in pieces.feed(data[start : start + size])]
-    assert repr(read + pieces.close()) == repr(whole.feed(data) + whole.close())
+    assert repr(read + pieces.close()) == repr(whole.feed(data) + whole.close()) != "[]"
 
 
 @given(

@@ -1,16 +1,20 @@
 """Follows the logs of a running command, on one node."""
 
+import contextlib
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .formats.base import Reading
-from .growing_files import AppendedFile, GrowingFile, RewrittenFile
 from .reader import LogReader
-from .tables import TABLE_FILES, TableReader, table_format
+from .tables import MAX_TABLE_BYTES, TABLE_FILES, TableReader, UnreadableTable, table_format
 from .tensorboard import EVENT_FILES, EventReader, is_event_file
 
+_CHUNK = 2**20
+_REST_FACTOR = 20
+"""A file that has to be read whole rests this many times as long as that took."""
 _LOOK_SECONDS = 1
 
 Source = tuple[int, str]
@@ -23,8 +27,96 @@ _USUAL_FILES = {"tensorboard": EVENT_FILES, **TABLE_FILES}
 _USUAL_JSON_LINES = ("**/trainer_log.jsonl", "**/logging.jsonl", "**/metrics.jsonl", "**/scalars.json")
 
 
+class GrowingFile(ABC):
+    """A file of metrics that is still being written, and how far it has been read."""
+
+    reader: LogReader | EventReader | TableReader
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.offset = 0
+        self.is_behind = False
+
+    def read(self, is_over: bool) -> list[Reading]:
+        """What is new, up to a limit. `is_behind` says whether there is more."""
+        readings = self._next(is_over)
+        if is_over and not self.is_behind:
+            readings += self.reader.close()
+            if self.reader.is_diverged:
+                readings.append(Reading(has_lost_loss=True))
+        return readings
+
+    @abstractmethod
+    def skip(self) -> None:
+        """Passes over what the file holds now."""
+
+    @abstractmethod
+    def _next(self, is_over: bool) -> list[Reading]: ...
+
+    def _size_and_time(self) -> tuple[int, int]:
+        try:
+            found = self.path.stat()
+        except OSError:
+            return 0, 0
+        return found.st_size, found.st_mtime_ns
+
+
+class AppendedFile(GrowingFile):
+    """A log or an event file, of which only the new bytes are read."""
+
+    reader: LogReader | EventReader
+
+    def __init__(self, path: Path, reader: LogReader | EventReader) -> None:
+        super().__init__(path)
+        self.reader = reader
+
+    def skip(self) -> None:
+        self.offset = self._size_and_time()[0]
+
+    def _next(self, is_over: bool) -> list[Reading]:
+        size, self.is_behind = self._size_and_time()[0], False
+        if size < self.offset:  # it was opened anew, or rotated
+            self.offset = 0
+        if size == self.offset:
+            return []
+        with self.path.open("rb") as opened:
+            opened.seek(self.offset)
+            data = opened.read(_CHUNK)
+        self.offset += len(data)
+        self.is_behind = len(data) == _CHUNK
+        return self.reader.feed(data)
+
+
+class RewrittenFile(GrowingFile):
+    """A table that is written anew as it grows, and so is read whole."""
+
+    reader: TableReader
+
+    def __init__(self, path: Path, reader: TableReader) -> None:
+        super().__init__(path)
+        self.reader = reader
+        self._seen: object = None
+        self._rests_until = 0.0
+
+    def skip(self) -> None:
+        self._next(is_over=False)
+        self.reader.start_attempt()
+
+    def _next(self, is_over: bool) -> list[Reading]:
+        state, began = (*self._size_and_time(), is_over), time.monotonic()
+        if state == self._seen or (began < self._rests_until and not is_over):
+            return []
+        self._seen, self.offset, readings = state, state[0], []
+        with contextlib.suppress(OSError, UnreadableTable), self.path.open("rb") as opened:
+            readings = self.reader.read(opened.read(MAX_TABLE_BYTES + 1), is_over)
+        self._rests_until = began + _REST_FACTOR * (time.monotonic() - began)
+        return readings
+
+
 @dataclass(frozen=True)
 class LogSettings:
+    """Where a command's metrics are, and how they are read."""
+
     format: str | None = "auto"
     patterns: Mapping[str, str] = field(default_factory=dict)
     files: Iterable[str] = ()
@@ -42,9 +134,10 @@ class Hooked:
 
 
 class Follower:
-    """Reads only what is written from now on, since an earlier attempt may have used the same files.
+    """Reads a command's logs and files of metrics as they grow.
 
-    Under `auto`, frameworks' own files are read until a log gives metrics, since the two may count different
+    It reads only what is written from now on, since an earlier attempt may have used the same files. Under
+    `auto`, frameworks' own files are read until a log gives metrics, since the two may count different
     steps. If no log has given the objective by the end, it is taken from those files, or from progress bars.
     """
 
@@ -83,9 +176,8 @@ class Follower:
     def _opened(self, path: Path, place: int) -> tuple[Source, GrowingFile]:
         if is_event_file(path):
             return (_EVENTS, str(path)), AppendedFile(path, EventReader())
-        table = (
-            None if self._settings.patterns and place == _NAMED else table_format(path, self._settings.format)
-        )
+        is_text = self._settings.patterns and place == _NAMED
+        table = None if is_text else table_format(path, self._settings.format)
         if table == "trainer_state":
             return (place, table), RewrittenFile(path, self._states)
         if table:
@@ -114,9 +206,7 @@ class Follower:
             fallback += self._read(self._bars, is_over)
         if self._has_logged:
             values = [(source, reading.metrics.get(objective)) for source, reading in fallback]
-            fallback = [
-                (source, Reading({objective: value})) for source, value in values if value is not None
-            ]
+            fallback = [(source, Reading({objective: n})) for source, n in values if n is not None]
         return found + fallback
 
     def _is_fallback(self, source: Source) -> bool:

@@ -18,8 +18,7 @@ from .following import Source
 from .formats.base import Reading, whole
 from .merging import Merger
 from .names import metric_name
-from .normalizer import Normalizer
-from .synonyms import usual_names
+from .normalizer import Normalizer, usual_names
 
 _TRACKERS = 10**7
 """Above the number of any log's source."""
@@ -29,7 +28,7 @@ T = TypeVar("T")
 
 
 class HookMerger(Merger):
-    """`own_names` are the metrics that the user's patterns give."""
+    """A `Merger` that also takes hooks' messages. `own_names` are the metrics of the user's patterns."""
 
     def __init__(
         self,
@@ -82,7 +81,7 @@ class HookMerger(Merger):
         return Report(self._step, self._total, {}, time=time.time())
 
     def report(self, source: Source, reading: Reading) -> Report | None:
-        """For a log's reading."""
+        """The report for a log's reading, less the values that a hook has given."""
         if reading.metrics and not (self._has_logged or self.trainings):
             self._has_logged = True
             if self._givers:  # the steps so far were a tracker's

@@ -12,6 +12,8 @@ _STEPS_PER_EPOCH = 100
 
 
 class Merger:
+    """Gives each reading its step in the trial, and takes each metric from one source only."""
+
     def __init__(self, total: int | None, epochs: float | None, resumed_at: int) -> None:
         self._given_total, self._epochs, self._resumed_at = total, epochs, resumed_at
         self._total = total
@@ -21,7 +23,7 @@ class Merger:
         """For each metric, the source that counts and the last step that it was given at."""
 
     def report(self, source: Source, reading: Reading) -> Report | None:
-        """None when the reading adds nothing."""
+        """The report for a reading, or None when it adds nothing."""
         step = self._place(source, reading)
         metrics = {
             name: value

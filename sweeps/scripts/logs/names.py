@@ -28,7 +28,8 @@ _ALSO = {"eval_accuracy": "accuracy", "eval_acc": "accuracy", "val_loss": "eval_
 
 @functools.lru_cache(maxsize=4096)
 def metric_name(written: str) -> str:
-    """
+    """Our name for what a log writes.
+
     >>> metric_name("lm loss"), metric_name("max_memory_reserved(GB)"), metric_name("eval/F1")
     ('loss', 'max_memory_reserved_gb', 'eval_f1')
     """
@@ -37,7 +38,8 @@ def metric_name(written: str) -> str:
 
 
 def split_of(name: str) -> tuple[str | None, str]:
-    """
+    """The split that a name begins with, if any, and the rest of the name.
+
     >>> split_of("valid_acc"), split_of("value_loss")
     (('eval', 'acc'), (None, 'value_loss'))
     """

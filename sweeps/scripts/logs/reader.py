@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping
 from ...core.faults import OUT_OF_MEMORY
 from .formats import DETECTED, FORMATS
 from .formats.base import Format, Reading
-from .formats.patterns import Patterns
+from .formats.generic import Patterns
 from .lines import Lines
 from .normalizer import Normalizer
 
 
 class LogReader:
+    """Turns the bytes of a text log into readings, by the given format or the one that it detects."""
+
     def __init__(
         self,
         format: str | None = "auto",
@@ -29,14 +31,13 @@ class LogReader:
 
     @property
     def is_diverged(self) -> bool:
-        """As things stand at the end of what was read."""
         return self._normalizer.is_diverged
 
     def feed(self, data: bytes) -> list[Reading]:
         return self._read(self._lines.feed(data))
 
     def close(self) -> list[Reading]:
-        readings = self._read(self._lines.close())
+        readings = self._read(self._lines.feed(b"", is_last=True))
         readings += [self._normalized(held) for _, one in self._candidates for held in one.close()]
         return readings + self._normalizer.close()
 

@@ -5,6 +5,8 @@ import io
 import json
 from pathlib import Path
 
+import webencodings
+
 from .formats.base import Reading, numbers_of, whole
 from .normalizer import Normalizer
 
@@ -12,6 +14,10 @@ TABLE_FILES = {"trainer_state": "**/trainer_state.json", "csv": "**/metrics.csv"
 """By format, where frameworks put them."""
 
 MAX_TABLE_BYTES = 32 * 2**20
+_EXPECTED = {
+    "trainer_state": "a Trainer's whole state",
+    "csv": "comma-separated with a `step` or `epoch` column",
+}
 
 
 class UnreadableTable(Exception):
@@ -19,7 +25,7 @@ class UnreadableTable(Exception):
 
 
 def table_format(path: Path, format: str | None) -> str | None:
-    """That of the file, if it is to be read as a table."""
+    """The file's format if it is to be read as a table, and else None."""
     name = path.name.lower().removesuffix(".gz")
     is_state = "trainer_state" in name and name.endswith(".json")
     own = "csv" if name.endswith(".csv") else "trainer_state" if is_state else None
@@ -27,7 +33,7 @@ def table_format(path: Path, format: str | None) -> str | None:
 
 
 class TableReader:
-    """Is given the whole file each time, and returns the rows that it has not had yet."""
+    """Reads a table that grows. It is given the whole file each time."""
 
     memory_error = None
 
@@ -45,19 +51,14 @@ class TableReader:
         return self._normalizer.is_diverged
 
     def read(self, data: bytes, is_finished: bool) -> list[Reading]:
-        """Raises UnreadableTable."""
+        """The rows that it has not had yet. Raises UnreadableTable."""
         if len(data) > MAX_TABLE_BYTES:
             raise UnreadableTable("it is larger than 32 MiB")
         try:
-            text = data.decode("utf-8-sig")
+            text = webencodings.decode(data, "utf-8", "strict")[0]
             rows = _csv_rows(text, is_finished) if self.format == "csv" else _history(text)
         except (ValueError, csv.Error, RecursionError, KeyError, TypeError, AttributeError):
-            kind = (
-                "comma-separated with a `step` or `epoch` column"
-                if self.format == "csv"
-                else "a Trainer's whole state"
-            )
-            raise UnreadableTable(f"it is not {kind}, in UTF-8") from None
+            raise UnreadableTable(f"it is not {_EXPECTED[self.format]}, in UTF-8") from None
         # A shorter state is an older checkpoint's, and a shorter CSV file is that of a new attempt.
         start = 0 if self.format == "csv" and len(rows) < self._count else self._count
         self._count = max(start, len(rows))

@@ -15,7 +15,7 @@ _LEAD_BYTES = 1000
 
 
 def last_lines(log: Path, most: int, within_bytes: int) -> list[str]:
-    """As a terminal would show them, so a progress bar is one line. A missing file has none."""
+    """A log's last lines as a terminal shows them, so a progress bar is one. A missing file has none."""
     with contextlib.suppress(OSError), log.open("rb") as file:
         end = log.stat().st_size
         file.seek(max(0, end - _C_STACK_BYTES))
@@ -42,7 +42,7 @@ def tail(log: Path) -> str:
 
 
 def ends_of_logs(first: Path, last: Path) -> str:
-    """Of a trial's first and last rank, since Megatron prints on the last."""
+    """The ends of the logs of a trial's first and last rank, since Megatron prints on the last."""
     ends = {log.name: last_lines(log, 40, within_bytes=16_000) for log in (first, last)}
     ends = {name: lines for name, lines in ends.items() if lines}
     return "\n\n".join("\n".join([f"{name}:"] * (len(ends) > 1) + lines) for name, lines in ends.items())

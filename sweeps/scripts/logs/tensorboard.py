@@ -20,7 +20,7 @@ def is_event_file(path: Path) -> bool:
 
 
 class EventReader:
-    """Has the interface of a LogReader."""
+    """Turns the bytes of an event file into readings, with the interface of a `LogReader`."""
 
     format = "tensorboard"
     memory_error = None

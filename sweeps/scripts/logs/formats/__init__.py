@@ -1,18 +1,10 @@
-"""The formats of text logs. A new one is a file here, and an entry below."""
+"""The formats of text logs. A new one is a `Format` in this package, and an entry below."""
 
 from .base import Format
-from .deepspeed import DeepSpeed
-from .fairseq import Fairseq
-from .huggingface import HuggingFace
-from .jsonl import JsonLines
-from .keras import Keras
-from .megatron import Megatron
-from .mmengine import MMEngine
-from .nemo import NeMo
-from .paddlenlp import PaddleNlp
+from .frameworks import DeepSpeed, Fairseq, Keras, Megatron, MMEngine, NeMo, PpFleetX
+from .generic import JsonLines, Tqdm
 from .plain import Plain
-from .ppfleetx import PpFleetX
-from .tqdm import Tqdm
+from .trainers import HuggingFace, PaddleNlp
 
 DETECTED: tuple[type[Format], ...] = (
     *(NeMo, Megatron, PpFleetX, PaddleNlp, HuggingFace, Fairseq, MMEngine, Keras),

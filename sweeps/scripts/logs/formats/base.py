@@ -37,7 +37,7 @@ class Reading:
 
     @classmethod
     def of(cls, metrics: dict[str, float], total: int | None = None) -> "Reading":
-        """Takes the step out of `metrics`."""
+        """A reading whose step is taken out of `metrics`."""
         return cls(metrics, whole(metrics.pop("step", None)), total)
 
     def total_after(self, known: int | None) -> int | None:
@@ -45,7 +45,7 @@ class Reading:
         return self.total or (known if (self.step or 0) <= (known or 0) else None)
 
     def with_step_in(self, text: str) -> "Reading":
-        """From an entry of a dict or of JSON such as ms-swift's `"global_step/max_steps": "5/20"`."""
+        """Takes the step and the total from an entry such as ms-swift's `"global_step/max_steps": "5/20"`."""
         if match := _STEP_OF_TOTAL.search(text):
             self.step, self.total = int(match[1]), int(match[2]) or None
         return self
@@ -62,12 +62,12 @@ class Format(ABC):
     def read(self, line: str) -> list[Reading]: ...
 
     def close(self) -> list[Reading]:
-        """What was being held back."""
+        """The readings that were being held back, once the log has ended."""
         return []
 
 
 class NewValidation:
-    """For a format whose lines repeat the last validation's metrics until the next one."""
+    """Drops repeated metrics, for a format whose lines repeat the last validation's until the next one."""
 
     def __init__(self) -> None:
         self._last = ""
