@@ -14,6 +14,7 @@ _OWN_DEVICES = "Remove it. A trial sees only the devices of its gang, numbered f
 
 
 def line_problems(words: list[str], key: Key) -> Iterator[Problem]:
+    """The problems of one command line, which the sweep file has under `key`."""
     where = dotted(key)
     if not words or any("\0" in word for word in words):
         yield Problem(f"{where} is empty, or has a null character", "Give the script and its arguments.", key)

@@ -26,6 +26,8 @@ UNKNOWN = "???"
 
 @dataclass(frozen=True)
 class Job:
+    """The commands of a trial as templates, and how their metrics are read and they are resumed."""
+
     launches: list[Launch]
     """In the order in which they run."""
     main: int
@@ -52,7 +54,7 @@ class Job:
 
     @property
     def is_hooked(self) -> bool:
-        """A user who has named another source of metrics gets them from there alone."""
+        """Whether hooks report. A user who has named another source of metrics gets them from there alone."""
         return self.allows_hooks and self.format in (None, "auto", "huggingface") and not self.files
 
     @property
@@ -73,7 +75,7 @@ class Job:
         return total, epochs
 
     def interpreter(self, launch: Launch, values: Mapping[str, Any]) -> str:
-        """By default the one that sweep itself runs on."""
+        """The Python that a command runs on: by default the one that sweep itself runs on."""
         written = launch.python or self.python
         return os.path.expanduser(Template(written).text(values)) if written else sys.executable  # noqa: PTH111
 
@@ -103,7 +105,7 @@ def filled_words(words: list[str], values: Mapping[str, Any]) -> list[str]:
 
 
 def filled_where_known(words: list[str], values: Mapping[str, Any]) -> list[str]:
-    """Leaves out a word that cannot be filled in with these values."""
+    """Fills in the templates, and leaves out any that cannot be filled in with these values."""
     filled = []
     for word in words:
         with contextlib.suppress(ExpressionError, KeyError):

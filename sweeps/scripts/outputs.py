@@ -17,11 +17,17 @@ _FILE = re.compile(r"[^/]*\.[A-Za-z][A-Za-z0-9]{1,10}$")
 
 @dataclass(frozen=True)
 class Output:
+    """A file or folder that a flag tells the script to write to."""
+
     place: int
     """Of the word that ends with its path."""
     name: str
     path: str
     is_log: bool
+
+    @property
+    def bare_path(self) -> str:
+        return self.path.removeprefix("./").rstrip("/")
 
     def is_shared(self, axes: Collection[str]) -> bool:
         """Whether trials that differ in one of these axes may have the same path."""
@@ -30,7 +36,8 @@ class Output:
 
 
 def outputs_of(words: Sequence[str]) -> Iterator[Output]:
-    """
+    """The outputs that a command line names, found by the names of its flags.
+
     >>> [one.path for one in outputs_of("a.py --output-dir o --save true trainer.log_dir=l".split())]
     ['o', 'l']
     """
@@ -57,7 +64,7 @@ def moved_into_trial(
     targets: dict[str, str] = {}
     is_top_taken = any(one.path == "${trial_dir}" for one in outputs_of(lines[main]))
     for output in sorted(chosen, key=lambda one: (one.is_log, len(one.path))):
-        path = output.path.removeprefix("./").rstrip("/")
+        path = output.bare_path
         if _moved(path, targets) == path:
             file = re.search(r"[^/]*$", path) if output.name.endswith("file") else _FILE.search(path)
             inner = f"/{file[0]}" if file else f"/{output.name}" if is_top_taken else ""

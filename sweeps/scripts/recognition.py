@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from .launchers import LAUNCHERS
-from .launchers.base import Launcher
+from .launchers.base import Launcher, flag_name
 
 _PYTHON = re.compile(r"python[\d.]*")
 _PYTHON_SWITCHES = ("-u", "-B", "-O", "-s")
@@ -34,7 +34,8 @@ def is_python(word: str) -> bool:
 
 
 def recognise(words: Sequence[str], visible: int | None = None) -> Launch:
-    """
+    """Splits a command line into its launcher and its program. `visible` counts the devices it exposes.
+
     >>> launch = recognise("python -u -m torch.distributed.run --nproc-per-node 4 train.py --lr 1".split())
     >>> launch.launcher, launch.ranks, launch.words
     ('torchrun', 4, ['train.py', '--lr', '1'])
@@ -60,11 +61,12 @@ def recognise(words: Sequence[str], visible: int | None = None) -> Launch:
 
 
 def split_flags(launcher: Launcher, words: Sequence[str]) -> Launch:
+    """Sorts the launcher's flags at the start of the words into those that sweep sets and the others."""
     launch, rest, before = Launch([], launcher.name), list(words), list[str]()
     while rest and rest[0].startswith("-"):
         taken = [rest.pop(0)]
         flag, has_value, value = taken[0].partition("=")
-        name = flag.lstrip("-").replace("-", "_")
+        name = flag_name(flag)
         if not has_value and name not in launcher.switches and rest:
             taken.append(value := rest.pop(0))
         if name in ("m", "module"):

@@ -1,11 +1,8 @@
-"""The launchers. A new one is a file here, and an entry below."""
+"""The launchers, which start a script's ranks. A new one is a `Launcher` here, and an entry below."""
 
 from .accelerate import Accelerate
 from .base import Launcher
-from .deepspeed import DeepSpeed
-from .msrun import Msrun
-from .paddle import Paddle
-from .torchrun import Torchrun
+from .frameworks import DeepSpeed, Msrun, Paddle, Torchrun
 
 LAUNCHERS: dict[str, Launcher] = {
     kind.name: kind() for kind in (Torchrun, DeepSpeed, Paddle, Msrun, Accelerate)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .base import Launcher, NodePlacement
+from .base import Launcher, NodePlacement, flag_name, module_line
 
 _CONFIG_FLAGS = ("config_file", "accelerate_config")
 _ENGINES = frozenset({"use_deepspeed", "use_fsdp", "use_megatron_lm", "tpu"})
@@ -15,20 +15,9 @@ class Accelerate(Launcher):
     name = "accelerate"
     modules = ("accelerate.commands.launch",)
     switches = _ENGINES | frozenset(
-        {
-            "cpu",
-            "multi_gpu",
-            "same_network",
-            "m",
-            "module",
-            "no_python",
-            "q",
-            "quiet",
-            "debug",
-            "downcast_bf16",
-        }
+        {"cpu", "multi_gpu", "same_network", "m", "module", "no_python", "q", "quiet", "debug"}
         | {"enable_cpu_affinity", "use_parallelism_config", "fp8_use_autocast_during_eval", "fp16", "bf16"}
-        | {"dynamo_use_fullgraph", "dynamo_use_dynamic", "dynamo_use_regional_compilation"}
+        | {"downcast_bf16", "dynamo_use_fullgraph", "dynamo_use_dynamic", "dynamo_use_regional_compilation"}
     )
     owned = frozenset(
         {"num_processes", "num_machines", "machine_rank", "main_process_ip", "main_process_port", "gpu_ids"}
@@ -50,14 +39,14 @@ class Accelerate(Launcher):
             "rdzv_backend": "static",
             "deepspeed_multinode_launcher": "standard",  # the others use ssh
         }
-        return ["-m", self.modules[0], *(f"--{name}={value}" for name, value in flags.items())]
+        return module_line(self.modules[0], flags)
 
     def adjustments(
         self, placement: NodePlacement, options: Sequence[str], env: Mapping[str, str], cwd: Path
     ) -> tuple[list[str], dict[str, str]]:
         """It starts several ranks, also on CPUs, only with `--multi_gpu` or an engine such as DeepSpeed."""
         config = read_config(options, env, cwd)
-        has_engine = not _ENGINES.isdisjoint(option.lstrip("-").replace("-", "_") for option in options)
+        has_engine = not _ENGINES.isdisjoint(map(flag_name, options))
         kind = "" if config is None else str(config.get("distributed_type", "NO"))
         if placement.nodes * placement.ranks == 1 or has_engine or not kind.startswith(("NO", "MULTI_")):
             return list(options), {}
@@ -70,13 +59,14 @@ class Accelerate(Launcher):
 
 
 def named_config(options: Sequence[str]) -> str | None:
+    """The config file that the options name, if any."""
     words = [part for option in options for part in option.split("=", 1)]
     pairs = itertools.pairwise(words)
-    return next((value for flag, value in pairs if flag.lstrip("-").replace("-", "_") in _CONFIG_FLAGS), None)
+    return next((value for flag, value in pairs if flag_name(flag) in _CONFIG_FLAGS), None)
 
 
 def read_config(options: Sequence[str], env: Mapping[str, str], cwd: Path) -> dict[str, Any] | None:
-    """The file that the options name, or else the user's default one. None if a named one cannot be read."""
+    """Reads the config file that the options name, or else the default. None if a named one is unreadable."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 

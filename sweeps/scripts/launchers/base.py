@@ -26,12 +26,14 @@ class NodePlacement:
 
 
 class Launcher(ABC):
+    """Starts the ranks of one node. It knows its own flags, so that sweep can replace the user's."""
+
     name: str
     modules: tuple[str, ...]
     """What may follow `python -m` to start it."""
     rank_variable = "RANK"
     switches: frozenset[str] = frozenset()
-    """Its flags that take no value. All flags are written here with `_`, and without the leading dashes."""
+    """Its flags that take no value. All flags are written here as `flag_name` gives them."""
     owned: frozenset[str] = frozenset()
     """The flags that choose ports, devices, nodes or log folders, or that would restart workers."""
     node_counts: tuple[str, ...] = ("nnodes",)
@@ -59,14 +61,19 @@ class Launcher(ABC):
         nodes = next((flags[name] for name in self.node_counts if name in flags), "1").partition(":")[0]
         count = next((flags[name] for name in self.rank_counts if name in flags), "")
         listed = next((flags[name] for name in self.device_lists if name in flags), "")
+        each = len(listed.replace("@", ",").split(",")) if listed else visible
         if count.isdecimal():
-            each: int | None = int(count)
-        else:
-            each = (
-                None
-                if "$" in listed + count
-                else len(listed.replace("@", ",").split(","))
-                if listed
-                else visible
-            )
+            each = int(count)
+        elif "$" in listed + count:
+            each = None
         return each * int(nodes) if each and nodes.isdecimal() else None
+
+
+def module_line(module: str, flags: Mapping[str, object]) -> list[str]:
+    """The arguments with which an interpreter runs the module with these flags."""
+    return ["-m", module, *(f"--{name}={value}" for name, value in flags.items())]
+
+
+def flag_name(word: str) -> str:
+    """A flag as a `Launcher` lists it: with `_`, and without its leading dashes."""
+    return word.lstrip("-").replace("-", "_")

@@ -1,14 +1,13 @@
 """The programs that start their own ranks, such as `accelerate launch` and `tune run`."""
 
 import dataclasses
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from . import LAUNCHERS
 from .accelerate import Accelerate, named_config, read_config
-from .base import Launcher, NodePlacement
+from .base import Launcher, NodePlacement, flag_name
 
 
 @dataclass
@@ -26,13 +25,13 @@ class SelfLaunch:
 
     @classmethod
     def cut(cls, words: Sequence[str], launcher: str, start: int, ends_at_program: bool) -> "SelfLaunch":
-        """The stretch begins at `start`, and runs to the first word that is no flag's, or else to the end."""
+        """Cuts out the stretch from `start` to the first word that is no flag's, or else to the end."""
         kind, rest = LAUNCHERS[launcher], list(words[start:])
         launch = cls(list(words[:start]), kind)
         while rest and (rest[0].startswith("-") or not ends_at_program):
             taken = [rest.pop(0)]
             flag, has_value, value = taken[0].partition("=")
-            name = flag.lstrip("-").replace("-", "_") if flag.startswith("-") else ""
+            name = flag_name(flag) if flag.startswith("-") else ""
             takes_value = name not in kind.switches and (ends_at_program or name in kind.owned)
             if takes_value and not has_value and rest:
                 taken.append(value := rest.pop(0))
@@ -45,35 +44,32 @@ class SelfLaunch:
 
     @property
     def words(self) -> list[str]:
-        """Without the flags that sweep sets."""
+        """The command line without the flags that sweep sets."""
         return [*self.head, *self.options, *self.tail]
 
     def written_ranks(self, env: Mapping[str, str]) -> int | None:
-        """Those that its flags or variables ask for."""
+        """The ranks that its flags or variables ask for."""
         flags = self.owned if self.launcher else {name.lower(): value for name, value in env.items()}
         launcher = self.launcher or LAUNCHERS["torchrun"]
         return launcher.ranks(flags, None) if flags.keys() & launcher.rank_counts else None
 
     def ranks(self, env: Mapping[str, str], cwd: Path) -> int | None:
-        """Failing the written ones, those of an accelerate config file that it names."""
+        """The written ranks, or else those of an accelerate config file that it names."""
         config = read_config(self.options, env, cwd) if named_config(self.options) else None
         count = (config or {}).get("num_processes")
         return self.written_ranks(env) or (count if isinstance(count, int) and count > 0 else None)
 
 
-class Program(ABC):
+class Program:
+    """A command that starts its ranks through a launcher inside it, and passes some of its flags to that."""
+
     names: tuple[str, ...]
     commands: tuple[str, ...]
     """Those of its subcommands that train."""
 
-    @abstractmethod
     def cut(self, words: Sequence[str], start: int) -> SelfLaunch | None:
-        """`start` is the place of the word after the subcommand. None if this line starts no ranks."""
-
-    @abstractmethod
-    def _placed(
-        self, launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path
-    ) -> tuple[list[str], dict[str, str]]: ...
+        """Finds the launcher's flags. `start` is the place after the subcommand. None if no ranks start."""
+        return SelfLaunch.cut(words, "accelerate", start, ends_at_program=True)
 
     def placed(
         self, launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path
@@ -83,37 +79,30 @@ class Program(ABC):
         One that asks for fewer ranks than its node has keeps them: it may use the other devices itself.
         """
         asked = launch.written_ranks(env) if placement.nodes == 1 else None
-        ranks = min(placement.ranks, asked or placement.ranks)
-        return self._placed(launch, dataclasses.replace(placement, ranks=ranks), env, cwd)
+        placement = dataclasses.replace(placement, ranks=min(placement.ranks, asked or placement.ranks))
+        is_alone = placement.nodes * placement.ranks == 1
+        if launch.launcher is None:  # every command has the variables for the nodes and the port
+            forced = {} if is_alone else {"FORCE_TORCHRUN": "1"}
+            return launch.words, {"NPROC_PER_NODE": str(placement.ranks), **forced}
+        has_config = isinstance(launch.launcher, Accelerate) and read_config(launch.options, env, cwd) != {}
+        if is_alone and self._needs_no_flags(launch) and not (launch.owned or has_config):
+            return launch.words, {}
+        options, variables = launch.launcher.adjustments(placement, launch.options, env, cwd)
+        flags = self._stretch(launch, [*options, *launch.launcher.arguments(placement)[2:]], placement)
+        return [*launch.head, *flags, *launch.tail], variables
 
+    def _needs_no_flags(self, launch: SelfLaunch) -> bool:
+        """Whether it is one process with no port as it stands. Older versions may not take further flags."""
+        return False
 
-def launcher_flags(
-    launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path
-) -> tuple[list[str], dict[str, str]]:
-    """The stretch of flags for the launcher inside a program, and the variables that go with it."""
-    assert launch.launcher
-    options, variables = launch.launcher.adjustments(placement, launch.options, env, cwd)
-    return [*options, *launch.launcher.arguments(placement)[2:]], variables
-
-
-def runs_alone(launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path) -> bool:
-    """Whether it is one process with no port as it stands. Older versions may not take further flags."""
-    is_configured = launch.launcher is LAUNCHERS["accelerate"] and read_config(launch.options, env, cwd) != {}
-    return placement.nodes * placement.ranks == 1 and not launch.owned and not is_configured
+    def _stretch(self, launch: SelfLaunch, flags: list[str], placement: NodePlacement) -> list[str]:
+        """The launcher's flags, as this program must be given them."""
+        return flags
 
 
 class AccelerateLaunch(Program):
     names = ("accelerate",)
     commands = ("launch",)
-
-    def cut(self, words: Sequence[str], start: int) -> SelfLaunch | None:
-        return SelfLaunch.cut(words, "accelerate", start, ends_at_program=True)
-
-    def _placed(
-        self, launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path
-    ) -> tuple[list[str], dict[str, str]]:
-        flags, variables = launcher_flags(launch, placement, env, cwd)
-        return [*launch.head, *flags, *launch.tail], variables
 
 
 class Trl(Program):
@@ -123,14 +112,8 @@ class Trl(Program):
     def cut(self, words: Sequence[str], start: int) -> SelfLaunch | None:
         return SelfLaunch.cut(words, "accelerate", start, ends_at_program=False)
 
-    def _placed(
-        self, launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path
-    ) -> tuple[list[str], dict[str, str]]:
-        has_config = any(word.partition("=")[0] == "--config" for word in launch.options)  # it may set ranks
-        if runs_alone(launch, placement, env, cwd) and not has_config:
-            return launch.words, {}
-        flags, variables = launcher_flags(launch, placement, env, cwd)
-        return [*launch.head, *flags], variables
+    def _needs_no_flags(self, launch: SelfLaunch) -> bool:
+        return not any(word.partition("=")[0] == "--config" for word in launch.options)  # it may set ranks
 
 
 class Torchtune(Program):
@@ -140,14 +123,11 @@ class Torchtune(Program):
     def cut(self, words: Sequence[str], start: int) -> SelfLaunch | None:
         return SelfLaunch.cut(words, "torchrun", start, ends_at_program=True)
 
-    def _placed(
-        self, launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path
-    ) -> tuple[list[str], dict[str, str]]:
-        if not launch.options and runs_alone(launch, placement, env, cwd):
-            return launch.words, {}
-        flags, variables = launcher_flags(launch, placement, env, cwd)
-        endpoint = f"--rdzv_endpoint={placement.master}:{placement.port}"  # or else it runs standalone
-        return [*launch.head, *flags, endpoint, *launch.tail], variables
+    def _needs_no_flags(self, launch: SelfLaunch) -> bool:
+        return not launch.options
+
+    def _stretch(self, launch: SelfLaunch, flags: list[str], placement: NodePlacement) -> list[str]:
+        return [*flags, f"--rdzv_endpoint={placement.master}:{placement.port}"]  # or else it runs standalone
 
 
 class Axolotl(Program):
@@ -162,29 +142,21 @@ class Axolotl(Program):
             return None
         return SelfLaunch.cut(words, launcher, min(end + 1, len(words)), ends_at_program=False)
 
-    def _placed(
-        self, launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path
-    ) -> tuple[list[str], dict[str, str]]:
-        if launch.launcher is LAUNCHERS["accelerate"] and runs_alone(launch, placement, env, cwd):
-            return launch.words, {}
-        flags, variables = launcher_flags(launch, placement, env, cwd)
-        return [*launch.head, *["--"] * ("--" not in launch.head), *flags], variables
+    def _needs_no_flags(self, launch: SelfLaunch) -> bool:
+        return isinstance(launch.launcher, Accelerate)
+
+    def _stretch(self, launch: SelfLaunch, flags: list[str], placement: NodePlacement) -> list[str]:
+        return flags if "--" in launch.head else ["--", *flags]
 
 
 class ByVariables(Program):
-    """Every command has the last three."""
+    """LLaMA-Factory and ms-swift, which learn their ranks from variables."""
 
     names = ("llamafactory-cli", "lmf", "swift")
     commands = ("train", "sft", "pt", "rlhf")
 
     def cut(self, words: Sequence[str], start: int) -> SelfLaunch | None:
         return SelfLaunch(list(words))
-
-    def _placed(
-        self, launch: SelfLaunch, placement: NodePlacement, env: Mapping[str, str], cwd: Path
-    ) -> tuple[list[str], dict[str, str]]:
-        forced = {"FORCE_TORCHRUN": "1"} if placement.nodes * placement.ranks > 1 else {}
-        return launch.words, {"NPROC_PER_NODE": str(placement.ranks), **forced}
 
 
 PROGRAMS: dict[str, Program] = {
@@ -193,7 +165,8 @@ PROGRAMS: dict[str, Program] = {
 
 
 def find_program(words: Sequence[str]) -> tuple[Program, SelfLaunch] | None:
-    """
+    """The program that a command line starts and that line cut for it, if it starts its own ranks.
+
     >>> launch = find_program("tune run --nproc_per_node 4 recipe.py --master_port 1".split())[1]
     >>> launch.words, launch.written_ranks({})
     (['tune', 'run', 'recipe.py', '--master_port', '1'], 4)
