@@ -12,8 +12,7 @@ import pytest
 import torch
 
 from sweeps.scripts.hooks.object_graph import reachable
-from sweeps.scripts.hooks.resuming import undone
-from sweeps.scripts.hooks.row_digests import digest_of_rows
+from sweeps.scripts.hooks.resuming import digest_of_rows, undone
 from sweeps.scripts.hooks.script_state import Inexact, ScriptState
 
 

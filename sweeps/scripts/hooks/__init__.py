@@ -3,6 +3,10 @@
 This package runs on the user's interpreter, from Python 3.9 on. So it imports nothing but the standard
 library, `core/rungs.py`, `core/evaluations.py`, and what the hooked framework has imported already. A new
 hook is a module with `install(module)`, and an entry in `HOOKS`.
+
+The hooks are `huggingface`, `lightning`, `trackers` and `seeding`. They talk through `channel`, the first two
+build on `training`, and that saves through `resuming`. Checkpoints pickle classes of this package by their
+module's name, so one that moves makes the checkpoints of an earlier release unusable.
 """
 
 from __future__ import annotations
@@ -19,8 +23,8 @@ HOOKS = {
     "transformers.trainer": "huggingface",
     "lightning.pytorch": "lightning",
     "pytorch_lightning": "lightning",
-    "wandb": "wandb",
-    "mlflow.tracking.client": "mlflow",
+    "wandb": "trackers",
+    "mlflow.tracking.client": "trackers",
 }
 """By the module after whose import it is installed. These report metrics."""
 SEEDING = dict.fromkeys(("random", "numpy.random", "torch"), "seeding")
@@ -29,7 +33,7 @@ REPORTS_VARIABLE = "SWEEP_HOOKS_REPORT"
 
 
 def start() -> None:
-    """Called as Python starts."""
+    """Readies the hooks. It is called as Python starts."""
     from . import signals
 
     signals.record_for_rank()

@@ -33,14 +33,14 @@ def launched_rank() -> int:
 
 
 def send(message: Message) -> None:
-    """One write to a file that is opened for appending, so several processes' lines do not mix."""
+    """Sends a message, in one write to a file opened for appending, so that processes' lines do not mix."""
     message.pid = os.getpid()
     with folder.messages.open("ab", buffering=0) as file:
         file.write(message.to_line())
 
 
 def ask(message: Message) -> Any:
-    """The coordinator's answer. A trial that is to pause or stop gets no answer: its processes are ended."""
+    """Sends a message and waits for its answer. A trial that is to pause or stop gets none: it is ended."""
     message.question = f"{os.getpid()}-{next(_questions)}"
     send(message)
     answer = folder.answer(message.question)
@@ -50,6 +50,7 @@ def ask(message: Message) -> Any:
 
 
 def say(text: str) -> None:
+    """Tells the user something, once."""
     if text not in _said:
         _said.add(text)
         with contextlib.suppress(OSError):
@@ -67,6 +68,7 @@ def say_unfit(package: str, error: Exception) -> None:
 
 @contextlib.contextmanager
 def guarded(package: str) -> Iterator[None]:
+    """Turns a fault of the hook's own into a note, so that the script goes on."""
     try:
         yield
     except Exception as error:
@@ -74,11 +76,11 @@ def guarded(package: str) -> Iterator[None]:
 
 
 class UnfitVersion(Exception):
-    pass
+    """The hook does not know this version of its framework."""
 
 
 def require_version(version: str, first: tuple[int, ...], last_major: int) -> tuple[int, ...]:
-    """Its numbers. Raises UnfitVersion.
+    """The version's first two numbers. Raises UnfitVersion outside the range.
 
     >>> require_version("4.57.0.dev0", (4, 36), 5)
     (4, 57)

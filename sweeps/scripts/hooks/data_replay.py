@@ -49,9 +49,7 @@ class LoaderPosition:
         self._steps = 0
 
     def end_step(self) -> None:
-        if (
-            self._steps & (self._steps - 1) == 0
-        ):  # ever more seldom: a collator makes its generator at first use
+        if self._steps & (self._steps - 1) == 0:  # at powers of 2: a collator makes its generator when used
             self._small = {path: one for path, one in self._nearest().items() if _is_small(*one)}
         self._steps += 1
         self.before_fetch = Moment(RandomState(False), Snapshot(self._small))
@@ -67,7 +65,7 @@ def _is_small(value: Any, role: Role) -> bool:
 
 
 class ReplayedLoader:
-    """Loads and drops the first `batches`. `moments` has the epoch's start, the last fetch and the save."""
+    """A loader that drops its first `batches`. `moments` are the epoch's start, the last fetch, the save."""
 
     def __init__(
         self,

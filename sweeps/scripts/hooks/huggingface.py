@@ -25,7 +25,7 @@ from .data_replay import LoaderPosition, Moment, ReplayedLoader
 from .process_state import weight_samples
 from .protocol import Kind, Message
 from .trainer_evaluations import AddedEvaluations
-from .training import OWN_RESUME, Obstacle, Training, is_followed
+from .training import OWN_RESUME, Obstacle, Training, is_followed, wrap
 
 _PACKAGE, _SOURCE = "transformers", "huggingface"
 _PRIVATE_METHODS = ("_maybe_log_save_evaluate", "_save_checkpoint", "_load_rng_state", "_load_best_model")
@@ -131,8 +131,7 @@ class _Training(Training):
         _trainings[trainer.callback_handler] = self
         patches.callback(_trainings.pop, trainer.callback_handler, None)
         for name in ("training_step", "_maybe_log_save_evaluate", "_load_best_model"):
-            wrapper = wrapped(getattr(trainer, name), getattr(self, f"_{name.lstrip('_')}"))
-            patches.enter_context(patch.object(trainer, name, wrapper))
+            wrap(patches, trainer, name, getattr(self, f"_{name.lstrip('_')}"))
         if self.restore:
             (checkpoint,) = self.restore.glob("checkpoint-*")
             arguments["resume_from_checkpoint"] = str(checkpoint)
@@ -265,8 +264,7 @@ class _Training(Training):
 
     def _saving(self, **arguments: Any) -> Any:
         """The Trainer pickles its arguments beside the weights, and checkpoints may be stored elsewhere."""
-        tokens = {name: None for name in _TOKENS if hasattr(self._args, name)}
-        arguments |= tokens
+        arguments |= {name: None for name in _TOKENS if hasattr(self._args, name)}
         return patch.multiple(self._args, push_to_hub=False, **arguments)
 
     def _is_sharded(self) -> bool:
@@ -275,12 +273,8 @@ class _Training(Training):
 
     def _loading(self) -> dict[str, Any]:
         trainer = self._trainer
-        loader = trainer.callback_handler.train_dataloader
-        return {
-            "data_collator": trainer.data_collator,
-            "train_dataset": trainer.train_dataset,
-            "loader": loader,
-        }
+        given = {"data_collator": trainer.data_collator, "train_dataset": trainer.train_dataset}
+        return given | {"loader": trainer.callback_handler.train_dataloader}
 
     def _roots(self) -> dict[str, Any]:
         trainer = self._trainer
@@ -301,21 +295,18 @@ class _Training(Training):
     def _moments(self) -> list[Moment]:
         return [self._position.at_epoch, self._position.before_fetch]
 
-    def _obstacle(self) -> Obstacle | None:
+    def _obstacles(self) -> dict[Obstacle, object]:
         args = self._args
         has_rest = self._batches % args.gradient_accumulation_steps and _version() < _ENDS_STEPS_WITH_EPOCHS
-        counted = {channel.settings().objective, *channel.settings().further_metrics}
-        obstacles = {
+        speeds = {channel.settings().objective, *channel.settings().further_metrics} & {*_SPEEDS}
+        is_persistent = args.dataloader_persistent_workers
+        return {
             Obstacle("it uses FSDP or splits its model", OWN_RESUME, is_final=True): self._is_sharded(),
-            Obstacle("its data loader's workers are persistent", "Turn that off."): (
-                args.dataloader_persistent_workers
-            ),
+            Obstacle("its data loader's workers are persistent", "Turn that off."): is_persistent,
             Obstacle("it uses `auto_find_batch_size`", "Give the size."): args.auto_find_batch_size,
-            Obstacle("a speed over the whole training counts", "Report one for each step."): counted
-            & {*_SPEEDS},
+            Obstacle("a speed over the whole training counts", "Report one for each step."): speeds,
             Obstacle("its transformers resumes an accumulation inexactly", "Upgrade that."): has_rest,
         }
-        return next((obstacle for obstacle, holds in obstacles.items() if holds), None)
 
     def _is_at_resumable_step(self) -> bool:
         """The Trainer finds its place in the data from the step, as if no epoch had ended early."""

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 
@@ -15,7 +14,7 @@ from . import channel
 from .channel import wrapped
 from .protocol import Kind, Message
 from .resuming import read_saved
-from .training import OWN_RESUME, Obstacle, Training, is_followed
+from .training import OWN_RESUME, Obstacle, Training, is_followed, wrap
 
 _PACKAGE = "lightning"
 _CHECKPOINT = "lightning.ckpt"
@@ -34,16 +33,12 @@ def _run(original: Callable[..., Any], trainer: Any, model: Any, **keywords: Any
     with contextlib.ExitStack() as patches:
         with channel.guarded(_PACKAGE):
             if trainer.state.fn != "fit":
-                _wrap(patches, trainer._logger_connector, "log_eval_end_metrics", _report_evaluation)
+                wrap(patches, trainer._logger_connector, "log_eval_end_metrics", _report_evaluation)
             elif not any(type(one).__name__ in _TUNERS for one in trainer.callbacks):
                 training = _Training(trainer, model)
         if training is None:
             return original(trainer, model, **keywords)
         return training.follow(lambda: original(trainer, model, **keywords), keywords)
-
-
-def _wrap(patches: contextlib.ExitStack, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    patches.enter_context(patch.object(owner, name, wrapped(getattr(owner, name), wrapper)))
 
 
 def _report_evaluation(original: Any, logged: dict[str, Any]) -> None:
@@ -76,21 +71,19 @@ class _Training(Training):
 
     def _attach(self, patches: contextlib.ExitStack, arguments: dict[str, Any]) -> None:
         connector = self._trainer._logger_connector
-        _wrap(patches, connector, "log_metrics", self._log_metrics)
-        _wrap(patches, connector, "log_eval_end_metrics", self._log_eval_end_metrics)
-        _wrap(patches, self._loop, "on_run_start", self._on_run_start)
-        _wrap(patches, self._loop, "on_advance_end", self._on_epoch_end)
-        _wrap(patches, self._loop.epoch_loop, "on_advance_end", self._on_batch_end)
-        _wrap(patches, self._trainer.strategy, "training_step", self._training_step)
+        wrap(patches, connector, "log_metrics", self._log_metrics)
+        wrap(patches, connector, "log_eval_end_metrics", self._log_eval_end_metrics)
+        wrap(patches, self._loop, "on_run_start", self._on_run_start)
+        wrap(patches, self._loop, "on_advance_end", self._on_epoch_end)
+        wrap(patches, self._loop.epoch_loop, "on_advance_end", self._on_batch_end)
+        wrap(patches, self._trainer.strategy, "training_step", self._training_step)
         if self.restore:
             arguments["ckpt_path"] = str(self.restore / _CHECKPOINT)
             if "weights_only" in arguments:
                 arguments["weights_only"] = False
             # Under `max_steps`, Lightning takes any checkpoint for one from the middle of an epoch.
-            _wrap(
-                patches, self._loop, "_iteration_based_training", lambda own: own() and not self.is_resuming
-            )
-            _wrap(patches, self._trainer.strategy, "setup_environment", self._keep_checkpoint_folders)
+            wrap(patches, self._loop, "_iteration_based_training", lambda own: own() and not self.is_resuming)
+            wrap(patches, self._trainer.strategy, "setup_environment", self._keep_checkpoint_folders)
 
     def _keep_checkpoint_folders(self, setup_environment: Callable[[], None]) -> None:
         """A logger's new version would move the script's checkpoints, and Lightning forget the best one.
@@ -109,9 +102,8 @@ class _Training(Training):
         with self.guarded():
             if is_followed(trainer.world_size) and not self.is_given_up:
                 total = trainer.estimated_stepping_batches
-                self.begin(
-                    int(total) if 0 < total < math.inf else None, trainer.global_rank, trainer.world_size
-                )
+                total = int(total) if 0 < total < math.inf else None
+                self.begin(total, trainer.global_rank, trainer.world_size)
 
     def _log_metrics(self, original: Callable[..., None], metrics: Any, *more: Any, **keywords: Any) -> None:
         if self._trainer.training:
@@ -119,10 +111,9 @@ class _Training(Training):
         original(metrics, *more, **keywords)
 
     def _log_eval_end_metrics(self, original: Callable[..., None], logged: Any) -> None:
+        connector = self._trainer._logger_connector
         if not self._trainer.sanity_checking:
-            self.run(
-                lambda: self._log(self._trainer._logger_connector.metrics["callback"], is_evaluation=True)
-            )
+            self.run(lambda: self._log(connector.metrics["callback"], is_evaluation=True))
         original(logged)
 
     def _log(self, metrics: dict[str, Any], is_evaluation: bool) -> None:
@@ -159,12 +150,9 @@ class _Training(Training):
     def _roots(self) -> dict[str, Any]:
         trainer, (training, validation) = self._trainer, self._loaders()
         sources = [self._loop._data_source.instance, self._loop.epoch_loop.val_loop._data_source.instance]
-        roots = {"model": self.model, "datamodule": trainer.datamodule, "callbacks": tuple(trainer.callbacks)}
-        return roots | {
-            "data": tuple(sources),
-            "train_loaders": tuple(training),
-            "val_loaders": tuple(validation),
-        }
+        given = {"model": self.model, "datamodule": trainer.datamodule, "callbacks": tuple(trainer.callbacks)}
+        data = {"data": tuple(sources), "train_loaders": tuple(training), "val_loaders": tuple(validation)}
+        return given | data
 
     def _saved_by_framework(self) -> list[Any]:
         trainer = self._trainer
@@ -181,19 +169,15 @@ class _Training(Training):
         folders = [one.dirpath for one in self._checkpointers() if one.monitor]
         return super()._identity() | {"the folders of its best checkpoints": folders}
 
-    def _obstacle(self) -> Obstacle | None:
+    def _obstacles(self) -> dict[Obstacle, object]:
         trainer, strategy = self._trainer, type(self._trainer.strategy).__name__
-        is_persistent = any(
-            getattr(one, "persistent_workers", False) for some in self._loaders() for one in some
-        )
-        obstacles = {
+        persistent = [getattr(one, "persistent_workers", False) for some in self._loaders() for one in some]
+        reloads = trainer.reload_dataloaders_every_n_epochs
+        return {
             Obstacle(f"it uses the {strategy}", OWN_RESUME, is_final=True): strategy not in _EXACT_STRATEGIES,
-            Obstacle(
-                "it reloads its data loaders", "Turn that off."
-            ): trainer.reload_dataloaders_every_n_epochs,
-            Obstacle("its data loader's workers are persistent", "Turn that off."): is_persistent,
+            Obstacle("it reloads its data loaders", "Turn that off."): reloads,
+            Obstacle("its data loader's workers are persistent", "Turn that off."): any(persistent),
         }
-        return next((obstacle for obstacle, holds in obstacles.items() if holds), None)
 
     def _write_checkpoint(self, folder: Path) -> dict[str, Any]:
         self._trainer.save_checkpoint(folder / _CHECKPOINT, weights_only=False)

@@ -77,9 +77,7 @@ def _is_users(module: str | None) -> bool:
     if module == "__main__" or not isinstance(file, str) or package in ("_sweep", "sitecustomize"):
         return module == "__main__"
     is_framework = package in ("torch", "transformers") or _NO_STATE.match(package)
-    is_checkout = is_framework and "__version__" in _globals_of(
-        package
-    )  # and not a `datasets.py` of their own
+    is_checkout = is_framework and "__version__" in _globals_of(package)  # and no `datasets.py` of their own
     return not (file.startswith(_STANDARD_LIBRARY) or "-packages/" in file or is_checkout)
 
 
@@ -111,7 +109,7 @@ def _role_of_type(kind: Any) -> Role:
 
 
 def role_of(value: Any) -> Role:
-    """Goes by `type`, so that no proxy or lazy object is woken."""
+    """What can change of this object. It goes by `type`, so that no proxy or lazy object is woken."""
     kind: Any = type(value)
     if issubclass(kind, (type, types.FunctionType)):
         return Role.ENTRIES if _is_users(value.__module__) else Role.OPAQUE
@@ -132,7 +130,7 @@ def _slots(kind: Any) -> dict[str, Any]:
 
 
 def entries_of(owner: Any) -> dict[Any, Any]:
-    """A copy, for an object whose role is ENTRIES."""
+    """A copy of the items or attributes of an object whose role is ENTRIES."""
     kind: Any = type(owner)
     if issubclass(kind, dict):
         return dict(list(dict.items(owner)))
@@ -146,7 +144,7 @@ def entries_of(owner: Any) -> dict[Any, Any]:
 
 
 def set_entries(owner: Any, values: Mapping[Any, Any], removed: Collection[Any]) -> None:
-    """Goes round any `__setattr__`, since `entries_of` did."""
+    """Sets and removes entries. It goes round any `__setattr__`, since `entries_of` did."""
     kind: Any = type(owner)
     base: Any = type if issubclass(kind, type) else object
     for name in (*removed, *values):
@@ -164,14 +162,14 @@ def set_entries(owner: Any, values: Mapping[Any, Any], removed: Collection[Any])
 
 
 def size_of_container(value: Any, role: Role) -> int:
-    """0 for any other object."""
+    """The length of a dict, a list, a deque or a set, and 0 for any other object."""
     if role is Role.ENTRIES and issubclass(type(value), dict):
         return dict.__len__(value)
     return len(value) if role is Role.ITEMS else 0
 
 
 def script_globals() -> dict[str, dict[str, Any]]:
-    """Those of each module that is part of the script, by its name."""
+    """The globals of each module that is part of the script, by its name."""
     return {name: _globals_of(name) for name in sorted(filter(_is_users, list(sys.modules)))}
 
 

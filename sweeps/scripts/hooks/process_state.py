@@ -14,7 +14,7 @@ _SAMPLES_OF_A_TENSOR = 8
 
 
 class RandomState:
-    """Of the global generators. Data loading draws from none on a device."""
+    """The state of the global generators. Data loading draws from none on a device."""
 
     def __init__(self, with_device: bool = True) -> None:
         self._python, self._numpy = random.getstate(), numpy.random.get_state()
@@ -42,7 +42,7 @@ def random_state_kept() -> Iterator[None]:
 
 
 def seeded() -> None:
-    """Seeds those that data loading draws from."""
+    """Seeds the global generators that data loading draws from."""
     random.seed(0)
     numpy.random.seed(0)
     torch.default_generator.manual_seed(0)

@@ -15,6 +15,8 @@ ONLY_OWN_EVALUATIONS = "Only the script's own evaluations count, since"
 
 
 class Kind(str, enum.Enum):
+    """What a message is about."""
+
     METRICS = "metrics"
     NOTE = "note"
     """Has a `text` for the user."""
@@ -39,7 +41,7 @@ class Kind(str, enum.Enum):
 
 @dataclass
 class Message:
-    """From a hook."""
+    """One line from a hook to the coordinator."""
 
     kind: Kind
     step: int | None = None
@@ -76,7 +78,7 @@ class Message:
 
 @dataclass
 class HookSettings:
-    """For one attempt of a trial."""
+    """What the hooks are told, for one attempt of a trial."""
 
     objective: str
     prunes: bool
@@ -100,6 +102,8 @@ class HookSettings:
 
 
 class HookFolder:
+    """The files through which the two talk."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.settings = path / "settings.json"

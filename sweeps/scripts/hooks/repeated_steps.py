@@ -47,7 +47,7 @@ class RepeatedSteps:
             self._tolerance = _TOLERANCE if one.device.type == "cpu" else _DEVICE_TOLERANCE
 
     def end_step(self, number: int) -> None:
-        """Raises Inexact."""
+        """Records the step, or holds it against the record. Raises Inexact."""
         before, self._weights = self._weights, weight_samples(self._model)
         updates = [new - old for old, new in zip(before, self._weights)]
         step = {"batches": self._batches, "losses": self._losses, "updates": updates}
@@ -66,21 +66,15 @@ class RepeatedSteps:
             return "another batch"
         if _differing(then["losses"], now["losses"], self._tolerance, floor=self._tolerance / 100):
             return f"the loss {sum(now['losses']):.6g} in place of {sum(then['losses']):.6g}"
-        moved = sum(map(any, zip(then["updates"], now["updates"])))
-        is_odd = _differing(then["updates"], now["updates"], _UPDATE_TOLERANCE) > max(
-            2, _MAX_ODD_UPDATES * moved
-        )
+        most_odd = max(2, _MAX_ODD_UPDATES * sum(map(any, zip(then["updates"], now["updates"]))))
+        is_odd = _differing(then["updates"], now["updates"], _UPDATE_TOLERANCE) > most_odd
         return "another update of the weights" if is_odd else None
 
 
 def _differing(then: list[float], now: list[float], tolerance: float, floor: float = 0) -> int:
-    return abs(len(then) - len(now)) + sum(
-        not (
-            math.isclose(one, other, rel_tol=tolerance, abs_tol=floor)
-            or (math.isnan(one) and math.isnan(other))
-        )
-        for one, other in zip(then, now)
-    )
+    pairs = (pair for pair in zip(then, now) if not all(map(math.isnan, pair)))
+    differing = sum(not math.isclose(*pair, rel_tol=tolerance, abs_tol=floor) for pair in pairs)
+    return differing + abs(len(then) - len(now))
 
 
 def _tensors(value: Any) -> Iterator[torch.Tensor]:
@@ -97,7 +91,6 @@ def _tensors(value: Any) -> Iterator[torch.Tensor]:
 def _checksum(values: torch.Tensor) -> float:
     """Weighs each element by its place, so that another order shows too."""
     flat = values.detach().reshape(-1)
-    flat = (
-        flat[:: max(1, len(flat) // 100_000)].cpu().abs().double() if flat.dtype != torch.bool else flat.cpu()
-    )
+    stride = max(1, len(flat) // 100_000)
+    flat = flat.cpu() if flat.dtype == torch.bool else flat[::stride].cpu().abs().double()
     return float((flat * (torch.arange(len(flat)) % 97 + 1)).sum())

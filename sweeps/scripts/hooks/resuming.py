@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import itertools
 import json
+import math
+import numbers
 import os
 import pickle
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy
 import torch
 
 from . import channel
@@ -18,18 +24,21 @@ from .data_replay import Moment
 from .object_graph import Objects
 from .process_state import RandomState, seeded
 from .repeated_steps import RepeatedSteps
-from .row_digests import digest_of_rows
 from .script_state import Inexact, ScriptState
 from .snapshots import Snapshot
 
 _Rows = Mapping[str, "tuple[int, int, str] | None"]
 
+_READ_SECONDS = 1
+_MIN_ROWS, _MAX_ROWS = 8, 20_000
 _COPIED = 2**24
 """The elements of tensors that are copied, so that a look at the script can be undone."""
 
 
 @dataclass
 class Saved:
+    """What one rank saves beside the changes in the script's objects."""
+
     name: str
     """Tells this checkpoint from all others."""
     identity: dict[str, object]
@@ -64,7 +73,10 @@ def _file_of(checkpoint: Path, rank: int) -> Path:
 
 
 class RankCheckpoints:
-    """Made before a training's first step. `look` finds the script's objects, and `earlier` had these."""
+    """Writes and restores one rank's part of the checkpoints.
+
+    It is made before the first step. `look` finds the script's objects, and `earlier` had these.
+    """
 
     def __init__(
         self, rank: int, model: torch.nn.Module, look: Callable[[], Objects], earlier: Objects
@@ -81,12 +93,11 @@ class RankCheckpoints:
         moments: Sequence[Moment],
         save_framework: Callable[[], dict[str, Any]],
     ) -> RepeatedSteps:
-        """Raises Inexact, but only once the framework has saved, which all ranks must do together."""
+        """Saves. Raises Inexact, but only once the framework has saved, which all ranks must do together."""
         random = [*(one.random for one in moments), RandomState()]
         own, trainable = save_framework(), [one.requires_grad for one in self._model.parameters()]
-        saved = Saved(
-            os.urandom(8).hex(), identity, _rows(self._look(), datasets, {}), trainable, random, own
-        )
+        rows = _rows(self._look(), datasets, {})
+        saved = Saved(os.urandom(8).hex(), identity, rows, trainable, random, own)
         with _file_of(folder, self._rank).open("wb") as file:
             pickle.dump(saved, file)
             self._state.save(file, [one.objects for one in moments], self._is_strict)
@@ -95,7 +106,7 @@ class RankCheckpoints:
     def restore(
         self, folder: Path, identity: dict[str, object], datasets: Callable[[], Mapping[str, Any]]
     ) -> tuple[Saved, list[Moment], RepeatedSteps]:
-        """Once the framework has loaded its part. The last moment is that of the save. Raises Inexact."""
+        """Loads, after the framework has. The last moment is that of the save. Raises Inexact."""
         with _file_of(folder, self._rank).open("rb") as file:
             saved: Saved = pickle.load(file)
             for what, value in identity.items():
@@ -113,7 +124,7 @@ class RankCheckpoints:
 
 
 def check_own_resume(rank: int, objects: Objects, datasets: Mapping[str, Any], is_resumed: bool) -> None:
-    """For a script that resumes by itself: records its first start's rows. Raises Inexact at a later one."""
+    """Records the rows of a script that resumes by itself. Raises Inexact if a later start has others."""
     file = Path(channel.settings().trial_dir, f"rows-{rank}.json")
     if is_resumed and file.exists():
         _check_rows(objects, datasets, json.loads(file.read_bytes()))
@@ -134,3 +145,42 @@ def _check_rows(objects: Objects, datasets: Mapping[str, Any], then: _Rows) -> N
     for what in {**then, **now}:
         if list(then.get(what) or ()) != list(now.get(what) or ()):
             raise Inexact(f"{what} were other ones than at its first start")
+
+
+def digest_of_rows(dataset: Any, count: int | None = None) -> tuple[int, int, str] | None:
+    """A data set's length, how many rows were read, and their digest, to tell another split or labels.
+
+    Without a `count`, it reads for about a second. The rows are spread evenly over the set. A stream gives
+    None, since reading would use it up.
+    """
+    if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__len__"):
+        return None
+    length, digest, read, deadline = len(dataset), hashlib.sha256(), 0, time.monotonic() + _READ_SECONDS
+    stride = next(one for one in itertools.count(int(length * 0.618) or 1) if math.gcd(one, length) <= 1)
+    while read < min(length, _MAX_ROWS if count is None else count):
+        try:
+            row = dataset[read * stride % length]
+        except Exception:  # it takes other keys than numbers
+            break
+        for part in _parts(row, depth=6):
+            digest.update(part)
+        read += 1
+        if count is None and read >= _MIN_ROWS and time.monotonic() > deadline:
+            break
+    return length, read, digest.hexdigest()
+
+
+def _parts(value: Any, depth: int) -> Iterator[bytes]:
+    if isinstance(value, torch.Tensor) and value.layout is torch.strided:
+        yield value.detach().cpu().reshape(-1).contiguous().view(torch.uint8).numpy().tobytes()
+    elif isinstance(value, (str, bytes, numbers.Number, numpy.generic)):
+        yield f"{value!r},".encode(errors="replace")
+    elif hasattr(value, "tobytes") and getattr(value, "dtype", None) != object:  # noqa: E721 - an array or an image
+        yield value.tobytes()
+    elif depth and isinstance(value, (list, tuple, numpy.ndarray)):
+        for item in value:
+            yield from _parts(item, depth - 1)
+    elif depth and (isinstance(value, Mapping) or hasattr(value, "__dict__")):
+        entries = value if isinstance(value, Mapping) else vars(value)
+        for key in sorted(entries, key=str):
+            yield from _parts(entries[key], depth - 1)

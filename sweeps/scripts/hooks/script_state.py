@@ -38,6 +38,8 @@ class _Change:
 
 
 class Changes(list):  # type: ignore[type-arg]
+    """What the script's objects are to hold at one moment."""
+
     def apply(self) -> None:
         for change in self:
             if change.role is Role.ENTRIES:
@@ -47,9 +49,10 @@ class Changes(list):  # type: ignore[type-arg]
 
 
 class ScriptState:
-    """Made before the first step. `look` finds the objects, and found `earlier` before the framework began.
+    """The script's objects as they were before the first step, against which their changes are saved.
 
-    Tensors that were made in between are always saved, since a resumed start makes them from other weights.
+    `look` finds the objects, and found `earlier` before the framework began. Tensors that were made in
+    between are always saved, since a resumed start makes them from other weights.
     """
 
     def __init__(self, look: Callable[[], Objects], earlier: Objects) -> None:

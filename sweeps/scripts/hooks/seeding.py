@@ -28,5 +28,5 @@ def _seed() -> int:
 
 
 def install(module: Any) -> None:
-    """For `random`, `numpy.random` or `torch`."""
+    """Seeds `random`, `numpy.random` or `torch`."""
     (module.manual_seed if module.__name__ == "torch" else module.seed)(_seed())

@@ -12,7 +12,7 @@ _WATCHED_RANK = "SWEEP_SIGNALS_OF"
 
 
 def record_for_rank() -> None:
-    """Only in a rank's first Python process. The helpers that it starts, it may end by a signal itself."""
+    """Records in a rank's first Python process only, since that may end its helpers by a signal itself."""
     rank = "-".join(os.environ.get(name, "") for name in ("RANK", "LOCAL_RANK"))
     if _WATCHED_RANK not in os.environ and os.environ.get("SWEEP_WORKER") != str(os.getppid()):
         _mark_until_exit()

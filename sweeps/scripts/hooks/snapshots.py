@@ -26,7 +26,7 @@ _MAX_SUMMED = 2**24
 
 @dataclass
 class Values:
-    """Of a tensor or an array."""
+    """What a tensor or an array held."""
 
     fingerprint: tuple[Any, ...]
     version: int
@@ -34,7 +34,7 @@ class Values:
 
 
 class Snapshot:
-    """Tensors and arrays are copied, nearest first, up to `copied` elements. Others are only watched."""
+    """What the objects hold now. Tensors are copied, nearest first, up to `copied` elements, or watched."""
 
     def __init__(self, objects: Objects, copied: int = 0) -> None:
         self.objects = {
@@ -51,7 +51,7 @@ class Snapshot:
                 yield path
 
     def restore(self) -> list[str]:
-        """Returns the paths of what has changed and cannot be put back."""
+        """Puts all back, and returns the paths of what has changed and cannot be put back."""
         left = []
         for path in list(self.changed()):
             (value, role), content = self.objects[path], self.contents[path]
@@ -65,7 +65,7 @@ class Snapshot:
 
 
 def content_of(value: Any, role: Role) -> Any:
-    """What it holds now. Objects within it are held by reference."""
+    """What an object holds now. Objects within it are held by reference."""
     if role is Role.ENTRIES:
         return entries_of(value)
     if role is Role.ITEMS:
@@ -142,9 +142,7 @@ def _fingerprint(values: Any) -> tuple[Any, ...]:
         is_summed = size_of(values) <= _MAX_SUMMED and not isinstance(values, torch.nn.Parameter)
         stride = max(1, size_of(values) // _SAMPLES)
         if isinstance(values, numpy.ndarray):
-            return values.shape, zlib.crc32(
-                values.tobytes() if is_summed else values.flat[::stride].tobytes()
-            )
+            return values.shape, zlib.crc32((values if is_summed else values.flat[::stride]).tobytes())
         if type(values.data) is torch.Tensor:
             flat = values.data.reshape(-1)
             sample = flat[::stride].cpu().clone(memory_format=torch.contiguous_format).view(torch.uint8)
@@ -158,9 +156,8 @@ def _generator_state(generator: Any) -> bytes:
         return pickle.dumps(generator.get_state().numpy().tobytes())
     if isinstance(generator, numpy.random.Generator):
         return pickle.dumps(generator.bit_generator.state)
-    return pickle.dumps(
-        generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
-    )
+    state = generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+    return pickle.dumps(state)
 
 
 def _set_generator_state(generator: Any, state: Any) -> None:

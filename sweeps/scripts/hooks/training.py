@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
+from unittest.mock import patch
 
 import torch
 
@@ -129,7 +130,8 @@ class Training(ABC):
         """By the words that the user is told for their rows."""
 
     @abstractmethod
-    def _obstacle(self) -> Obstacle | None: ...
+    def _obstacles(self) -> dict[Obstacle, object]:
+        """Those that the framework can have, each with whether it holds. The first that does is told."""
 
     @abstractmethod
     def _is_at_resumable_step(self) -> bool: ...
@@ -171,7 +173,7 @@ class Training(ABC):
             return result
 
     def run(self, call: Callable[[], object]) -> None:
-        """For a call of the hook's own, which is made only while the training is followed."""
+        """Makes a call of the hook's own, guarded, and only while the training is followed."""
         if self.has_begun and not self.is_given_up:
             with self.guarded():
                 call()
@@ -245,7 +247,7 @@ class Training(ABC):
         return (time.monotonic() - then) / max(1, self.step - step) * (self._total or 0)
 
     def ask_for_plan(self, timing: Timing, sound_metrics: list[str]) -> EvaluationPlan:
-        """`sound_metrics` are those that work on a sample."""
+        """Asks where to evaluate, and on what. `sound_metrics` are those that work on a sample."""
         message = Message(Kind.TIMED, metrics=dict.fromkeys(sound_metrics, 0), timing=vars(timing))
         none: dict[str, Any] = {"rungs": ()}
         self.plan = EvaluationPlan(**self._from_rank_0(lambda: channel.ask(message), none))
@@ -257,7 +259,7 @@ class Training(ABC):
             self._must_wait |= (self.evaluations if is_evaluation else self._logs).add(self.step)
 
     def report(self, values: Mapping[str, Any], **flags: Any) -> None:
-        """The `flags` are further fields of the message."""
+        """Sends metrics of this step. The `flags` are further fields of the message."""
         if self._rank == 0:
             metrics, can_save = channel.numbers_of(values), self._must_wait and self._can_save()
             channel.send(
@@ -294,14 +296,13 @@ class Training(ABC):
     def _is_resumable(self) -> bool:
         if not (self._is_first and channel.settings().may_save):
             return False
-        obstacle = self._obstacle()
+        obstacle = next((one for one, holds in self._obstacles().items() if holds), None)
         if self._ranks < int(os.environ.get("WORLD_SIZE") or os.environ.get("NNODES") or 1):
             obstacle = Obstacle("its ranks do not train together", OWN_RESUME, is_final=True)
         if obstacle is None or (channel.settings().inexact and not obstacle.is_final):
             return True
-        channel.say(
-            f"{_NEVER_SAVED} {obstacle.cause}. {obstacle.fix}{'' if obstacle.is_final else _OR_INEXACT}"
-        )
+        fix = obstacle.fix if obstacle.is_final else obstacle.fix + _OR_INEXACT
+        channel.say(f"{_NEVER_SAVED} {obstacle.cause}. {fix}")
         return False
 
     def _can_save(self) -> bool:
@@ -331,7 +332,7 @@ class Training(ABC):
         return not any(errors)
 
     def agreed(self, value: T) -> T:
-        """Rank 0's."""
+        """Rank 0's value, on every rank."""
         return self._from_rank_0(lambda: value, value)
 
     def _ask(self, message: Callable[[], Message]) -> bool:
@@ -348,8 +349,13 @@ class Training(ABC):
         return result[0]
 
 
+def wrap(patches: contextlib.ExitStack, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """Wraps the owner's method until `patches` closes."""
+    patches.enter_context(patch.object(owner, name, channel.wrapped(getattr(owner, name), wrapper)))
+
+
 def is_followed(ranks: int) -> bool:
-    """Of ranks that each train by themselves, only the first is."""
+    """Whether this process's training is followed. Of ranks that train apart, only the first is."""
     if ranks == 1:
         return channel.launched_rank() == 0
     return torch.distributed.is_initialized() and torch.distributed.get_world_size() == ranks
@@ -362,6 +368,6 @@ def _fail_restore(error: Exception) -> NoReturn:
 
 
 def end_attempt(kind: Kind, cause: str) -> NoReturn:
-    """The script must not go on, nor catch an exception. The trial will start again."""
+    """Ends the process at once, so that the script cannot catch it. The trial will start again."""
     channel.ask(Message(kind, text=cause))
     os._exit(1)

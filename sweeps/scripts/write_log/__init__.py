@@ -7,13 +7,13 @@ from .sitecustomize import VARIABLE
 
 
 def variables(log: Path, python_path: str | None) -> dict[str, str]:
-    """Those that make a Python process keep the log, given the `PYTHONPATH` that it would have."""
+    """The variables that make a Python process keep the log, given the `PYTHONPATH` that it would have."""
     folders = [str(Path(__file__).parent), python_path]
     return {"PYTHONPATH": os.pathsep.join(filter(None, folders)), VARIABLE: str(log)}
 
 
 class WriteLog:
-    """The driver's end. The file exists from a run's first trial until that run has ended in good order."""
+    """Reads the log, for the driver. It exists from a run's first trial until the run ends in good order."""
 
     def __init__(self, file: Path) -> None:
         self.file = file

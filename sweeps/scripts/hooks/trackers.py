@@ -1,8 +1,10 @@
-"""Passes on what a script gives to W&B, whatever its mode: each `log`, and its summary."""
+"""The hooks for W&B and MLflow, which pass on the metrics that a script logs there, whatever their mode."""
 
 from __future__ import annotations
 
 import fnmatch
+import inspect
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +21,33 @@ _RULES: dict[str, Callable[[list[float]], float]] = {
 }
 
 
-def install(wandb: Any) -> None:
+def install(module: Any) -> None:
+    _install_in_wandb(module) if module.__name__ == "wandb" else _install_in_mlflow(module)
+
+
+def _install_in_mlflow(module: Any) -> None:
+    """`mlflow.log_metric` and its kin all use the client."""
+    client = module.MlflowClient
+    client.log_metric = wrapped(client.log_metric, _log_to_mlflow)
+    client.log_batch = wrapped(client.log_batch, _log_to_mlflow)
+
+
+def _log_to_mlflow(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    result = original(*arguments, **keywords)
+    with guarded("mlflow"):
+        given = inspect.signature(original).bind(*arguments, **keywords).arguments
+        if "key" in given:
+            points = [(given.get("step"), given["key"], given["value"])]
+        else:
+            points = [(one.step, one.key, one.value) for one in given.get("metrics") or ()]
+        for step, group in itertools.groupby(points, key=lambda point: point[0]):
+            metrics = numbers_of({name: value for _, name, value in group if not name.startswith("system/")})
+            step = int(step) if step else None  # MLflow makes 0 of none
+            send(Message(Kind.METRICS, step, metrics=metrics, source=TRACKER, rank=launched_rank()))
+    return result
+
+
+def _install_in_wandb(wandb: Any) -> None:
     if not hasattr(wandb, "init"):  # the folder of logs that W&B leaves, imported where W&B is absent
         return
 
@@ -36,7 +64,7 @@ def install(wandb: Any) -> None:
 
 
 class _Summary:
-    """Follows one run. As in W&B, an assignment to the summary holds until that name is logged again."""
+    """Follows one W&B run. As there, an assignment to the summary holds until that name is logged again."""
 
     def __init__(self, run: Any) -> None:
         self._rules: dict[str, str] = {}
@@ -55,10 +83,8 @@ class _Summary:
         with guarded("wandb"):
             given = dict(zip(("step_metric", "step_sync", "hidden", "summary", "goal"), more)) | keywords
             goal = {"minimize": "min", "maximize": "max"}.get(given.get("goal") or "", settings().mode)
-            rules = [
-                goal if one.strip() == "best" else one.strip()
-                for one in (given.get("summary") or "").split(",")
-            ]
+            written = (one.strip() for one in (given.get("summary") or "").split(","))
+            rules = [goal if one == "best" else one for one in written]
             if rule := settings().mode if settings().mode in rules else next(filter(_RULES.get, rules), None):
                 self._rules[name] = rule
         return result
@@ -83,11 +109,9 @@ class _Summary:
                     summary[name] = _RULES[rule](self._logged[name])
                 elif name in self._declared:
                     summary[name] = value
-            message = Message(
-                Kind.METRICS, None if step is None else int(step), metrics=metrics, source=TRACKER
-            )
-            message.rank, message.keeps_best = launched_rank(), settings().mode in map(self._rule_of, metrics)
-            send(message)
+            step, rank = None if step is None else int(step), launched_rank()
+            is_best = settings().mode in map(self._rule_of, metrics)
+            send(Message(Kind.METRICS, step, metrics=metrics, source=TRACKER, rank=rank, keeps_best=is_best))
             self._declare(summary)
         return result
 
