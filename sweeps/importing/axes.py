@@ -23,12 +23,10 @@ class Irregular(Exception):
 
 
 class Axes:
-    """Has a point for each trial. Each method returns the one template that serves them all."""
+    """Collects a point for each trial. Given a word of each, it finds the one template that serves all."""
 
     def __init__(self, loops: Sequence[dict[str, str]], taken: Iterable[str]) -> None:
-        self._points: list[dict[str, Any]] = [
-            {name: scalar(text) for name, text in one.items()} for one in loops
-        ]
+        self._points = [{name: scalar(text) for name, text in one.items()} for one in loops]
         self._taken = {*taken, *GIVEN}
         self._used: set[str] = set()
 
@@ -44,7 +42,7 @@ class Axes:
         return f"{start}${{{self.add(start or flag, [scalar(text[len(start) :]) for text in texts])}}}"
 
     def words(self, lines: Sequence[Sequence[Spelling]]) -> list[str]:
-        """Lines of unequal length differ in one stretch, which becomes an axis of lists."""
+        """The template of a command. Where lengths differ, one stretch becomes an axis of lists."""
         shortest = min(map(len, lines))
 
         def alike(places: Iterable[int]) -> int:
@@ -67,7 +65,7 @@ class Axes:
         return found
 
     def add(self, flag: str, values: list[Any]) -> str:
-        """An axis that has these values already is used again."""
+        """The name of an axis with these values, one for each trial. It is new only if there is none yet."""
         for name in self._points[0]:
             if canonical([point.get(name) for point in self._points]) == canonical(values):
                 self._used.add(name)

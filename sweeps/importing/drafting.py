@@ -3,20 +3,25 @@
 import copy
 import dataclasses
 import itertools
+import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any
 
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from ..own.search_spaces import canonical
 from ..scripts.launchers import LAUNCHERS
 from ..scripts.outputs import outputs_of
 from ..scripts.recognition import recognise
 from .axes import Axes, Irregular
-from .calls import Call, is_launched, trains
-from .configs import take_config
-from .repeats import are_repeats, program_of
+from .calls import Call, are_repeats, is_launched, program_of, trains
 from .shell import Shell, quoted
 from .templates import Step, move_outputs, step_of
+
+_EVALUATES = re.compile(r"(?i)--do_eval(?![= ](?:false|0))|--eval(?:uation)?_strategy[= ](?:steps|epoch)")
 
 Keys = dict[str, Any]
 _Section = list[list[Call]]
@@ -24,20 +29,9 @@ _Section = list[list[Call]]
 
 
 def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
-    """Also returns what it comes to, in a few words."""
+    """The keys of the sweep file for these jobs, and what it comes to in a few words."""
     sections = _sections(calls)
-    is_job = [any(map(trains, one[0])) or (bool(one[0][0].label) and not one[0][0].loops) for one in sections]
-    if not any(is_job):
-        is_job = (
-            [bool(one[0][0].loops) for one in sections]
-            if any(call.loops for call in calls)
-            else [*is_job[1:], True]
-        )
-    if any(wanted and one[0][0].loops for wanted, one in zip(is_job, sections, strict=True)):
-        is_job = [
-            wanted and (bool(one[0][0].loops) or is_launched(one[0][0]))
-            for wanted, one in zip(is_job, sections, strict=True)
-        ]
+    is_job = _are_jobs(sections)
     if joined := _joined(sections, is_job, shell):
         sections, is_job = joined
     setup, grids = [], list[tuple[str, Keys, int]]()
@@ -47,7 +41,7 @@ def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
             continue
         for call in (call for trial in section for call in trial):
             if grids:
-                shell.remarks.add(call.line, f"dropped {quoted(call.source)}, which is no trial")
+                shell.remark(f"dropped {quoted(call.source)}, which is no trial", call.line)
             else:
                 setup.append(step_of(dataclasses.replace(call, loops={}), shell).launch.words)
     keys: Keys = {"setup": setup}
@@ -60,6 +54,18 @@ def draft(calls: list[Call], shell: Shell) -> tuple[Keys, str]:
     named = set(re.findall(r"\w+", " ".join(re.findall(r"\$\{([^}]*)\}", repr(keys)))))
     keys["params"] = {name: value for name, value in shell.params.items() if name in named}
     return keys | {"objective": _objective([call for call in calls if trains(call)] or calls)}, summary
+
+
+def _are_jobs(sections: list[_Section]) -> list[bool]:
+    """For each section, whether it has the trials, as against preparing for them or summing them up."""
+    firsts = [section[0][0] for section in sections]
+    is_job = [any(map(trains, one[0])) or bool(one[0][0].label and not one[0][0].loops) for one in sections]
+    if not any(is_job):
+        is_looped = [bool(call.loops) for call in firsts]
+        is_job = is_looped if any(is_looped) else [*is_job[1:], True]
+    if not any(call.loops for call in itertools.compress(firsts, is_job)):
+        return is_job
+    return [one and (bool(call.loops) or is_launched(call)) for one, call in zip(is_job, firsts, strict=True)]
 
 
 def _joined(
@@ -114,7 +120,7 @@ def _grids(section: _Section, shell: Shell, is_alone: bool) -> list[tuple[str, K
     try:
         return [(label, *_grid(section, shell, is_alone))]
     except Irregular:
-        shell.remarks.add(first.line, "the turns of this loop are too unlike to be a grid, so each is a case")
+        shell.remark("the turns of this loop are too unlike to be a grid, so each is a case", first.line)
     names = ["_".join(f"{name}_{value}" for name, value in trial[0].loops.items()) for trial in section]
     alone = [[[dataclasses.replace(call, loops={}) for call in trial]] for trial in section]
     return [(name, *_grid(one, shell, False)) for name, one in zip(names, alone, strict=True)]
@@ -128,23 +134,17 @@ def _grid(section: _Section, shell: Shell, moves_outputs: bool) -> tuple[Keys, i
     main = next((place for place, call in enumerate(section[0]) if trains(call)), len(columns) - 1)
     for trial, calls in zip(zip(*columns, strict=True), section, strict=True) if moves_outputs else ():
         move_outputs(trial, main, calls[main], shell)
-    steps = columns[main]
+    steps, line = columns[main], section[0][main].line
     launch = steps[0].launch
-    if any(
-        (one.launch.launcher, one.folder, one.env.keys())
-        != (launch.launcher, steps[0].folder, steps[0].env.keys())
-        for one in steps
-    ):
+    if len({(one.launch.launcher, one.folder, frozenset(one.env)) for one in steps}) > 1:
         raise Irregular
-    config = take_config(steps, [trial[main] for trial in section], axes, shell)
+    config = _take_config(steps, [trial[main] for trial in section], axes, shell)
     lines = [
         axes.words([list(zip(one.launch.words, one.texts, strict=True)) for one in column])
         for column in columns
     ]
     others = [_with_launcher(column[0], words) for column, words in zip(columns, lines, strict=True)]
-    counts = [
-        max((step.launch.ranks or 1 for step in trial), default=1) for trial in zip(*columns, strict=True)
-    ]
+    counts = [max(step.launch.ranks or 1 for step in trial) for trial in zip(*columns, strict=True)]
     if len(set(counts)) > 1:
         axes.vary_ranks(counts)
     options = [axes.word([(option, None)], "") for option in launch.options]
@@ -162,22 +162,16 @@ def _grid(section: _Section, shell: Shell, moves_outputs: bool) -> tuple[Keys, i
     elif len(set(counts)) == 1 and counts[0] == launch.ranks:
         keys["ranks"] = counts[0]
     if "${" in steps[0].folder:
-        shell.remarks.add(section[0][main].line, "cannot know the folder that this runs in: set `workdir`")
+        shell.remark("cannot know the folder that this runs in: set `workdir`", line)
     elif steps[0].folder != ".":
         keys["workdir"] = steps[0].folder
     keys["space"], keys["where"], count = axes.space()
     if count < len(section):
-        shell.remarks.add(
-            section[0][main].line, f"{len(section)} runs of the job have only {count} different commands"
-        )
-    _remark_on_shared_folders(lines[main], keys["space"], section[0][main], shell)
+        shell.remark(f"{len(section)} runs of the job have only {count} different commands", line)
+    for output in outputs_of(lines[main]) if keys["space"] else ():
+        if output.is_shared(keys["space"]):
+            shell.remark(f"trials would share {quoted(output.path)}: use `${{trial_dir}}`", line)
     return {key: value for key, value in keys.items() if value}, count
-
-
-def _remark_on_shared_folders(words: list[str], axes: Collection[str], call: Call, shell: Shell) -> None:
-    for output in outputs_of(words):
-        if axes and output.is_shared(axes):
-            shell.remarks.add(call.line, f"trials would share {quoted(output.path)}: use `${{trial_dir}}`")
 
 
 def _with_launcher(step: Step, words: list[str]) -> list[str]:
@@ -195,21 +189,17 @@ def _as_cases(grids: list[tuple[str, Keys, int]]) -> Keys:
     for label, keys, _ in grids:
         stem = re.sub(r"[^\w.=+-]+", "_", label).strip("._")[:100] or "case"
         cases[stem if stem not in cases else f"{stem}_{len(cases) + 1}"] = keys
-    first, *others = cases.values()
-    env = {
-        name: value
-        for name, value in first.get("env", {}).items()
-        if all(one.get("env", {}).get(name) == value for one in others)
-    }
-    shared = {
-        key: first[key]
-        for key in ("launcher", "ranks", "python", "workdir")
-        if key in first and all(one.get(key) == first[key] for one in others)
-    }
+    env = _common([keys.get("env", {}) for keys in cases.values()])
+    alike = _common(list(cases.values()))
+    shared = {key: alike[key] for key in ("launcher", "ranks", "python", "workdir") if key in alike}
     for name, keys in cases.items():
         own = keys | {"env": {key: value for key, value in keys.get("env", {}).items() if key not in env}}
         cases[name] = {key: value for key, value in own.items() if value and key not in shared}
     return shared | {"env": env, "cases": cases}
+
+
+def _common(mappings: list[Keys]) -> Keys:
+    return {key: own for key, own in mappings[0].items() if all(one.get(key) == own for one in mappings)}
 
 
 def _objective(calls: list[Call]) -> dict[str, str]:
@@ -217,7 +207,51 @@ def _objective(calls: list[Call]) -> dict[str, str]:
     text = f" {' '.join(calls[0].texts)} "
     if " --task " in text and " --valid-data " in text:  # Megatron's finetuning tasks
         return {"metric": "accuracy", "mode": "max"}
-    evaluates = re.search(
-        r"(?i)--do_eval(?![= ](?:false|0))|--eval(?:uation)?_strategy[= ](?:steps|epoch)", text
-    )
-    return {"metric": "eval_loss" if evaluates else "loss", "mode": "min"}
+    return {"metric": "eval_loss" if _EVALUATES.search(text) else "loss", "mode": "min"}
+
+
+def _take_config(steps: Sequence[Step], calls: Sequence[Call], axes: Axes, shell: Shell) -> Any:
+    """The `config` for a JSON or YAML file that the script writes for each trial's job, or None.
+
+    The argument that names the file becomes `${config}`.
+    """
+    found = [_written_argument(step, call) for step, call in zip(steps, calls, strict=True)]
+    if not all(found):
+        return None
+    trees = []
+    for _, _, text in filter(None, found):
+        try:
+            trees.append(YAML(typ="safe").load(text))
+            canonical(trees[-1])
+        except (YAMLError, TypeError, ValueError, RecursionError):
+            return None
+    if not _have_same_keys(trees):
+        return None
+    for step, (place, start, _) in zip(steps, filter(None, found), strict=True):
+        step.launch.words[place], step.texts[place] = f"{start}${{config}}", None
+    shell.remark("the file that the script writes for the job is now `config`, as JSON", calls[0].line)
+    return _config_template(trees, "config", axes)
+
+
+def _written_argument(step: Step, call: Call) -> tuple[int, str, str] | None:
+    """Its place, what stands before the path, and the file's text."""
+    for place, text in enumerate(step.texts):
+        key, equals, path = (text or "").rpartition("=")
+        if posixpath.normpath(path) in call.files:
+            return place, key + equals, call.files[posixpath.normpath(path)]
+    return None
+
+
+def _config_template(values: list[Any], name: str, axes: Axes) -> Any:
+    first = values[0]
+    if _have_same_keys(values):
+        return {key: _config_template([one[key] for one in values], str(key), axes) for key in first}
+    if len(set(map(canonical, values))) > 1:
+        return f"${{{axes.add(name, values)}}}"
+    if isinstance(first, list):
+        return [_config_template([item], name, axes) for item in first]
+    return first.replace("$", "$$") if isinstance(first, str) else first
+
+
+def _have_same_keys(values: list[Any]) -> bool:
+    return all(isinstance(one, dict) and one.keys() == values[0].keys() for one in values)

@@ -1,8 +1,10 @@
 """What is known of the shell at some point of a script, and the values that it holds."""
 
+import contextlib
 import copy
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +14,10 @@ from ..core.template import as_argument
 from ..own.search_spaces import MAX_LENGTH
 from ..scripts.job import GIVEN, UNKNOWN
 
+PLACEHOLDER = re.compile(
+    r"(?i)^/?your[ _/-].*|.*\bpath[/_ -]to[/_ -].*|<[^<>]+>|(?:.*/)?(?:x{3,}|todo|change_?me)(?:/.*)?"
+)
+"""A value that a script's author has left for its user to fill in."""
 _MAX_QUOTED = 70
 
 
@@ -40,8 +46,13 @@ def text_of(word: Word) -> str | None:
     return None if any(piece.text is None for piece in word) else "".join(piece.text or "" for piece in word)
 
 
+def texts_of(words: Iterable[Word]) -> list[str]:
+    """The words' texts, with an empty one for each that is not known."""
+    return [text_of(word) or "" for word in words]
+
+
 def stripped(word: Word) -> Word:
-    """Without the whitespace at its ends."""
+    """The word without the whitespace at its ends."""
     pieces = list(word)
     for place, strip in ((0, str.lstrip), (-1, str.rstrip)):
         if pieces and not pieces[place].hole and (text := pieces[place].text):
@@ -50,7 +61,7 @@ def stripped(word: Word) -> Word:
 
 
 def scalar(text: str) -> Any:
-    """As a sweep file would hold it."""
+    """The number that the text spells, as a sweep file would hold it, or else the text."""
     if re.fullmatch(r"0|-?[1-9]\d{0,15}", text):
         return int(text)
     is_float = re.fullmatch(r"-?(?:(?:0|[1-9]\d*)?\.\d+(?:[eE]-\d{1,2})?|[1-9]\.?[eE]-\d{1,2})", text)
@@ -78,9 +89,8 @@ class Remarks:
 
 
 def quoted(source: str) -> str:
-    text = "".join(
-        char if char.isprintable() else " " for char in " ".join(source.replace("\\\n", " ").split())
-    )
+    line = " ".join(source.replace("\\\n", " ").split())
+    text = "".join(char if char.isprintable() else " " for char in line)
     return f"`{text}`" if len(text) <= _MAX_QUOTED else f"`{text[:_MAX_QUOTED]}...`"
 
 
@@ -103,7 +113,13 @@ class Scope:
         return Scope(variables, dict(self.exported), copy.copy(self.arguments), self.folder, dict(self.files))
 
 
+class Leave(Exception):
+    """`break`, `continue`, `return` or `exit`, which is its argument."""
+
+
 class Shell:
+    """The state of one import: the script's variables, the sweep file's parameters, and the remarks."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.scope = Scope()
@@ -117,8 +133,18 @@ class Shell:
         self._spellings: defaultdict[str, dict[float, str]] = defaultdict(dict)
         """By axis or parameter, the numbers that the script writes otherwise than a trial gets them."""
 
-    def remark(self, text: str) -> None:
-        self.remarks.add(self.line, text)
+    @contextlib.contextmanager
+    def own_scope(self) -> Iterator[Scope]:
+        """Goes on in a copy of the scope, as a subshell does, and then returns to the original."""
+        outer, self.scope = self.scope, self.scope.copy()
+        try:
+            yield self.scope
+        finally:
+            self.scope = outer
+
+    def remark(self, text: str, line: int | None = None) -> None:
+        """Notes something for the user to review, by default about the line that is being run."""
+        self.remarks.add(line or self.line, text)
 
     def get(self, name: str) -> Word | None:
         return self.scope.variables.get(name, {}).get("0")
@@ -158,6 +184,7 @@ class Shell:
         return name
 
     def unknown(self, source: str, why: str = "cannot know", name: str | None = None) -> Piece:
+        """Remarks on a value that cannot be known, and makes it a parameter for the user to fill in."""
         self.remark(f"{why} {quoted(source)}")
         return self.parameter(self.assigning or name or f"value_at_line_{self.line}", source, None)
 

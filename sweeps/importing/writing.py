@@ -14,10 +14,13 @@ _ORDER = (
     *("workdir", "python", "launcher", "ranks", "params", "space", "where", "search", "objective"),
     *("env", "config", "setup", "before", "command", "after", "cases"),
 )
+_SET_APART = ("params", "space", "objective", "env", "config", "setup", "command", "cases")
+_PLAIN = re.compile(r"(?:[A-Za-z_/]|\.\.?/)[\w./-]*")
 _WIDTH = 110
 
 
 def write_file(script: Path, keys: dict[str, Any], remarks: list[str], guesses_objective: bool) -> str:
+    """The text of the sweep file, with the remarks as a comment at its end."""
     name = " ".join(script.name.split())
     lines = [
         f"# Imported from {name}. Look at what is marked REVIEW, and then at `sweep plan`.",
@@ -40,16 +43,7 @@ def write_file(script: Path, keys: dict[str, Any], remarks: list[str], guesses_o
 def _section(keys: dict[str, Any], indent: str) -> Iterator[str]:
     for key in (key for key in _ORDER if keys.get(key)):
         value = keys[key]
-        if not indent and key in (
-            "params",
-            "space",
-            "objective",
-            "env",
-            "config",
-            "setup",
-            "command",
-            "cases",
-        ):
+        if not indent and key in _SET_APART:
             yield ""
         if key == "command":
             yield from _command(f"{indent}command:", value, indent)
@@ -63,9 +57,8 @@ def _section(keys: dict[str, Any], indent: str) -> Iterator[str]:
         elif key in ("params", "space", "env", "config"):
             yield f"{indent}{key}:"
             for name, item in value.items():
-                yield f"{indent}  {_flow(name)}: {_flow(item)}" + "   # REVIEW: fill it in" * (
-                    item == UNKNOWN
-                )
+                review = "   # REVIEW: fill it in" if item == UNKNOWN else ""
+                yield f"{indent}  {_flow(name)}: {_flow(item)}{review}"
         elif key == "where":
             yield from (f"{indent}where:", *(f"{indent}  - {_flow(rule)}" for rule in value))
         else:
@@ -92,9 +85,5 @@ def _flow(value: Any) -> str:
         return f"{{{', '.join(f'{_flow(name)}: {_flow(item)}' for name, item in value.items())}}}"
     if not isinstance(value, str):
         return "null" if value is None else as_argument(value)
-    is_plain = re.fullmatch(r"(?:[A-Za-z_/]|\.\.?/)[\w./-]*", value) and value.lower() not in (
-        "true",
-        "false",
-        "null",
-    )
+    is_plain = _PLAIN.fullmatch(value) and value.lower() not in ("true", "false", "null")
     return value if is_plain else json.dumps(value, ensure_ascii=False)

@@ -197,3 +197,9 @@ def test_the_regression_matrix():
         ranks[name]
         for name in ("gpt_preprocess_data", "gpt_1.3B_dp", "llm_gpt_recompute_bs32_bf16_MP2-SD4-stage1")
     ] == [1, 8, 8]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_script_with_a_byte_order_mark(encoding):
+    Path("job.sh").write_bytes("\ufeffpython train.py --name é\n".encode(encoding))
+    assert commands(Path("job.sh")) == ["python train.py --name é"]

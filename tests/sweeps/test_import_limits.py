@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 
 from sweeps.importing import import_script
-from sweeps.importing.interpreter import Interpreter
+from sweeps.importing.bash.interpreter import Interpreter
 from tests.support import refusal, write
 from tests.sweeps.importing import commands
 

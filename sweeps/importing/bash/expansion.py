@@ -1,16 +1,17 @@
-"""From the syntax of a word to its value: quotes, variables, substitutions, and splitting."""
+"""From the syntax of a word to its value: quotes, braces, variables, substitutions, and splitting."""
 
 import dataclasses
 import fnmatch
 import posixpath
 import re
 from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
 
 from tree_sitter import Node
 
+from ...file.settings import MAX_TRIALS
+from ..shell import Piece, Shell, Word, plain, quoted, text_of, texts_of
 from .arithmetic import calculate
-from .sequences import braces, seq
-from .shell import Piece, Shell, Word, plain, quoted, text_of
 
 _GAP = Piece(" ", "gap")
 """Between two words, before they are cut apart."""
@@ -19,6 +20,8 @@ _STAMPS = ("RANDOM", "$", "SLURM_JOB_ID", "SLURM_JOBID", "SLURM_ARRAY_JOB_ID", "
 _EXPANSION = re.compile(
     r"\$\{([#!]?)(\w+|[@*#?$])(?:\[([^\]]*)\])?(:?[-=+?]|##?|%%?|//?|\^\^|,,|:)?(.*)\}", re.DOTALL
 )
+_BRACES = re.compile(r"\{([^{}]*(?:,|\.\.)[^{}]*)\}")
+_KNOWN_PROGRAMS = ("seq", "echo", "expr", "basename", "dirname", "pwd", "readlink", "realpath")
 _INHERITED = re.compile(
     r"HOME|USER|TMPDIR|SCRATCH|WORK|.*PATH|.*_HOME|CONDA_PREFIX|VIRTUAL_ENV|HF_\w+|.*_(?:TOKEN|KEY)"
 )
@@ -29,11 +32,13 @@ def source(node: Node) -> str:
 
 
 class Expander:
+    """Works out the values of words in the shell's present state."""
+
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
 
     def words(self, nodes: Iterable[Node]) -> list[Word]:
-        """As arguments: split at the whitespace of what is not quoted. Nodes that touch are one word."""
+        """The nodes as arguments: split at whitespace that is not quoted. Nodes that touch are one word."""
         pieces: list[Piece] = []
         end = -1
         for node in (node for node in nodes if node.type != "comment"):
@@ -45,7 +50,7 @@ class Expander:
         return [tuple(piece for piece in word if piece.text != "") for word in words if word]
 
     def word(self, node: Node | None) -> Word:
-        """As the value of a variable."""
+        """The node as the value of a variable, which is not split."""
         pieces = self._pieces(node, is_split=False) if node else []
         return tuple(Piece(" ") if piece is _GAP else piece for piece in pieces if piece.text != "")
 
@@ -59,19 +64,13 @@ class Expander:
             case "raw_string":
                 return [Piece(text[1:-1])]
             case "ansi_c_string":
-                return [
-                    Piece(
-                        text[2:-1].encode("latin-1", "backslashreplace").decode("unicode_escape", "replace")
-                    )
-                ]
+                escaped = text[2:-1].encode("latin-1", "backslashreplace")
+                return [Piece(escaped.decode("unicode_escape", "replace"))]
             case "string":
                 return self._string(node)
             case "simple_expansion" | "expansion" | "arithmetic_expansion" | "command_substitution":
-                lead = re.match(r"(?:\s|\\\n)*", text)  # the parser may give it the space before it
-                found = [
-                    *plain(lead[0].replace("\\\n", "") if lead else ""),
-                    *self._expanded(node, text[lead.end() if lead else 0 :]),
-                ]
+                own = re.sub(r"^(?:\s|\\\n)*", "", text)  # the parser may give it the space before it
+                found = [*plain(text.removesuffix(own).replace("\\\n", "")), *self._expanded(node, own)]
                 return [part for piece in found for part in _split(piece)] if is_split else found
             case "process_substitution":
                 return [self._shell.unknown(text)]
@@ -89,9 +88,8 @@ class Expander:
             if child:
                 pieces += self._pieces(child, is_split=False)
                 start = child.end_byte - node.start_byte
-        is_empty_list = re.fullmatch(r'"\$(?:@|\{(?:@|\w+\[@\])\})"', source(node)) and not text_of(
-            tuple(pieces)
-        )
+        is_list = re.fullmatch(r'"\$(?:@|\{(?:@|\w+\[@\])\})"', source(node))
+        is_empty_list = is_list and not text_of(tuple(pieces))
         return [piece for piece in pieces if piece.text != ""] if is_empty_list else pieces
 
     def _expanded(self, node: Node, text: str) -> list[Piece]:
@@ -109,11 +107,7 @@ class Expander:
             return []
         items = self._items(name, index, prefix == "!")
         if prefix == "#":
-            length = (
-                len(items)
-                if items and index in ("@", "*")
-                else items and text_of(items[0]) and len(text_of(items[0]) or "")
-            )
+            length = items and len(items if index in ("@", "*") else text_of(items[0]) or "")
             return [Piece(str(length))] if length else [self._shell.unknown(text)]
         if operator and operator.lstrip(":") in ("-", "=", "+"):
             return self._with_default(node, name, operator, items)
@@ -121,9 +115,9 @@ class Expander:
             return [self._inherited(name, text)]
         if operator and "?" not in operator:
             edited = [_edited(text_of(item), operator, rest) for item in items]
-            return (
-                [self._shell.unknown(text)] if None in edited else _joined(plain(one or "") for one in edited)
-            )
+            if None in edited:
+                return [self._shell.unknown(text)]
+            items = [plain(one or "") for one in edited]
         return _joined(items)
 
     def _items(self, name: str, index: str | None, wants_keys: bool) -> list[Word] | None:
@@ -143,19 +137,13 @@ class Expander:
             return list(map(plain, items)) if wants_keys else list(items.values())
         if wants_keys:
             return self._items(text_of(items.get("0", ())) or "?", None, False)
-        key = re.sub(
-            r"^\$\{?(\w+)\}?$",
-            lambda m: text_of(self._shell.get(m[1]) or ()) or "?",
-            (index or "0").strip("\"'"),
-        )
+        key = (index or "0").strip("\"'")
+        key = re.sub(r"^\$\{?(\w+)\}?$", lambda match: text_of(self._shell.get(match[1]) or ()) or "?", key)
         if key not in items and index:
             if (number := calculate(index, self._shell)) is None:
                 return None
-            key = str(
-                int(number.text or 0) % len(items)
-                if (number.text or "").startswith("-") and items
-                else number.text
-            )
+            key = number.text or ""
+            key = str(int(key) % len(items)) if key.startswith("-") and items else key
         return [items[key]] if key in items else []
 
     def _with_default(self, node: Node, name: str, operator: str, items: list[Word] | None) -> list[Piece]:
@@ -183,31 +171,26 @@ class Expander:
 
     def _substituted(self, node: Node, text: str) -> list[Piece]:
         commands = [child for child in node.named_children if child.type != "comment"]
-        program = re.match(r"\s*(\S*)", source(commands[0]) if commands else "")
-        name = program[1] if program else ""
+        name = "".join(source(commands[0]).split()[:1]) if commands else ""
         if name in ("date", "mktemp", "uuidgen"):
             return [_STAMP]
-        if (
-            len(commands) == 1
-            and commands[0].type == "command"
-            and name in ("seq", "echo", "expr", "basename", "dirname", "pwd", "readlink", "realpath")
-        ):
-            words = self.words(commands[0].children_by_field_name("argument"))
-            if name == "echo":
-                return [Piece(" ") if piece is _GAP else piece for piece in _joined(words)]
+        is_known = name in _KNOWN_PROGRAMS and [one.type for one in commands] == ["command"]
+        printed = self._printed(name, commands[0]) if is_known else None
+        return [self._shell.unknown(text)] if printed is None else printed
+
+    def _printed(self, program: str, command: Node) -> list[Piece] | None:
+        """What one of `_KNOWN_PROGRAMS` prints, or None if that cannot be known."""
+        words = self.words(command.children_by_field_name("argument"))
+        if program == "echo":
+            return [Piece(" ") if piece is _GAP else piece for piece in _joined(words)]
+        if program in ("readlink", "realpath"):
             paths = [word for word in words if not (text_of(word) or "").startswith("-")]
-            if name in ("readlink", "realpath") and len(paths) == 1:
-                return list(paths[0])
-            if name == "expr" and (
-                value := calculate(re.sub(r"\\", "", source(commands[0])[4:]), self._shell)
-            ):
-                return [value]
-            if (
-                None not in (texts := list(map(text_of, words)))
-                and (made := _output(name, [one or "" for one in texts])) is not None
-            ):
-                return [Piece(made)]
-        return [self._shell.unknown(text)]
+            return list(paths[0]) if len(paths) == 1 else None
+        if program == "expr":
+            value = calculate(source(command)[4:].replace("\\", ""), self._shell)
+            return [value] if value else None
+        made = None if None in map(text_of, words) else _output(program, texts_of(words))
+        return None if made is None else [Piece(made)]
 
 
 def _own_name(name: str) -> str:
@@ -252,3 +235,50 @@ def _split(piece: Piece) -> list[Piece]:
         return [piece]
     parts = re.findall(r"\s+|\S+", piece.text)
     return [_GAP if part.isspace() else dataclasses.replace(piece, text=part, hole=None) for part in parts]
+
+
+def seq(arguments: list[str]) -> list[str] | None:
+    """What `seq` prints. None for arguments that it refuses, and for too many values.
+
+    >>> seq(["3"]), seq(["0.1", "0.2", "0.5"]), seq(["-w", "9", "10"])
+    (['1', '2', '3'], ['0.1', '0.3', '0.5'], ['09', '10'])
+    """
+    try:
+        numbers = [Decimal(argument) for argument in arguments if argument != "-w"]
+    except InvalidOperation:
+        return None
+    if not 1 <= len(numbers) <= 3 or not all(number.is_finite() for number in numbers):
+        return None
+    first = numbers[0] if len(numbers) > 1 else Decimal(1)
+    step = numbers[1] if len(numbers) > 2 else Decimal(1)
+    if not step or (count := (numbers[-1] - first) / step) > MAX_TRIALS:
+        return None
+    values = [f"{first + step * place:f}" for place in range(int(count) + 1 if count >= 0 else 0)]
+    width = max(map(len, values), default=0) if "-w" in arguments else 0
+    return [value.zfill(width) for value in values]
+
+
+def braces(text: str) -> list[str]:
+    """The words that braces expand to.
+
+    >>> braces("{1,3}e-5"), braces("{08..12..2}"), braces("{3..1}"), braces("{x}")
+    (['1e-5', '3e-5'], ['08', '10', '12'], ['3', '2', '1'], ['{x}'])
+    """
+    match = _BRACES.search(text)
+    items = match and (match[1].split(",") if "," in match[1] else _range(match[1]))
+    if not (match and items):
+        return [text]
+    words: list[str] = []
+    for item in items:
+        words += braces(text[: match.start()] + item + text[match.end() :])
+        if len(words) > MAX_TRIALS:
+            return [text]
+    return words
+
+
+def _range(text: str) -> list[str] | None:
+    if not (match := re.fullmatch(r"(-?\d+)\.\.(-?\d+)(?:\.\.-?(\d+))?", text)):
+        return None
+    step = (int(match[3] or 1) or 1) * (1 if int(match[2]) >= int(match[1]) else -1)
+    is_padded = any(re.match(r"0\d", end) for end in (match[1], match[2]))
+    return seq([*["-w"] * is_padded, match[1], str(step), match[2]])

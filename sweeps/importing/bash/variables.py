@@ -1,21 +1,22 @@
-"""The statements that change a shell's variables or its folder."""
+"""The statements that change a shell's variables or its folder, or that write a file for a job."""
 
 import contextlib
+import copy
+import posixpath
 import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
+from ..shell import PLACEHOLDER, Piece, Scope, Shell, Word, plain, quoted, stripped, text_of, texts_of
 from .arithmetic import calculate
 from .expansion import Expander, source
-from .shell import Piece, Scope, Shell, Word, plain, quoted, text_of
-
-PLACEHOLDER = re.compile(
-    r"(?i)^/?your[ _/-].*|.*\bpath[/_ -]to[/_ -].*|<[^<>]+>|(?:.*/)?(?:x{3,}|todo|change_?me)(?:/.*)?"
-)
+from .syntax import parse, walk
 
 
 class Variables:
+    """Carries out assignments, declarations, and the built-in commands that do the like."""
+
     BUILTINS = ("cd", "let", "shift", "set", "read")
 
     def __init__(self, shell: Shell, expander: Expander) -> None:
@@ -35,9 +36,7 @@ class Variables:
                 shell.scope.variables[name] = {}
                 continue
             if keyword == "local" and self._hidden:
-                self._hidden[-1].setdefault(
-                    name, dict(shell.scope.variables[name]) if name in shell.scope.variables else None
-                )
+                self._hidden[-1].setdefault(name, copy.copy(shell.scope.variables.get(name)))
             if child.type == "variable_assignment":
                 self._assign(child)
             if keyword == "export" or " -x " in source(node):
@@ -62,24 +61,21 @@ class Variables:
         shell.scope.variables[name], shell.assigning = items, None
 
     def run_builtin(self, name: str, arguments: list[Word]) -> bool:
-        shell, texts = self._shell, [text_of(word) or "" for word in arguments]
+        """Runs the command if it is one of `BUILTINS`, and says whether it is."""
+        scope, texts = self._shell.scope, texts_of(arguments)
         if name == "cd" and arguments:
-            is_absolute = texts[0].startswith("/") or not shell.scope.folder or not texts[0]
-            shell.scope.folder = (
-                arguments[0] if is_absolute else (*shell.scope.folder, Piece("/"), *arguments[0])
-            )
+            is_inner = scope.folder and texts[0] and not texts[0].startswith("/")
+            scope.folder = (*scope.folder, Piece("/"), *arguments[0]) if is_inner else arguments[0]
         elif name == "let":
-            calculate(",".join(texts), shell)
-        elif name == "shift" and shell.scope.arguments is not None:
-            shell.scope.arguments = shell.scope.arguments[
-                int(texts[0]) if texts and texts[0].isdecimal() else 1 :
-            ]
+            calculate(",".join(texts), self._shell)
+        elif name == "shift" and scope.arguments is not None:
+            scope.arguments = scope.arguments[int(texts[0]) if texts and texts[0].isdecimal() else 1 :]
         elif name == "set":
-            shell.scope.arguments = arguments[texts.index("--") + 1 :]
+            scope.arguments = arguments[texts.index("--") + 1 :]
         return name in self.BUILTINS
 
     def read(self, arguments: list[str], line: str | None, separators: str | None) -> bool | None:
-        """`line` is that of a `<<<`, if there is one."""
+        """Runs bash's `read`. `line` is that of a `<<<`, if there is one."""
         shell, names = self._shell, [text for text in arguments if text.isidentifier()]
         pattern = f"[{re.escape(separators)}]" if separators else r"\s+"
         is_array = any(re.fullmatch(r"-\w*a\w*", text) for text in arguments)
@@ -94,7 +90,7 @@ class Variables:
 
     @contextlib.contextmanager
     def locals(self) -> Iterator[None]:
-        """For the time of a function's call."""
+        """Undoes the `local` declarations of a function's call at its end."""
         self._hidden.append({})
         try:
             yield
@@ -128,3 +124,36 @@ def _is_one_expansion(value: Node | None) -> bool:
         return True
     inner = [child for child in value.children if child.type != '"']
     return len(inner) == 1 and source(inner[0]) == source(value).strip('"')
+
+
+def take_here_document(command: Node, statement: Node, expander: Expander, shell: Shell) -> bool:
+    """Runs `read -d '' name <<END` or `cat > file <<END`. False for any other, or an unreadable text."""
+    redirects = {node.type: node for node in walk(statement)}
+    document, target = redirects.get("heredoc_redirect"), redirects.get("file_redirect")
+    reads = re.fullmatch(r"""(?:IFS=\S* )?read (?:-r )?-r?d ?(?:''|"")(?: -r)? (\w+)""", source(command))
+    writes = source(command) == "cat" and target and re.match(r">[^>&]", source(target))
+    if not (document and (reads or writes)) or (word := _text(document, expander)) is None:
+        return False
+    if reads:
+        shell.set(reads[1], stripped(word))
+        return True
+    path = text_of(expander.word(target.child_by_field_name("destination"))) if target else None
+    shell.remark(f"dropped the writing of {quoted(path or 'a file')}, unless it is the job's `config`")
+    if path and (text := text_of(word)) is not None:
+        shell.scope.files[posixpath.normpath(path)] = text
+    return True
+
+
+def _text(redirect: Node, expander: Expander) -> Word | None:
+    """The text that `<<END` feeds in. None if it cannot be read."""
+    parts = {child.type: child for child in redirect.children}
+    if "heredoc_body" not in parts or "heredoc_end" not in parts:
+        return None
+    start = redirect.start_byte
+    body = (redirect.text or b"")[: parts["heredoc_end"].start_byte - start].decode().partition("\n")[2]
+    body = re.sub(r"(?m)^\t+", "", body) if "<<-" in parts else body
+    if re.search(r"""['"\\]""", source(parts["heredoc_start"])):
+        return plain(body)
+    escaped = body.replace('"', '\\"')
+    root = parse(f'text="{escaped}"')
+    return None if root.has_error else expander.word(root.children[0].child_by_field_name("value"))

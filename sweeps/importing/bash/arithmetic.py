@@ -2,8 +2,8 @@
 
 import re
 
-from ..own.search_spaces import Expression, ExpressionError
-from .shell import Piece, Shell, plain, text_of
+from ...own.search_spaces import Expression, ExpressionError
+from ..shell import Piece, Shell, Word, plain, text_of
 
 _VARIABLE = re.compile(r"\$\{(#?)(\w+)(?:\[([^\]]+)\])?\}|\$(\w+)|\b([A-Za-z_]\w*)(?:\[([^\]]+)\])?")
 _ASSIGNMENT = re.compile(r"\s*([A-Za-z_]\w*)\s*([-+*/%]?)=(?!=)(.*)", re.DOTALL)
@@ -16,7 +16,7 @@ class _NotKnown(Exception):
 
 
 def calculate(source: str, shell: Shell) -> Piece | None:
-    """Assignments are carried out. None when the value cannot be known."""
+    """The value of an expression, whose assignments are carried out. None when it cannot be known."""
     result = None
     for part in source.replace('"', "").split(","):
         name = None
@@ -31,26 +31,28 @@ def calculate(source: str, shell: Shell) -> Piece | None:
             result = None
         if name:
             is_step = result and re.search(rf"\b{name}\b", part)
-            shell.set(
-                name, plain(result.text or "") if is_step and result else (result or shell.unknown(source),)
-            )
+            value = result or shell.unknown(source)
+            shell.set(name, plain(value.text or "") if is_step else (value,))
     return result
+
+
+def is_true(source: str, shell: Shell) -> bool | None:
+    """Decides `(( ... ))`. None when that cannot be known."""
+    return None if (value := calculate(source, shell)) is None else value.text != "0"
 
 
 def _value(source: str, shell: Shell) -> Piece:
     pieces: list[Piece] = []
 
     def look_up(match: re.Match[str]) -> str:
-        items, index = shell.scope.variables.get(match[2] or match[4] or match[5], {}), match[3] or match[6]
-        if (match[2] or match[4] or "").isdecimal():
-            items = dict(
-                zip("0", (shell.scope.arguments or [])[int(match[2] or match[4]) - 1 :], strict=False)
-            )
-        word = (
-            plain(str(len(items)))
-            if match[1]
-            else items.get(_value(index, shell).text or "" if index else "0")
-        )
+        name, index = match[2] or match[4] or match[5], match[3] or match[6]
+        items = shell.scope.variables.get(name, {})
+        if name.isdecimal():
+            items = dict(zip("0", (shell.scope.arguments or [])[int(name) - 1 :], strict=False))
+        if match[1]:
+            word: Word | None = plain(str(len(items)))
+        else:
+            word = items.get(_value(index, shell).text or "" if index else "0")
         if word is None or not re.fullmatch(r"-?\d+", text := text_of(word) or ""):
             raise _NotKnown
         pieces.append(word[0] if len(word) == 1 else Piece(text))

@@ -1,19 +1,19 @@
-"""Reads a script, and finds the jobs that it would start."""
+"""Finds the jobs that a bash script would start, by interpreting its syntax tree. Nothing is run."""
 
-import codecs
 import contextlib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
+import webencodings
 from tree_sitter import Node
 
-from ..core.errors import InputError, Problem
-from .calls import Call
+from ...core.errors import InputError, Problem
+from ..calls import Call
+from ..shell import Leave, Shell, plain, quoted
 from .expansion import source
-from .interpreter import Interpreter, Leave
-from .multirun import single_runs
-from .shell import Shell, plain, quoted
-from .slurm import read_allocation
+from .interpreter import Interpreter
+from .runners import read_allocation, single_runs
 from .syntax import parse, walk
 
 _MAX_BYTES = 2**20
@@ -21,14 +21,14 @@ _LOOKALIKES = str.maketrans({"\u00a0": " ", "\u2212": "-", "\ufeff": ""})
 
 
 def read_calls(path: Path, shell: Shell) -> list[Call]:
+    """The script's jobs, in the order in which it would start them. Raises InputError."""
     text = _mended(_read(path), shell)
     root, asked = parse(text), read_allocation(text)
     if broken := next((node for node in walk(root) if node.is_error or node.is_missing), None):
         shell.line = broken.start_point.row + 1
         near = quoted(source(broken).partition("\n")[0] or broken.type)
-        raise shell.refusal(
-            f"this cannot be read as bash, near {near}", "Check the quotes and brackets with `bash -n`."
-        )
+        fix = "Check the quotes and brackets with `bash -n`."
+        raise shell.refusal(f"this cannot be read as bash, near {near}", fix)
     for name, value in asked.variables.items():
         shell.set(name, plain(value))
     interpreter = Interpreter(shell, asked.devices, asked.tasks)
@@ -39,16 +39,11 @@ def read_calls(path: Path, shell: Shell) -> list[Call]:
         with contextlib.suppress(Leave):
             if asked.array:
                 turns = [("SLURM_ARRAY_TASK_ID", plain(index)) for index in asked.array]
-                interpreter.loop("array", turns, lambda: _run_to_exit(interpreter, root))
+                interpreter.loops.run_turns("array", turns, lambda: _run_to_exit(interpreter, root))
             else:
                 interpreter.run(root)
         if not interpreter.calls:
-            _run_each(
-                listed
-                or [name for name, body in interpreter.functions.items() if interpreter.starts_jobs(body)],
-                interpreter,
-                shell,
-            )
+            _run_each(listed or _with_jobs(interpreter.functions, interpreter), interpreter, shell)
     except RecursionError:
         raise shell.refusal("the script is nested too deeply", "Import a simpler one.") from None
     return [single for call in interpreter.calls for single in single_runs(call, shell)]
@@ -61,25 +56,21 @@ def _run_to_exit(interpreter: Interpreter, root: Node) -> None:
 
 def _listed_functions(root: Node, interpreter: Interpreter) -> list[str]:
     """The functions with jobs that arrays name. A script that has such lists is a matrix of cases."""
-    named = (
-        source(item).strip("\"'")
-        for node in walk(root)
-        if node.type == "array"
-        for item in node.named_children
-    )
+    items = (item for node in walk(root) if node.type == "array" for item in node.named_children)
+    return _with_jobs(dict.fromkeys(source(item).strip("\"'") for item in items), interpreter)
+
+
+def _with_jobs(names: Iterable[str], interpreter: Interpreter) -> list[str]:
+    """Those of the names that are of functions which start jobs."""
     functions = interpreter.functions
-    return [
-        name
-        for name in dict.fromkeys(named)
-        if name in functions and interpreter.starts_jobs(functions[name])
-    ]
+    return [name for name in names if name in functions and interpreter.starts_jobs(functions[name])]
 
 
 def _run_each(names: list[str], interpreter: Interpreter, shell: Shell) -> None:
     interpreter.takes_calls, start = True, shell.scope
     for name, body in interpreter.functions.items():
         if names and name not in names and interpreter.starts_jobs(body):
-            shell.remarks.add(body.start_point.row + 1, "dropped a function that no list of cases names")
+            shell.remark("dropped a function that no list of cases names", body.start_point.row + 1)
     for name in names:
         shell.scope = start.copy()
         with contextlib.suppress(Leave):
@@ -92,8 +83,7 @@ def _read(path: Path) -> str:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise ValueError("it is larger than 1 MiB")
-        is_wide = data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        text = data.decode("utf-16" if is_wide else "utf-8", "replace")
+        text: str = webencodings.decode(data, "utf-8", "replace")[0]
         if "\0" in text:
             raise ValueError("it is not text")
     except (OSError, ValueError) as error:
@@ -101,9 +91,8 @@ def _read(path: Path) -> str:
         raise InputError(Problem(cause, "Give a bash script.")) from None
     for number, line in enumerate(text.splitlines(), 1):
         if "\ufffd" in re.split(r"(?:^|\s)#", line)[0]:
-            raise InputError(
-                Problem("the script is not UTF-8 text", "Save it as UTF-8.", place=f"{path}:{number}")
-            )
+            place = f"{path}:{number}"
+            raise InputError(Problem("the script is not UTF-8 text", "Save it as UTF-8.", place=place))
     return re.sub(r"\r\n?", "\n", text).translate(_LOOKALIKES)
 
 
@@ -116,12 +105,8 @@ def _mended(text: str, shell: Shell) -> str:
         following = lines[place + 1].strip() if place + 1 < len(lines) else ""
         if not following or following.startswith("#"):
             lines[place] = line.rstrip()[:-1]
-            shell.remarks.add(
-                place + 1, "dropped a backslash that no argument follows: is something missing?"
-            )
+            shell.remark("dropped a backslash that no argument follows: is something missing?", place + 1)
         elif line != line.rstrip():
             lines[place] = line.rstrip()
-            shell.remarks.add(
-                place + 1, "dropped the spaces after a backslash, which would end the command there"
-            )
+            shell.remark("dropped the spaces after a backslash, which would end the command there", place + 1)
     return "\n".join([*lines, ""])

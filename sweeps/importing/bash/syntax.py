@@ -11,7 +11,10 @@ _LITERAL = ("raw_string", "ansi_c_string", "comment", "heredoc_body", "heredoc_s
 
 
 def parse(text: str) -> tree_sitter.Node:
-    """The grammar misreads some words with several bare variables, such as `$a-$b-c`. So they get braces."""
+    """The syntax tree of a script.
+
+    The grammar misreads some words with several bare variables, such as `$a-$b-c`. So they get braces.
+    """
     parser, data = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())), text.encode()
     literal = bytearray(len(data))
     for node in (node for node in walk(parser.parse(data).root_node) if node.type in _LITERAL):
@@ -23,6 +26,7 @@ def parse(text: str) -> tree_sitter.Node:
 
 
 def walk(node: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
+    """The node and all below it, in the order of the text."""
     waiting = [node]
     while waiting:
         yield (current := waiting.pop())

@@ -4,18 +4,21 @@ The script gets its values as under W&B's agent: as flags, and in `wandb.config`
 `WANDB_SWEEP_PARAM_PATH` names.
 """
 
+import json
 import keyword
 import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, Key, Problem, dotted
+from ..core.template import as_argument
 from ..file.reading import read_file
-from ..own.search_spaces import BadDistribution, axis_of
+from ..own.search_spaces import MAX_LENGTH, BadDistribution, axis_of
 from ..scripts.job import GIVEN
 from ..scripts.logs.names import metric_name
 from .shell import Remarks, quoted
-from .wandb_command import DEFAULT_COMMAND, BadCommand, Parameter, Parameters, command_of
 
 SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -25,10 +28,95 @@ _VARIABLES = {"project": "WANDB_PROJECT", "entity": "WANDB_ENTITY"}
 _KNOWN = {"program", "command", "method", "metric", "parameters", "run_cap", "early_terminate", *_VARIABLES}
 _ONLY_SHOWN = {"name", "description"}
 _USUAL_TRIALS = 20
+_DEFAULT_COMMAND = ["${env}", "${interpreter}", "${program}", "${args}"]
+_PREFIXES = {"args": "--", "args_no_hyphens": "", "args_append_hydra": "+", "args_override_hydra": "++"}
+
+
+class BadCommand(ValueError):
+    """The file's `command` cannot be imported. Its text is the cause."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One of W&B's parameters, with the values that it takes."""
+
+    name: str
+    """In our file, where it must be able to stand in an expression."""
+    values: list[Any]
+    """Empty for a range of numbers."""
+
+
+Parameters = Mapping[str, "Parameter | Parameters"]
+"""By W&B's names."""
+
+
+def command_of(written: list[Any], program: str | None, parameters: Parameters) -> list[str]:
+    """The command that W&B's agent would run, with values spelt as it spells them. Raises BadCommand."""
+    words = [word for chunk in written for word in _expanded(str(chunk), program, parameters)]
+    return words[1:] if words[:1] == ["/usr/bin/env"] else words
+
+
+def _expanded(chunk: str, program: str | None, parameters: Parameters) -> Iterator[str]:
+    macro = match[1] if (match := re.fullmatch(r"\$\{(\w+)\}", chunk)) else None
+    if macro is None:
+        yield re.sub(r"\$\$\{envvar:(\w+)\}", r"${env.\1}", _literal(chunk))
+    elif macro == "interpreter":
+        yield "python"
+    elif macro == "program":
+        if not program:
+            raise BadCommand("`program` is missing")
+        yield _literal(program)
+    elif macro == "args_json":
+        yield _spelt(parameters, json.dumps)
+    elif macro in (*_PREFIXES, "args_no_equals", "args_no_boolean_flags"):
+        for name, one in parameters.items():
+            yield from _flag(macro, _literal(name), one)
+    elif macro != "env":
+        raise BadCommand(f"`{chunk}` cannot be imported")
+
+
+def _flag(macro: str, name: str, one: Parameter | Parameters) -> list[str]:
+    if macro == "args_no_boolean_flags" and isinstance(one, Parameter):
+        kinds = {isinstance(value, bool) for value in one.values}
+        if kinds == {True}:
+            return [f"${{{one.name}:+--{name}}}"]
+        if True in kinds:
+            raise BadCommand(f"`{name}` is a switch for some values only")
+    value = _spelt(one, str if isinstance(one, Parameter) else repr)
+    if macro == "args_no_equals":
+        return [f"--{name}", value]
+    return [f"{_PREFIXES.get(macro, '--')}{name}={value}"]
+
+
+def _spelt(one: Parameter | Parameters, spell: Callable[[Any], str]) -> str:
+    """A template that gives what `spell` would.
+
+    >>> _spelt(Parameter("bias", [True, 0.5]), str)
+    "${'True' if bias == true else bias}"
+    """
+    if not isinstance(one, Parameter):
+        items = (f"{_literal(spell(name))}: {_spelt(item, spell)}" for name, item in one.items())
+        return f"{{{', '.join(items)}}}"
+    own = [
+        value
+        for value in one.values
+        if isinstance(value, list) or not (isinstance(value, float) or spell(value) == as_argument(value))
+    ]
+    if len(one.values) == 1 and isinstance(one.values[0], dict):  # no expression has braces
+        return _literal(spell(one.values[0]))
+    name = one.name
+    cases = "".join(f"{spell(v)!r} if {name} == {json.dumps(v, ensure_ascii=False)} else " for v in own)
+    if len(cases + name) > MAX_LENGTH or re.search(r"[{}]|:\+", cases):
+        raise BadCommand(f"the values of `{name}` cannot be passed as W&B would pass them")
+    return f"${{{cases}{name}}}"
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", "$$")
 
 
 class WandbFile:
-    """Raises InputError."""
+    """Reads a W&B sweep file. It and its methods raise InputError."""
 
     def __init__(self, path: Path) -> None:
         self._document = read_file(path, str(path))
@@ -51,9 +139,7 @@ class WandbFile:
         if "early_terminate" in self._tree:
             need = "unless a hook or the log gives the last step, set `metrics.total` or `metrics.epochs`"
             self._remark(("early_terminate",), f"sweep prunes by its own policy: {need}")
-        names = {
-            variable: str(self._tree[key]) for key, variable in _VARIABLES.items() if self._tree.get(key)
-        }
+        names = {name: str(self._tree[key]) for key, name in _VARIABLES.items() if self._tree.get(key)}
         return {
             "params": self._params,
             "space": self._space,
@@ -86,14 +172,8 @@ class WandbFile:
 
     def _free_name(self, written: str) -> str:
         name = re.sub(r"\W|^(?=\d)", "_", written, flags=re.ASCII) or "_"
-        while keyword.iskeyword(name) or name in (
-            *GIVEN,
-            "true",
-            "false",
-            "null",
-            *self._params,
-            *self._space,
-        ):
+        taken = (*GIVEN, "true", "false", "null", *self._params, *self._space)
+        while keyword.iskeyword(name) or name in taken:
             name += "_"
         return name
 
@@ -132,7 +212,7 @@ class WandbFile:
         return {"metric": name if name == "train/loss" else metric_name(name), "mode": _MODES[goal], **at}
 
     def _command(self, parameters: Parameters) -> list[str]:
-        written, program = self._tree.get("command") or DEFAULT_COMMAND, self._tree.get("program")
+        written, program = self._tree.get("command") or _DEFAULT_COMMAND, self._tree.get("program")
         try:
             if not isinstance(written, list):
                 raise BadCommand("`command` is not a list")
