@@ -76,6 +76,10 @@ class Table:
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.columns)
 
+    def require_columns(self, names: Iterable[str], fix: str) -> None:
+        if lacking := [self.lack(name, fix) for name in names if not self.has(name)]:
+            raise InputError(*lacking)
+
     def lack(self, name: str, fix: str) -> Problem:
         fix = f"{suggest(name, self.columns)} {fix}"
         if self.may_lack_header:
@@ -99,16 +103,20 @@ def read_table(path: Path, expected: Sequence[str], encoding: str | None = None)
     table, suffix = Table(path), unpacked_name(path).suffix
     if suffix == ".parquet":
         _read_parquet(table)
-        return table
-    text = read_text(path, encoding)
-    if not text.strip():
+    elif not (text := read_text(path, encoding)).strip():
         raise InputError(Problem("the file is empty", "Give it at least one row.", place=f"{path}:1"))
-    is_delimited = suffix in DELIMITED_SUFFIXES and not re.match(r'\s*\[?\s*\{\s*"', text)
-    if suffix in JSON_SUFFIXES or (not is_delimited and text.lstrip()[0] in "[{"):
+    elif _is_json(suffix, text):
         _read_json(table, text)
     else:
         _read_delimited(table, text, {column_key(name) for name in expected})
+    table.require_rows()
     return table
+
+
+def _is_json(suffix: str, text: str) -> bool:
+    if suffix in DELIMITED_SUFFIXES:
+        return bool(re.match(r'\s*\[?\s*\{\s*"', text))
+    return suffix in JSON_SUFFIXES or text.lstrip()[0] in "[{"
 
 
 def _read_parquet(table: Table) -> None:

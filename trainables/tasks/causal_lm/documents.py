@@ -122,12 +122,10 @@ def _read_corpus(path: Path, stamp: Stamp, columns: Columns, encoding: str | Non
     responses = [columns.response] if columns.response else ["response", "completion", "output"]
     chats = [columns.messages] if columns.messages else ["messages", "conversations", "conversation"]
     table = read_table(path, [columns.text, *prompts, *responses, *chats], encoding)
-    table.require_rows()
     prompt, response, chat = (next(filter(table.has, names), None) for names in (prompts, responses, chats))
-    if columns.messages and not chat:
-        raise InputError(table.lack(columns.messages, _NAME_COLUMNS))
-    if chat and columns.messages:
-        corpus = _chats(table, None, chat)
+    if columns.messages:
+        table.require_columns(chats, _NAME_COLUMNS)
+        corpus = _chats(table, None, columns.messages)
     elif prompt and response:
         corpus = _pairs(table, prompt, response, is_instruction=prompt == columns.instruction)
     elif named or columns.response:

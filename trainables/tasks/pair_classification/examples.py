@@ -98,14 +98,11 @@ class _Reader:
     def read(self, name: str, path: Path) -> Split:
         columns = self._columns
         other = [columns.id or "id"] if name == "test" else [columns.label]
-        table = read_table(
-            path, [*(text for choice in self._choices for text in choice), *other], self._encoding
-        )
-        table.require_rows()
+        expected = [text for choice in self._choices for text in choice]
+        table = read_table(path, expected + other, self._encoding)
         texts = next((choice for choice in self._choices if table.has(choice[0])), self._choices[0])
         needed = [*texts, *(other if name != "test" or columns.id else [])]
-        if lacking := [table.lack(column, _NAME_COLUMNS) for column in needed if not table.has(column)]:
-            raise InputError(*lacking)
+        table.require_columns(needed, _NAME_COLUMNS)
         self._choices = (texts,)
         split = Split()
         other_key = column_key(other[0])

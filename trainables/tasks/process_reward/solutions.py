@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from sweeps.core.errors import InputError, Problem
+from sweeps.core.errors import Problem
 
 from ...data.files import Stamp, stamp
 from ...data.tables import read_table
@@ -64,11 +64,8 @@ def _read(
     path: Path, stamp: Stamp, encoding: str | None, placeholder: str, rewards: tuple[str, ...]
 ) -> tuple[list[Solution], list[Problem]]:
     table = read_table(path, ["input", "label", "value"], encoding)
-    table.require_rows()
     column = "value" if table.has("value") else "label"
-    fix = "The file needs `input`, with `label` or `value`."
-    if lacking := [table.lack(name, fix) for name in ("input", column) if not table.has(name)]:
-        raise InputError(*lacking)
+    table.require_columns(["input", column], "The file needs `input`, with `label` or `value`.")
     solutions = []
     for line, row in table.rows:
         text = table.text(line, row, "input").strip()
