@@ -1,9 +1,11 @@
 """Runs a built-in task on a rank, with probes and faults put into the real engine."""
 
 import contextlib
+import functools
 import importlib
 import json
 import math
+import multiprocessing
 import weakref
 from unittest import mock
 
@@ -26,6 +28,17 @@ def bad_loss(logits, labels):
 def bad_gradient(logits, labels):
     """A loss of 0, with an endless slope."""
     return (logits - logits.detach()).float().sqrt().sum()
+
+
+@functools.cache
+def forked_queue():
+    return multiprocessing.get_context("fork").Manager().Queue()
+
+
+QUICK_SAVES = {
+    "megatron.core.dist_checkpointing.strategies.filesystem_async._get_write_results_queue": forked_queue
+}
+"""Patches for a Megatron rank, whose first save would spawn a process that imports torch, to hold a queue."""
 
 
 def call(trial):

@@ -21,6 +21,7 @@ from sweeps.core.task import Target
 from sweeps.own.search_spaces import Layout
 from sweeps.own.trainables import TASKS
 
+from .injection import QUICK_SAVES
 from .running import repeatable
 
 WORKLOADS = {"pair_classification": PairWorkload, "causal_lm": LmWorkload, "process_reward": RewardWorkload}
@@ -195,7 +196,7 @@ def check_resume(runner, task, params, backend, layout, model):
     """With dropout and recomputation on, so the undisturbed run also shows that those draw alike."""
     params |= {"dropout": 0.1, "steps": 4}
     run = functools.partial(runner.run, task, params | {"recompute": True}, backend, layout)
-    first = run(orders=[Order.CONTINUE, Order.SUSPEND])
+    first = run(orders=[Order.CONTINUE, Order.SUSPEND], patches=QUICK_SAVES if backend == "megatron" else {})
     second = run(curve=first.curve_at_checkpoint(2, Objective("loss", "min")), dir=first.dir)
     assert repeatable(first) + repeatable(second) == repeatable(run())
     not_recomputed = runner.run(task, params | {"steps": 2}, backend, layout)
