@@ -19,6 +19,8 @@ _BY_LIBRARIES = re.compile(r"\.(?:h5|hdf5|keras|parquet|arrow|feather|mdb|onnx|p
 
 
 class Authors:
+    """Says whether a change to a path was the trials' doing."""
+
     def __init__(self, log: WriteLog) -> None:
         self.log = log
         self.is_log_whole = False
@@ -33,7 +35,7 @@ class Authors:
         return max(found, default=None)
 
     def seems_output(self, path: str, shown: str, shapes: Collection[str] | None) -> bool:
-        """For a change that the log does not explain. For a new file, `shapes` has those of the inputs."""
+        """Judges a change that the log does not explain. For a new file, `shapes` has those of the inputs."""
         is_compiled = bool(_BY_LIBRARIES.search(path))
         if self.is_log_whole and not (is_compiled or path.endswith(".log")):
             return shapes is not None and PurePath(path).suffix not in shapes

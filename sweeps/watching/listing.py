@@ -38,7 +38,7 @@ _MARKS = frozenset(("pyvenv.cfg", "conda-meta", "sweep.lock", "sweep.id", "study
 
 
 def stamp_of(path: str) -> Stamp | None:
-    """None unless it is a regular file with something in it. An empty one holds no data."""
+    """A file's stamp, or None unless it is a regular file with something in it."""
     try:
         return _stamp(os.stat(path))  # noqa: PTH116 - far quicker
     except (OSError, ValueError):
@@ -51,7 +51,7 @@ def _stamp(status: os.stat_result) -> Stamp | None:
 
 
 def order(inner: str) -> tuple[int, list[str]]:
-    """That in which `list_files` comes to the paths."""
+    """The sort key of the order in which `list_files` comes to the paths."""
     return inner.count("/"), inner.split("/")
 
 
@@ -106,7 +106,7 @@ def _matcher(patterns: Iterable[str]) -> Callable[[str], object]:
 
 
 def ignore_matcher(written: Sequence[str], starts: Iterable[Path]) -> Callable[[str], object]:
-    """For absolute paths. A glob without a slash, such as `*.log`, holds in every folder."""
+    """Tests absolute paths against `ignore`. A glob without a slash, such as `*.log`, holds everywhere."""
     patterns = []
     for start, one in ((start, one) for start in starts for one in written):
         own = os.path.expanduser(one)  # noqa: PTH111 - never raises
@@ -119,7 +119,7 @@ def ignore_matcher(written: Sequence[str], starts: Iterable[Path]) -> Callable[[
 
 
 def content_hash(path: str) -> str | None:
-    """None if it cannot be read."""
+    """The hash of a file's bytes, or None if it cannot be read."""
     try:
         with open_quietly(Path(path)) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -14,6 +14,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import webencodings
+
 from ..core.secrets.names import SECRET_NAME
 from ..core.secrets.redaction import redacted
 from ..kinds import fingerprints
@@ -38,6 +40,7 @@ _OF_THE_MACHINE = re.compile(
 )
 """Variables that name libraries, caches and scratch folders."""
 _SHELL_SCRIPT = re.compile(rb"#![^\n]*\b(?:ba|z|k|da)?sh\b")
+_SUBSTITUTION = re.compile(r"\$\([^()]*(?:\([^()]*\)[^()]*)*\)|`[^`]*`")
 _REDIRECTIONS = (">", ">>", "&>", "&>>", ">&", ">|", "tee")
 _MAX_SECRET_BYTES = 2**13
 _MAX_FOLLOWED = 1000
@@ -45,6 +48,8 @@ _MAX_FOLLOWED = 1000
 
 
 class Kind(enum.Enum):
+    """What a named path is to a trial."""
+
     DATA = enum.auto()
     CODE = enum.auto()
     """A Python file, with what it imports."""
@@ -68,7 +73,7 @@ class Named:
 
 
 class Names:
-    """Paths start from `cwd`. Each word and each file is looked into once."""
+    """Finds named paths, which start from `cwd`. Each word and each file is looked into once."""
 
     def __init__(self, cwd: Path, project: Path) -> None:
         self._cwd, self._project = os.path.normpath(cwd), Path(os.path.normpath(project))
@@ -77,12 +82,12 @@ class Names:
         self._of_word = functools.cache(lambda before, word, at: list(self._word(before, word, at)))
 
     def in_words(self, words: Sequence[str], start: str | None = None) -> Iterator[Named]:
-        """A word may be a path, `--flag=path`, `key=path`, `@path`, a glob, a list of them, or shell code."""
+        """The paths in words: a path, `--flag=path`, `key=path`, `@path`, a glob, a list, or shell code."""
         for before, word in itertools.pairwise(["", *words]):
             yield from self._of_word(before if before.startswith("-") else "", word, start or self._cwd)
 
     def in_variables(self, env: Mapping[str, str]) -> Iterator[Named]:
-        """Under the variable's name, since its value is not stored."""
+        """The paths in variables, each under its variable's name, since the value is not stored."""
         for variable, value in env.items():
             if not SECRET_NAME.search(variable):
                 named = self._of_word("", f"{variable}={value}", self._cwd)
@@ -91,7 +96,7 @@ class Names:
                     yield Named(name, one.path, Kind.DATA if one.kind is Kind.CODE else one.kind, one.pattern)
 
     def asked(self, written: str, start: Path) -> Iterator[Named]:
-        """For an entry of `watch`."""
+        """The paths that an entry of `watch` leads to."""
         first, *rest = self._path(written, str(start))
         yield Named(first.name, first.path, first.kind, first.pattern, is_asked=True)
         yield from rest
@@ -150,7 +155,7 @@ class Names:
 
     def _inside(self, file: Path, start: str) -> Iterator[Named]:
         content = fingerprints.read_quietly(file)
-        text = content.decode("utf-8-sig", "replace")
+        text = webencodings.decode(content, "utf-8", "replace")[0]
         if file.suffix == ".py":
             for folder in _hydra_folders(content):
                 yield from self._hydra(_joined(str(file.parent), folder), start)
@@ -162,7 +167,7 @@ class Names:
                 yield from (one for one in self.in_words(words, start) if one.path != start)
 
     def hydra_options(self, words: Sequence[str]) -> Iterator[Named]:
-        """`--config-path` starts from the script's folder."""
+        """The folder that Hydra's `--config-path` names, which starts from the script's folder."""
         line = [part for word in words for part in word.split("=", 1)]
         script = next((word for word in line if word.endswith(".py")), None)
         for flag, value in itertools.pairwise(line):
@@ -187,9 +192,8 @@ class Names:
             words = [re.sub(r"\$\{?(\w+)\}?", lambda one: variables.get(one[1], one[0]), w) for w in words]
             words = [re.sub(r"^([-\w.]+=)?[^=]*(?:\$[^/]*|\))/", r"\1", word) for word in words]
             for before, word in itertools.pairwise(["", *words]):
-                if (assigned := re.fullmatch(r"(\w+)=(?:\$\{\w+:?-(.*)\}|(.*))", word)) and "$" not in (
-                    value := assigned[2] or assigned[3] or "$"
-                ):
+                assigned = re.fullmatch(r"(\w+)=(?:\$\{\w+:?-(.*)\}|(.*))", word)
+                if assigned and "$" not in (value := assigned[2] or assigned[3] or "$"):
                     variables[assigned[1]] = value
                 elif before == "cd" and "$" not in word:
                     starts = list(dict.fromkeys([*starts, *(_joined(one, word) for one in starts)]))[:8]
@@ -205,10 +209,11 @@ class Names:
 
 
 def _shell_lines(text: str) -> Iterator[list[str]]:
-    """The words of each simple command. A line that cannot be split is taken word by word."""
-    for line in re.sub(r"\$\([^()]*(?:\([^()]*\)[^()]*)*\)|`[^`]*`", "$_", text.replace("\\\n", " ")).split(
-        "\n"
-    ):
+    """The words of each simple command. A line that cannot be split is taken word by word.
+
+    No bash parser is used, since the text may be zsh, or the Python after a `-c`, and every word counts.
+    """
+    for line in _SUBSTITUTION.sub("$_", text.replace("\\\n", " ")).split("\n"):
         lexer = shlex.shlex(re.sub(r"(?:^|\s)#.*", "", line), posix=True, punctuation_chars=True)
         lexer.whitespace_split, lexer.commenters = True, ""
         try:

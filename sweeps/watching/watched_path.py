@@ -27,6 +27,8 @@ _NEVER_MAPPED = (".py", ".sh", ".csv", ".tsv", ".txt", ".jsonl", ".json", ".yaml
 
 @dataclass
 class Version:
+    """What a watched path held at one time."""
+
     files: dict[str, str]
     """A hash for each path below the top. A single file has the path ""."""
     end: str | None = None
@@ -64,6 +66,8 @@ class Surroundings:
 
 
 class WatchedPath:
+    """Gives a named path its version for this run, and finds the edits to it."""
+
     def __init__(self, named: Named, history: History, around: Surroundings) -> None:
         self.named, self.history, self._around = named, history, around
         self._top = around.cwd if named.kind is Kind.CODE else named.path
@@ -139,7 +143,7 @@ class WatchedPath:
         return self._list()[0] != self._stamps
 
     def note_if_written(self) -> None:
-        """For a path that was not there. If it is now, it is an output."""
+        """Takes a path that was not there, and is now, for an output."""
         if not self.is_output and self.has_moved():
             self.history.outputs.add("")
 
