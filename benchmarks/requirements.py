@@ -5,8 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from sweeps.core.quiet import quiet_optuna
-from sweeps.policies.pick_quality import quality
-from sweeps.policies.replay import ReplayedSweep, draw, read_tasks
+from sweeps.policies.replay import ReplayedSweep, draw, quality, read_tasks
 
 from .measurements import measured, print_table
 from .replay import CONFIGS, cell, curve_files

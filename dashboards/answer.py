@@ -1,10 +1,11 @@
-"""The answer to a sweep in a few sentences: who won, by how much, and whether to believe it."""
+"""The answer to a sweep in sentences: who won, whether to believe it, and why each other trial did not."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
-from sweeps.results import Results, TrialResult, TrialState, can_win, counted, setting_of, show
-from sweeps.results.confirmation import confirmed_instead
+from sweeps.results import Results, TrialResult, TrialState, can_win, counted, on_sample, setting_of, show
+from sweeps.results.comparison import confirmed_instead
 from sweeps.results.edges import edges
 from sweeps.results.effects import Effect
 from sweeps.results.insights import evidence, majority
@@ -75,7 +76,7 @@ def noise(results: Results) -> tuple[str, str | None]:
     if verdict := evidence(results):
         return conclusion(verdict), None
     assert results.best
-    own = next((part for part in results._parts if part.name == results.best.sweep), None)
+    own = next((part for part in results.details.parts if part.name == results.best.sweep), None)
     if own and (verdict := evidence(own)):
         return f"Between the sweeps, the noise is unknown. Within {own.name}: {conclusion(verdict)}", None
     within = " within its own sweep" if own else ""
@@ -126,9 +127,11 @@ def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
 
 
 def _finish_commands(results: Results, program: str) -> Iterator[str]:
-    for part in results._parts or (results,):
+    for part in results.details.parts or (results,):
         if ids := [trial.id for trial in results.could_still_win if trial.sweep == part.name]:
-            yield " ".join([program, "finish", shlex.quote(str(part.dir)), *(ids if results._parts else ())])
+            yield " ".join(
+                [program, "finish", shlex.quote(str(part.dir)), *(ids if results.details.parts else ())]
+            )
 
 
 def against_majority(results: Results) -> tuple[str, bool] | None:
@@ -152,3 +155,46 @@ def edge_warnings(results: Results, effects: dict[str, Effect]) -> Iterator[tupl
             f"The winner's {edge.axis}, {value}, is at the {edge.side} end of its axis. To look further:",
             edge.option,
         )
+
+
+_LONGEST_CAUSE = 400
+_EXCEPTION = re.compile(r"(?m)^\s*(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)")
+
+
+def reason(results: Results, trial: TrialResult) -> str:
+    """Empty for a trial that completed and may win."""
+    if trial.broken:
+        return f"It cannot win, since it breaks {' and '.join(trial.broken)}."
+    if trial.pruned:
+        return _pruned(results, trial)
+    if trial.error:
+        return cause(trial.error)
+    done = f"At {trial.progress:.0%} of its schedule" if trial.progress else ""
+    waits = f"waiting for {trial.waiting_for}" if trial.waiting_for else ""
+    return "" if trial.state == TrialState.COMPLETED else ", ".join(filter(None, (done, waits)))
+
+
+def cause(error: str) -> str:
+    """The first line. Where that gives only an exit status, the last exception in the log is added."""
+    first, _, rest = error.partition("\n")
+    raised = _EXCEPTION.findall(rest)
+    text = f"{first}: {raised[-1]}" if raised and not re.search(r"Error|Exception", first) else first
+    return text if len(text) <= _LONGEST_CAUSE else f"{text[:_LONGEST_CAUSE]}…"
+
+
+def _pruned(results: Results, trial: TrialResult) -> str:
+    assert trial.pruned
+    objective, rung, value, needed = results.objective, *map(trial.pruned.get, ("rung", "value", "cut"))
+    assert value is not None
+    when = "" if rung == max(trial.details.rungs, default=rung) else "earlier on, "
+    had = f"{when}its {'best ' * (objective.at == 'best')}{objective.metric} was {number(value)}"
+    had += on_sample(trial.details.rung_rows)
+    if needed is None:
+        verdict = "which was too far behind the other trials"
+    elif number(needed) == number(value) or objective.cost(value) <= objective.cost(needed):
+        verdict = "and enough other trials were as good"
+    else:
+        verdict = (
+            f"and it needed {number(needed)} or {'less' if objective.mode == 'min' else 'more'} to go on"
+        )
+    return f"Stopped at {trial.progress:.0%} of its schedule: {had}, {verdict}."

@@ -8,12 +8,11 @@ from collections import Counter
 from collections.abc import Callable
 from operator import attrgetter
 
-from sweeps.results import Results, TrialResult, TrialState, can_win, show
+from sweeps.results import Results, TrialResult, TrialState, can_win, show, table_rows
 from sweeps.results.insights import differing_settings, evidence, settings_of
 
 from .answer import against_majority, doubts, front, named_score, no_doubts, no_winner, tie
-from .scores import as_final, sample_note, score_text
-from .terminal import STYLES, console, duration, harmless, number, table
+from .terminal import STYLES, as_final, console, duration, harmless, number, sample_note, score_text, table
 from .verdict import print_verdict
 
 _MAX_ERRORS = 3
@@ -41,7 +40,7 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
         (any(one.broken for one in trials), "breaks", lambda one: "; ".join(one.broken)),
     ]
     return [
-        *([("sweep", attrgetter("sweep"))] if results._parts else []),
+        *([("sweep", attrgetter("sweep"))] if results.details.parts else []),
         ("trial", lambda one: one.id),
         *((name, setting(name)) for name in differing_settings(results)),
         (objective.metric, lambda one: as_final(one, score_text(one))),
@@ -75,7 +74,7 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
     failures = [trial for trial in errors.values() if trial.state == TrialState.FAILED]
     lines += [f"Trial {trial.id} failed: {trial.error}" for trial in failures[:_MAX_ERRORS]]
     if best:
-        where = f" of {best.sweep}" if results._parts else ""
+        where = f" of {best.sweep}" if results.details.parts else ""
         lines.append(f"Best: {best.name}, with {named_score(results, best)} (trial {best.id}{where}).")
         lines += filter(None, (tie(results), front(results)))
         if (compared := against_majority(results)) and not compared[1]:
@@ -107,7 +106,7 @@ def print_next_steps(results: Results, program: str) -> None:
 
 
 def print_csv(results: Results) -> None:
-    rows = results._rows()
+    rows = table_rows(results)
     names = list(dict.fromkeys(name for row in rows for name in row))
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows([map(_cell, names), *([_cell(row.get(name)) for name in names] for row in rows)])

@@ -1,14 +1,17 @@
-"""The console and the table style that all terminal output shares."""
+"""What all output shares: the console, the style of tables, and how numbers, times and scores are written."""
 
 import math
 import os
 import re
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+from sweeps.results import TrialResult, TrialState
 
 STYLES = {"completed": "green", "running": "cyan", "pruned": "dim", "diverged": "yellow", "failed": "red"}
 
@@ -65,3 +68,20 @@ def duration(seconds: float) -> str:
     if seconds < 3599.5:
         return "{} min {} s".format(*divmod(round(seconds), 60))
     return "{} h {} min".format(*divmod(round(seconds / 60), 60))
+
+
+def score_text(trial: TrialResult) -> str:
+    """Such as `0.7300`, and `~0.7300` on a sample."""
+    return "~" * bool(trial.sample_rows) + number(trial.score)
+
+
+def as_final(trial: TrialResult, text: str) -> str:
+    """In brackets, unless the trial has completed."""
+    return text if not text or trial.state == TrialState.COMPLETED else f"({text})"
+
+
+def sample_note(trials: Iterable[TrialResult]) -> str:
+    """What `~` means. It is empty unless one of these has such a score."""
+    if not (sizes := sorted({trial.sample_rows for trial in trials} - {0})):
+        return ""
+    return f"A score with ~ is on a sample of {' or '.join(map(str, sizes))} dev rows."

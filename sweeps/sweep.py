@@ -1,7 +1,9 @@
 """The Python API."""
 
 import dataclasses
+import itertools
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -10,7 +12,6 @@ from .checking.selection import cases_of
 from .core.errors import InputError, Problem, suggest
 from .core.hardware import Hardware
 from .file import reading
-from .planning.default_folder import default_folder
 from .planning.plan import Plan
 from .planning.source import SweepSource
 from .results import Results, TrialResult
@@ -45,12 +46,8 @@ class Sweep:
         cls, path: str | os.PathLike[str], profile: str | None = None, set: Iterable[str] = ()
     ) -> "Sweep":
         """Loads a sweep file or a bundled recipe. `set` holds `KEY=VALUE` texts, as `--set` takes them."""
-        file, is_recipe = reading.find_file(path)
-        document = reading.read_file(file, file.name if is_recipe else os.fspath(path), is_recipe)
-        document.tree.setdefault("name", file.stem.lstrip(".") or "sweep")
-        notes = (f"There is no file {path} here, so this is the bundled recipe {file}.",) if is_recipe else ()
         sweep = cls()
-        sweep._source = SweepSource(document, profile, (set,) if isinstance(set, str) else tuple(set), notes)
+        sweep._source = SweepSource.from_file(path, profile, (set,) if isinstance(set, str) else set)
         return sweep
 
     def plan(self, *, probe: bool = False) -> dict[str, Any]:
@@ -197,7 +194,7 @@ class Sweep:
         if dtype not in (None, *get_args(Dtype)):
             raise InputError(Problem(f"dtype is {dtype!r}", suggest(str(dtype), get_args(Dtype))))
         results, observer = self._results(dir), PlainObserver()
-        chosen = results._find(trial) if trial else require_best(results)
+        chosen = results.find(trial) if trial else require_best(results)
         target = results.dir / "export" if output is None else Path(output)
         with cluster.connected(address):
             notes = export(results, chosen, target, observer, dtype, merge)
@@ -234,7 +231,8 @@ class Sweep:
 
     def _results(self, dir: str | os.PathLike[str] | None) -> Results:
         folder = dir or self._dir or default_folder(self._plan(cluster.find_hardware(), None, to_run=False))
-        return dataclasses.replace(Results.load(folder), _source=self._source)
+        results = Results.load(folder)
+        return dataclasses.replace(results, details=dataclasses.replace(results.details, source=self._source))
 
     def _plan_in(self, dir: str | os.PathLike[str] | None, hardware: Hardware) -> Plan:
         """For a run in that folder."""
@@ -248,3 +246,35 @@ def _checked(on_change: Literal["keep", "redo"] | None) -> Literal["keep", "redo
     if on_change not in ("keep", "redo", None):
         raise InputError(Problem(f"on_change is {on_change!r}", "Use `keep` or `redo`."))
     return on_change
+
+
+def default_folder(plan: Plan) -> Path:
+    """The folder of a sweep that is given no `dir`.
+
+    All sweeps without a `name` would share `runs/sweep`, where each would push the last one's trials out of
+    the ranking. So that folder stays with the first trainable, and each other gets one beside it.
+    """
+    usual = plan.default_dir
+    if "name" in plan.document.tree:
+        return usual
+    origin = plan.source().origin or {}
+    label = re.sub(r"\W+", "_", origin["name"].rpartition("<locals>")[2]).strip("_")[:60]
+
+    def numbered(number: int) -> Path:
+        return usual.with_name(f"{usual.name}-{label}{f'-{number}' * (number > 1)}")
+
+    taken = list(itertools.takewhile(Path.exists, map(numbered, itertools.count(1))))
+    own = next((path for path in (*taken, usual) if _is_own(SweepFolder(path), plan)), None)
+    return own or (numbered(len(taken) + 1) if SweepFolder(usual).last_manifest() else usual)
+
+
+def _is_own(folder: SweepFolder, plan: Plan) -> bool:
+    if (manifest := folder.last_manifest()) is None:
+        return folder.is_ours()
+    now, then = plan.source().origin or {}, manifest.source.origin
+    if then is None:  # then it may also hold trials that another sweep has pushed out
+        stored, own = manifest.settings, plan.public_settings()
+        is_same = (stored.command, stored.trainable) == (own.command, own.trainable)
+        return is_same or any(folder.trial(trial.id).path.exists() for trial in plan.trials)
+    has_both = then["file"] and now["file"] and (plan.document.folder / then["file"]).is_file()
+    return bool(then["name"] == now["name"] and not (has_both and then["file"] != now["file"]))

@@ -19,7 +19,6 @@ from .decision.export import export
 from .driver.observer import PlainObserver
 from .results import Results, TrialResult
 from .scheduling import cluster
-from .store.trial_folder import TrialFolder
 from .sweep import Sweep
 
 _TOLERANCE = 1e-4
@@ -126,7 +125,7 @@ def _check(results: Results) -> Results:
 
 
 def _losses(trial: TrialResult) -> list[float]:
-    return [report.metrics["loss"] for report in TrialFolder(trial.dir).read_reports(containing="loss")[0]]
+    return [loss for _, loss in trial.curves["loss"]]
 
 
 def _logits(model: Path) -> Any:

@@ -17,8 +17,7 @@ from sweeps.results.effects import effects
 from sweeps.results.insights import evidence, share_saved
 
 from .. import answer, verdict
-from ..scores import sample_note
-from ..terminal import duration
+from ..terminal import duration, sample_note
 from . import tables
 from .axes import axes_of
 from .data import page_data
@@ -43,9 +42,9 @@ def render_report(results: Results) -> str:
         answer=answer,
         states=Counter(trial.state for trial in results.trials),
         sample_note=sample_note(results.trials),
-        has_sample=any(trial._rung_rows for trial in results.trials),
+        has_sample=any(trial.details.rung_rows for trial in results.trials),
         saved=share_saved(results.trials),
-        device_time=duration(sum(trial.seconds * trial._ranks for trial in results.trials)),
+        device_time=duration(sum(trial.seconds * trial.details.ranks for trial in results.trials)),
         overturned=overturned,
         edge_warnings=[] if overturned else list(answer.edge_warnings(results, found)),
         seeds=compared and {"headers": verdict.HEADERS, "rows": verdict.rows(compared)[:10]},

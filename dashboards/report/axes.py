@@ -32,7 +32,7 @@ class Axis:
 
 def axes_of(results: Results) -> list[Axis]:
     settings = [settings_of(trial) for trial in results.trials]
-    return [_axis(name, settings, results._ranges.get(name)) for name in differing_settings(results)]
+    return [_axis(name, settings, results.details.ranges.get(name)) for name in differing_settings(results)]
 
 
 def _axis(name: str, settings: list[dict[str, Any]], is_log_range: bool | None) -> Axis:

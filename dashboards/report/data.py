@@ -12,9 +12,8 @@ from sweeps.results.effects import Effect
 from sweeps.results.history import LogEnds, history
 from sweeps.results.insights import settings_of
 
-from ..reasons import reason
-from ..scores import as_final, score_text
-from ..terminal import number
+from ..answer import reason
+from ..terminal import as_final, number, score_text
 from .axes import Axis
 
 _POINTS, _LOG_BYTES = 320_000, 1_200_000
@@ -32,10 +31,13 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
     settings = [[(name, show(value)) for name, value in _settings(trial).items()] for trial in trials]
     shared = set.intersection(*map(set, settings)) if settings else set()
     doubted = {(trial.sweep, trial.id) for trial in results.could_still_win}
-    folders = {one.name: shlex.quote(str(one.dir)) for one in results._parts or (results,)}
+    folders = {one.name: shlex.quote(str(one.dir)) for one in results.details.parts or (results,)}
     log_ends, means = LogEnds(results), _means(results)
-    sampled, sizes = SAMPLE + objective.metric, Counter(one._rung_rows for one in trials if one._rung_rows)
-    start = min((span[1] for trial in trials for span in trial._spans), default=0)
+    sampled, sizes = (
+        SAMPLE + objective.metric,
+        Counter(one.details.rung_rows for one in trials if one.details.rung_rows),
+    )
+    start = min((span[1] for trial in trials for span in trial.details.spans), default=0)
 
     def described(place: int, trial: TrialResult) -> dict[str, Any]:
         weight = 5 if place < _DETAILED else 1
@@ -46,7 +48,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "breaks a requirement": trial.broken,
             "on the Pareto front": trial.is_on_front,
         }
-        log, why, rows = log_ends.of(trial), reason(results, trial), trial._rung_rows
+        log, why, rows = log_ends.of(trial), reason(results, trial), trial.details.rung_rows
         return {
             "id": trial.id,
             "sweep": trial.sweep,
@@ -61,7 +63,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "score": trial.score,
             "scoreText": as_final(trial, score_text(trial)),
             "isScoreOnSample": bool(trial.sample_rows),
-            "sample": (_label(sampled, rows), trial._compared_score) if rows else None,
+            "sample": (_label(sampled, rows), trial.details.compared_score) if rows else None,
             "mean": (mean := means.get((trial.sweep, setting_of(trial)))),
             "meanText": number(mean),
             "positions": [axis.positions[place] for axis in varied],
@@ -75,7 +77,8 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "total": past.total,
             "divergedAt": past.diverged_at,
             "spans": [
-                (gang, round(began - start, 3), round(end - start, 3)) for gang, began, end in trial._spans
+                (gang, round(began - start, 3), round(end - start, 3))
+                for gang, began, end in trial.details.spans
             ],
         }
 
@@ -98,7 +101,7 @@ def _label(metric: str, sample_rows: int) -> str:
 
 
 def _settings(trial: TrialResult) -> dict[str, Any]:
-    layout = {f"parallel.{name}": size for name, size in trial.layout.items() if trial._ranks > 1}
+    layout = {f"parallel.{name}": size for name, size in trial.layout.items() if trial.details.ranks > 1}
     return trial.point | layout | settings_of(trial)
 
 

@@ -9,10 +9,8 @@ from typing import Any
 from sweeps.results import Results, TrialResult, TrialState, can_win, setting_of
 from sweeps.results.effects import Effect
 
-from ..answer import outlook
-from ..reasons import cause, reason
-from ..scores import as_final, score_text
-from ..terminal import duration, number
+from ..answer import cause, outlook, reason
+from ..terminal import as_final, duration, number, score_text
 from .axes import Axis
 
 Cell = tuple[str, tuple[float, float]]
@@ -70,7 +68,7 @@ def ranking(results: Results, axes: list[Axis]) -> list[Column]:
         *((True, further(one.metric)) for one in objective.also),
         (objective.also, texts("Pareto front", "", lambda one: "yes" * one.is_on_front)),
         (True, texts("state", "", lambda one: one.state + ", added" * one.is_added)),
-        (results._parts, texts("sweep", "setting", lambda one: one.sweep)),
+        (results.details.parts, texts("sweep", "setting", lambda one: one.sweep)),
         *((True, _setting(axis)) for axis in axes),
         (True, numbers("time", lambda one: one.seconds or None, duration)),
         (

@@ -1,17 +1,18 @@
-"""Runs the cases of a check, each as a sweep of its own, as many at once as the devices hold."""
+"""`sweep check`: runs each case as a sweep of its own, as many at once as the devices hold."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.errors import InputError
+from ..core.errors import InputError, Problem
 from ..driver.controller import Controller
 from ..driver.interrupts import Interrupts
 from ..driver.observer import Observer
 from ..driver.run import RunOptions
 from ..planning.plan import Plan
+from ..planning.source import SweepSource
 from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scheduling.driver_log import logging_to
@@ -19,9 +20,9 @@ from ..scheduling.gang_config import Forkservers
 from ..scheduling.run import opened, set_up
 from ..scheduling.tune_job import TuneJob
 from ..store.folder import SweepFolder
-from .baselines import Baselines
-from .expectations import BASELINE, findings
-from .selection import Case
+from ..store.outputs import check_file
+from .expectations import BASELINE, BASELINES_MARK, Baselines, default_environment, findings
+from .selection import Case, cases_of, select
 
 
 @dataclass
@@ -180,3 +181,39 @@ def judge(
         found = findings(expectations, result.metrics, metrics, baselines.of(name))
         result.failures = [one.text for one in found if one.kind == "failure"]
         result.improvements = [one.text for one in found if one.kind == "improvement"]
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    dir: Path | None
+    only: Sequence[str] | None
+    skip: Sequence[str]
+    baselines: Path
+    environment: str | None
+    updates_baselines: bool
+
+
+def check(source: SweepSource, options: CheckOptions, observer: Observer) -> list[CaseResult]:
+    """Chooses the cases, runs them, and gives their verdicts. Raises InputError."""
+    hardware = cluster.find_hardware()
+    cases = cases_of(source, hardware)
+    if not cases:
+        fix = "Name them under `cases`, each with its overrides and what it `expect`s."
+        raise InputError(*source.document.placed([Problem("there are no cases to check", fix, ("cases",))]))
+    chosen, skipped = select(cases, options.only, options.skip)
+    results = {name: CaseResult(name, skipped=reason) for name, reason in skipped.items()}
+    if plans := source.case_plans(hardware, chosen, to_run=True):
+        first = plans[chosen[0]]
+        baselines = Baselines(
+            options.baselines, options.environment or default_environment(first.resolver.device)
+        )
+        if options.updates_baselines:
+            check_file(baselines.path, BASELINES_MARK)
+        for note in source.notes:
+            observer.note(note)
+        ran = run_cases(plans, cases, options.dir or Path(f"{first.default_dir}-check"), observer)
+        judge(ran, cases, baselines, options.updates_baselines)
+        if options.updates_baselines:
+            observer.note(f"The baselines for `{baselines.environment}` are in {baselines.path}.")
+        results |= ran
+    return [results[name] for name in cases if name in results]

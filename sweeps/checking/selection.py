@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Hardware
 from ..file import layers
@@ -56,8 +58,7 @@ def read_patterns(files: Iterable[Path]) -> list[str]:
     patterns = []
     for file in files:
         try:
-            data = file.read_bytes()
-            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            text, _ = webencodings.decode(file.read_bytes(), "utf-8", "strict")
         except (OSError, ValueError) as error:
             cause = f"{file} cannot be read: {getattr(error, 'strerror', None) or error}"
             raise InputError(

@@ -147,7 +147,7 @@ def export(
     from ..tracking.model_registry import register
 
     loaded, output = Results.load(dir), output or dir / "export"
-    chosen = loaded._find(trial) if trial else require_best(loaded)
+    chosen = loaded.find(trial) if trial else require_best(loaded)
     with progress() as observer, cluster.connected(address):
         notes = export(loaded, chosen, output, observer, dtype, merge)
     print(

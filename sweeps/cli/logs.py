@@ -57,4 +57,4 @@ def _choose(results: Results, wanted: str | None) -> TrialResult:
         if not started:
             raise InputError(Problem(f"no trial of {results.dir} has started", "Look again once one has."))
         return started[0]
-    return results._find(wanted)
+    return results.find(wanted)

@@ -159,22 +159,21 @@ def stop(
             close_left_open(Results.load(dir), print_note)
         return
     results = Results.load(dir)
-    chosen = results._find(trial) if trial else None
+    chosen = results.find(trial) if trial else None
     if not folder.is_locked():
         if (closed := close_left_open(results, print_note)) and not chosen:
             print(f"Its driver had died. Closed {counted(closed, 'MLflow run')}. Run it again to go on.")
             return
         raise InputError(Problem(f"the sweep in {dir} is not running", "There is nothing to stop."))
     folder.request_stop(chosen.id if chosen else None)
-    assert results._manifest
-    deadline = time.monotonic() + results._manifest.settings["limits"]["grace"] + _STOP_SECONDS
-    while folder.is_locked() and not (chosen and Results.load(dir)._find(chosen.id).is_finished):
+    deadline = time.monotonic() + results.details.manifest.settings.limits.grace + _STOP_SECONDS
+    while folder.is_locked() and not (chosen and Results.load(dir).find(chosen.id).is_finished):
         if time.monotonic() > deadline:
             print("It was asked to stop, and has not yet.", file=sys.stderr)
             raise typer.Exit(1)
         time.sleep(0.3)
     close_left_open(results, print_note)  # it may have died instead
-    print(Results.load(dir)._find(chosen.id) if chosen else "Stopped. Run the same command again to go on.")
+    print(Results.load(dir).find(chosen.id) if chosen else "Stopped. Run the same command again to go on.")
 
 
 def _stop_job(folder: "SweepFolder") -> None:
@@ -182,7 +181,7 @@ def _stop_job(folder: "SweepFolder") -> None:
     from ..scheduling.slurm import jobs
 
     manifest = folder.last_manifest()
-    deadline = time.monotonic() + (manifest.settings["limits"]["grace"] if manifest else 0) + _STOP_SECONDS
+    deadline = time.monotonic() + (manifest.settings.limits.grace if manifest else 0) + _STOP_SECONDS
     while job := jobs.job_of(folder):
         if time.monotonic() > deadline:
             print(f"It was asked to stop, and has not yet. {job}.", file=sys.stderr)
@@ -245,10 +244,10 @@ def doctor(
 ) -> None:
     """Check this machine, and say how to mend what is wrong."""
     from ..checking.doctor import diagnose
-    from ..sweep import Sweep
+    from ..planning.source import SweepSource
 
     is_sound = True
-    findings = diagnose(Sweep.from_file(file, profile, options or ())._source if file else None)
+    findings = diagnose(SweepSource.from_file(file, profile, options) if file else None)
     if thorough:
         from ..thorough import run_tiny_sweeps
 

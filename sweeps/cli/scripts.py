@@ -78,19 +78,19 @@ def check(
     address: Address = None,
 ) -> None:
     """Run a file's named cases against their expectations."""
-    from ..checking.check import CheckOptions, check
+    from ..checking.cases import CheckOptions, check
     from ..checking.junit import JUNIT_MARK, junit_xml
     from ..checking.selection import read_patterns
+    from ..planning.source import SweepSource
     from ..scheduling import cluster
     from ..store.outputs import check_file, write_file
-    from ..sweep import Sweep
 
     if junit:
         check_file(junit, JUNIT_MARK)
     chosen = [*(only or ()), *read_patterns(only_from or ())] if only or only_from else None
     skipped = [*(skip or ()), *read_patterns(skip_from or ())]
     with progress() as observer, cluster.connected(address):
-        source = Sweep.from_file(file, profile, options or ())._source
+        source = SweepSource.from_file(file, profile, options)
         baselines = source.document.folder / f"{Path(file).stem}.baselines.json"
         cases = check(source, CheckOptions(dir, chosen, skipped, baselines, environment, update), observer)
     _print_verdicts(cases)

@@ -25,12 +25,12 @@ def submit(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the batch script instead.")] = False,
 ) -> None:
     """Run a sweep as a Slurm job, which is requeued until the sweep is done."""
+    from ..planning.source import SweepSource
     from ..scheduling.slurm import jobs, script
-    from ..scheduling.slurm.planning import plan_job
+    from ..scheduling.slurm.script import plan_job
     from ..store.folder import SweepFolder
-    from ..sweep import Sweep
 
-    plan, asked, cpus = plan_job(Sweep.from_file(file, profile, options or ())._source, dir, not dry_run)
+    plan, asked, cpus = plan_job(SweepSource.from_file(file, profile, options), dir, not dry_run)
     folder, name = SweepFolder(dir or plan.default_dir), f"sweep-{plan.settings.name}"
     if not str(folder.path).isprintable() or "\\" in str(folder.path):
         cause = f"Slurm cannot write its log into {str(folder.path)!r}"

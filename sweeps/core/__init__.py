@@ -1,1 +1,1 @@
-"""The values that all other packages share. Nothing here starts a process or writes a file."""
+"""The values and small tools that all other packages share. Nothing here starts a process."""

@@ -2,12 +2,15 @@
 
 import contextlib
 import errno
+import itertools
+import json
 import os
 import secrets
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 _CHUNK_BYTES = 2**22
 _THREADS = 8
@@ -16,7 +19,7 @@ _CANNOT_FLUSH = (errno.ENOENT, errno.EINVAL, errno.ENOTSUP, errno.EACCES, errno.
 
 
 def flush(path: Path) -> None:
-    """A file's content, or a folder's list of names."""
+    """Writes a file's content, or a folder's list of names, through to the disk."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -29,7 +32,7 @@ def flush(path: Path) -> None:
 
 
 def flush_tree(folder: Path, parents: int = 1) -> None:
-    """All that it holds, and its name in so many folders above it."""
+    """Flushes all that a folder holds, and its name in so many folders above it."""
     files = _files(folder)
     for path in (*files, *{file.parent for file in files} | {folder}, *folder.parents[:parents]):
         flush(path)
@@ -53,8 +56,33 @@ def replacing(file: Path) -> Iterator[Path]:
         raise
 
 
+def unused(path: Path) -> Path:
+    """The path with the first free number added."""
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
+    return next(candidate for candidate in numbered if not candidate.exists())
+
+
+def write_json(path: Path, value: Any, is_disposable: bool = False) -> None:
+    """Writes a JSON file in one step, so that neither a reader nor a crash sees half of it.
+
+    Unless it `is_disposable`, that holds for a power cut too.
+    """
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
+        if not is_disposable:
+            flush(draft)
+
+
+def read_json(path: Path) -> Any:
+    """Reads a JSON file that can be made again: one that is missing or damaged reads as empty."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
 def checksums(folder: Path) -> str:
-    """One word for each file, from its name and its content."""
+    """The checksums of a folder's files: one word for each, from its name and its content."""
     return " ".join(_checksums(folder).values())
 
 

@@ -62,7 +62,9 @@ def sample_of(total: int, rows: int) -> list[int]:
 
 
 def errors_of(score: Callable[[int], Mapping[str, float]], rows: int, total: int) -> dict[str, list[float]]:
-    """`Sample.errors` for a sample of `rows` of the `total`. `score` gives the metrics of a part, from 0 on.
+    """The sampling errors of the metrics on a sample of `rows` of the `total`, as in `Sample.errors`.
+
+    `score` gives the metrics of a part, from 0 on.
 
     A metric that some part has no finite value for is left out.
 

@@ -30,5 +30,5 @@ def fault_of(error: str) -> Fault | None:
 
 
 def is_blameless(fault: Fault | None) -> bool:
-    """Whether it is the machine's doing, whatever the trial's settings."""
+    """Whether a fault is the machine's doing, whatever the trial's settings."""
     return fault in ("node", "port", "disk", "memory_monitor", "signal", "deleted")

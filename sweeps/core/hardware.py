@@ -24,6 +24,8 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True)
 class Hardware:
+    """The nodes of a cluster, each with its CPUs and accelerators."""
+
     nodes: tuple[Resources, ...]
 
     def counts(self) -> dict[str, int]:
@@ -44,7 +46,10 @@ class Hardware:
         return int(max((node.get(device.upper(), 0) for node in self.nodes), default=0))
 
     def shape(self, device: str, layout: Layout, cpus_per_rank: float) -> Shape | None:
-        """On as few nodes as hold it, with each tensor group inside one. None if it does not fit."""
+        """The gang for a layout, on as few nodes as hold it.
+
+        Each tensor group is inside one. None if it does not fit.
+        """
         each = cpus_per_rank if device == "cpu" else 1
         for nodes in range(1, len(self.nodes) + 1):
             ranks, rest = divmod(layout.ranks, nodes)
@@ -133,7 +138,7 @@ class Placement:
 
 
 def c_compiler() -> str | None:
-    """The one that Triton would build its launchers with. It is of no use without Python's headers."""
+    """The C compiler that Triton would use, or None if that or Python's headers are missing."""
     names = [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"]
     has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
     return next(filter(None, map(shutil.which, names)), None) if has_headers else None

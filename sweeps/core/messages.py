@@ -16,7 +16,7 @@ from .state import Checkpoint
 
 @dataclass(frozen=True)
 class Returned:
-    """The numbers in it. All else, such as a model, stays in the rank."""
+    """The numbers in what a function has returned. All else, such as a model, stays in the rank."""
 
     named: dict[str, float] = field(default_factory=dict)
     unnamed: tuple[float, ...] = ()
@@ -32,7 +32,7 @@ class Returned:
         return cls() if None in numbers else cls(unnamed=tuple(n for n in numbers if n is not None))
 
     def metrics(self, objective: Objective, reported: Collection[str]) -> dict[str, float]:
-        """Unnamed numbers are the objectives in their order.
+        """Those numbers as metrics. Unnamed ones are the objectives in their order.
 
         A whole number may be an exit code, so it counts only where nothing was `reported`.
         """
@@ -71,7 +71,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Assignment:
-    """One trial for one gang."""
+    """All that a gang needs to run one attempt of a trial."""
 
     id: str
     params: dict[str, Any]
@@ -96,7 +96,7 @@ class Assignment:
 
 
 class Order(enum.Enum):
-    """From the driver to a coordinator."""
+    """What the driver tells a coordinator to do with its trial."""
 
     CONTINUE = enum.auto()
     STOP = enum.auto()
@@ -109,7 +109,7 @@ class Order(enum.Enum):
 
 @dataclass(frozen=True)
 class Placed:
-    """The trial has its ranks."""
+    """The event that a trial has its ranks."""
 
     pids: list[int]
     port: int
@@ -119,7 +119,7 @@ class Placed:
 
 @dataclass(frozen=True)
 class AtRung:
-    """The coordinator waits for an order."""
+    """The event that a trial has reached a rung, where its coordinator waits for an order."""
 
     can_save: bool
 
@@ -133,12 +133,12 @@ class Noted:
 
 @dataclass(frozen=True)
 class TrainsAgain:
-    """The script has begun a second training, so its first says little of its score."""
+    """The event that a script has begun a second training, so its first says little of its score."""
 
 
 @dataclass(frozen=True)
 class Saved:
-    """Every rank has written its part of a checkpoint."""
+    """The event that every rank has written its part of a checkpoint."""
 
     step: int
     bytes: int = field(default=0, compare=False)
@@ -148,7 +148,7 @@ class Saved:
 
 @dataclass(frozen=True)
 class Ended:
-    """The function is over: it returned, or was `stopped`, or failed with `error`."""
+    """The event that an attempt is over: it returned, or was `stopped`, or failed with `error`."""
 
     stopped: bool = False
     error: str | None = None

@@ -16,13 +16,14 @@ IMPATIENT_MLFLOW = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST
 
 
 def quiet_mlflow() -> None:
-    """Sets both for this process. A user's own timeouts stay."""
+    """Sets MLflow's variables for this process. A user's own timeouts stay."""
     os.environ.update({name: os.environ.get(name, value) for name, value in IMPATIENT_MLFLOW.items()})
     os.environ.update(QUIET_MLFLOW)
 
 
 @contextlib.contextmanager
 def quiet_optuna() -> Iterator[None]:
+    """Keeps Optuna from logging each study and trial, for the duration of the block."""
     import optuna
 
     level = optuna.logging.get_verbosity()

@@ -13,7 +13,10 @@ ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @contextlib.contextmanager
 def blocked() -> Iterator[None]:
-    """A process that is started inside keeps them blocked, and so do its descendants."""
+    """Blocks the ending signals.
+
+    A process that is started inside keeps them blocked, as do its descendants.
+    """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING)
     try:
         yield
@@ -22,7 +25,10 @@ def blocked() -> Iterator[None]:
 
 
 def leave_to_the_driver() -> None:
-    """This process outlives SIGTERM and SIGHUP. What it starts does not, or `Pool.terminate` would hang."""
+    """Has this process outlive SIGTERM and SIGHUP.
+
+    What it starts does not, or `Pool.terminate` would hang.
+    """
 
     def outlive(*_: object) -> None:
         pass

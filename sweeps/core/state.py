@@ -10,7 +10,7 @@ from .scoring.curve import Curve
 
 
 class TrialState(enum.StrEnum):
-    """In the order in which results are listed."""
+    """The states of a trial, in the order in which results are listed."""
 
     COMPLETED = "completed"
     RUNNING = "running"
@@ -46,7 +46,7 @@ _BETWEEN_RUNS = {
 
 
 class IllegalTransition(RuntimeError):
-    """A fault in sweep itself."""
+    """A change of state that must not happen, and so a fault in sweep itself."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,8 @@ class Pruned:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The journal's record of a trial's last checkpoint."""
+
     step: int
     reports: int
     """How many of the trial's reports came before it."""
@@ -71,7 +73,7 @@ class Checkpoint:
     seconds: float = 0.0
     """How long the trial had run by then, less any work that was lost."""
     checksums: str = ""
-    """Of its files, as its store takes them. Format 1 has none."""
+    """Of its files, as its store takes them."""
 
 
 @dataclass
@@ -109,7 +111,7 @@ class Status:
     spans: list[list[float]] = field(default_factory=list)
     """For each attempt: its gang's number, and when it began and ended."""
     reports: int = 0
-    """How many its file holds at least. Format 1 does not say."""
+    """How many its file holds at least."""
     also_rungs: dict[str, dict[int, float]] = field(default_factory=dict)
     """As `rungs`, for each further objective."""
     loaded_step: int | None = None
@@ -121,7 +123,7 @@ class Status:
     unresumed_step: int = 0
     """The furthest checkpoint that it could not go on from."""
     is_reviewed: bool = True
-    """Not if it is of format 1 or 2, and no later run has looked at it."""
+    """False for a result of an earlier release, until a run has checked whether it can be trusted."""
     doubt: str | None = None
     """Why the result that an earlier release gave it may be wrong."""
     sample_rows: int = 0
@@ -157,7 +159,7 @@ class Status:
 
     @property
     def has_unusable_settings(self) -> bool:
-        """It diverged, or it failed and the machine is not to blame."""
+        """Whether it diverged, or failed while the machine was not to blame."""
         has_failed = self._state is TrialState.FAILED and not is_blameless(self.fault)
         return has_failed or self._state is TrialState.DIVERGED
 
@@ -176,7 +178,7 @@ class Status:
         self.attempts += 1
 
     def suspend(self) -> None:
-        """The trial is to wait. It will go on from its checkpoint, or else start again."""
+        """Has the trial wait. It will go on from its checkpoint, or else start again."""
         self._wait(_DURING_A_RUN)
 
     def retry(self) -> None:
@@ -192,7 +194,7 @@ class Status:
             self.sample_rows, self.sample_score, self.errors = 0, None, {}
 
     def start_from(self, checkpoint: Checkpoint) -> None:
-        """The trial takes over a checkpoint that another wrote, which counts as an attempt."""
+        """Gives the trial a checkpoint that another wrote, which counts as an attempt."""
         self._move(TrialState.PAUSED)
         self.checkpoint = checkpoint
         self.attempts += 1
@@ -212,7 +214,7 @@ class Status:
         self.fault = fault
 
     def finish(self, curve: Curve, needs_score: bool = True) -> None:
-        """The trainable has returned. Without a score, the trial has failed."""
+        """Completes a trial whose trainable has returned. Without a score, it fails."""
         self._conclude(curve, needs_score, _DURING_A_RUN)
 
     def score_again(self, curve: Curve) -> None:
@@ -245,7 +247,10 @@ class Status:
         self.take_metrics(curve)
 
     def take_metrics(self, curve: Curve) -> None:
-        """Under `at: best`, those of the best step, and the last values of any that came only later."""
+        """Takes the metrics from the curve.
+
+        Under `at: best` they are those of the best step, with the last values of any that came only later.
+        """
         metrics = curve.latest | curve.scored if curve.objective.at == "best" else curve.latest
         self.metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
         self.also_rungs = {name: dict(values) for name, values in curve.also_rungs.items()}
@@ -273,8 +278,6 @@ class Status:
             fields["checkpoint"] = Checkpoint(**checkpoint)
         if pruned := fields.get("pruned"):
             fields["pruned"] = Pruned(pruned["rung"], pruned["value"], pruned["cut"])
-        fields.setdefault("ran_to_end", state is TrialState.COMPLETED)  # format 1 does not say
-        fields.setdefault("is_reviewed", False)
         return cls(state, **fields)
 
 

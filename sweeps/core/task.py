@@ -53,7 +53,7 @@ class Prepared:
     baselines: dict[str, float] = field(default_factory=dict)
     """By metric, what always answering with the majority class would score."""
     watched: dict[str, str] = field(default_factory=dict)
-    """As `fingerprint`, for what the sweep file sets around the trainable. The planner fills it in."""
+    """As `fingerprint`, for what surrounds the trainable: variables, helper modules and keys."""
     data: dict[str, str] = field(default_factory=dict)
     """The version of each file, folder and array that the trial is known to read."""
     rate: RateSettings = field(default_factory=RateSettings)
@@ -96,7 +96,10 @@ class Task(ABC, Generic[P]):
 
     @abstractmethod
     def prefix(self, params: P) -> tuple[SchedulePrefix, bool]:
-        """In epochs or steps, and whether it is shared. If it is not, it is the one that `wsd` would give."""
+        """The start of the schedule, in epochs or steps, and whether it is shared.
+
+        If it is not, it is the one that `wsd` would give.
+        """
 
     @abstractmethod
     def environment(self, target: Target) -> dict[str, str]:

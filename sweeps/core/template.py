@@ -43,7 +43,8 @@ class _Hole:
 
 
 class Template:
-    """
+    """A text with holes such as `${lr}`, to be filled in with a trial's values.
+
     >>> Template("--lr=${lr}").words({"lr": 1e-5}), Template("${fp16:+--fp16}").words({"fp16": False})
     (['--lr=1e-5'], [])
     >>> Template("${256 / batch}").words({"batch": 32}), Template("${betas}").words({"betas": [0.9, 0.95]})
@@ -63,7 +64,10 @@ class Template:
             raise ExpressionError(f"a `${{` in `{text[:60]}` is not closed", "For a plain `$`, write `$$`.")
 
     def names(self, known: Mapping[str, Any]) -> set[str]:
-        """Raises ExpressionError. A name that is `known` may have any characters."""
+        """The names that its holes use.
+
+        One that is `known` may have any characters. Raises ExpressionError.
+        """
         return {name for part in self._parts if isinstance(part, _Hole) for name in part.names(known)}
 
     def text(self, values: Mapping[str, Any], in_data_file: bool = False) -> str:
@@ -71,13 +75,13 @@ class Template:
         return "".join(part if isinstance(part, str) else spell(part.value(values)) for part in self._parts)
 
     def value(self, values: Mapping[str, Any]) -> Any:
-        """Text, unless the template is one hole."""
+        """The filled-in text, or the value itself if the template is one hole."""
         if len(self._parts) == 1 and isinstance(self._parts[0], _Hole):
             return self._parts[0].value(values)
         return self.text(values)
 
     def words(self, values: Mapping[str, Any]) -> list[str]:
-        """A word that is one hole becomes none for null, and several for a list."""
+        """The filled-in words. A template that is one hole gives none for null, and several for a list."""
         value = self.value(values)
         return [] if value is None else list(map(as_argument, value if isinstance(value, list) else [value]))
 
@@ -104,7 +108,7 @@ def _as_data(value: Any) -> str:
 
 
 def split_words(line: str) -> list[str]:
-    """As a shell would, except that a `${...}` is never split. Raises ValueError for an open quote.
+    """Splits a line as a shell would, but never inside a `${...}`. Raises ValueError for an open quote.
 
     >>> split_words("train.py --name 'a b' --steps ${1000 // batch}")
     ['train.py', '--name', 'a b', '--steps', '${1000 // batch}']

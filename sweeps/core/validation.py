@@ -60,6 +60,21 @@ def validate(
         remaining = {**placeholders, **remaining}
 
 
+def constructed(model: type[S], stored: Mapping[str, Any]) -> S:
+    """Makes `model` of values that were checked when they were stored, and are not checked again.
+
+    A hidden secret, or a stricter rule in a later release, must not keep them from being read.
+    """
+
+    def typed(value: Any, section: type[Section] | None) -> Any:
+        if section and isinstance(value, list):
+            return [typed(item, section) for item in value]
+        return constructed(section, value) if section and isinstance(value, dict) else value
+
+    sections = {name: next(_sections(model.model_fields[name].annotation), None) for name in stored}
+    return model.model_construct(**{name: typed(value, sections[name]) for name, value in stored.items()})
+
+
 def _key(error: ErrorDetails) -> Key:
     return tuple(part for part in error["loc"] if part not in ("<short>", "<section>", "[key]"))
 

@@ -19,7 +19,9 @@ def reserved_problem(name: str) -> Problem:
 
 
 def hip_for_rocr(env: Mapping[str, str]) -> dict[str, str]:
-    """On AMD cards Ray raises at import if only ROCR's variable is set, as under Slurm. This hides no card.
+    """HIP's variable for the cards that ROCR's shows.
+
+    Ray raises at import if only that is set, as under Slurm.
 
     >>> hip_for_rocr({"ROCR_VISIBLE_DEVICES": "4,5", "CUDA_VISIBLE_DEVICES": "4,5"})
     {'HIP_VISIBLE_DEVICES': '0,1'}

@@ -18,9 +18,7 @@ from ..planning.starts import by_axis
 from ..results import Results, TrialResult
 from ..results.insights import is_number
 from ..store.added import write_added
-from ..store.folder import SweepFolder
-from .hidden_values import hidden_keys
-from .rerun import manifest_of, plan_for_checks, require_best, resolved_point
+from .rerun import hidden_keys, manifest_of, plan_for_checks, require_best, resolved_point
 
 _ABSENT = object()
 
@@ -47,7 +45,7 @@ def add(results: Results, values: Mapping[str, Any], copy_of: str | None) -> Tri
         for name, value in by_axis(plain.tree["params"], plan.space)
     }
     original = (
-        None if copy_of is None else require_best(results) if copy_of == "best" else results._find(copy_of)
+        None if copy_of is None else require_best(results) if copy_of == "best" else results.find(copy_of)
     )
     known = _known_values(plan, results)
     if problems := [*plain.problems, *_value_problems(given, known, plan)]:
@@ -75,8 +73,8 @@ def add(results: Results, values: Mapping[str, Any], copy_of: str | None) -> Tri
         raise InputError(*(dataclasses.replace(one, place=point_name(point)) for one in obstacles))
     before = next((one for one in results.trials if one.id == trial.id), None)
     if not (before and before.is_added):
-        write_added(SweepFolder(results.dir), trial.listing(), is_extra=before is None)
-    return Results.load(results.dir)._find(trial.id)
+        write_added(results.details.folder, trial.listing(), is_extra=before is None)
+    return Results.load(results.dir).find(trial.id)
 
 
 def _known_values(plan: Plan, results: Results) -> dict[str, list[Any]]:
@@ -91,7 +89,7 @@ def _known_values(plan: Plan, results: Results) -> dict[str, list[Any]]:
 def _value_problems(given: Point, known: Mapping[str, list[Any]], plan: Plan) -> Iterator[Problem]:
     """A script would take a misspelt name or number in silence. A built-in task checks its own."""
     whole = {axis.name for axis in plan.space.axes if isinstance(axis.domain, Integers)}
-    for name, value in given.items() if plan.trainable.metrics is None else ():
+    for name, value in given.items() if not plan.built_in else ():
         usual = known.get(name)
         if usual is None:
             fix = suggest(name, [one for one in known if not one.startswith("parallel.")])
@@ -135,7 +133,7 @@ def _completed(given: Point, copied: Point, plan: Plan, results: Results) -> Poi
             point[axis.name] = fixed[axis.name]
         else:
             missing.append(axis.name)
-    if not manifest_of(results).settings["space"] and (
+    if not manifest_of(results).settings.space and (
         drawn := [one for one in results.trials if not one.is_added]
     ):
         missing = [

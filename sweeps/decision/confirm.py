@@ -1,24 +1,26 @@
 """`sweep confirm`: the finalists again, on seeds that had no part in choosing them."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, Problem
 from ..core.scoring.ranking import SEED, unseeded
-from ..driver.changes import OnChange
 from ..driver.observer import Observer
+from ..driver.resuming.changes import OnChange
 from ..driver.run import RunOptions
-from ..results import Results
-from ..results.comparison import compare
-from ..results.confirmation import finalists, store_verdict
+from ..file.settings import Settings
+from ..kinds.command import Command
+from ..own.search_spaces import canonical
+from ..planning.plan import Plan
+from ..results import Results, TrialResult
+from ..results.comparison import compare, finalists, store_verdict
 from ..scheduling.run import run_plan
+from ..scripts.outputs import moved_into_trial, outputs_of
 from ..store.folder import SweepFolder
 from ..tracking.mirror import mirrors_of
-from .overwriting import refuse_overwriting
 from .rerun import (
-    kind_of,
-    manifest_of,
     plan_again,
     refuse_changes,
     require_best,
@@ -27,6 +29,7 @@ from .rerun import (
     stored_keys,
     with_secrets,
 )
+from .weights import WEIGHT_SUFFIXES
 
 _FIRST_SEED = 10_001
 
@@ -43,9 +46,13 @@ def confirm(
     best = require_best(results)
     if top < 1 or seeds < 2:
         raise InputError(Problem(f"top is {top} and seeds is {seeds}", "An interval needs 2 seeds or more."))
-    if problem := kind_of(results).seed_problem(manifest_of(results).settings):
-        raise InputError(problem)
-    parent = SweepFolder(results.dir)
+    settings = results.details.manifest.settings
+    if settings.command and "seed}" not in canonical([settings.command, settings.config]):
+        fix = "Put `${seed}` in the command, and the seed that was used under `params`."
+        raise InputError(
+            Problem("the command takes no seed from the sweep, so all reruns would be alike", fix)
+        )
+    parent = results.details.folder
     parent.require_writable()
     chosen = finalists(results, top)
     if on_change is None:
@@ -53,10 +60,9 @@ def confirm(
     used = [trial.params.get(SEED) for trial in results.trials]
     fresh = list(itertools.islice((seed for seed in itertools.count(_FIRST_SEED) if seed not in used), seeds))
     points = [unseeded(resolved_point(results, one)) | {SEED: seed} for seed in fresh for one in chosen]
-    settings = manifest_of(results).settings | with_secrets(results, stored_keys(results))
-    own_places = kind_of(results).rerun_keys(settings, {*points[0]})
+    own_places = _own_outputs(Settings.from_json(with_secrets(results, stored_keys(results))), {*points[0]})
     plan = plan_again(results, points, {"checkpoint": {"keep": 0}, **own_places}, function)
-    refuse_overwriting(plan, chosen)
+    _refuse_overwriting(plan, chosen)
     folder = SweepFolder(parent.shown / parent.confirmation.name)
     share_cache(folder, parent)
     mirrors = mirrors_of(plan.settings.storage, plan.redactor, folder, observer.note)
@@ -65,3 +71,38 @@ def confirm(
     }
     store_verdict(results, verdict)
     return verdict
+
+
+_CLOCK_SLACK_SECONDS = 0.05
+
+
+def _own_outputs(settings: Settings, axes: Collection[str]) -> dict[str, Any]:
+    """The keys to replace, so that reruns of a command which differ in these axes write apart."""
+    before, command = settings.before, settings.command or []
+    shared = [output for output in outputs_of(command) if output.is_shared(axes)]
+    lines = shared and moved_into_trial([*before, command, *settings.after], len(before), shared)
+    return {"command": lines[len(before)], "after": lines[len(before) + 1 :]} if lines else {}
+
+
+def _refuse_overwriting(plan: Plan, trials: Iterable[TrialResult]) -> None:
+    """Raises InputError if the reruns' arguments point at weights that one of `trials` has written."""
+    command, workdir = plan.trainable, plan.cwd
+    if not isinstance(command, Command):
+        return
+    spans = [(trial.id, span[1], span[2]) for trial in trials for span in trial.details.spans]
+    texts = {text for rerun in plan.trials for text in command.given_texts(rerun.params)}
+    for path in sorted(
+        {(workdir / text).resolve() for text in texts if "\0" not in text and len(text) < 255}
+    ):
+        for file in () if workdir.resolve().is_relative_to(path) else _weights_in(path):
+            written = file.stat().st_mtime
+            for trial_id, began, ended in spans:
+                if began <= written <= ended + _CLOCK_SLACK_SECONDS:
+                    cause = f"{file} was written while trial {trial_id} ran, and a rerun may write over it"
+                    fix = f"Move {path} to another place first. In new sweeps, write into `${{trial_dir}}`."
+                    raise InputError(Problem(cause, fix))
+
+
+def _weights_in(path: Path) -> Iterator[Path]:
+    files = (path, *path.glob("*"), *path.glob("*/*")) if path.is_dir() else (path,)
+    return (file for file in files if file.suffix in WEIGHT_SUFFIXES and file.is_file())

@@ -13,12 +13,13 @@ from ..core.errors import InputError, Problem
 from ..core.secrets.names import SECRET_NAME
 from ..core.secrets.redaction import HIDDEN, redacted
 from ..core.state import Checkpoint, Status, TrialState
+from ..core.template import join_words
 from ..driver.observer import Observer
 from ..driver.run import RunOptions, open_registry
-from ..kinds.weights import Scored
+from ..file.settings import Settings
 from ..planning.plan import Plan
 from ..results import Results, TrialResult
-from ..results.confirmation import confirmed_instead
+from ..results.comparison import confirmed_instead
 from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder
@@ -27,10 +28,9 @@ from ..store.outputs import new_folder
 from ..store.secrets.files import hide_in_folder
 from ..store.trial_folder import TrialFolder
 from .dtype import Dtype, convert
-from .hidden_values import hidden_keys
 from .rerun import (
+    hidden_keys,
     in_this_project,
-    kind_of,
     manifest_of,
     plan_again,
     refuse_changes,
@@ -40,6 +40,7 @@ from .rerun import (
     written_env,
 )
 from .trial_secrets import redactor_of
+from .weights import Scored, copy_own_weights, copy_task_model, has_only_own_format
 
 
 def export(
@@ -60,7 +61,7 @@ def export(
         notes += [f"It breaks the requirement {text}." for text in trial.broken]
         if (other := confirmed_instead(results)) and other.id != trial.id:
             notes.append(f"`sweep confirm` found {other.name} clearly better. That is trial {other.id}.")
-        notes += kind_of(results).merge_adapter(draft) if merge else []
+        notes += _merge_adapter(results, draft) if merge else []
         notes += convert(draft, dtype) if dtype else []
         (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")
         if hidden := hide_in_folder(draft, redactor_of(results, trial)):  # last, so that it sees every file
@@ -76,14 +77,16 @@ def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Ob
             found[0].get(checkpoint_key(trial.id, found[1].step), folder)
         return found is not None
 
-    kind, status = kind_of(results), _status(results, trial)
+    manifest, status = results.details.manifest, _status(results, trial)
+    if manifest.is_built_in:
+        return [] if copy_task_model(trial.dir, into) else _run_again(results, trial, into, observer)
+    # Weights that a script wrote in a format of its own go before those that a hook has kept.
+    fetch = None if manifest.settings.command and has_only_own_format(trial.dir) else fetch_checkpoint
     last_step = status.loaded_step or status.step
     is_best = results.objective.at == "best"
     scored = Scored(trial.score_step if is_best else last_step, last_step)
-    if (notes := kind.copy_weights(trial.dir, fetch_checkpoint, into, scored)) is not None:
+    if (notes := copy_own_weights(trial.dir, fetch, into, scored)) is not None:
         return notes
-    if kind.export_params is not None:
-        return _run_again(results, trial, kind.export_params, into, observer)
     cause = f"trial {trial.id} has no weights to export: no file of them in {trial.dir}, no final checkpoint"
     fix = (
         "Have it write its model into its trial folder, or pass `total` and `save` to `report`. A sweep "
@@ -92,17 +95,24 @@ def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Ob
     raise InputError(Problem(cause, fix))
 
 
-def _run_again(
-    results: Results, trial: TrialResult, export_params: dict[str, Any], into: Path, observer: Observer
-) -> list[str]:
+def _merge_adapter(results: Results, folder: Path) -> list[str]:
+    if not results.details.manifest.is_built_in:
+        fix = "Leave it out, and merge a script's adapter with PEFT's `merge_and_unload`."
+        raise InputError(Problem("--merge is for the built-in tasks", fix))
+    from ..own.trainables import merge_adapter
+
+    return merge_adapter(folder)
+
+
+def _run_again(results: Results, trial: TrialResult, into: Path, observer: Observer) -> list[str]:
     """Has the trial write its model: from its final checkpoint if that will do, and else from the start."""
     refuse_changes(
         results, [trial], fix="Put it back, or first `sweep run` with `--on-change keep` or `redo`."
     )
-    parent, notes = SweepFolder(results.dir), []
+    parent, notes = results.details.folder, []
     keys = stored_keys(results)
     status = _status(results, trial)
-    params = keys.get("params", {}) | status.overrides | export_params
+    params = keys.get("params", {}) | status.overrides | {"save_model": True}
     point = {
         name: value
         for name, value in resolved_point(results, trial).items()
@@ -127,18 +137,18 @@ def _run_again(
             notes.append(
                 f"The exported model scores {again.best.score:.6g}, and the trial scored {trial.score:.6g}."
             )
-        kind_of(results).copy_weights(again.best.dir, lambda folder: False, into, Scored())
+        copy_task_model(again.best.dir, into)
     return notes
 
 
 def _status(results: Results, trial: TrialResult) -> Status:
-    return Journal(SweepFolder(results.dir).journal).trials[trial.id].status
+    return Journal(results.details.folder.journal).trials[trial.id].status
 
 
 def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, Checkpoint] | None:
     """That of its last step, if it was kept."""
     manifest, status = manifest_of(results), _status(results, trial)
-    store = open_store(manifest.source["checkpoints"], SweepFolder(results.dir).trials, manifest.uid)
+    store = open_store(manifest.source.checkpoints, results.details.folder.trials, manifest.uid)
     saved = status.checkpoint
     if not (saved and saved.step == status.step and store.has(trial.id, status.step)):
         return None
@@ -174,7 +184,7 @@ def _start_from_checkpoint(
 def _sweep_file(results: Results, trial: TrialResult) -> str:
     """The exported folder may be moved, so its paths are absolute."""
     manifest, keys = manifest_of(results), stored_keys(results)
-    home = Path(manifest.source["folder"])
+    home = Path(manifest.source.folder)
     params = {
         name: value
         for name, value in in_this_project(results, trial.params).items()
@@ -186,20 +196,18 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
         "objective": results.objective.to_json(),
         "prune": "none",
     }
-    if trial._ranks > 1 or "parallel" in keys:
+    if trial.details.ranks > 1 or "parallel" in keys:
         keys["parallel"] = {
             name: size
             for name, size in trial.layout.items()
             if size not in (0, 1) or (size and name in ("zero", "sequence"))
         }
-    keys = kind_of(results).with_absolute_paths(keys, home)
-    for key in keys.keys() & {"watch", "ignore"}:
-        keys[key] = [one if one.startswith("~") else str(home / one) for one in keys[key]]
+    keys |= _absolute_paths(manifest.settings, home)
     env = {name: value for name, value in written_env(results).items() if not SECRET_NAME.search(name)}
     lines = [f"# Trial {trial.id} of the sweep {manifest.name}: {results.objective.metric} {trial.score!r}."]
-    if missing := [name for name in manifest.settings["env"] if name not in env]:
+    if missing := [name for name in manifest.settings.env if name not in env]:
         lines.append(f"# It also had these under `env`: {', '.join(missing)}.")
-    if manifest.source["is_function"]:
+    if manifest.source.is_function:
         lines.append("# Its trainable was a function object. Name it here as file.py:function.")
     public = redacted(keys | ({"env": env} if env else {}))
     if hidden := hidden_keys(public):
@@ -208,3 +216,22 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
     yaml.width = 4096
     yaml.dump(public, text)
     return "\n".join([*lines, text.getvalue()])
+
+
+def _absolute_paths(settings: Settings, project: Path) -> dict[str, Any]:
+    """The keys to replace, so that a sweep file works outside its `project` folder."""
+    keys: dict[str, Any] = {
+        key: [one if one.startswith("~") else str(project / one) for one in paths]
+        for key, paths in (("watch", settings.watch), ("ignore", settings.ignore))
+        if paths
+    }
+    if not settings.command:
+        return keys | (
+            {"trainable": str(project / settings.trainable)} if ".py:" in settings.trainable else {}
+        )
+    keys |= {"command": join_words(settings.command), "workdir": str(project / (settings.workdir or ""))}
+    if isinstance(settings.config, str):
+        keys["config"] = str(project / settings.config)
+    if (python := settings.python) and "/" in python and python[0] not in "~$":
+        keys["python"] = str(project / python)
+    return keys

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 
 from ..core.errors import InputError, Problem
 from ..core.state import TrialState
-from ..driver.changes import OnChange
 from ..driver.observer import Observer
+from ..driver.resuming.changes import OnChange
 from ..driver.run import RunOptions
 from ..planning.plan import Plan
 from ..results import Results
 from ..scheduling.run import run_plan
-from ..store.folder import SweepFolder
 from ..tracking.mirror import mirrors_of
 from .rerun import manifest_of, plan_whole
 
@@ -25,11 +24,11 @@ def finish(
     plan: Plan | None = None,
 ) -> Results:
     """Without `names`, those that could still have won. Without a `plan`, the folder's settings count."""
-    chosen = [results._find(name) for name in names] or results.could_still_win
+    chosen = [results.find(name) for name in names] or results.could_still_win
     for trial in (one for one in chosen if one.state in (TrialState.FAILED, TrialState.DIVERGED)):
         fix = "`sweep run --retry-failed` tries failed trials again."
         raise InputError(Problem(f"trial {trial.id} was not pruned: it {trial.state}", fix))
-    plan, folder = plan or _stored_plan(results), SweepFolder(results.dir)
+    plan, folder = plan or _stored_plan(results), results.details.folder
     mirrors = mirrors_of(plan.settings.storage, plan.redactor, folder, observer.note)
     options = RunOptions(on_change, mirrors=mirrors, finish=[trial.id for trial in chosen])
     return run_plan(plan, folder, observer, options)
@@ -41,7 +40,7 @@ def _stored_plan(results: Results) -> Plan:
     drawn = (plan.admit(trial.point) for trial in results.trials if trial.point in plan.space)
     ids = {one.id for one in plan.trials or filter(None, drawn)}
     has_all = all(trial.id in ids or trial.is_added for trial in results.trials)
-    if not has_all or plan.source()["checkpoints"] != source["checkpoints"]:
+    if not has_all or plan.source().checkpoints != source.checkpoints:
         raise InputError(
             Problem(f"the settings stored in {results.dir} do not give its trials here", _OTHER_WAY)
         )

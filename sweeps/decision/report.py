@@ -9,7 +9,7 @@ from ..store.outputs import check_file, write_file
 
 def write_report(results: Results, output: Path | None) -> Path:
     """By default into the sweep folder, and for several sweeps into the working folder. Raises InputError."""
-    output = output or (Path() if results._parts else results.dir) / "report.html"
+    output = output or (Path() if results.details.parts else results.dir) / "report.html"
     check_file(output, report.REPORT_MARK)
     write_file(output, report.render_report(results), report.REPORT_MARK)
     return output

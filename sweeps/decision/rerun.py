@@ -1,8 +1,8 @@
 """Plans a sweep or some of its trials again, from what its folder has stored."""
 
 import contextlib
-import copy
 import dataclasses
+import json
 import os
 import tempfile
 from collections.abc import Callable, Container
@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..core.errors import InputError, Problem
-from ..driver.changes import CHOOSE, change_refusal
-from ..driver.trial_inputs import TrialInputs
+from ..core.secrets.redaction import HIDDEN, HIDDEN_TOKEN, redacted
+from ..driver.registry import TrialInputs
+from ..driver.resuming.changes import CHOOSE, change_refusal
 from ..file import layers, reading
 from ..file.document import Document, Origin
 from ..file.settings import Settings, read_settings
-from ..kinds.base import Trainable
-from ..kinds.registry import stored_kind
-from ..own.search_spaces import canonical
-from ..planning.plan import Plan, make_plan
+from ..own.search_spaces import canonical, flatten
+from ..planning.plan import Plan
+from ..planning.planner import make_plan
 from ..planning.source import SweepSource
 from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scripts.job import values_of
-from ..store.folder import Manifest, SweepFolder
+from ..store.folder import SweepFolder
 from ..store.journal import Journal
+from ..store.manifest import Manifest, Source
 from ..store.project import find_project, moved
-from .hidden_values import hidden_keys, revealed
 
 _OF_THE_SEARCH = ("space", "where", "search", "prune", "budget", "storage", "env")
 
@@ -35,27 +35,21 @@ T = TypeVar("T")
 
 def in_this_project(results: Results, value: T) -> T:
     """A stored JSON value, with its paths in the project as it is now."""
-    assert results._manifest
-    project = find_project(SweepFolder(results.dir), results._manifest)
-    return moved(value, Path(results._manifest.source["folder"]), project)
+    manifest = results.details.manifest
+    return moved(value, Path(manifest.source.folder), find_project(results.details.folder, manifest))
 
 
 def manifest_of(results: Results) -> Manifest:
-    """With the paths of its settings in the project as it is now."""
-    manifest = results._manifest
-    assert manifest
-    settings, source = in_this_project(results, [manifest.settings, manifest.source])
-    return dataclasses.replace(manifest, settings=settings, source=source)
-
-
-def kind_of(results: Results) -> type[Trainable]:
-    manifest = manifest_of(results)
-    return stored_kind(manifest.settings, manifest.source["is_function"])
+    """The sweep's manifest, with its paths in the project as it is now."""
+    manifest = results.details.manifest
+    settings, source = in_this_project(results, [manifest.settings.to_json(), vars(manifest.source)])
+    return dataclasses.replace(manifest, settings=Settings.from_json(settings), source=Source(**source))
 
 
 def require_best(results: Results) -> TrialResult:
-    if results._damage:
-        raise InputError(results._damage)
+    """The winner. Raises InputError, with the reason, if there is none to rely on."""
+    if damage := results.details.damage:
+        raise InputError(damage)
     if nearest := results.nearest:
         cause = f"no trial of {results.dir} meets `objective.require`"
         cause += f"; the nearest, {nearest.id}, breaks {' and '.join(nearest.broken)}"
@@ -68,29 +62,21 @@ def require_best(results: Results) -> TrialResult:
 
 
 def stored_keys(results: Results, left_out: Container[str] = _OF_THE_SEARCH) -> dict[str, Any]:
-    """Less those at their defaults. By default, the keys that make a trial what it is."""
-    defaults = {name: field.default for name, field in Settings.model_fields.items()}
-    settings = copy.deepcopy(manifest_of(results).settings)
-    keys = {name: _changed(value, defaults[name]) for name, value in settings.items() if name not in left_out}
-    return {name: value for name, value in keys.items() if value not in (None, {})}
-
-
-def _changed(value: Any, default: Any) -> Any:
-    if hasattr(default, "model_dump") and isinstance(value, dict):
-        return {name: item for name, item in value.items() if item != default.model_dump()[name]}
-    return None if value == default else value
+    """The stored settings as the keys of a sweep file. By default, those that make a trial what it is."""
+    keys = manifest_of(results).settings.model_dump(exclude_defaults=True, warnings=False)
+    return {name: value for name, value in keys.items() if name not in left_out and value != {}}
 
 
 def resolved_point(results: Results, trial: TrialResult) -> dict[str, Any]:
-    """With its paths as the trial had them."""
+    """A trial's point, with its paths as the trial had them."""
     values = values_of(in_this_project(results, trial.params), {})
     return {name: values[name] for name in trial.point}
 
 
 def _written(results: Results) -> Document | None:
     """The sweep as its user has it now, with its profile."""
-    manifest, source = manifest_of(results), results._source
-    file, profile = manifest.source.get("file") or "", manifest.profile
+    manifest, source = manifest_of(results), results.details.source
+    file, profile = manifest.source.file or "", manifest.profile
     with contextlib.suppress(InputError):
         if source := source or (file and SweepSource(reading.read_file(Path(file), file))):
             layered = layers.with_named(source.document, "profiles", profile) if profile else source.document
@@ -102,7 +88,7 @@ def _written(results: Results) -> Document | None:
 def written_env(results: Results) -> dict[str, Any]:
     """The values of `env` are never stored, so they are read from the sweep file again."""
     written = ((document := _written(results)) and document.tree.get("env")) or {}
-    return {name: written[name] for name in manifest_of(results).settings["env"] if name in written}
+    return {name: written[name] for name in manifest_of(results).settings.env if name in written}
 
 
 def with_secrets(results: Results, keys: dict[str, Any]) -> dict[str, Any]:
@@ -110,7 +96,7 @@ def with_secrets(results: Results, keys: dict[str, Any]) -> dict[str, Any]:
     if not hidden_keys(keys):
         return keys
     document = _written(results)
-    keys = revealed(keys, read_settings(document)[0].model_dump() if document else {})
+    keys = _revealed(keys, read_settings(document)[0].model_dump() if document else {})
     if missing := hidden_keys(keys):
         cause = (
             f"{', '.join(missing)} held a secret, which is never stored, and which the sweep file lacks now"
@@ -140,16 +126,16 @@ def plan_again(
         for name in names
     }
     keys |= {"space": space, "prune": "none"}
-    if where := manifest.source["checkpoints"]:
+    if where := manifest.source.checkpoints:
         keys["storage"] = {"checkpoints": where}
-    return _plan(manifest, keys, str(SweepFolder(results.dir).manifest), points)
+    return _plan(manifest, keys, str(results.details.folder.manifest), points)
 
 
 def plan_whole(results: Results) -> Plan:
     """The sweep as it was last run, whatever has become of its file since. Raises InputError."""
     manifest, keys = manifest_of(results), with_secrets(results, stored_keys(results, left_out=("env",)))
     keys |= _unstored_keys(results, None, "finish")
-    return _plan(manifest, keys, manifest.source["file"] or f"the settings stored in {results.dir}", None)
+    return _plan(manifest, keys, manifest.source.file or f"the settings stored in {results.dir}", None)
 
 
 def plan_for_checks(results: Results) -> Plan:
@@ -162,22 +148,22 @@ def plan_for_checks(results: Results) -> Plan:
         results, stored_keys(results, left_out=("search", "prune", "budget", "storage", "env"))
     )
     keys["search"] = {"sampler": "random", "trials": 1}
-    keys["env"] = {name: os.environ.get(name, "") for name in manifest.settings["env"]} | written_env(results)
-    if manifest.source["is_function"]:
+    keys["env"] = {name: os.environ.get(name, "") for name in manifest.settings.env} | written_env(results)
+    if manifest.source.is_function:
 
         def stand_in(trial: Any) -> None: ...
 
         stand_in.__qualname__, keys["trainable"] = keys["trainable"], stand_in  # a trial's id has the name
-    return _plan(manifest, keys, str(SweepFolder(results.dir).manifest), None, to_run=False)
+    return _plan(manifest, keys, str(results.details.folder.manifest), None, to_run=False)
 
 
 def _unstored_keys(results: Results, function: Callable[..., Any] | None, method: str) -> dict[str, Any]:
     """What the stored keys lack. `method` is that of Sweep, for a sweep that only Python can run."""
     manifest = manifest_of(results)
-    if manifest.source["is_function"] and function is None:
+    if manifest.source.is_function and function is None:
         cause = f"{results.dir} ran a function object, which only its own script has"
         raise InputError(Problem(cause, f"Call `{method}()` on the Sweep there."))
-    names = manifest.settings["env"]
+    names = manifest.settings.env
     env = {name: os.environ[name] for name in names if name in os.environ} | written_env(results)
     if missing := [name for name in names if name not in env]:
         cause = f"the sweep set {', '.join(missing)} under `env`, whose values are never stored"
@@ -192,8 +178,8 @@ def _plan(
     points: list[dict[str, Any]] | None,
     to_run: bool = True,
 ) -> Plan:
-    origin = Origin(source, Path(manifest.source["folder"]))
-    document = Document(keys, {(): origin}, is_bundled=manifest.source["is_bundled"])
+    origin = Origin(source, Path(manifest.source.folder))
+    document = Document(keys, {(): origin}, is_bundled=manifest.source.is_bundled)
     return make_plan(document, manifest.profile, cluster.find_hardware(), [], to_run, points)
 
 
@@ -201,7 +187,7 @@ def refuse_changes(
     results: Results, trials: list[TrialResult], function: Callable[..., Any] | None = None, fix: str = CHOOSE
 ) -> None:
     """Raises the InputError that a run would, if these trials' code or data has changed since they ran."""
-    folder = SweepFolder(results.dir)
+    folder = results.details.folder
     stored = Journal(folder.journal).trials
     changed = []
     with tempfile.TemporaryDirectory(prefix="sweep-cache-") as scratch:
@@ -220,3 +206,28 @@ def share_cache(folder: SweepFolder, parent: SweepFolder) -> None:
     with folder.locked(is_brief=True):
         if parent.is_writable() and parent.cache.is_dir() and not os.path.lexists(folder.cache):
             folder.cache.symlink_to(os.path.relpath(parent.cache, folder.path))
+
+
+def hidden_keys(keys: dict[str, Any]) -> list[str]:
+    """The dotted keys whose values have lost a secret. A `***` where none could have stood is the user's."""
+    plain = flatten(keys)
+    filled = json.loads(json.dumps(plain, default=str).replace(HIDDEN, "0a" * 8))
+    hidden = redacted(filled)
+    return [
+        name
+        for name, value in plain.items()
+        if HIDDEN_TOKEN in str(value) or (HIDDEN in str(value) and hidden[name] != filled[name])
+    ]
+
+
+def _revealed(stored: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
+    """Takes each from the settings as `written`, or else from the variable of its name in capitals."""
+    hidden, result = redacted(written), dict(stored)
+    for name, value in stored.items():
+        if isinstance(value, dict):
+            result[name] = _revealed(value, written[name] if isinstance(written.get(name), dict) else {})
+        elif HIDDEN in str(value) and hidden.get(name) == value:
+            result[name] = written[name]
+        elif value in (HIDDEN, HIDDEN_TOKEN):
+            result[name] = os.environ.get(name.upper().replace("-", "_"), value)
+    return result

@@ -27,6 +27,6 @@ def _written(results: Results) -> Redactor:
         secrets = secrets_in(keys, env)
         secrets |= secrets_in(with_secrets(results, keys), env)
         if isinstance(config := keys.get("config"), str):
-            file = Path(manifest_of(results).source["folder"], config)
+            file = Path(manifest_of(results).source.folder, config)
             secrets |= secrets_in_configuration(file.read_text(encoding="utf-8"))
     return Redactor(env, secrets)

@@ -7,12 +7,11 @@ narrowest layout that fits gives the sweep the best throughput, and a probe only
 import math
 from collections.abc import Iterator
 
-from ..core.hardware import Placement
 from ..core.task import Target
-from ..kinds.base import Trainable
 from ..own.search_spaces import Layout, divisors
+from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
-from .sweep_trial import LayoutChoice
+from .sweep_trial import LayoutChoice, SweepTrial
 
 _USABLE = 0.85
 """The rest is for the libraries' buffers."""
@@ -22,19 +21,16 @@ _MAX_CONTENDERS = 4
 
 
 class AutoLayout:
-    """Without `is_auto`, each trial keeps the layout that was declared. `memory` is that of one device."""
+    """Chooses each trial's layout under `parallel: auto`. Otherwise a trial keeps the one that was declared.
 
-    def __init__(
-        self,
-        trainable: Trainable,
-        backend: str,
-        placement: Placement,
-        trials: int,
-        is_auto: bool,
-        memory: float | None,
-    ) -> None:
-        self._trainable, self._backend, self._placement = trainable, backend, placement
-        self._trials, self.is_auto = trials, is_auto
+    `rank_memory` is what the nodes say that one device has.
+    """
+
+    def __init__(self, plan: Plan, rank_memory: float | None) -> None:
+        settings, placement = plan.settings, plan.placement
+        self._task, self._backend, self._placement = plan.built_in, settings.backend, placement
+        self._trials, self.is_auto = plan.size, settings.parallel == "auto"
+        memory = settings.resources.memory or rank_memory
         self._usable, self._too_big = (memory or math.inf) * _USABLE, math.inf
         self.is_in_host_memory = placement.device == "cpu"
         self._paces: dict[Layout, float] = {}
@@ -44,20 +40,26 @@ class AutoLayout:
 
     def memory(self, trial: PlannedTrial, choice: LayoutChoice) -> dict[str, int]:
         """The estimate for its fullest rank, in bytes by kind. Empty if there is none."""
-        return self._trainable.memory(trial.params | choice.overrides, self._target(choice.layout)) or {}
+        params, target = trial.params | choice.overrides, self._target(choice.layout)
+        return (self._task and self._task.memory(params, target)) or {}
+
+    def checkpoint_bytes(self, trial: SweepTrial) -> int:
+        """An estimate of the size of its checkpoint, or 0."""
+        memory = self.memory(trial.planned, trial.choice)
+        return (memory.get("weights", 0) + memory.get("optimizer", 0)) * trial.ranks
 
     def estimate(self, trial: PlannedTrial, choice: LayoutChoice) -> int:
         return sum(self.memory(trial, choice).values())
 
     def note_too_big(self, estimate: int) -> None:
-        """No trial is given a choice whose estimate is as high as one that ran out of memory."""
+        """Rules out the choices whose estimate is as high as this one, which ran out of memory."""
         self._too_big = min(self._too_big, estimate)
 
     def note_pace(self, layout: Layout, seconds: float) -> None:
         self._paces[layout] = seconds
 
     def choose(self, trial: PlannedTrial) -> LayoutChoice | None:
-        """None when nothing fits."""
+        """The best choice that fits, or None."""
         if not self.is_auto:
             return LayoutChoice(trial.layout)
         probed = sorted(self._paces, key=self._sweep_seconds)
@@ -96,13 +98,12 @@ class AutoLayout:
                         yield layout
 
     def _fit(self, trial: PlannedTrial, layout: Layout) -> LayoutChoice | None:
-        trainable, target = self._trainable, self._target(layout)
-        if layout != trial.layout and not all(
-            one.is_harmless for one in trainable.check(trial.params, target)[1]
-        ):
+        task, target = self._task, self._target(layout)
+        assert task
+        if layout != trial.layout and not all(one.is_harmless for one in task.check(trial.params, target)[1]):
             return None
         choices = (
-            LayoutChoice(layout, changes) for changes in ({}, *trainable.smaller_passes(trial.params, target))
+            LayoutChoice(layout, changes) for changes in ({}, *task.smaller_passes(trial.params, target))
         )
         room = min(self._usable * self._placement.share(layout.ranks), self._too_big - 1)
         return next((choice for choice in choices if self.estimate(trial, choice) <= room), None)

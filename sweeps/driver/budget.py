@@ -6,14 +6,14 @@ becomes urgent, and goes before all others. Until then a budget changes nothing.
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from ..core.scoring.objective import Objective
+from ..core.scoring.objective import Objective, measured_shortfalls
 from ..core.scoring.ranking import likely_winner, winner
-from ..core.scoring.requirements import measured_shortfalls
 from ..core.state import TrialState
 from ..file.settings import Budget as BudgetSettings
-from .attempt import Attempt
+from ..planning.plan import Plan
+from .attempts.attempt import Attempt
 from .sweep_trial import SweepTrial
 
 _CLOSING_SECONDS = 8
@@ -23,6 +23,7 @@ _MARGIN, _MARGIN_SECONDS = 1.5, 2
 
 
 def grace_within_budget(budget: BudgetSettings, grace: float) -> float:
+    """How long a trial may take to save and end: `limits.grace`, or a twentieth of a small budget."""
     return min(grace, (budget.time or math.inf) / 20, (budget.device_hours or math.inf) * 3600 / 20)
 
 
@@ -31,20 +32,14 @@ def _seconds_to_complete(trial: SweepTrial) -> float:
 
 
 class Budget:
-    """`began` is on the monotonic clock. `devices` counts those of a gang with so many ranks."""
+    """Tracks the time and device-hours that a run has left, after what the `earlier` trials have spent."""
 
-    def __init__(
-        self,
-        settings: BudgetSettings,
-        grace: float,
-        began: float,
-        earlier: Iterable[SweepTrial],
-        devices: Callable[[int], float],
-    ) -> None:
-        self._devices = devices
+    def __init__(self, plan: Plan, earlier: Iterable[SweepTrial]) -> None:
+        settings, grace = plan.settings.budget, plan.settings.limits.grace
+        self._devices = devices = plan.placement.device_count
         spent = sum(trial.status.seconds * devices(trial.ranks) for trial in earlier)
         self.is_limited = bool(settings.time or settings.device_hours)
-        self.deadline = began + settings.time if settings.time else math.inf
+        self.deadline = plan.made_at + settings.time if settings.time else math.inf
         self._grace = grace_within_budget(settings, grace) + 1
         self._seconds_to_stop = min(self._grace, _MARGIN_SECONDS)
         self._closing = min(_CLOSING_SECONDS, (settings.time or math.inf) / 4)
@@ -61,7 +56,7 @@ class Budget:
         return self.deadline - self._closing - self._grace - time.monotonic()
 
     def _device_seconds_left(self, running: Iterable[Attempt]) -> float:
-        """Less what it takes to stop: each running trial must hear of it, reach its next report, and save."""
+        """What is left for training, after the running trials have had time to hear of a stop and save."""
         held = sum(self._devices(one.trial.ranks) for one in running) or self._devices(1)
         return self._device_seconds - self._seconds_to_stop * held
 

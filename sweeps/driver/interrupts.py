@@ -1,5 +1,6 @@
-"""The first Ctrl-C, SIGTERM or SIGHUP lets running trials save. A further Ctrl-C ends them at once.
+"""Stops a run early.
 
+The first Ctrl-C, SIGTERM or SIGHUP lets running trials save. A further Ctrl-C ends them at once.
 SIGTERM may well come twice, as from `timeout`, and its sender follows it with SIGKILL. So it never escalates.
 """
 
@@ -9,16 +10,34 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import ClassVar
 
+from ..core.errors import InputError
 from ..core.signals import ENDING
 
 _ECHO_SECONDS = 0.1
 """A second SIGINT that comes sooner is the same one, passed on by a parent process."""
 
 
+@dataclass
+class Halt:
+    """Whether a run is to stop before its work is done. The running trials then save and end."""
+
+    is_stopping: bool = False
+    is_interrupted: bool = False
+    refusal: InputError | None = None
+    """What stopped it, if the user has something to mend."""
+
+    def refuse(self, error: InputError) -> None:
+        self.refusal, self.is_stopping = self.refusal or error, True
+
+
 class Interrupts:
-    """Until `on_first` is set, the first signal raises KeyboardInterrupt too. Outer ones count it too."""
+    """Handles the signals that end a run, while it is entered.
+
+    Until `on_first` is set, the first signal raises KeyboardInterrupt too. Outer instances count it too.
+    """
 
     _entered: ClassVar[list["Interrupts"]] = []
 

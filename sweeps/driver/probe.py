@@ -25,6 +25,8 @@ _SECONDS_WITHOUT_TOTAL = 20
 
 @dataclass
 class ProbeResult:
+    """One trial to probe in one layout, and what was measured of it."""
+
     trial: PlannedTrial
     choice: LayoutChoice
     pace: float | None = None
@@ -37,7 +39,7 @@ class ProbeResult:
 
 
 class Probe:
-    """A `TrialSource`. With `saves`, each trial also writes a checkpoint if it can.
+    """The `TrialSource` of a probe. With `saves`, each trial also writes a checkpoint if it can.
 
     It ends when a trial's reports give no total, or when none has come within `patience` seconds.
     """

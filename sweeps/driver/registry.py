@@ -3,42 +3,61 @@
 import dataclasses
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from ..core.durability import flush
 from ..core.scoring.curve import Curve
-from ..core.scoring.objective import Objective
 from ..core.scoring.protection import Protection
 from ..core.scoring.ranking import setting_of
 from ..core.state import Status, TrialState
+from ..core.task import Prepared
 from ..own.search_spaces import Interval, Layout
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from ..planning.sampling import optuna_params
-from ..results import TrialResult
+from ..results.trial_result import TrialResult, trial_result
 from ..store.checkpoints import Store, checkpoint_key
-from ..store.folder import Manifest, SweepFolder
+from ..store.folder import SweepFolder
 from ..store.journal import Definition, Journal, StoredTrial
+from ..store.manifest import Manifest
+from ..watching.inputs import Inputs, Project
 from .sweep_trial import LayoutChoice, SweepTrial
-from .trial_inputs import TrialInputs
+
+
+class TrialInputs(Inputs):
+    """Prepares the trials of a plan, each with the versions of the files that it reads."""
+
+    def __init__(self, plan: Plan, folder: SweepFolder, stored: Iterable[StoredTrial]) -> None:
+        settings, file = plan.settings, plan.source().file
+        project = Project(plan.cwd, plan.document.folder, file, settings.ignore, bool(settings.setup))
+        super().__init__(project, folder, stored)
+        self.plan, self._cache = plan, folder.cache
+
+    def prepare(self, trial: PlannedTrial, cache: Path | None = None) -> Prepared:
+        """Prepares one trial. Raises InputError when its data or model is bad."""
+        prepared = self.plan.prepare(trial, cache or self._cache)
+        return self.with_data(trial.id, prepared, self.plan.mentions(trial))
+
+    def look_again(self) -> None:
+        super().look_again()
+        self.plan.trainable.read_again()
+
 
 _MANIFEST_SHARE = 50
 """A search writes its growing manifest for at most one part in this many of the time."""
 
 
 class TrialRegistry:
-    """The caller holds the folder's lock. `manifest` describes the sweep before any trial is added."""
+    """Holds a sweep's trials, and writes them to the journal and the manifest.
 
-    def __init__(
-        self,
-        folder: SweepFolder,
-        manifest: Manifest,
-        store: Store,
-        plan: Plan,
-    ) -> None:
+    The caller holds the folder's lock. `manifest` describes the sweep before any trial is added.
+    """
+
+    def __init__(self, folder: SweepFolder, manifest: Manifest, store: Store, plan: Plan) -> None:
         self.folder, self.manifest, self.store = folder, manifest, store
         self._space = plan.space
-        self.objective = Objective.from_json(manifest.objective)
+        self.objective = manifest.objective
         self.journal = Journal(folder.journal, self.objective.mode, folder.lock.confirm)
         self.inputs = TrialInputs(plan, folder, self.journal.trials.values())
         self.trials: dict[str, SweepTrial] = {}
@@ -53,7 +72,7 @@ class TrialRegistry:
         return max(0, self.manifest.to_sample - len(self.trials) + len(self.extra))
 
     def sample_at_least(self, count: int) -> None:
-        """For starts that are given to a search which has had all its trials."""
+        """Makes room for the starts that are given to a search which has had all its trials."""
         if count > self.to_sample:
             self.manifest.to_sample = len(self.trials) - len(self.extra) + count
 
@@ -68,7 +87,10 @@ class TrialRegistry:
         return self._by_setting[setting_of(trial)]
 
     def add(self, planned: PlannedTrial) -> SweepTrial:
-        """Raises InputError when its data or model is bad. Writes nothing to the journal."""
+        """Prepares a trial and adds it, but not to the journal.
+
+        Raises InputError for bad data or a bad model.
+        """
         stored = self.journal.trials.get(planned.id)
         status = stored.status if stored else Status()
         choice = LayoutChoice(Layout(**status.layout) if status.layout else planned.layout, status.overrides)
@@ -117,7 +139,7 @@ class TrialRegistry:
         """
         definition = Definition(
             **trial.listing(),
-            objective=self.objective.to_json(),
+            objective=self.objective,
             fingerprint=trial.prepared.fingerprint,
             watched=trial.prepared.watched,
             data=trial.prepared.data,
@@ -128,7 +150,7 @@ class TrialRegistry:
         return trial.stored
 
     def stored_status(self, trial: SweepTrial) -> Status:
-        """Its status, for the caller to change and `save`. A trial that has none yet gets one."""
+        """A trial's status, for the caller to change and `save`. One that has none yet gets one."""
         return (trial.stored or self.record(trial, Status())).status
 
     def spare(self, trial_id: str) -> None:
@@ -155,7 +177,7 @@ class TrialRegistry:
         return bool(trial.status.checkpoint) and self.store.has(trial.id, trial.saved_step)
 
     def copy_checkpoints(self, original: Store) -> None:
-        """All that the journal names, for a sweep folder that is a copy."""
+        """Copies all checkpoints that the journal names, for a sweep folder that is a copy."""
         for trial_id, stored in self.journal.trials.items():
             if (saved := stored.status.checkpoint) and original.has(trial_id, saved.step):
                 key = checkpoint_key(trial_id, saved.step)
@@ -169,4 +191,4 @@ class TrialRegistry:
 
     def result(self, trial: SweepTrial) -> TrialResult:
         listed = trial.listing()
-        return TrialResult._of(self.folder, self.manifest, listed, trial.status, is_added=trial.is_added)
+        return trial_result(self.folder, self.manifest, listed, trial.status, is_added=trial.is_added)

@@ -1,53 +1,49 @@
-"""Builds the driver of one run from a plan. Each of its parts gets only the values that it needs."""
+"""Builds the driver of one run from a plan, with the trials that belong to the sweep and those missing."""
 
 import contextlib
 import dataclasses
+import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import counted
 from ..core.quiet import quiet_optuna
-from ..core.secrets.redaction import redacted
 from ..core.state import Status
+from ..own.search_spaces import Point
 from ..planning.earlier_sweeps import EarlierSweep
 from ..planning.plan import Plan
+from ..planning.sampling import DefinedSpace, Params, with_secrets
+from ..planning.starts import among
 from ..policies.base import Policy
-from ..policies.cohorts import GRID_COHORT, SAMPLED_COHORT
+from ..policies.names import GRID_COHORT, SAMPLED_COHORT
 from ..policies.registry import describe, make_policy
 from ..results import Results
 from ..store.checkpoints import open_store
-from ..store.folder import Manifest, SweepFolder
-from ..store.identity import identity_of, store_identity
+from ..store.folder import SweepFolder
+from ..store.manifest import Manifest
 from ..store.mending import lost_trials, mend
-from ..store.project import refuse_another_project
-from .activity import Activity
-from .additions import Additions
-from .advice import ScoreAdvice
+from ..store.project import identity_of, refuse_another_project, store_identity
+from .attempts.attempts import Attempts
 from .auto_layout import AutoLayout
 from .budget import Budget
-from .changes import OnChange
-from .checkpoints import Checkpoints
 from .controller import Controller
-from .cost_meter import CostMeter
-from .earlier_releases import Review
-from .edit_watch import EditWatch
-from .failures import Failures
-from .file_sync import FileSync
-from .host_memory import HostMemory
 from .observer import Announcer, Mirror, Observer
+from .queue.additions import Additions
+from .queue.sampler import TrialSampler
+from .queue.stopping import StoppingRule
+from .queue.trial_queue import Sampling, TrialQueue
 from .registry import TrialRegistry
-from .resume import Resume
-from .sampler import TrialSampler
-from .stopping import StoppingRule
+from .resuming.changes import OnChange
+from .resuming.edit_watch import EditWatch
+from .resuming.resume import Resume
 from .sweep_trial import SweepTrial
-from .trial_files import TrialFiles
-from .trial_list import add_trials, missing_trials, unmet_starts
-from .trial_queue import Sampling, TrialQueue
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """What a run is asked for besides its plan."""
+
     on_change: OnChange | None = None
     retry_failed: bool = False
     mirrors: Sequence[Mirror] = ()
@@ -65,6 +61,8 @@ class ClusterFacts:
 
 @dataclass(frozen=True)
 class Driver:
+    """The parts of a run that the code which touches Ray works with."""
+
     controller: Controller
     auto_layout: AutoLayout
     missing: list[SweepTrial]
@@ -73,20 +71,20 @@ class Driver:
 
 @contextlib.contextmanager
 def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) -> Iterator[TrialRegistry]:
-    """Locks the folder. The registry has no trials yet."""
+    """Locks and mends the sweep folder, and yields its registry, which has no trials yet."""
     with folder.locked(note), quiet_optuna():
         mend(folder, note)
         identity = identity_of(folder, folder.read_manifest())
         manifest = Manifest(
             name=plan.settings.name,
             profile=plan.profile,
-            objective=plan.objective.to_json(),
+            objective=plan.objective,
             trials=[],
             to_sample=plan.to_sample,
             notes=[str(note) for note in plan.notes if note.kind == "note"] + plan.exclusion_notes(),
             settings=plan.public_settings(),
             uid=identity.uid,
-            source=plan.source() | {"dir": str(folder.path)},
+            source=dataclasses.replace(plan.source(), dir=str(folder.path)),
             policy=describe(plan.prune),
         )
         folder.trials.mkdir(exist_ok=True)
@@ -107,10 +105,10 @@ def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) 
 def make_driver(
     plan: Plan, registry: TrialRegistry, observer: Observer, options: RunOptions, cluster: ClusterFacts
 ) -> Driver:
-    """Works out what is missing. Raises InputError, and then has written nothing to the journal."""
+    """Works out what is missing, and builds what runs it. After an InputError the journal is unchanged."""
     settings, folder = plan.settings, registry.folder
-    announcer = Announcer(registry, observer, options.mirrors)
-    earlier, file = folder.read_manifest(), registry.manifest.source["file"]
+    announcer = Announcer(registry, plan.placement, observer, options.mirrors)
+    earlier, file = folder.read_manifest(), registry.manifest.source.file
     if earlier and file and options.on_change != "keep":
         refuse_another_project(folder, earlier, Path(file))
     for note in (*map(str, plan.notes), *plan.exclusion_notes()):
@@ -126,21 +124,9 @@ def make_driver(
     earlier_sweeps = plan.earlier_sweeps() if registry.to_sample and options.finish is None else {}
     count = len(registry.trials) + registry.to_sample
     reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
-    placed = plan.document.placed
-    resume = Resume(
-        registry,
-        earlier and dataclasses.replace(earlier, settings=redacted(earlier.settings)),  # format 1 hid fewer
-        reviewer,
-        options.on_change,
-        options.retry_failed,
-        placed,
-        plan.trainable.watched_settings,
-        plan.trainable.is_built_in,
-        lambda: Review.of(
-            plan.trainable, plan.cwd, next(iter(registry.trials.values())).prepared.fingerprint
-        ),
+    Resume(plan, registry, earlier, reviewer, options.on_change, options.retry_failed).reconcile(
+        observer.note
     )
-    resume.reconcile(observer.note)
     for trial in (one for one in added if one.status.pruned):
         registry.record(trial, Status(), anew=True)
     for trial_id in options.finish or ():
@@ -158,7 +144,7 @@ def make_driver(
             observer.note(_learning_note(path, other))
     if registry.journal.trials.keys() - registry.trials.keys():
         policy.note_lost_rivals()
-    auto_layout = auto_layout_of(plan, cluster.rank_memory)
+    auto_layout = AutoLayout(plan, cluster.rank_memory)
     missing = missing_trials(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
     to_sample, stopping = registry.to_sample, _stopping_rule(plan)
     if options.finish is not None:
@@ -166,51 +152,25 @@ def make_driver(
         stopping = StoppingRule(plan.objective, None, None)
         registry.end_search(earlier.ended if earlier else None)
 
-    def checkpoint_bytes(trial: SweepTrial) -> int:
-        memory = auto_layout.memory(trial.planned, trial.choice)
-        return (memory.get("weights", 0) + memory.get("optimizer", 0)) * trial.ranks
-
-    trials, devices = registry.trials.values(), plan.placement.device_count
-    trainable = plan.trainable
-    advice = ScoreAdvice(placed, trainable.objective_fix, trainable.progress_fix, trainable.evaluation_fix)
-    stay_warm = trainable.is_built_in or settings.reuse_ranks
+    queue = TrialQueue(
+        registry,
+        missing,
+        policy,
+        sampling,
+        to_sample,
+        stopping,
+        auto_layout,
+        plan.placement,
+        announcer.note_once,
+    )
     controller = Controller(
         registry,
-        TrialQueue(
-            registry,
-            missing,
-            policy,
-            sampling,
-            to_sample,
-            stopping,
-            auto_layout,
-            plan.placement,
-            announcer.note_once,
-        ),
-        TrialFiles(
-            registry,
-            plan.trainable,
-            FileSync(registry.store, not cluster.is_folder_shared),
-            plan.redactor,
-            announcer.note,
-        ),
-        Checkpoints(
-            registry,
-            settings.checkpoint.model_copy(update={"pause": plan.pauses}),
-            settings.limits.free_disk,
-            checkpoint_bytes,
-            announcer.note_once,
-        ),
-        CostMeter(policy, bool(settings.checkpoint.pause), stay_warm, announcer.note_once),
-        auto_layout,
-        Budget(settings.budget, settings.limits.grace, plan.made_at, trials, devices),
-        Failures(settings.limits.retries, settings.limits.time),
-        HostMemory(settings.limits.concurrent),
-        Activity(plan.placement, folder, announcer.note_once),
-        announcer,
+        queue,
+        Attempts(plan, registry, queue, announcer, cluster.is_folder_shared),
+        Budget(plan, registry.trials.values()),
         EditWatch(registry, options.on_change, announcer.note_once),
         additions if options.finish is None else None,
-        advice if plan.needs_score else None,
+        announcer,
     )
     return Driver(controller, auto_layout, missing)
 
@@ -245,7 +205,45 @@ def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sa
     )
 
 
-def auto_layout_of(plan: Plan, rank_memory: float | None) -> AutoLayout:
-    settings = plan.settings
-    memory, is_auto = settings.resources.memory or rank_memory, settings.parallel == "auto"
-    return AutoLayout(plan.trainable, settings.backend, plan.placement, plan.size, is_auto, memory)
+def add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:
+    """Fills the registry with the plan's trials.
+
+    A search goes on from every stored trial that it could have drawn itself, and from those `lost`.
+    """
+    for planned in plan.samples:
+        plan.prepare(planned, registry.folder.cache)
+    for place, planned in enumerate(plan.trials):
+        registry.add(planned).is_wanted = place < plan.first
+    for stored in registry.journal.trials.values() if plan.to_sample else ():
+        point = with_secrets(plan.space, stored.definition.point, stored.params)
+        if isinstance(plan.space, DefinedSpace):
+            plan.space.recall(stored.params)
+        admitted = plan.admit(point) if point in plan.space else None
+        if admitted and admitted.id == stored.definition.id:
+            registry.add(admitted)
+    for point in lost if plan.to_sample else ():
+        if point in plan.space and (admitted := plan.admit(point)) and admitted.id not in registry.trials:
+            registry.add(admitted)
+
+
+def unmet_starts(plan: Plan, registry: TrialRegistry) -> list[Params]:
+    """Under an adaptive sampler, the points of `search.start` that no trial is at."""
+    if not (plan.to_sample and plan.starts):
+        return []
+    matched = among(plan.starts, plan.space, [trial.planned for trial in registry.trials.values()], 0)
+    return [start for start, trial in zip(plan.starts, matched, strict=True) if trial is None]
+
+
+def missing_trials(trials: list[SweepTrial], shuffle_seed: int | None) -> list[SweepTrial]:
+    """The unfinished trials in the order in which they are to run.
+
+    The starts come first. Others of one layout are kept together, since another layout needs new ranks.
+    """
+    if shuffle_seed is not None:
+        # Where an axis runs from bad to good, each trial in file order would lead, and none be pruned.
+        random.Random(shuffle_seed).shuffle(trials)
+    unfinished = [trial for trial in trials if not trial.status.is_final]
+    return sorted((one for one in unfinished if one.is_wanted), key=lambda one: one.position) + sorted(
+        (one for one in unfinished if not one.is_wanted),
+        key=lambda one: dataclasses.astuple(dataclasses.replace(one.planned.layout, zero=0)),
+    )

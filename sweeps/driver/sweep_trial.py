@@ -21,6 +21,8 @@ class LayoutChoice:
 
 @dataclass(eq=False)
 class SweepTrial:
+    """One trial in the driver, with its plan, its folder and its stored status."""
+
     planned: PlannedTrial
     prepared: Prepared
     folder: TrialFolder
@@ -70,12 +72,12 @@ class SweepTrial:
 
     @property
     def sweep(self) -> str:
-        """A driver has only one."""
+        """The name that ranks it among other sweeps. A driver has only one, so it is empty."""
         return ""
 
     @property
     def is_spared(self) -> bool:
-        """It is never pruned."""
+        """Whether it is never pruned."""
         return self.is_added or self.status.is_spared
 
     @property
@@ -91,5 +93,5 @@ class SweepTrial:
         return self.status.checkpoint.step if self.status.checkpoint else 0
 
     def listing(self) -> dict[str, Any]:
-        """As the manifest lists it."""
+        """The trial as the manifest lists it."""
         return self.planned.listing(self.choice.layout)

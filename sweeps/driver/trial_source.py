@@ -18,7 +18,10 @@ class Reservation:
 
 
 class TrialSource(Protocol):
-    """A trial is reserved, started, and handled until its `Ended` event. If it is not final, that repeats."""
+    """Something that has trials for gangs.
+
+    A trial is reserved, started, and handled until its `Ended` event. If it is not final, that repeats.
+    """
 
     @property
     def is_done(self) -> bool: ...
@@ -41,4 +44,4 @@ class TrialSource(Protocol):
         """The trials that have reached a final state since the last call, also while they were paused."""
 
     def tick(self, held: Mapping[Shape, int]) -> None:
-        """Called often, with the gangs that are running its trials, or starting for them."""
+        """Does the periodic work. `held` counts the gangs that run its trials, or are starting for them."""

@@ -1,6 +1,5 @@
 """Reads YAML 1.2, or Python values, into a Document, within fixed limits."""
 
-import codecs
 import math
 import os
 import re
@@ -10,6 +9,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import webencodings
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
@@ -60,9 +60,9 @@ def read_file(path: Path, shown_as: str, is_bundled: bool = False) -> Document:
             origin, cause, "Keep data in files of its own, and give ranges in place of long lists."
         )
     try:
-        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text, _ = webencodings.decode(raw, "utf-8", "strict")
     except UnicodeDecodeError as error:
-        origin = Origin(origin.source, origin.folder, raw[: error.start].count(b"\n") + 1)
+        origin = Origin(origin.source, origin.folder, error.object[: error.start].count(b"\n") + 1)
         raise _refusal(origin, "the file is not UTF-8 text", "Save it as UTF-8.") from None
     reader = YamlReader(origin)
     tree = reader.read(text)

@@ -1,14 +1,16 @@
 """The keys of a sweep file."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import pydantic
 
 from ..core.errors import Problem
-from ..core.validation import Count, Natural, Section, Seed, short_or_section, validate
+from ..core.secrets.redaction import HIDDEN
+from ..core.validation import Count, Natural, Section, Seed, constructed, short_or_section, validate
 from . import layers
 from .command_settings import CommandSettings
 from .document import Document
@@ -220,9 +222,9 @@ class Slurm(Section):
     """Further `#SBATCH` lines, such as `--qos=high`."""
 
     @pydantic.field_serializer("time")
-    def _with_unit(self, seconds: float | None) -> str | None:
-        """Stored settings are read again."""
-        return None if seconds is None else f"{seconds:.0f}s"
+    def _with_unit(self, seconds: float | str | None) -> str | None:
+        """Stored settings are checked again for a rerun, and a plain number is refused."""
+        return f"{seconds:.0f}s" if isinstance(seconds, int | float) else seconds
 
 
 class Settings(CommandSettings):
@@ -286,6 +288,17 @@ class Settings(CommandSettings):
     def declared_layout(self) -> Parallel:
         """Under `auto`, one rank until the run decides."""
         return self.parallel if isinstance(self.parallel, Parallel) else Parallel()
+
+    def to_json(self) -> dict[str, Any]:
+        """The form that a sweep folder stores. `env` may hold secrets, so only its names are there."""
+        keys = self.model_dump(exclude={"profiles", "cases"}, warnings=False) | {"env": list(self.env)}
+        plain: dict[str, Any] = json.loads(json.dumps(keys, default=lambda value: type(value).__name__))
+        return plain
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Reads that form back. The values of `env` are hidden."""
+        return constructed(cls, {**stored, "env": dict.fromkeys(stored.get("env", ()), HIDDEN)})
 
 
 def defined_space(document: Document) -> Callable[[Any], Any] | None:

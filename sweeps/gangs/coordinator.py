@@ -16,12 +16,11 @@ from ..core.messages import Answer, Assignment, Ended, Event, Noted, Placed
 from ..core.scoring.curve import Report
 from ..core.secrets.redaction import Redactor
 from ..scripts.job import Job
-from .command_runner import CommandRunner
+from .commands.hooked_runner import HookedRunner
+from .commands.runner import CommandRunner
 from .config import GangConfig
 from .function_runner import FunctionRunner
-from .hooked_runner import HookedRunner
-from .node import GangNode
-from .node_group import NodeGroup
+from .node import GangNode, NodeGroup
 from .rank_connections import RankConnections
 from .rank_messages import GangFailure, Start
 from .runner import Runner

@@ -19,8 +19,9 @@ from pathlib import Path
 
 from ..core import signals
 from ..own import own_program
-from . import rank_process, subreaper
+from . import subreaper
 from .processes import Processes
+from .ranks import rank_process
 
 
 @contextlib.contextmanager

@@ -8,10 +8,13 @@ import shutil
 import signal
 import socket
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+from ..core.durability import read_json, write_json
 from ..core.messages import Assignment, Entry
 from ..own import own_program
 from ..scripts.hooks.protocol import HookSettings
@@ -20,13 +23,12 @@ from ..scripts.launchers.base import NodePlacement
 from ..scripts.logs.following import Hooked
 from ..scripts.logs.tail import tail
 from ..store import script_output
-from ..store.folder import read_json, write_json
 from ..store.own_checkpoints import CheckpointWatcher
 from ..store.trial_folder import TrialFolder
-from .command_execution import CommandExecution, CommandStatus
+from .commands.execution import CommandExecution, CommandStatus
+from .commands.hook_files import HookFiles
 from .config import GangConfig
 from .environment import LOOPBACK, device_variables, node_environment, rank_variables
-from .hook_files import HookFiles
 from .processes import Processes
 from .rank_messages import Start
 from .workspace import Workspace
@@ -103,9 +105,11 @@ class GangNode:
         share, self._processes = self.share, Processes()
         env = self._environment(master, port) | {"SWEEP_GANG_KEY": key.hex()}
         if forkserver := self._config.forkserver:
-            program = own_program(f"{__package__}.forkserver_client", json.dumps(coordinator), forkserver)
+            program = own_program(
+                f"{__package__}.ranks.forkserver_client", json.dumps(coordinator), forkserver
+            )
         else:
-            program = own_program(f"{__package__}.rank_process", json.dumps(coordinator))
+            program = own_program(f"{__package__}.ranks.rank_process", json.dumps(coordinator))
         for rank in self._own:
             self._processes.start(
                 program,
@@ -238,3 +242,25 @@ class GangNode:
         for claim in self._port_claims.values():
             claim.close()
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+T = TypeVar("T")
+
+
+class NodeGroup:
+    """The first is the coordinator's own. The others are Ray actors, whose calls may raise GangFailure."""
+
+    def __init__(self, nodes: Sequence[GangNode]) -> None:
+        self._nodes = nodes
+        self.first = nodes[0]
+        self.count = len(nodes)
+        self.ranks = self.first.share.ranks * self.count
+
+    def each(self, call: Callable[[GangNode], T]) -> list[T]:
+        if self.count == 1:
+            return [call(self.first)]
+        with ThreadPoolExecutor(self.count) as pool:
+            return list(pool.map(call, self._nodes))
+
+    def of(self, rank: int) -> GangNode:
+        return self._nodes[rank // self.first.share.ranks]

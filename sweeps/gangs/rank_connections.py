@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from ..core.messages import Ended
-from .node_group import NodeGroup
+from .node import NodeGroup
 from .processes import ending
 from .rank_messages import GangFailure
 

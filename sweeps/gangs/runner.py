@@ -12,7 +12,7 @@ from ..core.messages import Answer, Assignment, AtRung, Event, Noted, Order, Sav
 from ..core.scoring.curve import Report
 from ..store.checkpoints import checkpoint_key
 from .config import GangConfig
-from .node_group import NodeGroup
+from .node import NodeGroup
 from .rank_messages import GangFailure
 
 _UNWIND_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0

@@ -1,7 +1,6 @@
 """A built-in task as a trainable. It checks its own parameters, and knows its data and its memory."""
 
-import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +10,21 @@ from ..core.task import Prepared, SchedulePrefix, Target, Task
 from ..core.validation import Section, validate
 from .base import Mentions, Trainable
 from .watched import texts
-from .weights import Scored
 
 
 class BuiltIn(Trainable):
+    """One of the built-in tasks, on a backend."""
+
     evaluation_fix = "They have too few steps. Give them more data or a smaller batch."
-    estimates_memory = is_built_in = needs_torch = True
     logs_writes = False
-    export_params = {"save_model": True}
 
     def __init__(self, name: str, task: Task[Any], backend: str) -> None:
         self.name = f"{name} on {backend}"
         self.metrics = task.metrics
-        self.preloaded_task = name
-        self._task = task
+        self._task_name, self._task = name, task
 
     def entry(self) -> Entry:
-        return Entry(task=self.preloaded_task, reports_once_a_step=True)
+        return Entry(task=self._task_name, reports_once_a_step=True)
 
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
         return self._task.prepare(self._task.params.model_validate(params), target, cache)
@@ -46,6 +43,7 @@ class BuiltIn(Trainable):
         return identity, [*problems, *self._task.check(checked, target)]
 
     def memory(self, params: dict[str, Any], target: Target) -> dict[str, int] | None:
+        """An estimate of the fullest rank's bytes by kind, if the model's sizes are known here."""
         return self._task.memory(self._task.params.model_validate(params), target)
 
     def environment(self, target: Target, env: Mapping[str, str]) -> dict[str, str]:
@@ -55,29 +53,8 @@ class BuiltIn(Trainable):
         """Its paths have been made absolute."""
         return Mentions(covered=[text for text in texts(params) if text.startswith("/")])
 
-    def code_folders(self, cwd: Path) -> list[Path]:
-        return []
-
     def smaller_passes(self, params: dict[str, Any], target: Target) -> Iterator[dict[str, Any]]:
         return self._task.smaller_passes(self._task.params.model_validate(params), target)
 
     def prefix(self, params: dict[str, Any]) -> tuple[SchedulePrefix, bool]:
         return self._task.prefix(self._task.params.model_validate(params))
-
-    @classmethod
-    def copy_weights(
-        cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
-    ) -> list[str] | None:
-        """Its checkpoints are in shards, so only what `save_model` wrote will do."""
-        if not (trial_dir / "model").is_dir():
-            return None
-        shutil.copytree(trial_dir / "model", into, dirs_exist_ok=True)
-        for file in (*trial_dir.glob("*_predict.json"), *trial_dir.glob("artifacts/samples.json")):
-            shutil.copy(file, into)
-        return []
-
-    @classmethod
-    def merge_adapter(cls, folder: Path) -> list[str]:
-        from ..own.trainables import merge_adapter
-
-        return merge_adapter(folder)

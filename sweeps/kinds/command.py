@@ -8,20 +8,23 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError, Key, Problem, suggest
+import webencodings
+
+from ..core.errors import InputError, Key, Problem, dotted, suggest
 from ..core.secrets.redaction import secrets_in_configuration
 from ..core.task import Prepared, Target
-from ..core.template import ENV, Template, join_words
+from ..core.template import ENV, Template
 from ..core.variables import reserved_problem
-from ..file.command_settings import Resume
+from ..file.command_settings import LauncherSettings, Resume
 from ..file.document import Document
-from ..file.settings import Settings
-from ..own.search_spaces import ExpressionError, canonical, stable_hash
+from ..file.settings import Parallel, Settings
+from ..own.search_spaces import ExpressionError, canonical
+from ..scripts.guards import line_problems
 from ..scripts.job import (
     GIVEN,
     UNKNOWN,
@@ -33,23 +36,24 @@ from ..scripts.job import (
     values_of,
 )
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
+from ..scripts.launchers.programs import SelfLaunch, find_program
 from ..scripts.logs.formats import NAMES as FORMATS
-from ..scripts.outputs import moved_into_trial, outputs_of
-from ..scripts.recognition import Launch
+from ..scripts.outputs import outputs_of
+from ..scripts.recognition import Launch, recognise, split_flags
 from ..store.own_checkpoints import trusted_checkpoints
 from ..store.trial_folder import TrialFolder
 from . import fingerprints
 from .base import Mentions, Trainable
-from .command_launches import programs_ranks, read_launch, self_launch
 from .command_notes import assignments_of, null_value_notes, settings_words, shared_output_notes
 from .watched import of_variables, texts
-from .weights import Scored, copy_own_weights, has_only_own_format
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
 _OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
 
 
 class Command(Trainable):
+    """A script of the user's, with its launcher and the commands that run before and after it."""
+
     keeps_ranks_warm = pauses_by_default = False
     objective_fix = "`sweep parse LOG` shows what is read from a log, and `metrics.patterns` reads more."
     progress_fix = (
@@ -111,6 +115,9 @@ class Command(Trainable):
             problems.append(Problem(cause, "Change the value.", ("metrics", "format")))
         if found := list(self._template_problems()):
             raise InputError(*found)
+        problems += shared_output_notes(settings, self._job.config)
+        if isinstance(self._job.config, str):
+            self.secrets = secrets_in_configuration(self._job.config)
 
     def origin(self, project: Path) -> dict[str, str | None]:
         program = program_of(self._launches[("command",)].words, "")[0]
@@ -125,7 +132,9 @@ class Command(Trainable):
             return "config.json", written
         try:
             path = self._path("config", written)
-            return path.name, path.read_text(encoding="utf-8-sig")
+            return path.name, re.sub(
+                r"\r\n?", "\n", webencodings.decode(path.read_bytes(), "utf-8", "strict")[0]
+            )
         except (OSError, TypeError, ValueError) as error:
             cause = f"the configuration {written} cannot be read: {getattr(error, 'strerror', None) or error}"
             raise InputError(Problem(cause, "Give a UTF-8 text file, or a mapping.", ("config",))) from None
@@ -172,9 +181,6 @@ class Command(Trainable):
         own = values_of(params, variables)
         return own | _PLACEHOLDERS | {"ranks": ranks, "port": own.get("port", _PLACEHOLDERS["port"])}
 
-    def notes(self) -> list[Problem]:
-        return list(shared_output_notes(self._settings, self._job.config))
-
     def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
         values, problems = self._values(params, target.layout.ranks), list(self._absences)
         for key, text in self._templates():
@@ -203,15 +209,8 @@ class Command(Trainable):
         return params, [*problems, *null_value_notes(self._launches[("command",)].words, values)]
 
     def command_line(self, params: dict[str, Any], ranks: int) -> list[str]:
-        """The trial's script and arguments."""
         launch = self._launches[("command",)]
         return filled_words((self_launch(launch) or launch).words, self._values(params, ranks))
-
-    def named_settings(self, params: dict[str, Any]) -> dict[str, Any]:
-        """Also the `--name value` and `name=value` of its command line."""
-        words = [part for word in self.command_line(params, 1) for part in word.split("=", 1)]
-        flags = {name.lstrip("-+"): value for name, value in itertools.pairwise(words)}
-        return super().named_settings(params) | flags
 
     def _programs(self) -> Iterator[tuple[Key, Launch, str, list[str]]]:
         for key, launch in self._launches.items():
@@ -278,10 +277,7 @@ class Command(Trainable):
         return hashes
 
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
-        return Prepared({}, self._fingerprint)
-
-    def watched(self) -> dict[str, str]:
-        return self._caller_variables
+        return Prepared({}, self._fingerprint, watched=self._caller_variables)
 
     def mentions(self, params: dict[str, Any]) -> Mentions:
         job, values = self._job, self._values(params, 1)
@@ -301,6 +297,7 @@ class Command(Trainable):
         return Mentions(lines, env=env)
 
     def given_texts(self, params: dict[str, Any]) -> list[str]:
+        """The values on a trial's command lines and in its configuration, any of which may be a path."""
         words = [word for launch in self._job.launches for word in launch.words]
         words += assignments_of(self._job.config)
         return [word.split("=", 1)[-1] for word in filled_words(words, self._values(params, 1))]
@@ -311,52 +308,54 @@ class Command(Trainable):
         names = set(self._job.variables) - self._settings.env.keys()
         return of_variables({name: os.environ.get(name, "") for name in names if not _OF_THE_JOB.match(name)})
 
-    @classmethod
-    def watched_settings(cls, settings: Mapping[str, Any]) -> dict[str, str]:
-        own = {f"metrics.{name}": value for name, value in settings.get("metrics", {}).items() if value}
-        own["workdir"] = os.path.normpath(settings.get("workdir") or ".")
-        return super().watched_settings(settings) | {f"`{key}`": stable_hash(own[key]) for key in own}
-
-    def secrets(self) -> set[str]:
-        return secrets_in_configuration(self._job.config) if isinstance(self._job.config, str) else set()
-
     def own_checkpoints(self, folder: TrialFolder) -> tuple[list[Path], list[Path]]:
         return trusted_checkpoints(folder, self._job.resume_pattern) if self._job.resume else ([], [])
-
-    @classmethod
-    def seed_problem(cls, settings: Mapping[str, Any]) -> Problem | None:
-        if "seed}" in canonical([settings["command"], settings["config"]]):
-            return None
-        fix = "Put `${seed}` in the command, and the seed that was used under `params`."
-        return Problem("the command takes no seed from the sweep, so all reruns would be alike", fix)
-
-    @classmethod
-    def rerun_keys(cls, settings: Mapping[str, Any], axes: Collection[str]) -> dict[str, Any]:
-        before, command = settings["before"], settings["command"]
-        shared = [output for output in outputs_of(command) if output.is_shared(axes)]
-        lines = moved_into_trial([*before, command, *settings["after"]], len(before), shared)
-        return {"command": lines[len(before)], "after": lines[len(before) + 1 :]} if shared and lines else {}
-
-    @classmethod
-    def copy_weights(
-        cls, trial_dir: Path, fetch_checkpoint: Callable[[Path], bool], into: Path, scored: Scored
-    ) -> list[str] | None:
-        """Weights that the script wrote in a format of its own go before those that a hook has kept."""
-        fetch = (lambda folder: False) if has_only_own_format(trial_dir) else fetch_checkpoint
-        return copy_own_weights(trial_dir, fetch, into, scored)
-
-    @classmethod
-    def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:
-        paths = {
-            key: str(project / keys[key]) for key in ("config", "python") if _is_path(key, keys.get(key))
-        }
-        workdir = str(project / keys.get("workdir", ""))
-        return keys | {"command": join_words(keys["command"]), "workdir": workdir} | paths
-
-
-def _is_path(key: str, value: Any) -> bool:
-    return isinstance(value, str) and (key == "config" or ("/" in value and value[0] not in "~$"))
 
 
 def _usual_pattern(resume: Resume) -> str | None:
     return "**/checkpoint-*" if any("${checkpoint}" in word for word in resume.args) else None
+
+
+def read_launch(settings: Settings, key: Key, words: list[str], problems: list[Problem]) -> Launch:
+    """Raises InputError, or adds to `problems` what need not stop the planning."""
+    if found := list(line_problems(words, key)):
+        raise InputError(*found)
+    launch, chosen = recognise(words), settings.launcher
+    chosen = (
+        chosen if isinstance(chosen, LauncherSettings) else LauncherSettings.model_validate({"name": chosen})
+    )
+    if key == ("command",) and chosen.name != "none":
+        started = "accelerate" if words[:2] == ["accelerate", "launch"] else launch.launcher
+        if started not in ("none", chosen.name) or started == "accelerate":
+            cause = f"the launcher is {chosen.name}, but the command starts {started}"
+            problems.append(Problem(cause, "Take the launcher out of the command.", key))
+        extra = split_flags(LAUNCHERS[chosen.name], chosen.options)
+        launch.launcher, launch.options = chosen.name, launch.options + extra.options
+        launch.owned |= extra.owned
+    if key == ("command",) and settings.ranks:
+        launch.ranks = None
+    if not launch.words or (launch.words[0].startswith("-") and launch.words[0] != "-m"):
+        fix = "Start it with the script. Flags for the launcher go under `launcher.options`."
+        raise InputError(Problem(f"{dotted(key)} names no program", fix, key))
+    if owned := (self_launch(launch) or launch).owned:
+        flags = ", ".join(f"--{flag}" for flag in owned)
+        cause = f"sweep chooses ports, devices, nodes and log folders, so it replaces {flags}"
+        problems.append(Problem(cause, key=key, kind="notice"))
+    return launch
+
+
+def programs_ranks(settings: Settings, launch: Launch, cwd: Path) -> int | None:
+    """Those that a program which starts its own asks for, where the sweep file does not give a layout."""
+    has_layout = settings.ranks or settings.declared_layout != Parallel()
+    if has_layout or any(axis.startswith("parallel.") for axis in settings.space):
+        return None
+    if launch.launcher == "accelerate":
+        asked: SelfLaunch | None = SelfLaunch([], LAUNCHERS["accelerate"], launch.options, launch.owned)
+    else:
+        asked = self_launch(launch)
+    return asked.ranks(settings.env, cwd) if asked else None
+
+
+def self_launch(launch: Launch) -> SelfLaunch | None:
+    found = find_program(launch.words) if launch.launcher == "none" else None
+    return found[1] if found else None

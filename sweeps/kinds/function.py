@@ -3,10 +3,9 @@
 import ast
 import importlib.machinery
 import importlib.util
-import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -96,13 +95,6 @@ class NamedFunction(Trainable):
             Problem(cause, "Pass values under `params`, or give the function as an object.", kind="notice")
         ]
 
-    def code_folders(self, cwd: Path) -> list[Path]:
-        return [cwd, self._file.parent] if self._file and not self._module else [cwd]
-
-    @classmethod
-    def with_absolute_paths(cls, keys: dict[str, Any], project: Path) -> dict[str, Any]:
-        return keys | {"trainable": str(project / keys["trainable"])} if ".py:" in keys["trainable"] else keys
-
 
 class GivenFunction(Trainable):
     """A function object from a script or a notebook. It travels to the ranks by cloudpickle."""
@@ -139,7 +131,7 @@ class GivenFunction(Trainable):
         return {f"the code of {self.name}": fingerprints.of_function(self._function)}
 
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
-        return Prepared({}, self._fingerprint)
+        return Prepared({}, self._fingerprint, watched=self._surroundings[0], data=self._held.hashes)
 
     def origin(self, project: Path) -> dict[str, str | None]:
         """All lambdas have one name, so their code counts. A notebook's cell has no file."""
@@ -151,12 +143,6 @@ class GivenFunction(Trainable):
             "file": file,
         }
 
-    def source_text(self, cwd: Path, fingerprint: Mapping[str, str]) -> str:
-        try:
-            return inspect.getsource(getattr(self._function, "func", self._function))
-        except (OSError, TypeError):  # it was typed at a prompt, or is an object
-            return ""
-
     @cached_property
     def _surroundings(self) -> tuple[dict[str, str], list[Path]]:
         return helper_modules.watched_of(self._function)
@@ -164,12 +150,6 @@ class GivenFunction(Trainable):
     @cached_property
     def _held(self) -> HeldData:
         return HeldData(self._function, helper_modules.own_source)
-
-    def watched(self) -> dict[str, str]:
-        return self._surroundings[0]
-
-    def held_data(self) -> dict[str, str]:
-        return self._held.hashes
 
     def mentions(self, params: dict[str, Any]) -> Mentions:
         return Mentions(

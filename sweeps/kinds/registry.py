@@ -1,8 +1,5 @@
 """Chooses the kind of trainable that a sweep's settings describe. A new kind is named here."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..core.errors import InputError, Problem, suggest
 from ..file.command_settings import CommandSettings
 from ..file.document import Document
@@ -38,19 +35,12 @@ def find_trainable(settings: Settings, document: Document, problems: list[Proble
     if callable(written):
         return GivenFunction(written)
     if isinstance(written, str) and ":" in written:
-        return NamedFunction(written, document.origin(("trainable",)).folder)
+        function = NamedFunction(written, document.origin(("trainable",)).folder)
+        problems += function.notes()
+        return function
     from ..own.trainables import TASKS
 
     if isinstance(written, str) and written in TASKS:
         return BuiltIn(written, TASKS[written], settings.backend)
     fix = FORMS if str(written).endswith(".py") else f"{suggest(str(written), TASKS)} {FORMS}"
     raise InputError(Problem(f"unknown trainable `{written}`", fix, ("trainable",)))
-
-
-def stored_kind(settings: Mapping[str, Any], is_in_memory: bool) -> type[Trainable]:
-    """That of the settings which a sweep folder has stored."""
-    if settings["command"] is not None:
-        return Command
-    if is_in_memory:
-        return GivenFunction
-    return NamedFunction if ":" in settings["trainable"] else BuiltIn

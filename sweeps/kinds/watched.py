@@ -17,6 +17,8 @@ from ruamel.yaml.error import YAMLError
 
 from ..core.secrets.names import SECRET_NAME, is_surely_secret
 from ..core.secrets.redaction import redacted
+from ..file.settings import Settings
+from ..own.search_spaces import stable_hash
 from .fingerprints import read_quietly
 
 MAX_SETTINGS_BYTES = 2**20
@@ -32,12 +34,21 @@ def slow_hash(name: str, text: str) -> str:
 
 
 def of_variables(env: Mapping[str, str]) -> dict[str, str]:
-    """Secrets are left out, also those inside URLs, since renewing one changes no score."""
+    """Hashes of variables. Secrets are left out, also inside URLs, since renewing one changes no score."""
     return {
         f"env.{name}": slow_hash(name, redacted(value))
         for name, value in env.items()
         if not SECRET_NAME.search(name) or _SWITCH.fullmatch(value)
     }
+
+
+def of_settings(settings: Settings) -> dict[str, str]:
+    """Hashes of the keys that decide a score and are no part of a trial's id. Hide their secrets first."""
+    keys: dict[str, Any] = {"setup": settings.setup} if settings.setup else {}
+    if settings.command is not None:
+        keys |= {f"metrics.{name}": value for name, value in settings.metrics if value}
+        keys["workdir"] = os.path.normpath(settings.workdir or ".")
+    return {f"`{name}`": stable_hash(value) for name, value in keys.items()}
 
 
 def texts(value: Any) -> Iterator[str]:

@@ -63,17 +63,13 @@ def _finished_trials(path: Path, objective: Objective) -> list[StoredTrial]:
         raise InputError(
             Problem(cause, "Give a folder that `sweep run` wrote. Paths start from the sweep file's.")
         )
-    if (theirs := Objective.from_json(manifest.objective).scoring) != objective.scoring:
+    if (theirs := manifest.objective.scoring) != objective.scoring:
         cause = f"{path} has another objective, {theirs}, so its scores say nothing of {objective.scoring}"
         fix = f"{_LEAVE_OUT} Or run it again with this objective, which scores its stored curves anew."
         raise InputError(Problem(cause, fix))
     stored = Journal(folder.journal).trials
     listed = (stored[one["id"]] for one in manifest.trials if one["id"] in stored)
-    return [
-        one
-        for one in listed
-        if one.status.is_final and Objective.from_json(one.definition.objective).scoring == theirs
-    ]
+    return [one for one in listed if one.status.is_final and one.definition.objective.scoring == theirs]
 
 
 def _on_axes(trial: StoredTrial, space: Space) -> dict[str, Any]:

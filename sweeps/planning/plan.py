@@ -1,40 +1,44 @@
 """The plan of a sweep: its trials, the points left out, and what this machine lacks."""
 
 import dataclasses
-import json
 import os
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import InputError, Problem, counted, suggest
+from ..core.errors import InputError, Problem, counted
 from ..core.hardware import Hardware, Placement
 from ..core.scoring.objective import Objective
 from ..core.scoring.protection import RateSettings
 from ..core.scoring.ranking import has_replicates
-from ..core.scoring.requirements import unreported
 from ..core.secrets.redaction import Redactor, anonymous, redacted, secrets_in
-from ..core.task import Prepared
+from ..core.task import Prepared, SchedulePrefix
 from ..file.document import Document
-from ..file.settings import Settings, defined_space, read_settings
+from ..file.settings import Settings
 from ..kinds.base import Mentions, Trainable
-from ..kinds.registry import find_trainable
-from ..kinds.watched import of_variables
-from ..own.search_spaces import ExpressionError, Layout, Point, Space, shown_params
+from ..kinds.built_in import BuiltIn
+from ..kinds.watched import of_settings, of_variables
+from ..own.search_spaces import ExpressionError, Layout, Point, Space, flatten, shown_params
 from ..policies.names import is_auto
 from ..scripts.job import filled_where_known, values_of
-from .checks import requirement_problems, setting_problems, watch_problems
-from .hints import sharing_hint
-from .listing import Exclusion, list_trials
+from ..store.manifest import Source
 from .points import PlannedTrial, Resolver
-from .spaces import read_space
 
 if TYPE_CHECKING:
     from .earlier_sweeps import EarlierSweep
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A point that is left out of the sweep."""
+
+    point: Point
+    params: dict[str, Any]
+    reason: str
 
 
 @dataclass
@@ -65,6 +69,11 @@ class Plan:
     @property
     def objective(self) -> Objective:
         return Objective.from_json(self.settings.objective.model_dump())
+
+    @property
+    def built_in(self) -> BuiltIn | None:
+        """The trainable, if it is a built-in task."""
+        return self.trainable if isinstance(self.trainable, BuiltIn) else None
 
     @property
     def default_dir(self) -> Path:
@@ -146,24 +155,24 @@ class Plan:
         text = f"{counted(len(self.excluded), 'point')} excluded: {'; '.join(listed)}"
         return [redacted(f"{text}{'; and others' * (len(reasons) > 3)}.")] if reasons else []
 
-    def source(self) -> dict[str, Any]:
-        """What it takes, besides the public settings, to run this sweep's trials again from its folder."""
+    def source(self) -> Source:
+        """Where the sweep came from, for its manifest."""
         document = self.document
         file = None if document.is_bundled else document.folder / Path(document.origin(()).source).name
-        return {
-            "file": str(file) if file and file.is_file() else None,
-            "folder": str(document.folder),
-            "is_bundled": document.is_bundled,
-            "is_function": self.trainable.is_in_memory,
-            "origin": redacted(self.trainable.origin(document.folder)),
-            "checkpoints": self.checkpoint_storage and anonymous(self.checkpoint_storage),
-            "device": self.resolver.device,
-            "devices": self.placement.devices,
-        }
+        return Source(
+            file=str(file) if file and file.is_file() else None,
+            folder=str(document.folder),
+            is_bundled=document.is_bundled,
+            is_function=self.trainable.is_in_memory,
+            origin=redacted(self.trainable.origin(document.folder)),
+            checkpoints=self.checkpoint_storage and anonymous(self.checkpoint_storage),
+            device=self.resolver.device,
+            devices=self.placement.devices,
+        )
 
     @cached_property
     def _watched_by_all(self) -> dict[str, str]:
-        return of_variables(self.settings.env) | self.trainable.watched_settings(self.public_settings())
+        return of_variables(self.settings.env) | of_settings(self.public_settings())
 
     def mentions(self, trial: PlannedTrial) -> Mentions:
         own, settings = self.trainable.mentions(trial.params), self.settings
@@ -180,9 +189,8 @@ class Plan:
             prepared = self.trainable.prepare(trial.params, self.resolver.target(trial.layout), cache)
         except InputError as error:
             raise InputError(*self.document.placed(error.problems)) from None
-        watched = self._watched_by_all | self.trainable.watched()
-        rate = RateSettings.named_in(self.trainable.named_settings(trial.params))
-        return dataclasses.replace(prepared, watched=watched, data=self.trainable.held_data(), rate=rate)
+        rate = RateSettings.named_in(flatten(trial.params), self.trainable.command_line(trial.params, 1))
+        return dataclasses.replace(prepared, watched=self._watched_by_all | prepared.watched, rate=rate)
 
     def admit(self, point: Point, on_any_machine: bool = False) -> PlannedTrial | None:
         """The trial at a sampled point, or None when a constraint or a problem rules the point out."""
@@ -198,33 +206,32 @@ class Plan:
             else None
         )
 
-    def public_settings(self) -> dict[str, Any]:
-        """The settings as JSON. `env` may hold secrets, so only its names are there."""
-        return redacted(self._plain_settings())
+    def public_settings(self) -> Settings:
+        """The settings as a sweep folder keeps them: with absolute paths, and without their secrets."""
+        return Settings.from_json(redacted(self._plain_settings()))
 
     @cached_property
     def secrets(self) -> set[str]:
         """Those that the settings and a command's configuration hold."""
         env = self.settings.env
-        return secrets_in([self._plain_settings(), env], env) | self.trainable.secrets()
+        return secrets_in([self._plain_settings(), env], env) | {*self.trainable.secrets}
 
     @property
     def redactor(self) -> Redactor:
         return Redactor(self.settings.env, self.secrets)
 
     def _plain_settings(self) -> dict[str, Any]:
-        settings = self.settings.model_dump(exclude={"profiles", "cases"})
-        settings["env"] = list(self.settings.env)
-        settings["params"] = self.resolver.fixed
-        settings["search"]["learn_from"] = list(map(str, self.learn_from))
-        if self.trainable.is_in_memory:
-            settings["trainable"] = self.trainable.name
-        plain: dict[str, Any] = json.loads(json.dumps(settings, default=lambda value: type(value).__name__))
-        return plain
+        settings = self.settings
+        resolved = {
+            "params": self.resolver.fixed,
+            "search": settings.search.model_copy(update={"learn_from": list(map(str, self.learn_from))}),
+            "trainable": self.trainable.name if self.trainable.is_in_memory else settings.trainable,
+        }
+        return settings.model_copy(update=resolved).to_json()
 
     def to_json(self) -> dict[str, Any]:
         redact = Redactor(secrets=self.secrets) if self.secrets else str
-        hint = sharing_hint(self.trainable, self.trials, self.objective)
+        hint = self.built_in and _sharing_hint(self.built_in, self.trials, self.objective)
         listed = {
             "name": self.settings.name,
             "profile": self.profile,
@@ -236,7 +243,8 @@ class Plan:
                     "point": trial.point,
                     "ranks": trial.ranks,
                     "layout": dataclasses.asdict(trial.layout),
-                    "memory": self.trainable.memory(trial.params, self.resolver.target(trial.layout)),
+                    "memory": self.built_in
+                    and self.built_in.memory(trial.params, self.resolver.target(trial.layout)),
                     **(
                         {"command": list(map(redact, words))}
                         if (words := self.trainable.command_line(trial.params, trial.ranks))
@@ -255,59 +263,24 @@ class Plan:
         return redacted(listed)
 
 
-def make_plan(
-    document: Document,
-    profile: str | None,
-    hardware: Hardware,
-    known: Iterable[Problem],
-    to_run: bool,
-    points: list[Point] | None = None,
-) -> Plan:
-    """Raises InputError with every problem, the `known` ones included.
-
-    With `to_run`, what this machine lacks is a problem too; otherwise it is a note. `points` take the
-    place of the grid.
-    """
-    settings, problems = read_settings(document)
-    problems += [*known, *setting_problems(settings)]
-    trainable = None
-    try:
-        trainable = find_trainable(settings, document, problems)
-    except InputError as error:
-        problems += error.problems
-    space, found = read_space(settings, trainable.defaults() if trainable else {}, defined_space(document))
-    problems += found
-    if trainable is None:
-        raise InputError(*document.placed(problems))
-
-    problems += trainable.notes()
-    if settings.parallel == "auto" and not trainable.estimates_memory:
-        cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
-        problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))
-    metric = settings.objective.metric
-    if metric and trainable.metrics is not None and metric not in trainable.metrics:
-        cause = f"no trial reports `{metric}`; {settings.trainable} reports {', '.join(trainable.metrics)}"
-        problems.append(Problem(cause, suggest(metric, trainable.metrics), ("objective", "metric")))
-    resolver = Resolver(document, settings, trainable, hardware)
-    plan = Plan(document, settings, profile, hardware, trainable, space, resolver)
-    problems += watch_problems(settings, [document.folder, plan.cwd])
-    if trainable.metrics is not None and not any(requirement_problems(settings)):
-        problems += unreported(plan.objective, trainable.metrics, f"{settings.trainable} does not report")
-    try:
-        problems += list_trials(plan, points)
-    except ExpressionError as error:
-        problems.append(Problem(str(error), error.fix, ("where",) if settings.where else ("space",)))
-
-    if plan.prune != settings.prune:
-        cause = "`seed` is an axis, so trials are grouped as replicates and none is pruned"
-        problems.append(Problem(cause, "To prune all the same, set `prune: cautious`.", kind="note"))
-    if plan.placement.share(1) < 1 and any(one.ranks > 1 for one in (*plan.trials, *plan.samples)):
-        cause = "resources.devices_per_rank holds only for trials of one rank; the others take whole devices"
-        problems.append(Problem(cause, kind="note"))
-    placed = document.placed(problems)
-    plan.notes = [dataclasses.replace(note, place="") for note in placed if note.is_harmless]
-    obstacles = [problem for problem in placed if not problem.is_harmless]
-    if any(to_run or problem.kind != "absent" for problem in obstacles):
-        raise InputError(*obstacles)
-    plan.notes += obstacles
-    return plan
+def _sharing_hint(task: BuiltIn, trials: Sequence[PlannedTrial], objective: Objective) -> str | None:
+    """What trials that differ only in length save, or could save, by training their common start once."""
+    groups: defaultdict[object, list[SchedulePrefix]] = defaultdict(list)
+    is_shared = objective.at == "last"
+    for trial in trials:
+        prefix, is_on = task.prefix(trial.params)
+        groups[prefix.group, trial.layout].append(prefix)
+        is_shared &= is_on
+    separate = sum(prefix.total for group in groups.values() for prefix in group)
+    trained = sum(
+        max(prefix.shared for prefix in group) + sum(prefix.total - prefix.shared for prefix in group)
+        for group in groups.values()
+    )
+    if len(groups) in (0, len(trials)) or not separate:
+        return None
+    unit = "epochs" if trials[0].params.get("steps") is None else "steps"
+    amounts = f"{trained:g} {unit} in place of {separate:g}, before pruning"
+    if is_shared:
+        return f"Trials that differ only in length train their common start once: {amounts}."
+    needs = "`schedule: wsd` and `warmup_steps`" + ", and `at: last`" * (objective.at != "last")
+    return f"With {needs}, trials that differ only in length would share their start: {amounts}."

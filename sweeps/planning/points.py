@@ -17,10 +17,14 @@ from ..kinds.base import Trainable
 from ..own.search_spaces import Layout, Point, assign, own_misfits, stable_hash
 
 MAX_CPU_RANKS = 256
+MAX_MISSES = 1000
+"""Sampling gives up after this many points in a row that are excluded or were drawn before."""
 
 
 @dataclass(frozen=True)
 class PlannedTrial:
+    """A point of the space, with the id, the parameters and the layout that it resolves to."""
+
     id: str
     point: Point
     params: dict[str, Any]
@@ -38,6 +42,8 @@ class PlannedTrial:
 
 
 class Resolver:
+    """Turns the points of one sweep into trials."""
+
     def __init__(
         self, document: Document, settings: Settings, trainable: Trainable, hardware: Hardware
     ) -> None:

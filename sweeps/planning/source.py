@@ -1,20 +1,25 @@
 """A sweep as the user gave it: a file or keywords, with the profile and `--set` options to lay over it."""
 
 import dataclasses
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from ..core.errors import InputError, Problem
 from ..core.hardware import Hardware
-from ..file import layers
+from ..file import layers, reading
 from ..file.document import Document
 from ..file.settings import profile_problems
-from .plan import Plan, make_plan
+from .plan import Plan
+from .planner import make_plan
 
 
 @dataclass(frozen=True)
 class SweepSource:
+    """A sweep before it is checked, from which a plan can be made for any hardware."""
+
     document: Document
     profile: str | None = None
     options: tuple[str, ...] = ()
@@ -22,6 +27,17 @@ class SweepSource:
     """About how the file was found."""
     cwd: Path = field(default_factory=Path.cwd)
     """Where the paths in the options start."""
+
+    @classmethod
+    def from_file(
+        cls, path: str | os.PathLike[str], profile: str | None, options: Iterable[str] | None
+    ) -> Self:
+        """Reads a sweep file, or a bundled recipe of that name. Raises InputError."""
+        file, is_recipe = reading.find_file(path)
+        document = reading.read_file(file, file.name if is_recipe else os.fspath(path), is_recipe)
+        document.tree.setdefault("name", file.stem.lstrip(".") or "sweep")
+        notes = (f"There is no file {path} here, so this is the bundled recipe {file}.",) if is_recipe else ()
+        return cls(document, profile, tuple(options or ()), notes)
 
     def layered(self, hardware: Hardware, remembered: str | None = None) -> tuple[Document, str | None]:
         """With its profile, which is returned too, and its options.

@@ -9,8 +9,7 @@ from typing import Any
 from ..core.errors import InputError, Key, Problem, dotted, suggest
 from ..file.settings import Search
 from ..own.search_spaces import Choice, Point, Space, canonical, point_name, show, stable_hash
-from .listing import MAX_MISSES
-from .points import PlannedTrial
+from .points import MAX_MISSES, PlannedTrial
 from .sampling import DefinedSpace, Params, optuna_params, random_points
 
 Admit = Callable[[Point], PlannedTrial | None]

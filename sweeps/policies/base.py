@@ -14,22 +14,25 @@ from optuna.trial import TrialState as OptunaState
 
 from ..core.evaluations import EvaluationPlan
 from ..core.rungs import Rungs, RungScores
-from ..core.scoring.objective import Objective
-from ..core.scoring.requirements import is_feasible
+from ..core.scoring.objective import Objective, is_feasible
 from ..core.state import Pruned, Status, TrialState
 from .costs import Costs
 from .rivals import Rivals
 
 
 class Action(enum.Enum):
-    """For a trial that is not pruned."""
+    """What a trial that is not pruned does at a rung."""
 
     CONTINUE = enum.auto()
     PAUSE = enum.auto()
 
 
 class Policy:
-    """Stops a trial when the pruner says so, and never pauses one. Trials are known by their ids."""
+    """Decides which trials are pruned, and which runs next.
+
+    This one stops a trial when its Optuna pruner says so, and never pauses one. Trials are known by their
+    ids.
+    """
 
     pauses = False
 
@@ -52,7 +55,10 @@ class Policy:
         return trial in self._unfinished
 
     def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
-        """`asked` is the sampler's trial, whose parameters a pruner may read. `rate` is the learning rate."""
+        """Makes a trial known.
+
+        `asked` is the sampler's trial, whose parameters a pruner may read, and `rate` its learning rate.
+        """
         if asked:
             self.study.enqueue_trial(asked.params)
         self._unfinished[trial], self._rungs[trial] = (
@@ -101,7 +107,10 @@ class Policy:
     def judge(
         self, trial: str, scores: RungScores, can_pause: bool, waiting: Iterable[str], has_new: bool
     ) -> Pruned | Action:
-        """For a trial at a rung. Its gang could also run one that is `waiting`, or a new one if `has_new`."""
+        """The verdict on a trial at a rung.
+
+        Its gang could also run one that is `waiting`, or a new one if `has_new`.
+        """
         return self.observe(trial, scores) or Action.CONTINUE
 
     def choose(self, waiting: Iterable[str], has_new: bool) -> str | None:
@@ -113,11 +122,11 @@ class Policy:
         return {}
 
     def spare(self, trial: str, is_spared: bool = True) -> None:
-        """A spared trial goes on whatever the pruner says."""
+        """Has a trial go on whatever the pruner says."""
         (self._spared.add if is_spared else self._spared.discard)(trial)
 
     def expect_no_more(self) -> None:
-        """No further trial will enter, though more were planned."""
+        """Notes that no further trial will enter, though more were planned."""
 
     def _can_win(self, status: Status) -> bool:
         return status.state is TrialState.COMPLETED and is_feasible(self._objective, status.metrics)
@@ -126,7 +135,10 @@ class Policy:
         self._rivals.add(status)
 
     def end(self, trial: str, status: Status) -> None:
-        """To the study, a trial that breaks a requirement has failed. So it sets no bar."""
+        """Takes in a trial's final state.
+
+        To the study, one that breaks a requirement has failed, and sets no bar.
+        """
         asked = self._unfinished.pop(trial)
         if self._can_win(status) and status.score is not None:
             if not self._objective.is_score_alone and self._comparable(status):
@@ -138,7 +150,7 @@ class Policy:
             self.study.tell(asked, state=OptunaState.FAIL)
 
     def review(self, trials: Mapping[str, Status], rates: Mapping[str, float | None]) -> dict[str, Pruned]:
-        """On a new policy: which of these stored trials it would prune, given the scores of them all."""
+        """The stored trials that a new policy would prune, given the scores of them all."""
         verdicts = {}
         for trial, status in sorted(
             trials.items(), key=lambda item: item[1].state is not TrialState.COMPLETED
@@ -151,8 +163,8 @@ class Policy:
         return {trial: verdict for trial, verdict in verdicts.items() if verdict}
 
     def note_lost_rivals(self) -> None:
-        """Some trials that may have pruned others no longer count."""
+        """Notes that some trials which may have pruned others no longer count."""
 
     def rescue(self) -> str | None:
-        """Once all trials have ended: a pruned one that is to run again, to its end."""
+        """A pruned trial that is to run to its end after all, once all have ended."""
         return None

@@ -6,6 +6,7 @@ pruner a good curve to hold the others against. A trial that proves to have been
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 import optuna
 
@@ -14,7 +15,6 @@ from ..core.scoring.objective import Objective
 from ..core.scoring.ranking import is_ahead, likely_winner
 from ..core.state import Pruned, Status
 from .base import Action, Policy
-from .cohorts import Cohorts
 from .gap_pruner import ERRORS, PROTECTED, GapPruner
 from .names import GapRule
 
@@ -23,7 +23,32 @@ _SMALL_SWEEP = 9
 """So few trials are a comparison more than a search: the runner-up's final score is part of the answer."""
 
 
+@dataclass
+class Cohorts:
+    """Counts the trials that enter, in cohorts of `size`, up to `expected` in all."""
+
+    expected: int
+    size: int
+    entered: int = 0
+    end: int = 0
+    """How many trials the present cohort and the earlier ones have."""
+
+    @property
+    def is_full(self) -> bool:
+        return self.entered >= self.end
+
+    def enter(self) -> None:
+        self.entered += 1
+        if self.entered > self.end:
+            self.end = max(self.entered, min(self.expected, self.end + self.size))
+
+    def expect_no_more(self) -> None:
+        self.expected = self.end = self.entered
+
+
 class BestFirstPolicy(Policy):
+    """Prunes by `GapPruner`, and pauses each trial once so that the most promising go first."""
+
     pauses = True
 
     def __init__(self, rule: GapRule, objective: Objective, name: str, cohorts: Cohorts) -> None:
@@ -59,7 +84,10 @@ class BestFirstPolicy(Policy):
         return self._gaps.verdict(self._number(trial)) if is_beaten and trial not in self._spared else None
 
     def observe(self, trial: str, scores: RungScores) -> Pruned | None:
-        """The pruner is asked once for all new rungs, since a later one overrules an earlier one."""
+        """Takes in a trial's scores.
+
+        The pruner is asked once, since a later rung overrules an earlier one.
+        """
         self._unfinished[trial].set_user_attr(PROTECTED, list(scores.protected))
         if scores.errors:
             self._unfinished[trial].set_user_attr(ERRORS, dict(scores.errors))
@@ -74,7 +102,10 @@ class BestFirstPolicy(Policy):
     def judge(
         self, trial: str, scores: RungScores, can_pause: bool, waiting: Iterable[str], has_new: bool
     ) -> Pruned | Action:
-        """A trial that may pause here does so for a new one of its cohort, or for one that comes first."""
+        """The verdict at a rung.
+
+        A trial that may pause does so for a new one of its cohort, or a better one.
+        """
         self._judged.add(trial)
         before = max(self._rungs[trial], default=0)
         if pruned := self.observe(trial, scores):
@@ -93,7 +124,10 @@ class BestFirstPolicy(Policy):
         return min(waiting, key=self._priority, default=None)
 
     def beaten(self, waiting: Iterable[str]) -> dict[str, Pruned]:
-        """Optuna copies a trial to ask its pruner, so it is asked only where the answer will be yes."""
+        """The waiting trials that are pruned.
+
+        Optuna copies a trial to ask its pruner, so it is asked only where the answer will be yes.
+        """
         likely = (trial for trial in waiting if self._gaps.verdict(self._number(trial)))
         beaten = {trial: pruned for trial in likely if (pruned := self._verdict(trial))}
         self._judged |= beaten.keys()
@@ -103,7 +137,7 @@ class BestFirstPolicy(Policy):
         self._cohorts.expect_no_more()
 
     def end(self, trial: str, status: Status) -> None:
-        """Only a trial that can win, or that was pruned, still prunes others."""
+        """Takes in a trial's final state. Only one that can win, or that was pruned, still prunes others."""
         is_completed, rungs = self._can_win(status), self._rungs[trial]
         self._gaps.end(self._number(trial), is_completed or bool(status.pruned))
         if is_completed:

@@ -25,7 +25,7 @@ _SHORT_TRAINING_SECONDS = 5
 
 @dataclass(frozen=True)
 class Costs:
-    """In seconds, for a mean trial. What has not been measured yet is 0."""
+    """What the parts of a mean trial take, in seconds. What has not been measured yet is 0."""
 
     training: float = 0.0
     """All its steps."""
@@ -70,7 +70,7 @@ class Costs:
 
     @property
     def pause(self) -> float:
-        """A save, a further start, and loading what was saved."""
+        """The seconds of a pause: a save, a further start, and loading what was saved."""
         return 2 * self.save + self.start
 
     @property
@@ -79,7 +79,7 @@ class Costs:
 
     @property
     def parting_save_pays(self) -> bool:
-        """That of a trial which is being pruned, but may yet be finished."""
+        """Whether it pays to save a trial which is being pruned, but may yet be finished."""
         return self._is_within(self.save, _PARTING_SAVE_SHARE)
 
     def _is_within(self, seconds: float, share: float) -> bool:

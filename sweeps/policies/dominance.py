@@ -17,6 +17,8 @@ from .rivals import Rivals
 
 
 class DominancePruner(GapPruner):
+    """A `GapPruner` that holds a trial only against the rivals which dominate it."""
+
     def __init__(self, objective: Objective, rule: GapRule, kept: int) -> None:
         super().__init__(objective, rule, kept)
         self.rivals = Rivals(objective)
@@ -38,13 +40,15 @@ class DominancePruner(GapPruner):
 
 
 class DominancePolicy(BestFirstPolicy):
+    """`BestFirstPolicy` with a `DominancePruner`."""
+
     _gaps: DominancePruner
 
     def _make_pruner(self, objective: Objective, rule: GapRule) -> DominancePruner:
         return DominancePruner(objective, rule, self._kept)
 
     def observe(self, trial: str, scores: RungScores) -> Pruned | None:
-        """A trial that starts again after a fault keeps the values that it had, as the pruner does."""
+        """Takes in a trial's scores. One that starts again after a fault keeps the values that it had."""
         known = self._gaps.scores.setdefault(self._number(trial), Status())
         known.rungs = {**self._comparable(scores), **known.rungs}
         for name, values in scores.also_rungs.items():

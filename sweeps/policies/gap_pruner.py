@@ -81,7 +81,7 @@ class GapPruner(BasePruner):
                     bisect.insort(self._early_gains[rung], curve.early_gains[rung])
 
     def end(self, trial: int, still_counts: bool) -> None:
-        """A trial that no longer counts prunes no others."""
+        """Notes that a trial has ended. One that no longer counts prunes no others."""
         if still_counts:
             return
         curve = self._curves[trial]
@@ -91,7 +91,7 @@ class GapPruner(BasePruner):
             self._early_gains[rung].remove(gain)
 
     def share_ahead(self, trial: int) -> float:
-        """Of the trials that have reached its latest rung, those that did better there.
+        """The share of the trials at its latest rung that did better there.
 
         Two more are counted than there are, so that a last place among few says less than among many.
         """
@@ -102,7 +102,7 @@ class GapPruner(BasePruner):
         return bisect.bisect_left(at_rung, (curve.costs[curve.compared[-1]], -1)) / (len(at_rung) + 2)
 
     def verdict(self, trial: int) -> Pruned | None:
-        """On the scores that the trial had when it was last judged."""
+        """Why a trial is pruned, if it is, by the scores that it had when it was last judged."""
         curve = self._curves[trial]
         rung = max(curve.costs, default=0)
         rule = self._rule

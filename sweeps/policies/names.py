@@ -34,7 +34,13 @@ def is_auto(prune: Any) -> bool:
 
 
 def rule_of(prune: Any) -> GapRule | None:
-    """None for `none`, and for a pruner of Optuna's."""
+    """The settings that `prune` names. None for `none`, and for a pruner of Optuna's."""
     if isinstance(prune, GapRule):
         return prune
     return RULES["auto"] if prune is True else RULES.get(prune) if isinstance(prune, str) else None
+
+
+GRID_COHORT = 64
+"""Trials start in cohorts, and a paused trial waits only for its own. That bounds the paused checkpoints."""
+SAMPLED_COHORT = 12
+"""Small, so that the sampler soon has finished trials to learn from."""

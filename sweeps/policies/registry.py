@@ -10,10 +10,9 @@ from optuna.pruners import BasePruner
 from ..core.errors import InputError, Problem, suggest
 from ..core.scoring.objective import Objective
 from .base import Policy
-from .best_first import BestFirstPolicy
-from .cohorts import GRID_COHORT, Cohorts
+from .best_first import BestFirstPolicy, Cohorts
 from .dominance import DominancePolicy
-from .names import NAMES, rule_of
+from .names import GRID_COHORT, NAMES, rule_of
 
 _PRUNERS: dict[str, type[BasePruner]] = {
     "median": optuna.pruners.MedianPruner,
@@ -31,7 +30,7 @@ def make_policy(
     cohort: int = GRID_COHORT,
     name: str = "sweep",
 ) -> Policy:
-    """For `expected` trials, of which `cohort` are compared at a time. Raises InputError."""
+    """The policy for `expected` trials, of which `cohort` are compared at a time. Raises InputError."""
     if rule := rule_of(prune):
         kind = BestFirstPolicy if objective.is_score_alone else DominancePolicy
         return kind(rule, objective, name, Cohorts(expected, cohort))
@@ -67,7 +66,10 @@ def optuna_pruner(written: Any) -> BasePruner | None:
 
 
 def describe(prune: Any) -> str:
-    """The same for equal policies. A pruner object is known by its class and its plain attributes."""
+    """A text that is the same for equal policies.
+
+    A pruner object is known by its class and plain attributes.
+    """
     if isinstance(prune, BasePruner):
         plain = {name: one for name, one in vars(prune).items() if isinstance(one, str | int | float | None)}
         prune = [type(prune).__qualname__, plain]

@@ -20,6 +20,8 @@ _PACE = 1.5
 
 @dataclass(frozen=True)
 class Rival:
+    """A completed trial's costs, by rung and at its end."""
+
     costs: Rungs
     protected: frozenset[int]
     errors: Mapping[int, Sequence[float]]
@@ -29,12 +31,14 @@ class Rival:
 
 
 class Rivals:
+    """Finds the completed trials that are ahead of another, or that dominate it."""
+
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         self._rivals: list[Rival] = []
 
     def add(self, status: Status) -> None:
-        """For a trial that can win."""
+        """Adds a trial that can win."""
         objective = self._objective
         costs, final = _costs(status.rungs, objective), objective.cost(status.compared_score or 0)
         finals = further_costs(status.metrics, objective)
@@ -46,12 +50,12 @@ class Rivals:
         return [_costs(scores.also_rungs.get(one.metric, {}), one) for one in self._objective.also]
 
     def ahead(self, scores: RungScores, rung: int) -> list[Rival]:
-        """Those with a better score than this trial at that rung."""
+        """The rivals with a better score than this trial at that rung."""
         cost = self._objective.cost(scores.rungs[rung])
         return [one for one in self._rivals if one.costs.get(rung, cost) < cost and rung not in one.protected]
 
     def dominating(self, scores: RungScores, rung: int) -> list[Rival]:
-        """Those that are ahead there, and that this trial is not expected to beat in a further objective."""
+        """The rivals that are ahead there, and that this trial will hardly beat in a further objective."""
         own = self._also_costs(scores)
         if not all(len(costs) > 1 and max(costs) == rung for costs in own):
             return []

@@ -21,15 +21,39 @@ from ..core.state import Status
 from ..core.state import TrialState as TrialState
 from ..own.search_spaces import flatten
 from ..own.search_spaces import show as show
-from ..store.folder import Manifest, SweepFolder
+from ..store.folder import SweepFolder
+from ..store.manifest import Manifest
 from .trial_result import TrialResult as TrialResult
 from .trial_result import on_sample as on_sample
+from .trial_result import trial_json
 
 if TYPE_CHECKING:
     import optuna
     import pandas
 
     from .loading import FolderReader
+
+
+@dataclass(frozen=True)
+class SweepDetails:
+    """What sweep's own dashboards and commands read of a sweep. None of it is promised to users."""
+
+    manifest: Manifest
+    shown: Path
+    path: Path
+    """The folder as it was given, and absolute. Of several sweeps, these three are the first one's."""
+    parts: tuple["Results", ...] = ()
+    """Each sweep alone, when there are several."""
+    ranges: dict[str, bool] = field(default_factory=dict)
+    """The axes that are ranges of numbers and no lists, each with whether it is on a log scale."""
+    damage: Problem | None = None
+    source: Any = None
+    """The sweep as a Python program gave it, which has the secrets that the folder does not."""
+
+    @property
+    def folder(self) -> SweepFolder:
+        """The sweep folder, from wherever the program has gone since."""
+        return SweepFolder(self.shown if self.shown.resolve() == self.path else self.path)
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,18 +69,9 @@ class Results:
     notes: list[str]
     dir: Path
     tracking_uri: str
-    _manifest: Manifest | None = None
+    details: SweepDetails = field(compare=False)
     could_still_win: list[TrialResult] = field(default_factory=list)
     """The few pruned trials that are worth finishing, the likeliest first. `Sweep.finish` runs them."""
-    _damage: Problem | None = None
-    _source: Any = None
-    """The sweep as a Python program gave it, which has the secrets that the folder does not."""
-    _parts: tuple["Results", ...] = ()
-    """Each sweep alone, when there are several."""
-    _folder: Path = Path()
-    """`dir`, from wherever the program has gone since."""
-    _ranges: dict[str, bool] = field(default_factory=dict)
-    """The axes that are ranges of numbers and no lists, each with whether it is on a log scale."""
 
     @classmethod
     def load(cls, dir: str | os.PathLike[str], *others: str | os.PathLike[str]) -> "Results":
@@ -65,8 +80,7 @@ class Results:
         Several are ranked together, or refused if their scores do not compare. Then `dir` and `tracking_uri`
         are those of the first, and each trial's `sweep` says where it is from.
         """
-        from .loading import FolderReader
-        from .together import check_comparable, names_of
+        from .loading import FolderReader, check_comparable, names_of
 
         folders = {SweepFolder(one).path: one for one in (dir, *others)}
         sweeps = [FolderReader(one) for one in folders.values()]
@@ -82,6 +96,7 @@ class Results:
         ranked, could_win = _ranked(
             [one for part in parts for one in part.trials], statuses, parts[0].objective
         )
+        ranges = {name: is_log for part in parts for name, is_log in part.details.ranges.items()}
         return dataclasses.replace(
             parts[0],
             name=" + ".join(names),
@@ -89,10 +104,8 @@ class Results:
             trials=ranked,
             to_sample=sum(part.to_sample for part in parts),
             notes=[*doubts, *(f"{part.name}: {note}" for part in parts for note in part.notes)],
-            _manifest=None,
             could_still_win=could_win,
-            _parts=parts,
-            _ranges={name: is_log for part in parts for name, is_log in part._ranges.items()},
+            details=dataclasses.replace(parts[0].details, parts=parts, ranges=ranges),
         )
 
     @classmethod
@@ -103,7 +116,7 @@ class Results:
         ]
         statuses = {(name, key): one.status for key, one in sweep.stored.items()}
         ranked, could_win = _ranked(trials, statuses, sweep.objective)
-        tracking = manifest.settings.get("storage", {}).get("tracking")
+        tracking = manifest.settings.storage.tracking
         return cls(
             name,
             manifest.profile,
@@ -113,11 +126,10 @@ class Results:
             [*manifest.notes, *(str(one) for one in (manifest.ended, damage) if one)],
             sweep.folder.shown,
             anonymous(tracking) if tracking else sweep.folder.tracking_uri,
-            manifest,
+            SweepDetails(
+                manifest, sweep.folder.shown, sweep.folder.path, ranges=sweep.ranges(), damage=damage
+            ),
             could_win,
-            damage,
-            _folder=sweep.folder.path,
-            _ranges=sweep.ranges(),
         )
 
     @property
@@ -147,39 +159,35 @@ class Results:
 
         return [
             dataclasses.replace(trial, sweep=part.name)
-            for part in self._parts or (self,)
-            for trial in FolderReader(part._folder).removed()
+            for part in self.details.parts or (self,)
+            for trial in FolderReader(part.details.path).removed()
         ]
 
     @property
     def importances(self) -> dict[str, float]:
         """How much each axis sets the top of the ranking apart, by Optuna's PED-ANOVA. It needs 6 trials."""
-        from .importances import importances
+        from .study import importances
 
         return importances(self._alone("importances"))
 
     @property
     def study(self) -> "optuna.Study":
-        """A copy in memory, with all objectives and the requirements. A trial has the user attribute `id`."""
+        """The sweep as an Optuna study in memory, with all objectives and the requirements.
+
+        A trial has the user attribute `id`.
+        """
         from .loading import FolderReader
         from .study import study_of
 
-        return study_of(FolderReader(self._alone("study")._folder))
+        return study_of(FolderReader(self._alone("study").details.path))
 
     def _alone(self, wanted: str) -> "Results":
-        if self._parts:
+        if self.details.parts:
             raise InputError(Problem(f"`{wanted}` is of one sweep, and these are several", "Load one alone."))
         return self
 
-    @property
-    def _is_whole(self) -> bool:
-        """Whether every trial has finished, or the search has ended before that."""
-        return bool(self._manifest and self._manifest.ended) or all(
-            trial.is_finished for trial in self.trials
-        )
-
-    def _find(self, wanted: str) -> TrialResult:
-        """The trial with this name, or whose id starts so."""
+    def find(self, wanted: str) -> TrialResult:
+        """The trial with this name, or whose id starts so. Raises InputError unless there is just one."""
         matches = [trial for trial in self.trials if trial.id.startswith(wanted) or trial.name == wanted]
         if len(matches) == 1:
             return matches[0]
@@ -202,39 +210,44 @@ class Results:
             "could_still_win": [trial.id for trial in self.could_still_win],
             "tracking_uri": self.tracking_uri,
             "notes": self.notes,
-            "sweeps": [{"name": one.name, "dir": str(one.dir)} for one in self._parts or (self,)],
-            "trials": [trial._to_json() for trial in self.trials],
+            "sweeps": [{"name": one.name, "dir": str(one.dir)} for one in self.details.parts or (self,)],
+            "trials": [trial_json(trial) for trial in self.trials],
         }
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """A row a trial. A parameter or metric whose name is taken gets `params.` or `metrics.` before it."""
+        """The ranking as a DataFrame, with one row for each trial.
+
+        A parameter or metric whose name is taken gets `params.` or `metrics.` before it.
+        """
         import pandas
 
-        return pandas.DataFrame(self._rows())
-
-    def _rows(self) -> list[dict[str, Any]]:
-        leading = (*["sweep"] * bool(self._parts), "id", "state", "score", "progress")
-        objective = self.objective
-        optional = {
-            "score_step": objective.at == "best",
-            "broken": objective.require,
-            "is_on_front": objective.also,
-            "sample_rows": any(trial._rung_rows for trial in self.trials),
-        }
-        trailing = ("seconds", "error", "mlflow_run_id", *filter(optional.get, optional))
-        taken = {*leading, *trailing}
-        params = {name for trial in self.trials for name in flatten(trial.params)}
-        return [
-            {name: getattr(trial, name) for name in leading}
-            | {f"params.{k}" if k in taken else k: v for k, v in flatten(trial.params).items()}
-            | {f"metrics.{k}" if k in taken or k in params else k: v for k, v in trial.metrics.items()}
-            | {name: getattr(trial, name) for name in trailing}
-            | ({"broken": "; ".join(trial.broken)} if objective.require else {})
-            for trial in self.trials
-        ]
+        return pandas.DataFrame(table_rows(self))
 
     def __repr__(self) -> str:
         return f"<Results of {self.name}: {counted(len(self.trials), 'trial')}, best {self.best}>"
+
+
+def table_rows(results: Results) -> list[dict[str, Any]]:
+    """The ranking with a flat row for each trial, for CSV and pandas."""
+    leading = (*["sweep"] * bool(results.details.parts), "id", "state", "score", "progress")
+    objective = results.objective
+    optional = {
+        "score_step": objective.at == "best",
+        "broken": objective.require,
+        "is_on_front": objective.also,
+        "sample_rows": any(trial.details.rung_rows for trial in results.trials),
+    }
+    trailing = ("seconds", "error", "mlflow_run_id", *filter(optional.get, optional))
+    taken = {*leading, *trailing}
+    params = {name for trial in results.trials for name in flatten(trial.params)}
+    return [
+        {name: getattr(trial, name) for name in leading}
+        | {f"params.{k}" if k in taken else k: v for k, v in flatten(trial.params).items()}
+        | {f"metrics.{k}" if k in taken or k in params else k: v for k, v in trial.metrics.items()}
+        | {name: getattr(trial, name) for name in trailing}
+        | ({"broken": "; ".join(trial.broken)} if objective.require else {})
+        for trial in results.trials
+    ]
 
 
 def _ranked(

@@ -1,21 +1,29 @@
-"""Whether one setting beats the others by more than the noise between seeds."""
+"""Whether one setting beats the others by more than the noise between seeds.
 
+The verdict of `sweep confirm` is stored, and holds only for the finalists and the objective that it was
+about.
+"""
+
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
+from ..core.durability import read_json, write_json
 from ..core.scoring.objective import Objective
-from ..core.scoring.ranking import SEED, setting_key, unseeded
+from ..core.scoring.ranking import SEED, setting_key, setting_of, unseeded
 from ..core.state import TrialState
 from ..own.search_spaces import canonical, point_name
-from . import Results
+from ..store.folder import SweepFolder
+from ..store.migrations import upgraded_verdict
+from . import Results, TrialResult
 
 CONFIDENCE = 0.95
 
 
 def interval(values: Sequence[float], confidence: float = CONFIDENCE) -> list[float] | None:
-    """Student's, for the mean."""
+    """Student's confidence interval for the mean, or None for fewer than two values."""
     if len(values) < 2:
         return None
     from scipy.special import stdtrit
@@ -27,7 +35,9 @@ def interval(values: Sequence[float], confidence: float = CONFIDENCE) -> list[fl
 def compare_scores(
     scores: Mapping[str, Mapping[Any, float]], objective: Objective, order: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """From each setting's score by seed. Without their `order`, all are taken to have had the same seeds.
+    """Compares settings with the leader, by each one's score for each seed.
+
+    Without their `order`, all are taken to have had the same seeds.
 
     The leader is known only afterwards, so its leads' intervals are widened to hold for all pairs at once.
     """
@@ -56,7 +66,7 @@ def compare_scores(
 
 
 def compare(results: Results) -> dict[str, Any]:
-    """For a sweep in which `seed` is an axis."""
+    """Compares the settings of a sweep in which `seed` is an axis."""
     names: dict[str, str] = {}
     scores: dict[str, dict[Any, float]] = {}
     for trial in results.trials:
@@ -70,3 +80,43 @@ def compare(results: Results) -> dict[str, Any]:
         "metric": results.objective.metric,
         "seeds": seeds,
     }
+
+
+def finalists(results: Results, top: int) -> list[TrialResult]:
+    """A trial of each of the best settings. Pruned ones fill up, if too few have completed."""
+    best: dict[str, TrialResult] = {}
+    for trial in itertools.takewhile(lambda _: len(best) < top, results.trials):
+        if (trial.state == TrialState.COMPLETED and not trial.broken) or trial.pruned:
+            best.setdefault(setting_of(trial), trial)
+    return list(best.values())
+
+
+def _grounds(results: Results, count: int) -> dict[str, Any]:
+    """A trial's edition goes up when it is run anew, as after its code has changed."""
+    editions = {trial.id: trial.details.edition for trial in finalists(results, count)}
+    return {"objective": results.objective.to_json(), "finalists": editions}
+
+
+def store_verdict(results: Results, verdict: dict[str, Any]) -> None:
+    grounds = _grounds(results, len(verdict["finalists"]))
+    write_json(results.details.folder.verdict, verdict | {"grounds": grounds})
+
+
+def stored_verdict(results: Results) -> dict[str, Any] | None:
+    """The verdict that `sweep confirm` stored, if it still holds."""
+    folder = results.details.folder
+    verdict: dict[str, Any] = read_json(folder.verdict)
+    if not results.best or verdict.get("selected") != results.best.id:
+        return None
+    verdict = upgraded_verdict(verdict, SweepFolder(folder.confirmation).manifest)
+    then, now = verdict.pop("grounds"), _grounds(results, len(verdict["finalists"]))
+    return verdict if all(now[name] == then[name] for name in then) else None
+
+
+def confirmed_instead(results: Results) -> TrialResult | None:
+    """The finalist that clearly won on fresh seeds, if that is not the sweep's best trial."""
+    if results.details.parts or not (verdict := stored_verdict(results)):
+        return None
+    named = {point_name(unseeded(one.point)): one for one in finalists(results, len(verdict["finalists"]))}
+    found = named.get(verdict["winner"])
+    return None if found is results.best else found

@@ -21,6 +21,8 @@ _LEAST_LEAD = {Effect.LARGE: 0.01, Effect.SMALL: 0.01, Effect.UNTESTED: 0.1}
 
 @dataclass(frozen=True)
 class Edge:
+    """An axis whose best value is at one of its ends."""
+
     axis: str
     side: str
     option: str
@@ -29,8 +31,8 @@ class Edge:
 
 def edges(results: Results, effects: dict[str, Effect]) -> Iterator[Edge]:
     """The axes that matter, and on which the winner has the lowest or the highest value."""
-    best, space = results.best, results._manifest.settings["space"] if results._manifest else {}
-    for name, written in space.items() if best else ():
+    best, space = results.best, results.details.manifest.settings.space
+    for name, written in space.items() if best and not results.details.parts else ():
         value = best.point.get(name) if best else None
         if name.startswith("parallel.") or not (is_number(value) and _matters(results, name, effects)):
             continue
@@ -57,7 +59,9 @@ def _matters(results: Results, axis: str, effects: dict[str, Effect]) -> bool:
         return False
     values = sorted({one.point[axis] for one in results.trials if is_number(one.point.get(axis))})
     own = values.index(results.trials[0].point[axis])
-    reach = len(values) // 5 if axis in results._ranges else 0  # in a range, near values count as its own
+    reach = (
+        len(values) // 5 if axis in results.details.ranges else 0
+    )  # in a range, near values count as its own
     near = set(values[max(0, own - reach) : own + reach + 1])
     costs = [
         (

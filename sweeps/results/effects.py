@@ -58,6 +58,8 @@ class _Curve:
 
 
 class Effect(enum.Enum):
+    """How clearly an axis has changed the ranking."""
+
     LARGE = enum.auto()
     SMALL = enum.auto()
     UNCLEAR = enum.auto()
@@ -67,7 +69,7 @@ class Effect(enum.Enum):
 
 
 def effects(results: Results) -> dict[str, Effect]:
-    """For each axis that varies, but `seed`. The one that explains the most comes first."""
+    """The effect of each axis that varies, but `seed`. The one that explains the most comes first."""
     counted = [(one, curve) for one in results.trials if (curve := _curve(one, results.objective))]
     settings = [settings_of(one) for one, _ in counted]
     found = {name: _term([own.get(name) for own in settings]) for name in differing_settings(results)}
@@ -106,12 +108,12 @@ def _curve(trial: TrialResult, objective: Objective) -> _Curve | None:
     """None if the trial's state says nothing of its settings' score."""
     if trial.state == TrialState.DIVERGED:
         return _Curve({}, final=math.inf)
-    costs = {rung: objective.cost(value) for rung, value in sorted(trial._rungs.items())}
+    costs = {rung: objective.cost(value) for rung, value in sorted(trial.details.rungs.items())}
     if trial.state == TrialState.COMPLETED and trial.score is not None:
-        if (last := trial._compared_score if trial._rung_rows else trial.score) is not None:
+        if (last := trial.details.compared_score if trial.details.rung_rows else trial.score) is not None:
             costs[_END] = objective.cost(last)
-        return _Curve(costs, trial._rung_rows, objective.cost(trial.score))
-    return _Curve(costs, trial._rung_rows) if trial.pruned and costs else None
+        return _Curve(costs, trial.details.rung_rows, objective.cost(trial.score))
+    return _Curve(costs, trial.details.rung_rows) if trial.pruned and costs else None
 
 
 def _places(curves: list[_Curve]) -> Matrix:

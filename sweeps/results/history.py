@@ -14,6 +14,7 @@ from ..scripts.logs.tail import ends_of_logs
 from ..store.secrets.record import read_fingerprints, trial_redactor
 from ..store.trial_folder import TrialFolder
 from . import Results, TrialResult
+from .trial_result import reports_of
 
 Series = tuple[list[int], list[float]]
 """Steps, and the finite value at each."""
@@ -21,6 +22,8 @@ Series = tuple[list[int], list[float]]
 
 @dataclass(frozen=True)
 class History:
+    """A trial's curves, thinned for a page."""
+
     series: dict[str, Series]
     """By metric."""
     total: int | None
@@ -30,8 +33,11 @@ class History:
 
 
 def history(results: Results, trial: TrialResult, most_points: int) -> History:
-    """Its metrics share `most_points`. A short series stays whole, and leaves the rest to the longer ones."""
-    reports = trial._reports()
+    """Reads a trial's curves, which share `most_points`.
+
+    A short series stays whole, and leaves the rest to the longer ones.
+    """
+    reports = reports_of(trial)
     whole: dict[str, dict[int, float]] = {}
     for report in reports:
         for name, value in report.metrics.items():
@@ -49,7 +55,10 @@ def history(results: Results, trial: TrialResult, most_points: int) -> History:
 
 
 def thinned(by_step: dict[int, float], most: int) -> Series:
-    """Keeps both ends, and the lowest and the highest value of each stretch, so that no spike is lost."""
+    """At most so many points of a series.
+
+    It keeps both ends, and the lowest and the highest value of each stretch, so that no spike is lost.
+    """
     steps, values = list(by_step), list(by_step.values())
     stretches = max(1, (most - 2) // 2)
     if len(steps) <= 2 + 2 * stretches:
@@ -81,22 +90,22 @@ class LogEnds:
 
     def __init__(self, results: Results) -> None:
         self._redact = Redactor()
-        self._with_secrets = {part.name for part in results._parts or (results,) if _has_secrets(part)}
+        self._with_secrets = {part.name for part in results.details.parts or (results,) if _has_secrets(part)}
 
     def of(self, trial: TrialResult) -> str | None:
-        """None if it is withheld."""
+        """The end of that trial's log, or None if it is withheld."""
         if trial.state == TrialState.PENDING:
             return ""
         folder = TrialFolder(trial.dir)
         if trial.state != TrialState.RUNNING and folder.log_end.exists():
             return self._redact(folder.log_end.read_text(encoding="utf-8", errors="replace"))
-        end = ends_of_logs(folder.log(0), folder.log(trial._ranks - 1))
+        end = ends_of_logs(folder.log(0), folder.log(trial.details.ranks - 1))
         if end and trial.sweep in self._with_secrets and read_fingerprints(folder) is None:
             return None
         return end and trial_redactor(folder)(end)
 
 
 def _has_secrets(results: Results) -> bool:
-    settings = results._manifest.settings if results._manifest else {}
-    written = json.dumps(settings)
-    return HIDDEN in written or "${env." in written or any(map(SECRET_NAME.search, settings.get("env", ())))
+    settings = results.details.manifest.settings
+    written = json.dumps(settings.to_json())
+    return HIDDEN in written or "${env." in written or any(map(SECRET_NAME.search, settings.env))

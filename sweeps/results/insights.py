@@ -5,15 +5,13 @@ from typing import Any
 from ..core.scoring.ranking import SEED, has_replicates
 from ..core.state import TrialState
 from ..own.search_spaces import canonical, flatten
-from ..store.folder import SweepFolder, read_json
 from . import Results, TrialResult
-from .comparison import compare
-from .confirmation import stored_verdict
+from .comparison import compare, stored_verdict
 
 
 def evidence(results: Results) -> dict[str, Any] | None:
     """What `sweep confirm` found, if that still holds; or else what the replicates say."""
-    if results._parts:
+    if results.details.parts:
         return None
     if verdict := stored_verdict(results):
         return verdict
@@ -23,14 +21,14 @@ def evidence(results: Results) -> dict[str, Any] | None:
 
 
 def settings_of(trial: TrialResult) -> dict[str, Any]:
-    """Its parameters and its point, by dotted name."""
+    """A trial's parameters and its point, by dotted name."""
     return flatten(trial.params) | trial.point
 
 
 def differing_settings(results: Results) -> list[str]:
     """The axes and then, among several sweeps, the parameters that they fix at different values."""
     axes = dict.fromkeys(name for trial in results.trials for name in trial.point)
-    fixed = [settings_of(part.trials[0]) for part in results._parts if part.trials]
+    fixed = [settings_of(part.trials[0]) for part in results.details.parts if part.trials]
     others = (
         name for one in fixed for name in one if not any(f"{name}.".startswith(f"{axis}.") for axis in axes)
     )
@@ -42,24 +40,13 @@ def differing_settings(results: Results) -> list[str]:
 
 def majority(results: Results) -> float | None:
     """The accuracy of always answering with the most frequent class."""
-    return results._manifest.baselines.get("accuracy") if results._manifest else None
-
-
-def devices(results: Results) -> tuple[str, int]:
-    """Their kind, and how many the cluster had."""
-    source = results._manifest.source if results._manifest else {}
-    return source.get("device", "cpu"), source.get("devices", 0)
-
-
-def mlflow_ids(results: Results) -> dict[str, Any]:
-    ids: dict[str, Any] = read_json(SweepFolder(results.dir).mlflow_runs)
-    return ids
+    return None if results.details.parts else results.details.manifest.baselines.get("accuracy")
 
 
 def share_saved(trials: list[TrialResult]) -> float | None:
-    """Of the compute that the finished trials would have taken in full."""
+    """The share that pruning saved, of the compute that the finished trials would have taken in full."""
     ended = [trial for trial in trials if trial.state in (TrialState.COMPLETED, TrialState.PRUNED)]
-    weights = [(trial._pace or 0) * trial._ranks for trial in ended]
+    weights = [(trial.details.pace or 0) * trial.details.ranks for trial in ended]
     weights = weights if all(weights) else [1.0] * len(ended)
     unrun = sum(
         weight * (1 - trial.progress)

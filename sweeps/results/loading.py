@@ -1,45 +1,47 @@
-"""Reads the trials of a sweep folder, also while its sweep runs."""
+"""Reads the trials of a sweep folder, also while its sweep runs, and checks that several compare."""
 
 import os
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from optuna.distributions import FloatDistribution, IntDistribution
 
+from ..core.durability import read_json
 from ..core.errors import InputError, Problem, suggest
-from ..core.scoring.objective import Objective
 from ..core.secrets.redaction import redacted
 from ..core.state import Status, TrialState
-from ..own.search_spaces import Layout
+from ..own.search_spaces import Layout, canonical
 from ..store.added import read_added
-from ..store.folder import DamagedManifest, Manifest, SweepFolder, read_json
+from ..store.folder import DamagedManifest, SweepFolder
 from ..store.journal import Journal, StoredTrial
+from ..store.manifest import Manifest
 from ..store.mending import lost_trials
-from ..store.trial_folder import TrialFolder
-from .trial_result import TrialResult
+from .trial_result import TrialResult, trial_result
 
 
 class FolderReader:
-    """Raises InputError unless it is given a sweep folder."""
+    """Reads one sweep folder. Raises InputError if it is given any other."""
 
     def __init__(self, dir: str | os.PathLike[str]) -> None:
         self.folder = folder = SweepFolder(dir)
         self.manifest = _manifest_of(folder, dir)
-        self.objective = Objective.from_json(self.manifest.objective)
+        self.objective = self.manifest.objective
         self._is_live = folder.is_locked()
         self.journal = Journal(folder.journal)
         self._ids = {listed["id"] for listed in self.manifest.trials}
         self.stored = {
             key: one
             for key, one in self.journal.trials.items()
-            if key in self._ids
-            and Objective.from_json(one.definition.objective).scoring == self.objective.scoring
+            if key in self._ids and one.definition.objective.scoring == self.objective.scoring
         }
         """The trials that belong to the sweep, and are scored under its objective."""
         self._runs = read_json(folder.mlflow_runs).get("trials", {})
         self._waiting = read_json(folder.activity).get("waiting", {}) if self._is_live else {}
 
     def damage(self) -> Problem | None:
+        """What keeps the ranking from being whole, if anything does."""
         folder = self.folder
         if not (
             self.journal.is_damaged or (not self._is_live and lost_trials(folder, self._ids, self.stored))
@@ -49,15 +51,14 @@ class FolderReader:
         return Problem(cause, "Run the sweep again, which repeats only those.")
 
     def trials(self) -> list[TrialResult]:
-        """In the order of the manifest, and then those that were added since the last run."""
+        """The trials in the order of the manifest, and then those that were added since the last run."""
         manifest = self.manifest
         files = read_added(self.folder, manifest.added).values()
         unread = {one.listing["id"]: one.listing for one in files if one}
         added = {*manifest.added.values(), *unread}
-        listings = redacted(manifest.trials) if manifest.format == 1 else manifest.trials
         return [
             self._result(listed, self.stored.get(listed["id"]), listed["id"] in added)
-            for listed in (*listings, *(one for key, one in unread.items() if key not in self._ids))
+            for listed in (*manifest.trials, *(one for key, one in unread.items() if key not in self._ids))
         ]
 
     def ranges(self) -> dict[str, bool]:
@@ -78,18 +79,16 @@ class FolderReader:
         status, key = stored.status if stored else Status(), listed["id"]
         if status.state is TrialState.RUNNING and not self._is_live:
             status.suspend()
-        if self.objective.at == "best" and status.score is not None and status.score_step is None:  # format 1
-            status.score_step = _step_of(status.score, self.folder.trial(key), self.objective)
         ranks = str(Layout(**status.layout or listed["layout"]).ranks)
         is_waiting = status.state in (TrialState.PENDING, TrialState.PAUSED)
-        return TrialResult._of(
+        return trial_result(
             self.folder,
             self.manifest,
             listed,
             status,
             mlflow_run_id=self._runs.get(key),
             waiting_for=self._waiting.get(ranks) if is_waiting else None,
-            _edition=stored.definition.edition if stored else 1,
+            edition=stored.definition.edition if stored else 1,
             is_added=is_added,
             number=self.journal.order.get(key),
         )
@@ -106,6 +105,47 @@ def _manifest_of(folder: SweepFolder, given: str | os.PathLike[str]) -> Manifest
     raise InputError(Problem(f"{given} is not a sweep folder", fix))
 
 
-def _step_of(score: float, folder: TrialFolder, objective: Objective) -> int | None:
-    reports, _ = folder.read_reports(containing=objective.metric)
-    return next((one.step for one in reports if one.metrics.get(objective.metric) == score), None)
+_RUN_AGAIN = "Run one of them again with the other's `objective`, which ranks its stored curves anew."
+
+
+def names_of(sweeps: Sequence[FolderReader]) -> list[str]:
+    """A name for each sweep: its own, or its folder where two have the same."""
+    counts = Counter(one.manifest.name for one in sweeps)
+    return [str(one.folder.shown) if counts[one.manifest.name] > 1 else one.manifest.name for one in sweeps]
+
+
+def check_comparable(sweeps: Sequence[FolderReader]) -> list[str]:
+    """Raises InputError where scores are known not to compare. Returns notes where that cannot be known."""
+    first, is_unknown = sweeps[0], False
+    for place, one in enumerate(sweeps):
+        for other in sweeps[:place]:
+            _check_pair(other, one)
+        is_checked = bool(first.manifest.scored_on and one.manifest.scored_on)
+        is_unknown |= not is_checked and _what_runs(first) != _what_runs(one)
+    advice = f"Check that {first.objective.metric} is measured alike in each."
+    return [f"These sweeps run different code or `params`. {advice}"] * is_unknown
+
+
+def _what_runs(sweep: FolderReader) -> str:
+    settings, trial = sweep.manifest.settings, next(iter(sweep.stored.values()), None)
+    return canonical(
+        [settings.trainable, settings.command, settings.params, trial and trial.definition.fingerprint]
+    )
+
+
+def _check_pair(one: FolderReader, other: FolderReader) -> None:
+    here, there = one.folder.shown, other.folder.shown
+    mine, theirs = one.objective, other.objective
+    if mine.scoring != theirs.scoring:
+        cause = (
+            f"{here} ranks by {mine.scoring} and {there} by {theirs.scoring}, so their scores do not compare"
+        )
+        raise InputError(Problem(cause, _RUN_AGAIN))
+    for key in ("require", "also"):
+        if {*getattr(mine, key)} != {*getattr(theirs, key)}:
+            cause = f"{here} and {there} differ in objective.{key}, so they have no common ranking"
+            raise InputError(Problem(cause, _RUN_AGAIN))
+    for name, hashes in one.manifest.scored_on.items():
+        if {*hashes}.isdisjoint(other.manifest.scored_on.get(name, hashes)):
+            cause = f"{here} and {there} differ in their {name}, so their {mine.metric} does not compare"
+            raise InputError(Problem(cause, "Look at them one at a time."))

@@ -7,21 +7,39 @@ from typing import Any
 
 from ..core.evaluations import SAMPLE
 from ..core.scoring.curve import Report
-from ..core.scoring.objective import Objective
-from ..core.scoring.requirements import broken
+from ..core.scoring.objective import broken
 from ..core.secrets.redaction import redacted
 from ..core.state import Status, TrialState
 from ..own.search_spaces import Layout, point_name, shown_params
-from ..store.folder import Manifest, SweepFolder
+from ..store.folder import SweepFolder
+from ..store.manifest import Manifest
 from ..store.trial_folder import TrialFolder
 
-CheckpointPlace = tuple[str | None, str, int]
-"""`storage.checkpoints`, the sweep's uid, and the step."""
+
+@dataclass(frozen=True)
+class TrialDetails:
+    """What sweep's own dashboards and commands read of a trial. None of it is promised to users."""
+
+    ranks: int = 1
+    rungs: dict[int, float] = field(default_factory=dict)
+    """Its score at each rung."""
+    rung_rows: int = 0
+    """The size of the sample that those are on, also once it has completed. 0 is the whole dev set."""
+    compared_score: float | None = None
+    """Its latest score on those rows."""
+    pace: float | None = None
+    """The seconds that its whole schedule would take."""
+    spans: list[list[float]] = field(default_factory=list)
+    """For each attempt: its gang's number, and when it began and ended."""
+    edition: int = 1
+    """Goes up each time that the trial is run anew."""
+    checkpoint: tuple[str | None, str, int] | None = None
+    """`storage.checkpoints`, the sweep's uid, and the step."""
 
 
 @dataclass(frozen=True)
 class TrialResult:
-    """One trial as it stands."""
+    """One trial of a sweep as it stands: its settings, its state, its score and its files."""
 
     id: str
     params: dict[str, Any]
@@ -46,10 +64,6 @@ class TrialResult:
     """What keeps it from running, while its sweep runs."""
     score_step: int | None = None
     """The step that gave the score. Under `at: best` it may be well before the last."""
-    _rungs: dict[int, float] = field(default_factory=dict, repr=False)
-    _pace: float | None = field(default=None, repr=False)
-    _spans: list[list[float]] = field(default_factory=list, repr=False)
-    _edition: int = field(default=1, repr=False)
     broken: list[str] = field(default_factory=list)
     """The requirements that keep a completed trial from winning, each with the values that break it."""
     is_on_front: bool = False
@@ -63,96 +77,35 @@ class TrialResult:
     start_time: datetime | None = None
     early_stop_step: int | None = None
     """The step at which a completed trial ended by itself, if that was before its last."""
-    _checkpoint: CheckpointPlace | None = field(default=None, repr=False)
     chance_of_winning: float | None = None
     """Of a trial that the pruner stopped: how likely it is to beat the best, if it is run to its end."""
     seconds_to_finish: float | None = None
     """Of a pruned trial: how long that would take at its pace, from its checkpoint if that was kept."""
     sample_rows: int = 0
     """The size of the sample of dev rows that `score` and `pruned` are on, or 0 for the whole set."""
-    _rung_rows: int = field(default=0, repr=False)
-    """The same for `_rungs`, which stay on the sample when the trial has completed."""
-    _compared_score: float | None = field(default=None, repr=False)
-    """Its latest score on the rows of its rungs."""
-
-    @classmethod
-    def _of(
-        cls, folder: SweepFolder, manifest: Manifest, listed: dict[str, Any], status: Status, **more: Any
-    ) -> "TrialResult":
-        """`more` are the fields that neither the manifest's listing nor the status has."""
-        objective, saved = Objective.from_json(manifest.objective), status.checkpoint
-        storage = manifest.source.get("checkpoints")
-        stopped_early = status.stopped_early if status.state is TrialState.COMPLETED else None
-        return cls(
-            listed["id"],
-            shown_params(listed["params"], listed["point"]),
-            listed["point"],
-            status.layout or listed["layout"],
-            status.state.value,
-            status.score,
-            stopped_early or status.progress,
-            dict(status.metrics),
-            redacted(status.error),  # an earlier release may have hidden less
-            status.seconds,
-            folder.trial(listed["id"]).path,
-            pruned=status.pruned.to_json() if status.pruned else None,
-            score_step=status.score_step,
-            early_stop_step=status.step if stopped_early else None,
-            _rungs=status.rungs,
-            _pace=status.pace,
-            _spans=status.spans,
-            broken=broken(objective, status.metrics) if status.state is TrialState.COMPLETED else [],
-            sweep=manifest.name,
-            start_time=datetime.fromtimestamp(status.spans[0][1], UTC) if status.spans else None,
-            _checkpoint=(storage, manifest.uid, saved.step) if saved else None,
-            seconds_to_finish=_seconds_to_finish(folder, manifest, listed["id"], status),
-            sample_rows=status.score_rows,
-            _rung_rows=status.sample_rows,
-            _compared_score=status.compared_score,
-            **more,
-        )
+    details: TrialDetails = field(default_factory=TrialDetails, repr=False)
 
     @property
     def curves(self) -> dict[str, list[tuple[int, float]]]:
         """Each metric's values with their steps. Those on a sample of dev rows are under `sample/NAME`."""
         curves: dict[str, list[tuple[int, float]]] = {}
-        for report in self._reports():
+        for report in reports_of(self):
             for name, value in report.metrics.items():
                 curves.setdefault(name, []).append((report.step, value))
         return curves
-
-    def _reports(self) -> list[Report]:
-        """Read from its folder, less the values on any other sample than that of its rungs."""
-        if self.state == TrialState.PENDING:  # the file is of results that were set aside
-            return []
-        reports, _ = TrialFolder(self.dir).read_reports()
-        for place, one in enumerate(reports if self._rung_rows else ()):
-            if one.sample and one.sample.rows != self._rung_rows:
-                whole = {name: value for name, value in one.metrics.items() if not name.startswith(SAMPLE)}
-                reports[place] = replace(one, metrics=whole)
-        return reports
 
     @property
     def checkpoint(self) -> Path | str | None:
         """The folder of its last checkpoint, or the URI in an object store. None unless that was kept."""
         from ..store.checkpoints import checkpoint_key, open_store
 
-        if self._checkpoint is None:
+        if self.details.checkpoint is None:
             return None
-        storage, uid, step = self._checkpoint
+        storage, uid, step = self.details.checkpoint
         store, key = open_store(storage, self.dir.parent, uid), checkpoint_key(self.id, step)
         if not store.has(self.id, step):
             return None
         return store.local(key) or f"{str(storage).partition('?')[0].rstrip('/')}/{uid}/{key}"
-
-    def _to_json(self) -> dict[str, Any]:
-        public = {key: value for key, value in vars(self).items() if not key.startswith("_")}
-        started = self.start_time and self.start_time.isoformat()
-        return public | {"name": self.name, "dir": str(self.dir), "start_time": started}
-
-    @property
-    def _ranks(self) -> int:
-        return Layout(**self.layout).ranks
 
     @property
     def name(self) -> str:
@@ -181,6 +134,70 @@ class TrialResult:
         return f"{self.id} {self.name}: {self.outcome}{score}{error}{breaks}"
 
 
+def trial_result(
+    folder: SweepFolder,
+    manifest: Manifest,
+    listed: dict[str, Any],
+    status: Status,
+    edition: int = 1,
+    **more: Any,
+) -> TrialResult:
+    """Makes a result of the manifest's listing and the status. `more` are the fields that neither has."""
+    layout, saved = status.layout or listed["layout"], status.checkpoint
+    stopped_early = status.stopped_early if status.state is TrialState.COMPLETED else None
+    return TrialResult(
+        listed["id"],
+        shown_params(listed["params"], listed["point"]),
+        listed["point"],
+        layout,
+        status.state.value,
+        status.score,
+        stopped_early or status.progress,
+        dict(status.metrics),
+        redacted(status.error),
+        status.seconds,
+        folder.trial(listed["id"]).path,
+        pruned=status.pruned.to_json() if status.pruned else None,
+        score_step=status.score_step,
+        early_stop_step=status.step if stopped_early else None,
+        broken=broken(manifest.objective, status.metrics) if status.state is TrialState.COMPLETED else [],
+        sweep=manifest.name,
+        start_time=datetime.fromtimestamp(status.spans[0][1], UTC) if status.spans else None,
+        seconds_to_finish=_seconds_to_finish(folder, manifest, listed["id"], status),
+        sample_rows=status.score_rows,
+        details=TrialDetails(
+            Layout(**layout).ranks,
+            status.rungs,
+            status.sample_rows,
+            status.compared_score,
+            status.pace,
+            status.spans,
+            edition,
+            (manifest.source.checkpoints, manifest.uid, saved.step) if saved else None,
+        ),
+        **more,
+    )
+
+
+def trial_json(trial: TrialResult) -> dict[str, Any]:
+    """A trial as `sweep results --json` prints it."""
+    fields = {name: value for name, value in vars(trial).items() if name != "details"}
+    started = trial.start_time and trial.start_time.isoformat()
+    return fields | {"name": trial.name, "dir": str(trial.dir), "start_time": started}
+
+
+def reports_of(trial: TrialResult) -> list[Report]:
+    """Reads a trial's reports from its folder, less the values on any other sample than that of its rungs."""
+    if trial.state == TrialState.PENDING:  # the file is of results that were set aside
+        return []
+    reports, rows = TrialFolder(trial.dir).read_reports()[0], trial.details.rung_rows
+    for place, one in enumerate(reports if rows else ()):
+        if one.sample and one.sample.rows != rows:
+            whole = {name: value for name, value in one.metrics.items() if not name.startswith(SAMPLE)}
+            reports[place] = replace(one, metrics=whole)
+    return reports
+
+
 def on_sample(rows: int) -> str:
     """The words that follow a score on a sample of so many rows. For the whole dev set, none."""
     return f" on a sample of {rows} dev rows" if rows else ""
@@ -198,4 +215,4 @@ def _has_checkpoint(folder: SweepFolder, manifest: Manifest, trial: str, step: i
     """A store outside the folder may be out of reach, so it is taken to have none."""
     from ..store.checkpoints import FolderStore
 
-    return not manifest.source.get("checkpoints") and FolderStore(folder.trials).has(trial, step)
+    return not manifest.source.checkpoints and FolderStore(folder.trials).has(trial, step)

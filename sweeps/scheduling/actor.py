@@ -1,10 +1,12 @@
 """The Ray actors of a gang: Tune's, which holds the gang's coordinator, and one on each further node."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray import tune
+from ray.tune import result as keys
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from ..core.hardware import Resources, Shape
@@ -15,7 +17,30 @@ from ..gangs.environment import LOOPBACK
 from ..gangs.node import GangNode, NodeShare
 from ..gangs.rank_messages import GangFailure
 from .ray_internals import MEMORY_MONITOR
-from .tune_results import EVENTS, as_result
+
+EVENTS = "_sweep_events"
+"""Carries a gang's events to the scheduler. Callbacks do not see it."""
+
+_TUNES_OWN = {
+    *keys.AUTO_RESULT_KEYS,
+    *(
+        keys.DONE,
+        keys.SHOULD_CHECKPOINT,
+        keys.RESULT_DUPLICATE,
+        keys.TIMESTEPS_THIS_ITER,
+        keys.EPISODES_THIS_ITER,
+    ),
+    *("config", "experiment_tag", EVENTS),
+}
+
+
+def as_result(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Metrics as a Tune result.
+
+    They keep their names, except where Tune would act on one, as it stops a trial for `done`.
+    """
+    return {f"metrics/{name}" if name in _TUNES_OWN else name: value for name, value in metrics.items()}
+
 
 _BATCH_SECONDS = 0.5
 
@@ -42,7 +67,10 @@ def _gang_node(spec: GangSpec, node: int) -> GangNode:
 
 
 class GangActor(tune.Trainable):
-    """Tune reuses it from one trial to the next, and its rank processes stay up in between."""
+    """The Tune trainable that holds a gang.
+
+    Tune reuses it, and its ranks stay up from one trial to the next.
+    """
 
     def setup(self, config: dict[str, Any]) -> None:
         self._spec: GangSpec | None = None

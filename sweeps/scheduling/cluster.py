@@ -64,7 +64,7 @@ def unusable(cause: str, fix: str) -> InputError:
 
 
 def find_hardware() -> Hardware:
-    """That of the cluster which this process is connected to, or else that of this machine."""
+    """The hardware of the cluster which this process is connected to, or else of this machine."""
     if not _is_connected():
         return Hardware((ray_internals.local_resources(),))
     return Hardware(tuple(node["Resources"] for node in sys.modules["ray"].nodes() if node["Alive"]))
@@ -96,7 +96,10 @@ def connected(address: str | None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def private_folder() -> Iterator[str]:
-    """For the files of one Ray node. On leaving, all that was started with its `node_variables` is ended."""
+    """Yields a folder for one Ray node.
+
+    On leaving, all that was started with its `node_variables` is ended.
+    """
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _MAX_TEMP_PATH else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="sw", dir=parent, ignore_cleanup_errors=True) as home,

@@ -1,4 +1,4 @@
-"""The driver's log."""
+"""Writes `driver.log`: what sweep, Ray and MLflow log during a run, without secrets."""
 
 import contextlib
 import logging

@@ -4,18 +4,23 @@ import contextlib
 from pathlib import Path
 
 from ..core.errors import InputError, Problem
+from ..core.messages import Entry
 from ..driver.budget import grace_within_budget
 from ..gangs.config import GangConfig
 from ..gangs.environment import LOOPBACK, forwarded, node_environment
 from ..gangs.forkserver import forkserver
 from ..planning.plan import Plan
+from ..scripts.job import Job
 from ..store.checkpoints import Store
 from ..store.shipping import pack_code
 from . import cluster, node_info
 
 
 def is_folder_shared(folder: Path, store: Store, is_elsewhere: bool, device: str) -> bool:
-    """Raises InputError when some node can reach neither the sweep folder nor a store that `is_elsewhere`."""
+    """Whether all nodes see the sweep folder.
+
+    Raises InputError when some node can reach neither that nor a store that `is_elsewhere`.
+    """
     without = node_info.nodes_without(folder, device)
     unshared = store.local("") if is_elsewhere else folder
     if unshared and (blind := node_info.nodes_without(unshared, device) if is_elsewhere else without):
@@ -31,14 +36,15 @@ def _environment(plan: Plan) -> dict[str, str | None]:
 
 
 class Forkservers(contextlib.ExitStack):
-    """Starts one for each kind of rank that can be forked, and ends them on leaving."""
+    """Starts a forkserver for each kind of rank that can be forked, and ends them on leaving."""
 
     def __init__(self) -> None:
         super().__init__()
         self._sockets: dict[str, str] = {}
 
     def of(self, plan: Plan) -> str | None:
-        task, target = plan.trainable.preloaded_task, plan.resolver.target(plan.example.layout)
+        """The socket of the forkserver for a plan's ranks, or None if they must start fresh."""
+        task, target = plan.built_in and plan.settings.trainable, plan.resolver.target(plan.example.layout)
         env = node_environment(_environment(plan), "cpu", LOOPBACK, plan.settings.resources.cpus_per_rank)
         if not (task and target.device == "cpu" and env["OMP_NUM_THREADS"] == "1" and cluster.is_embedded()):
             return None
@@ -47,13 +53,20 @@ class Forkservers(contextlib.ExitStack):
         return self._sockets[kind]
 
 
+def _code_folders(entry: Entry | Job, cwd: Path) -> list[Path]:
+    """Where the user's code is, which other nodes need."""
+    if isinstance(entry, Job):
+        return [cwd]
+    return [] if entry.task else [cwd, Path(entry.file).parent] if entry.file else [cwd]
+
+
 def make_gang_config(
     plan: Plan, store: Store, is_shared: bool, waits_at_rungs: bool, forkserver: str | None = None
 ) -> GangConfig:
-    """The cluster must be running. Raises InputError."""
+    """What all gangs of a run are told. The cluster must be running. Raises InputError."""
     settings, trainable, entry = plan.settings, plan.trainable, plan.trainable.entry()
     if plan.resolver.device == "gpu" and trainable.runs_in_known_python:
-        node_info.refuse_unusable_gpus(trainable.main_python, _environment(plan), trainable.needs_torch)
+        node_info.refuse_unusable_gpus(trainable.main_python, _environment(plan), bool(plan.built_in))
     return GangConfig(
         entry=entry,
         device=plan.resolver.device,
@@ -66,7 +79,7 @@ def make_gang_config(
         waits_at_rungs=waits_at_rungs,
         store=store,
         is_folder_shared=is_shared,
-        code={} if cluster.is_embedded() else pack_code(plan.trainable.code_folders(plan.cwd)),
+        code={} if cluster.is_embedded() else pack_code(_code_folders(entry, plan.cwd)),
         forkserver=forkserver,
         reuse_ranks=settings.reuse_ranks,
         secrets=plan.secrets,

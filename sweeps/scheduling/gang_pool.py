@@ -23,6 +23,8 @@ _REFRESH_SECONDS = 1
 
 
 class GangPool:
+    """The busy and the idle gangs of a run, and the room that is left for more."""
+
     def __init__(self, hardware: Hardware) -> None:
         self._hardware, self._refreshed_at = hardware, 0.0
         self._cache: ActorCache | None = None
@@ -43,11 +45,14 @@ class GangPool:
         return self._fitting[key]
 
     def has_room(self, gang: Gang) -> bool:
-        """Idle gangs of other shapes count as room."""
+        """Whether such a gang is idle, or would fit. Idle gangs of other shapes count as room."""
         return gang in self.idle() or self._fit(self._busy + Counter([gang]))
 
     def take(self, gang: Gang) -> None:
-        """For a trial that is about to be staged. Releases the idle gangs that are in its way."""
+        """Counts a gang as busy, for a trial that is about to be staged.
+
+        Releases the idle ones in its way.
+        """
         if gang not in self.idle():
             for other in list(self.idle().elements()):
                 if not self._fit(self._busy + self.idle() + Counter([gang])):
@@ -55,7 +60,7 @@ class GangPool:
         self._busy[gang] += 1
 
     def give_back(self, gang: Gang) -> None:
-        """Call it before Tune pauses or stops the trial."""
+        """Counts a gang as idle. Call it before Tune pauses or stops the trial."""
         self._busy[gang] -= 1
         self._used_at[gang] = time.monotonic()
         if self._cache:

@@ -8,16 +8,15 @@ from statistics import fmean
 from typing import Any
 
 from ..core.errors import InputError, Problem
+from ..driver.auto_layout import AutoLayout
 from ..driver.interrupts import Interrupts
 from ..driver.probe import Probe, ProbeResult
-from ..driver.run import auto_layout_of
 from ..driver.sweep_trial import LayoutChoice
 from ..gangs.config import GangConfig
 from ..own.search_spaces import canonical
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
-from ..policies.cohorts import GRID_COHORT
-from ..policies.names import rule_of
+from ..policies.names import GRID_COHORT, rule_of
 from ..store.checkpoints import FolderStore
 from . import cluster, node_info
 from .driver_log import logging_to
@@ -34,11 +33,14 @@ _GIVE_TOTAL = "For a command set `metrics.total`, and in a function pass `total`
 def run_probes(
     plan: Plan, config: GangConfig, probes: list[ProbeResult], scratch: Path, cache: Path, saves: bool
 ) -> None:
-    """Fills in the results. With `saves`, each trial also writes a checkpoint, into `scratch`."""
+    """Runs the probes and fills in their results.
+
+    With `saves`, each also writes a checkpoint, into `scratch`.
+    """
     from .tuning import run_job
 
     config = dataclasses.replace(config, waits_at_rungs=False, keeps_final=saves, store=FolderStore(scratch))
-    patience = math.inf if plan.trainable.metrics else _PATIENCE_SECONDS  # a built-in task always reports
+    patience = math.inf if plan.built_in else _PATIENCE_SECONDS  # a built-in task always reports
     source = Probe(
         probes, plan.placement, plan.objective, lambda one: plan.prepare(one, cache), scratch, saves, patience
     )
@@ -46,11 +48,14 @@ def run_probes(
 
 
 def estimate(plan: Plan) -> dict[str, Any]:
-    """Probes the first trial, and one more for each value of an axis. Their effects are multiplied."""
+    """A sweep's time, device-hours and disk.
+
+    It probes the first trial, and one more for each value of an axis, and multiplies their effects.
+    """
     trials = plan.trials or plan.samples
     near = [trial for trial in trials if len(_changes(trial, trials[0])) <= 1] if plan.trials else trials
     near = near if len(near) > 1 else trials
-    auto_layout = auto_layout_of(plan, node_info.rank_memory(plan.resolver.device))
+    auto_layout = AutoLayout(plan, node_info.rank_memory(plan.resolver.device))
     with tempfile.TemporaryDirectory(prefix="sweep-probe-") as name, logging_to(Path(name, "driver.log")):
         scratch = Path(name)
         plan.prepare(trials[0], scratch / "cache")

@@ -66,7 +66,7 @@ def lean() -> Iterator[None]:
 
 @contextlib.contextmanager
 def without_signal_handler() -> Iterator[None]:
-    """`ray.init` would take SIGTERM for itself, and end Ray on it."""
+    """Keeps `ray.init` from taking SIGTERM for itself, and ending Ray on it."""
     with mock.patch("ray._private.utils.set_sigterm_handler"):
         yield
 
@@ -76,7 +76,7 @@ MEMORY_MONITOR = "Ray's memory monitor ended the gang, since its node was short 
 
 @contextlib.contextmanager
 def surviving_lost_actors() -> Iterator[None]:
-    """Tune ends the whole experiment at an actor's error of a kind that it does not expect.
+    """Keeps Tune from ending the whole experiment at an actor's error of a kind that it does not expect.
 
     One is that of the memory monitor, for which the trial's error file then has MEMORY_MONITOR.
     """
@@ -109,7 +109,9 @@ def surviving_lost_actors() -> Iterator[None]:
 
 
 def shut_down() -> None:
-    """Ray ends the whole process if another thread's garbage collection frees a handle as it shuts down.
+    """Shuts Ray down safely.
+
+    It would end the whole process if another thread's garbage collection freed a handle meanwhile.
 
     The processes of an embedded one block SIGTERM, and Ray would wait a second for each before it kills it.
     """
@@ -184,7 +186,7 @@ class NodeLog:
         self._errors_offset += len(_read_from(self._folder / "raylet.err", self._errors_offset))
 
     def worker_errors(self, registered: Iterable[int]) -> str:
-        """Until a worker registers, it prints into its raylet's file. Then it has its own."""
+        """What workers have printed as errors. Until one registers, that goes into its raylet's file."""
         early = _read_from(self._folder / "raylet.err", self._errors_offset)
         own = (_read_from(file) for pid in registered for file in self._folder.glob(f"worker-*-{pid}.err"))
         lines = b"".join([early, *own]).decode(errors="replace").splitlines()
@@ -222,7 +224,7 @@ class RayletOutput:
 
 
 def node_errors(logs: Path) -> str:
-    """From the folder of a node's logs: the error of one of its agents, or else of its raylet or GCS."""
+    """The error of one of a node's agents, or else of its raylet or GCS, from the folder of its logs."""
     logged = (b"".join(_read_from(file).rpartition(b"Traceback (")[1:]) for file in logs.glob("*_agent.log"))
     names = ("*_agent.err", "raylet.err", "gcs_server.err")
     printed = (_read_from(file) for name in names for file in sorted(logs.glob(name)))
@@ -255,7 +257,7 @@ def has_resources(tune_controller: Any, tune_trial: Any) -> bool:
 
 
 def kill_starting_actor(tune_controller: Any, tune_trial: Any) -> None:
-    """As it ends, Tune would wait five seconds for it to come up and stop."""
+    """Kills a trial's actor that is not up yet. Tune would wait five seconds for it as it ends."""
     import ray
 
     controller = _unwrapped(tune_controller)
@@ -277,13 +279,13 @@ class ActorCache:
         self._kept: set[Any] = set()
 
     def keep(self, resources: Any) -> None:
-        """From now on, an actor with this placement group factory stays until it is released."""
+        """Has actors with this placement group factory stay until they are released."""
         if resources not in self._kept:
             self._kept.add(resources)
             self._cache.increase_max(resources, sys.maxsize)
 
     def idle(self) -> Counter[Any]:
-        """How many there are, by placement group factory."""
+        """How many actors it holds, by placement group factory."""
         return +Counter({resources: len(actors) for resources, actors in self._cache._cached_objects.items()})
 
     def release(self, resources: Any) -> None:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, Problem
-from ..driver.disk import full_disk
+from ..driver.attempts.checkpoints import full_disk
 from ..driver.interrupts import Interrupts
 from ..driver.observer import Observer
 from ..driver.probe import ProbeResult
 from ..driver.run import ClusterFacts, Driver, RunOptions, make_driver, open_registry
-from ..gangs.setup_commands import run_setup
+from ..gangs.commands.setup import run_setup
 from ..planning.plan import Plan
 from ..results import Results
 from ..store.checkpoints import Store
@@ -40,7 +40,7 @@ class OpenSweep:
     is_folder_shared: bool
 
     def tune_job(self, forkserver: str | None) -> TuneJob:
-        """The cluster must be running."""
+        """What Tune is to run for this sweep. The cluster must be running."""
         controller = self.driver.controller
         waits_at_rungs = controller.queue.policy.prunes
         config = make_gang_config(self.plan, self.store, self.is_folder_shared, waits_at_rungs, forkserver)
@@ -55,6 +55,7 @@ class OpenSweep:
 
 @contextlib.contextmanager
 def opened(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions) -> Iterator[OpenSweep]:
+    """Locks the folder and builds its driver. On leaving, trials that still run are recorded as cut short."""
     with open_registry(plan, folder, observer.note) as registry:
         device, is_elsewhere = plan.placement.device, plan.checkpoint_storage is not None
         is_shared = is_folder_shared(folder.path, registry.store, is_elsewhere, device)
@@ -85,7 +86,7 @@ def set_up(plan: Plan, log: Path) -> None:
 
 
 def checked_callbacks(given: Any) -> list[Any]:
-    """Raises InputError unless they are Ray Tune's."""
+    """The user's callbacks as a list. Raises InputError unless they are Ray Tune's."""
     if given is None:
         return []
     from ray.tune import Callback
@@ -135,7 +136,7 @@ def run_plan(
             results = Results.load(folder.shown)
             for mirror in options.mirrors:
                 mirror.finish_soon(results)
-    if interrupts.has_come or controller.is_interrupted:
+    if interrupts.has_come or controller.halt.is_interrupted:
         raise KeyboardInterrupt
     if controller.refusal:
         raise controller.refusal

@@ -20,10 +20,10 @@ from ..core.messages import Ended
 from ..core.state import TrialState
 from ..driver.trial_source import Reservation
 from . import cluster
+from .actor import EVENTS
 from .gang_pool import Gang, GangPool
 from .ray_internals import MEMORY_MONITOR, actor_of, has_resources, kill_starting_actor
 from .tune_job import TuneJob
-from .tune_results import EVENTS
 from .worker_starts import FailedStarts, WorkerWatch
 
 _PATIENCE_SECONDS = 30
@@ -52,7 +52,10 @@ class _Entry:
 
 
 class SweepScheduler(FIFOScheduler):
-    """`open_jobs` gives the jobs that are not done. It is asked at each turn of Tune's loop."""
+    """Carries the driver's decisions to Tune.
+
+    `open_jobs` gives the jobs that are not done, and is asked at each turn of Tune's loop.
+    """
 
     def __init__(
         self,
@@ -206,7 +209,7 @@ class SweepScheduler(FIFOScheduler):
         return TrialScheduler.NOOP
 
     def on_trial_error(self, tune_controller: Any, trial: Trial) -> None:
-        """The actor died, or never started. If the point is tried again, that is a new Tune trial."""
+        """Ends the attempt of an actor that died, or never started. A retry is a new Tune trial."""
         if (entry := self._entries.get(trial)) is None:
             return
         source, turn = entry.job.source, self._turns.get(trial)

@@ -101,7 +101,7 @@ class WorkerWatch:
         return self._log.worker_errors(self._registered)
 
     def rest(self) -> None:
-        """For while no worker is needed. What happens meanwhile is not held against a later start."""
+        """Notes that no worker is needed. What happens meanwhile is not held against a later start."""
         if time.monotonic() - self._looked_at < _LOOK_SECONDS:
             return
         self._looked_at = time.monotonic()
@@ -206,7 +206,7 @@ def _ask_for_a_worker(node: str) -> Any:
 
 
 def start_failure(cause: str, output: str, further_fix: str = "") -> InputError:
-    """With the end of the failed process's `output`, and the likeliest fix."""
+    """The error for workers that cannot start, with the end of their `output` and the likeliest fix."""
     printed = re.sub(r"\x1b\[[0-9;]*m", "", output).splitlines()
     telling = (line for line in reversed(printed) if line.strip(" ^~") and "<frozen " not in line)
     lines = [*dict.fromkeys(telling)][::-1]  # each worker has printed the same
@@ -255,7 +255,10 @@ class FailedStarts:
         self._failed_at, self._error = 0.0, ""
 
     def add(self, asked_at: float, error: str) -> None:
-        """Those that were starting together count once, since one lost node may have taken them all."""
+        """Counts a failed start.
+
+        Those that began together count once, as one lost node may have taken them all.
+        """
         if asked_at > self._failed_at:
             self._count, self._failed_at, self._error = self._count + 1, time.monotonic(), error
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.durability import flush
-from .folder import SweepFolder, read_json, write_json
+from ..core.durability import flush, read_json, write_json
+from .folder import SweepFolder
 
 _NAME = f"{'[0-9a-f]' * 12}.json"
 

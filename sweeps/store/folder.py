@@ -2,62 +2,28 @@
 
 import contextlib
 import errno
-import itertools
 import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from ..core.durability import flush, replacing
+from ..core.durability import unused, write_json
 from ..core.errors import InputError, Problem
 from .lock import MARK as LOCK_MARK
 from .lock import FolderLock
+from .manifest import FORMAT, Manifest
+from .migrations import upgraded_manifest
 from .ownership import has_mark, is_vacant
 from .trial_folder import TrialFolder
-
-FORMAT = 3
-"""Each format has only added keys, so an earlier one is read with their defaults."""
 
 _WHOLE_SWEEP = "sweep"
 _REQUEST = re.compile(rf"{_WHOLE_SWEEP}|[0-9a-f]{{12}}")
 _MANIFEST_MARK = re.compile(rb'\A{\s*"name": .*\s*"profile": .*\s*"objective": ')
 _JOURNAL_MARK = re.compile(rb'"study_name":"sweep"|"user_attrs":{"definition":')
-
-
-@dataclass
-class Manifest:
-    """What the sweep is as of its last run."""
-
-    name: str
-    profile: str | None
-    objective: dict[str, Any]
-    trials: list[dict[str, Any]]
-    """The `id`, `point`, `params` and `layout` of each trial that belongs to it."""
-    to_sample: int
-    notes: list[str]
-    """What a reader of the results must know, such as that the data is generated."""
-    settings: dict[str, Any]
-    format: int = FORMAT
-    uid: str = ""
-    """Tells its runs from those of other sweeps on a shared MLflow server or database."""
-    source: dict[str, Any] = field(default_factory=dict)
-    """The sweep `file`, if there is one, the project's `folder`, and the sweep folder's `dir`."""
-    baselines: dict[str, float] = field(default_factory=dict)
-    """By metric, what always answering with the majority class would score."""
-    policy: str | None = None
-    """Describes how trials are pruned, so that a change is noticed. Format 1 has none."""
-    scored_on: dict[str, list[str]] = field(default_factory=dict)
-    """For a built-in task: the hashes, over all trials, of each thing that the objective was measured on."""
-    ended: str | None = None
-    """Why no further trial is started, though more were asked for."""
-    added: dict[str, str | None] = field(default_factory=dict)
-    """For each file of `sweep add` that the run has read: its trial's id, or None if it cannot run."""
 
 
 class DamagedManifest(InputError):
@@ -67,6 +33,8 @@ class DamagedManifest(InputError):
 
 
 class SweepFolder:
+    """The paths in a sweep folder, with its manifest, its lock and the requests to its driver."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.shown = Path(path).expanduser()
         self.path = self.shown.resolve()
@@ -111,10 +79,10 @@ class SweepFolder:
         try:
             stored = json.loads(self.manifest.read_bytes())
             if stored["format"] <= FORMAT:
-                return Manifest(**stored)
+                return Manifest.from_json(upgraded_manifest(stored, self.mlflow_runs))
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"{self.manifest} is not the manifest of a sweep ({error})"
             if self.is_ours() and not isinstance(error, OSError):
                 raise DamagedManifest(self) from None
@@ -131,7 +99,7 @@ class SweepFolder:
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.lock.confirm()
-        write_json(self.manifest, vars(manifest))
+        write_json(self.manifest, manifest.to_json())
 
     @contextlib.contextmanager
     def locked(self, note: Callable[[str], None] = lambda _: None, is_brief: bool = False) -> Iterator[None]:
@@ -206,28 +174,3 @@ class SweepFolder:
         if clashes and not self.is_ours():  # in this order, since a rival run may be making them just now
             cause = f"{self.shown} is no sweep folder, and already holds {', '.join(clashes)}"
             raise InputError(Problem(cause, "Choose a new folder with `--dir`."))
-
-
-def unused(path: Path) -> Path:
-    """The path with the first free number added."""
-    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(1))
-    return next(candidate for candidate in numbered if not candidate.exists())
-
-
-def write_json(path: Path, value: Any, is_disposable: bool = False) -> None:
-    """Replaces the file in one step, so that neither a reader nor a crash sees half of it.
-
-    Unless it `is_disposable`, that holds for a power cut too.
-    """
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
-        if not is_disposable:
-            flush(draft)
-
-
-def read_json(path: Path) -> Any:
-    """For a file that can be made again: one that is missing or damaged reads as empty."""
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return {}

@@ -13,10 +13,10 @@ from optuna.storages.journal import JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import TrialState as OptunaState
 
-from ..core.scoring.objective import Objective
-from ..core.scoring.requirements import measured_shortfalls, shortfalls
+from ..core.scoring.objective import Objective, measured_shortfalls, shortfalls
 from ..core.state import Status, TrialState
 from .journal_file import NUMBER, STUDY_NAME, MendedJournal, WritableJournal
+from .migrations import upgraded_trial
 
 _FINAL_STATES = {
     TrialState.COMPLETED: OptunaState.COMPLETE,
@@ -34,20 +34,24 @@ class Definition:
     point: dict[str, Any]
     params: dict[str, Any]
     layout: dict[str, int]
-    objective: dict[str, Any]
+    objective: Objective
     fingerprint: dict[str, str]
     edition: int = 1
     """Goes up each time the trial's results are set aside and it is run anew."""
     watched: dict[str, str] | None = None
-    """Hashes of variables and keys. Format 1 has none."""
-    data: dict[str, str] | None = None
-    """The version of each file, folder and array that it reads. Formats 1 and 2 have none."""
+    """Hashes of variables and keys, if there is a record of them."""
+    data: dict[str, str] = field(default_factory=dict)
+    """The version of each file, folder and array that it reads."""
+    has_all_data: bool = True
+    """False if it may have read files that `data` has no record of."""
     doubts: list[str] = field(default_factory=list)
     """The files that were edited while it ran, of which it may have read either version."""
 
 
 @dataclass
 class StoredTrial:
+    """A trial as the journal has it."""
+
     number: int
     """Optuna's number. A trial that is redone gets a new one, and the highest counts."""
     definition: Definition
@@ -63,9 +67,10 @@ class StoredTrial:
             params=self.params,
             distributions=self.distributions,
             intermediate_values=dict(status.rungs),
-            constraints=constraints(status, Objective.from_json(self.definition.objective)),
+            constraints=constraints(status, self.definition.objective),
             user_attrs={
-                "definition": dataclasses.asdict(self.definition),
+                "definition": dataclasses.asdict(self.definition)
+                | {"objective": self.definition.objective.to_json()},
                 "status": status.to_json(),
             },
         )
@@ -80,7 +85,7 @@ def update_trial(storage: BaseStorage, key: int, trial: StoredTrial) -> None:
     storage.set_trial_user_attr(key, "status", status.to_json() | {"id": trial.definition.id})
     if status.is_final:
         for name, value in (
-            trial.as_optuna().system_attrs.items() if "require" in trial.definition.objective else ()
+            trial.as_optuna().system_attrs.items() if trial.definition.objective.require else ()
         ):
             storage.set_trial_system_attr(key, name, value)
         values = [status.score or 0.0] if status.state is TrialState.COMPLETED else None
@@ -111,7 +116,7 @@ def direction(mode: str) -> StudyDirection:
 
 
 class Journal:
-    """Opened for reading without `mode`, also when it is damaged.
+    """The stored trials of a sweep folder. Without `mode` it only reads, also when the file is damaged.
 
     With `mode` it is opened for writing, by the holder of the folder's lock, who has mended it.
     """
@@ -142,7 +147,11 @@ class Journal:
             if "definition" not in trial.user_attrs:  # it is lost, and had taken the place of any earlier one
                 self.trials.pop(trial_id, None)
                 continue
-            definition = Definition(**trial.user_attrs["definition"])
+            fields, status = upgraded_trial(
+                trial.user_attrs["definition"], status, journal.with_name("trials")
+            )
+            definition = Definition(**fields)
+            definition.objective = Objective.from_json(fields["objective"])
             own = StoredTrial(
                 trial.number, definition, Status.from_json(status), trial.params, trial.distributions
             )

@@ -17,7 +17,7 @@ from ..core.state import TrialState
 
 STUDY_NAME = "sweep"
 NUMBER = "number"
-"""The user attribute in which a trial states its own number. Format 1 has none."""
+"""The user attribute in which a trial states its own number. After damage, only that can be trusted."""
 
 _CREATE_STUDY, _CREATE_TRIAL, _SET_STATE = 0, 4, 6
 

@@ -3,8 +3,9 @@
 import shutil
 from collections.abc import Callable, Container, Iterable
 
+from ..core.durability import unused
 from . import journal_file
-from .folder import SweepFolder, unused
+from .folder import SweepFolder
 
 
 def mend(folder: SweepFolder, note: Callable[[str], None]) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .folder import read_json, unused, write_json
+from ..core.durability import read_json, unused, write_json
 from .trial_folder import TrialFolder
 
 _LOG = re.compile(r".*\.(?:log|out|err|csv|jsonl)|events\.out\..*|logs?|runs|wandb|tensorboard")
@@ -122,7 +122,7 @@ def trusted_checkpoints(folder: TrialFolder, pattern: str | None) -> tuple[list[
     """Those that are whole, oldest first, and the others."""
     output, records = folder.output, list(map(read_json, folder.trusted_checkpoints_of_all()))
     found = sorted((path for path in _matches(output, pattern) if path.exists()), key=age)
-    if not records:  # of format 1 or 2, where only a later one shows that the script went on
+    if not records:  # then only a later one shows that the script went on
         return found[:-1], found[-1:]
 
     def is_whole(path: Path) -> bool:

@@ -8,7 +8,7 @@ import filecmp
 import shutil
 from pathlib import Path
 
-from .folder import unused
+from ..core.durability import unused
 from .trial_folder import TrialFolder
 
 _REWRITTEN = ("metrics.csv",)

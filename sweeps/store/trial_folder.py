@@ -22,6 +22,8 @@ _SELDOM = ("keeps_best", "loaded_step", "is_summary", "sample")
 
 
 class TrialFolder:
+    """The paths in a trial's folder, with the reading and writing of its reports."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.json"
@@ -65,13 +67,12 @@ class TrialFolder:
                 row = {name: one for name, one in vars(report).items() if one or name not in _SELDOM}
                 file.write(json.dumps(row | {"metrics": metrics}, default=vars) + "\n")
 
-    def read_reports(self, offset: int = 0, containing: str = "") -> tuple[list[Report], int]:
-        """The readable reports from byte `offset` on, and the offset after them. `containing` is a metric."""
-        data = self._report_lines(offset)
-        mark, reports = json.dumps(containing).encode() if containing else b"", []
+    def read_reports(self, offset: int = 0) -> tuple[list[Report], int]:
+        """The readable reports from byte `offset` on, and the offset after them."""
+        data, reports = self._report_lines(offset), []
         # pydantic's parser is four times as fast, but refuses a name with a lone surrogate.
         parse: Callable[[bytes], Any] = json.loads if b"\\ud" in data else from_json
-        for line in (line for line in data.splitlines() if mark in line):
+        for line in data.splitlines():
             with contextlib.suppress(ValueError):
                 row = parse(line)
                 if "sample" in row:
@@ -97,10 +98,10 @@ class TrialFolder:
 
     def has_curve_of(self, status: Status) -> bool:
         """Whether all the reports are there that the status was taken from."""
-        if status.reports or not status.step:
-            return self.count_reports() >= status.reports
-        count = self.count_reports()  # format 1 has only the last step
-        return count == self._report_lines().count(b"\n") and self._last_step(count) >= status.step
+        return self.count_reports() >= status.reports
+
+    def has_only_whole_reports(self) -> bool:
+        return self.count_reports() == self._report_lines().count(b"\n")
 
     def has_reports_before(self, checkpoint: Checkpoint) -> bool:
         count = checkpoint.reports

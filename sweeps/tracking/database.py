@@ -35,7 +35,7 @@ class DatabaseWriter:
         try:
             self._study = storage.get_study_id_from_name(self._name)
         except KeyError:
-            self._study = storage.create_new_study([direction(manifest.objective["mode"])], self._name)
+            self._study = storage.create_new_study([direction(manifest.objective.mode)], self._name)
         self._numbers: dict[tuple[int, str], int] = {}
         """By its number in the folder and its id. A journal that has lost its end gives numbers anew."""
         self._distributions: dict[str, BaseDistribution] = {}

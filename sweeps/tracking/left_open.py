@@ -11,11 +11,10 @@ from ..core.quiet import quiet_mlflow
 from ..core.secrets.redaction import Redactor
 from ..core.state import Status, TrialState
 from ..results import Results
-from ..store.folder import SweepFolder
-from ..store.identity import identity_of
 from ..store.journal import Journal
+from ..store.project import identity_of
 from . import local_store
-from .statuses import parent_status, trial_status
+from .names import parent_status, trial_status
 
 _CLOSED = "closed"
 """A `sweep.version` that no trial has. So the next run writes the trial again, and reopens its run."""
@@ -23,10 +22,10 @@ _CLOSED = "closed"
 
 def close_left_open(results: Results, note: Callable[[str], None]) -> int:
     """Returns how many runs it closed. A running sweep's stay open, and a failure is only noted."""
-    folder = SweepFolder(results.dir)
+    folder = results.details.folder
     is_in_folder = results.tracking_uri == folder.tracking_uri
-    is_shared = bool(results._manifest and results._manifest.settings.get("storage", {}).get("tracking"))
-    if folder.is_locked() or (is_shared and identity_of(folder, results._manifest).copied_from):
+    is_shared = results.details.manifest.settings.storage.tracking
+    if folder.is_locked() or (is_shared and identity_of(folder, results.details.manifest).copied_from):
         return 0  # on a server, the runs of a copy are still the original's
     try:
         if is_in_folder and not local_store.has_open_runs(folder):
@@ -51,12 +50,11 @@ def _close(results: Results, uri: str) -> int:
     quiet_mlflow()
     from mlflow import MlflowClient
 
-    assert results._manifest
     client, closed = MlflowClient(uri, uri), 0
-    if (experiment := client.get_experiment_by_name(results._manifest.name)) is None:
+    if (experiment := client.get_experiment_by_name(results.details.manifest.name)) is None:
         return 0
-    stored = Journal(SweepFolder(results.dir).journal).trials
-    condition = f"tags.`sweep.uid` = '{results._manifest.uid}' AND attributes.status = 'RUNNING'"
+    stored = Journal(results.details.folder.journal).trials
+    condition = f"tags.`sweep.uid` = '{results.details.manifest.uid}' AND attributes.status = 'RUNNING'"
     while runs := client.search_runs([experiment.experiment_id], condition):
         for run in runs:
             run_id, tags, closed = run.info.run_id, run.data.tags, closed + 1

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from ..core.durability import read_json
 from ..results import Results
-from ..store.folder import SweepFolder, read_json
+from ..store.folder import SweepFolder
 
 _COPY_ATTEMPTS = 5
 _BUSY_SECONDS = 20
@@ -109,7 +110,7 @@ def has_open_runs(folder: SweepFolder) -> bool:
 @contextlib.contextmanager
 def for_server(results: Results) -> Iterator[Results]:
     """The results with a `tracking_uri` that MLflow's server can open. It may be that of a copy."""
-    folder = SweepFolder(results.dir)
+    folder = results.details.folder
     if results.tracking_uri != folder.tracking_uri:
         yield results
         return

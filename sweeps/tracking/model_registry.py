@@ -12,7 +12,6 @@ from pathlib import Path
 from ..core.errors import InputError, Problem
 from ..core.quiet import QUIET_MLFLOW
 from ..results import Results, TrialResult
-from ..store.folder import SweepFolder
 from .local_store import allow_missing_locks
 
 _TASKS = {
@@ -33,7 +32,7 @@ def register(results: Results, trial: TrialResult, folder: Path, name: str) -> s
 
     if trial.mlflow_run_id is None:
         raise InputError(Problem(f"trial {trial.id} is not in MLflow yet", "`sweep run` catches MLflow up."))
-    if results.tracking_uri == (sweep_folder := SweepFolder(results.dir)).tracking_uri:
+    if results.tracking_uri == (sweep_folder := results.details.folder).tracking_uri:
         try:
             sweep_folder.require_writable()
         except InputError as error:

@@ -9,12 +9,12 @@ import json
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode
 
+from ..core.durability import read_json
 from ..core.evaluations import SAMPLE
 from ..core.quiet import quiet_mlflow
 from ..core.secrets.redaction import redacted
 from ..own.search_spaces import flatten
 from ..results import Results, TrialState
-from ..results.insights import mlflow_ids
 from .names import mlflow_name
 
 if TYPE_CHECKING:
@@ -29,11 +29,11 @@ _MOST_COLUMNS = 15
 
 def _key(results: Results, view: str) -> str:
     """Several sweeps may share an experiment."""
-    return f"sweep-{results._manifest.uid if results._manifest else ''}-{view}"
+    return f"sweep-{results.details.manifest.uid}-{view}"
 
 
 def _views(results: Results) -> dict[str, dict[str, Any]]:
-    objective, uid = results.objective, results._manifest.uid if results._manifest else ""
+    objective, uid = results.objective, results.details.manifest.uid
     own = "tags.`sweep.trial` != ''" + f" AND tags.`sweep.uid` = '{uid}'" * bool(uid)
     axes = dict.fromkeys(name for trial in results.trials for name in flatten(trial.point))
     settings = [_column("params", name) for name in axes][:_MOST_COLUMNS]
@@ -60,7 +60,7 @@ def _views(results: Results) -> dict[str, dict[str, Any]]:
 
 def _compared_metric(results: Results) -> str:
     """The name under which trials have the objective's value at their rungs."""
-    return SAMPLE * any(trial._rung_rows for trial in results.trials) + results.objective.metric
+    return SAMPLE * any(trial.details.rung_rows for trial in results.trials) + results.objective.metric
 
 
 def _column(kind: str, name: str) -> str:
@@ -78,7 +78,7 @@ def store_views(client: "MlflowClient", experiment: str, results: Results) -> No
 
 def links(results: Results, server: str) -> str:
     """What `sweep ui` prints. It stores the views first, since a run does so only at its end."""
-    experiment = mlflow_ids(results).get("experiment")
+    experiment = read_json(results.details.folder.mlflow_runs).get("experiment")
     runs = [trial.mlflow_run_id for trial in results.trials if trial.mlflow_run_id][:_COMPARED]
     if not (experiment and runs):
         return f"MLflow is at {server}, and has no trial of this sweep yet."

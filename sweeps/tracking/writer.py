@@ -13,23 +13,22 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
+from ..core.durability import write_json
 from ..core.scoring.curve import Report
-from ..core.scoring.objective import Objective
-from ..core.scoring.requirements import broken
+from ..core.scoring.objective import broken
 from ..core.secrets.names import is_surely_secret
 from ..core.secrets.redaction import HIDDEN, Redactor, redacted
 from ..core.state import TrialState
 from ..own.search_spaces import flatten, point_name, show
 from ..results import Results
-from ..store.folder import SweepFolder, write_json
+from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
 from ..store.secrets.record import trial_redactor
 from ..store.trial_folder import TrialFolder
 from .artifacts import Uploads, stage_artifacts
 from .mlflow_internals import local_client
-from .names import MAX_NAME, mlflow_name
+from .names import MAX_NAME, mlflow_name, parent_status, trial_status
 from .own_runs import OwnRuns, read_own_runs
-from .statuses import parent_status, trial_status
 from .views import store_views
 
 _MAX_VALUE = 5000
@@ -103,9 +102,10 @@ class MlflowWriter:
         self._parent = parent.info.run_id
         client.update_run(self._parent, "RUNNING")
         # Tags, since params cannot change and a sweep can.
-        objective = str(Objective.from_json(manifest.objective))
-        self._log(self._parent, tags={"objective": objective, "mlflow.note.content": "", **self._tags})
-        self._upload_text(redact(json.dumps(manifest.settings, indent=1)), "settings.json")
+        self._log(
+            self._parent, tags={"objective": str(manifest.objective), "mlflow.note.content": "", **self._tags}
+        )
+        self._upload_text(redact(json.dumps(manifest.settings.to_json(), indent=1)), "settings.json")
 
     def _upload_text(self, text: str, name: str) -> None:
         self._uploads.send(name, lambda: self._client.log_text(self._parent, text, name))
@@ -159,7 +159,7 @@ class MlflowWriter:
     @staticmethod
     def _requirement_tags(trial: StoredTrial) -> dict[str, str]:
         """Also without requirements, so that one which was removed leaves no stale tag."""
-        objective, status = Objective.from_json(trial.definition.objective), trial.status
+        objective, status = trial.definition.objective, trial.status
         if status.state is not TrialState.COMPLETED:
             return {}
         missed = broken(objective, status.metrics)
@@ -209,7 +209,7 @@ class MlflowWriter:
 
     @staticmethod
     def _score_step(trial: StoredTrial) -> dict[str, float]:
-        step, is_of_best = trial.status.score_step, trial.definition.objective["at"] == "best"
+        step, is_of_best = trial.status.score_step, trial.definition.objective.at == "best"
         return {"sweep/score_step": step} if is_of_best and step is not None else {}
 
     def _change_state(self, child: _Child, trial: StoredTrial, is_settled: bool) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.durability import flush
+from ..core.durability import flush, read_json, replacing
 from ..core.state import TrialState
 from ..core.task import ABSENT, Prepared
 from ..kinds.base import Mentions
 from ..kinds.watched import SETTINGS_FILE, names_anything
 from ..scripts.write_log import WriteLog
-from ..store.folder import SweepFolder, read_json
+from ..store.folder import SweepFolder
 from ..store.journal import Definition, StoredTrial
 from . import listing
 from .authors import Authors
@@ -66,7 +66,7 @@ class Inputs:
             one for one in stored if one.status.attempts and one.status.state is not TrialState.FAILED
         )
         self._never_read = {
-            name for one in ran_well for name, found in _data_of(one.definition).items() if found == ABSENT
+            name for one in ran_well for name, found in one.definition.data.items() if found == ABSENT
         }
         self._names = Names(project.cwd, project.folder)
         self._paths: dict[Named, WatchedPath] = {}
@@ -148,7 +148,7 @@ class Inputs:
 
         What has only now come to be watched is no change, and nor is what is no longer watched.
         """
-        then, names = _data_of(stored), differing(stored.fingerprint, now.fingerprint)
+        then, names = stored.data, differing(stored.fingerprint, now.fingerprint)
         if names:
             paths = self.of_trial.get(stored.id, ())
             generated = {
@@ -159,16 +159,14 @@ class Inputs:
             }
             names -= generated | is_ignored
         if stored.watched is not None:
-            names |= differing(
-                {name: one for name, one in stored.watched.items() if name not in then}, now.watched
-            )
+            names |= differing(stored.watched, now.watched)
         for name, version in now.data.items():
             path, earlier = self._by_name.get(name), then.get(name)
             if version == earlier or IGNORED in (version, earlier):
                 continue
             if earlier is not None:
                 names |= _abridged(path.changes_since(earlier), name) if path else {name}
-            elif path and version != ABSENT and stored.data is not None and not path.named.is_asked:
+            elif path and version != ABSENT and stored.has_all_data and not path.named.is_asked:
                 is_surely_a_path = "." in name or "/" in name
                 names |= {name} if not has_work or (is_surely_a_path and not self._after_crash) else set()
         return names
@@ -183,10 +181,9 @@ class Inputs:
             history.versions = other.versions | history.versions
             history.outputs.update(other.outputs)
         text = json.dumps(own, default=lambda one: sorted(one) if isinstance(one, set) else vars(one))
-        draft = self._file.with_name(f".{self._file.name}.{os.getpid()}")
-        draft.write_text(text, encoding="ascii")
-        flush(draft)
-        draft.replace(self._file)
+        with replacing(self._file) as draft:
+            draft.write_text(text, encoding="ascii")
+            flush(draft)
 
 
 def _read(file: Path) -> dict[str, History]:
@@ -204,19 +201,6 @@ def _read(file: Path) -> dict[str, History]:
         }
     except (AttributeError, KeyError, TypeError):
         return {}
-
-
-def _data_of(stored: Definition) -> dict[str, str]:
-    """Format 2 has its settings files among the variables and keys."""
-    if stored.data is not None:
-        return stored.data
-    watched = stored.watched or {}
-    return {
-        name: found
-        for name, found in watched.items()
-        if name.startswith("the file in env.")
-        or (SETTINGS_FILE.search(name) and not name.startswith("the module "))
-    }
 
 
 def differing(then: Mapping[str, str], now: Mapping[str, str]) -> set[str]:

@@ -1,11 +1,12 @@
 """Lists the public names, arguments, flags, sweep file keys and JSON keys, one a line.
 
-At a release, `python -m tests.compatibility.surface` adds the new ones to `released.txt`.
+At a release, `python -m tests.compatibility.surface` writes those that the manual shows to `released.txt`.
 """
 
 import dataclasses
 import inspect
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import typer.main
 import sweeps
 from sweeps.cli.commands import app
 from sweeps.file.schema import json_schema
-from tests.support import sweep, write
+from tests.support import ROOT, sweep, write
 
 HERE = Path(__file__).parent
 RELEASED = HERE / "released.txt"
@@ -78,6 +79,17 @@ def surface():
     return {*python_names(), *flags(), *file_keys(), *json_keys()}
 
 
+def _names(entry):
+    """The words by which the manual would show it."""
+    kind, *words = entry.split()
+    if kind == "flag":
+        return [word for word in words[:2] if not word.isdigit()]
+    if kind == "python":
+        return [words[0].rpartition(".")[2], *(one.partition("=")[0] for one in words[2:3] if one != "self")]
+    return [words[-1].rpartition(".")[2]]
+
+
 if __name__ == "__main__":
-    known = RELEASED.read_text().splitlines() if RELEASED.exists() else []
-    RELEASED.write_text("\n".join(sorted({*known, *surface()})) + "\n")
+    pages = [ROOT / "README.md", *(one for one in ROOT.glob("docs/*.md") if one.stem != "architecture")]
+    shown = {word for page in pages for word in re.findall(r"[\w-]+", page.read_text(encoding="utf-8"))}
+    RELEASED.write_text("".join(f"{one}\n" for one in sorted(surface()) if shown.issuperset(_names(one))))

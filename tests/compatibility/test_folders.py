@@ -11,7 +11,7 @@ import pytest
 
 from sweeps import Results, Sweep
 from sweeps.decision.export import export
-from sweeps.results.confirmation import stored_verdict
+from sweeps.results.comparison import stored_verdict
 from tests.simulation import Simulation, Watcher
 from tests.support import mlflow_runs
 
@@ -134,7 +134,7 @@ def test_a_script_that_loaded_its_best_model_is_scored_again_and_not_run():
             0.418,
             4,
         )
-        assert ([len(trial._spans) for trial in after.trials], after.notes) == ([1, 1], [])
+        assert ([len(trial.details.spans) for trial in after.trials], after.notes) == ([1, 1], [])
 
 
 @pytest.mark.parametrize(("on_change", "doubted", "runs"), [(None, 1, 0), ("keep", 0, 0), ("redo", 0, 1)])

@@ -12,7 +12,7 @@ import pytest
 
 from dashboards.mlflow_ui import _answers
 from sweeps import Results, Sweep
-from sweeps.results.insights import mlflow_ids
+from sweeps.core.durability import read_json
 from tests.browser import chromium
 from tests.simulation import Simulation
 from tests.support import LOSS, SWEEP, free_port, mlflow_runs, started, sweep, wait_until
@@ -103,7 +103,8 @@ def test_the_links_open_on_scores_settings_curves_and_the_pruned(store):
         row = page.locator("tr", has=page.locator("th", has_text=re.compile("^x _size_"))).first
         assert row.inner_text().split()[-4:] == ["1.25", "2.5", "3.75", "50.5"]
 
-        page.goto(f"{ranking.partition('?')[0]}/{mlflow_ids(results)['parent']}/artifacts/report.html")
+        parent = read_json(results.details.folder.mlflow_runs)["parent"]
+        page.goto(f"{ranking.partition('?')[0]}/{parent}/artifacts/report.html")
         page.frame_locator("iframe").locator("#curves .js-plotly-plot").wait_for()
 
 

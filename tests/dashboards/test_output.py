@@ -6,11 +6,14 @@ from pathlib import Path
 from rich.cells import cell_len
 from rich.console import Console
 
-from dashboards.live import live_view
-from dashboards.progress import Progress
+from dashboards.progress import Progress, live_view
 from dashboards.ranking import print_csv, print_ranking
 from sweeps import Results, TrialResult
 from sweeps.core.scoring.objective import Objective
+from sweeps.file.settings import Settings
+from sweeps.results import SweepDetails
+from sweeps.results.trial_result import TrialDetails
+from sweeps.store.manifest import Manifest
 
 
 def trial(name, state, score, progress=1.0):
@@ -20,7 +23,9 @@ def trial(name, state, score, progress=1.0):
 
 
 def results(*trials):
-    return Results("s", None, Objective("f1", "max"), list(trials), 0, ["A note."], Path("f"), "")
+    manifest = Manifest("s", None, Objective("f1", "max"), [], 0, [], Settings.model_construct())
+    details = SweepDetails(manifest, Path("f"), Path("f").absolute())
+    return Results("s", None, Objective("f1", "max"), list(trials), 0, ["A note."], Path("f"), "", details)
 
 
 def test_the_ranking_keeps_user_text_and_marks_partial_scores(capsys):
@@ -46,8 +51,7 @@ def test_the_live_view_fits_80_columns_with_a_thousand_trials_and_chinese_names(
     states = ["running"] * 4 + ["completed"] * 96 + ["pruned"] * 400 + ["pending"] * 500
     more = {
         "point": {"提示": "请判断这两个句子的意思是否相同" * 3},
-        "_rungs": {"5": 0.1, "10": 0.5, "20": 0.8},
-        "_pace": 60,
+        "details": TrialDetails(rungs={5: 0.1, 10: 0.5, 20: 0.8}, pace=60),
     }
     trials = [
         replace(trial(str(n), state, 0.5, {"completed": 1, "pending": 0}.get(state, 0.25)), **more)

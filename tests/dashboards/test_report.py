@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 from optuna.distributions import FloatDistribution
 
-from dashboards.reasons import cause, reason
+from dashboards.answer import cause, reason
 from dashboards.report import render_report
 from dashboards.terminal import duration
 from sweeps import Results, Sweep
 from sweeps.core.scoring.objective import Objective
 from sweeps.results.history import thinned
 from sweeps.results.insights import is_number
+from sweeps.results.trial_result import TrialDetails
 from tests.simulation import Simulation
 from tests.support import LOSS, mlflow_runs, sweep
 
@@ -72,7 +73,9 @@ def test_a_pruned_trial_has_one_progress_and_plain_words():
 
     def said(cut, rungs=(5, 10), **objective):
         verdict = {"rung": 10, "value": 0.4725, "cut": cut}
-        trial = dataclasses.replace(pruned, progress=0.11, pruned=verdict, _rungs=dict.fromkeys(rungs, 1))
+        trial = dataclasses.replace(
+            pruned, progress=0.11, pruned=verdict, details=TrialDetails(rungs=dict.fromkeys(rungs, 1))
+        )
         changed = dataclasses.replace(results, objective=Objective(**LOSS | objective))
         return reason(changed, trial).removeprefix("Stopped at 11% of its schedule: ")
 

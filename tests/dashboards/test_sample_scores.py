@@ -9,9 +9,9 @@ import re
 import pytest
 from rich.console import Console
 
-from dashboards.live import live_view
+from dashboards.answer import reason
+from dashboards.progress import live_view
 from dashboards.ranking import print_csv, print_ranking
-from dashboards.reasons import reason
 from dashboards.report import render_report
 from sweeps import Results
 from sweeps.core.evaluations import Sample
@@ -91,10 +91,12 @@ def test_the_report_keeps_each_sample_and_the_whole_set_apart(results):
 def test_effects_place_a_trial_among_those_with_scores_on_the_same_rows(results):
     best, second, *_, last = results.trials
     trials = [
-        dataclasses.replace(best, _rungs={10: -99}),
-        dataclasses.replace(second, _rungs={10: -98}),
-        dataclasses.replace(last, _rungs={90: -92}),  # behind both, between their rung and their end
-        dataclasses.replace(last, _rungs={90: -500}, _rung_rows=64),
+        dataclasses.replace(best, details=dataclasses.replace(best.details, rungs={10: -99})),
+        dataclasses.replace(second, details=dataclasses.replace(second.details, rungs={10: -98})),
+        dataclasses.replace(
+            last, details=dataclasses.replace(last.details, rungs={90: -92})
+        ),  # behind both, between their rung and their end
+        dataclasses.replace(last, details=dataclasses.replace(last.details, rungs={90: -500}, rung_rows=64)),
     ]
     places = _places([_curve(one, results.objective) for one in trials])
     assert list(places) == pytest.approx([0.5 / 3, 1.5 / 3, 2.5 / 3, 0.5])

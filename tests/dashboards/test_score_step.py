@@ -38,11 +38,11 @@ def test_the_terminal_the_csv_and_the_report(at, capsys):
     assert (header.endswith(",score_step"), first.endswith(",7")) == (is_shown, is_shown)
 
 
-def test_a_folder_that_did_not_store_it_has_it_from_its_curves():
+def test_a_folder_of_an_earlier_format_has_it_from_its_curves():
     journal = (made := simulation("best")).folder.journal
     made.run()
     text, count = re.subn(r'"score_step": ?\w+,', "", journal.read_text())
-    journal.write_text(text)
+    journal.write_text(text.replace('"data":{},', ""))
     assert (count > 0, [trial.score_step for trial in Results.load("sim").trials]) == (True, [7, 13])
 
 

@@ -96,7 +96,9 @@ def test_numbers_are_whole_plots_use_the_width_and_no_labels_touch(opened, sampl
     results, report = opened(sample)
     assert report.page.evaluate(LAYOUT_FAULTS) == []
     assert not re.search(r"at last|ANOVA|\b0:00|undefined|NaN|null", report.page.inner_text("body"))
-    for trial in {trial.state: trial for trial in results.trials[49::-1] if not results._parts}.values():
+    for trial in {
+        trial.state: trial for trial in results.trials[49::-1] if not results.details.parts
+    }.values():
         report.open(trial)
         assert report.page.evaluate(LAYOUT_FAULTS) == []
         report.page.get_by_role("button", name="Close").click()

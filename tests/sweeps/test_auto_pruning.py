@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sweeps import Sweep
 from sweeps.core.scoring.objective import Objective
-from sweeps.core.state import Pruned, Status
+from sweeps.core.state import Pruned, Status, TrialState
 from sweeps.policies.base import Action
 from sweeps.policies.names import RULES, GapRule
 from sweeps.policies.registry import make_policy
@@ -50,6 +50,20 @@ def test_a_gap_within_the_noise_of_either_curve_is_no_gap():
     assert last_verdict({10: 1.0, 20: 1.0}, {10: 1.3, 20: 1.3}).rung == 20
     assert last_verdict({10: 0.5, 20: 1.0}, {10: 1.3, 20: 1.3}) is None
     assert last_verdict({10: 1.0, 20: 1.0}, {10: 0.8, 20: 1.3}) is None
+
+
+@pytest.mark.parametrize("change", [None, "the leader diverges", "it is spared"])
+def test_a_trial_that_is_far_behind_goes_on_if_it_is_spared_or_its_leader_has_diverged(change):
+    policy = make_policy("auto", Objective("loss", "min"), 18)
+    leader = Status(rungs={10: 1.0, 20: 1.0})
+    for name in ("leader", "other"):
+        policy.enter(name)
+    policy.observe("leader", leader)
+    if change == "the leader diverges":
+        policy.end("leader", Status(TrialState.DIVERGED, rungs=leader.rungs))
+    policy.spare("other", change == "it is spared")
+    verdict = policy.observe("other", Status(rungs={10: 9.0, 20: 9.0}))
+    assert verdict == (None if change else Pruned(20, 9.0, 1.0))
 
 
 def test_a_tie_a_single_value_and_another_rung_prune_nothing():

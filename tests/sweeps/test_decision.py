@@ -87,7 +87,7 @@ class TestRuns:
             ("x=2", 4),
             ("x=3", 4),
         ]
-        real = Results.load("runs/sweep")._find("x=1")
+        real = Results.load("runs/sweep").find("x=1")
         page = sweep.report().read_text()
         assert "<h1>x=1 wins on fresh seeds</h1>" in page
         assert re.search(rf"sweep export .*runs/sweep\S* {real.id}</code>", page)

@@ -9,7 +9,7 @@ import pytest
 
 from sweeps import Results, Sweep
 from sweeps.core.messages import Ended
-from sweeps.driver import edit_watch
+from sweeps.driver.resuming import edit_watch
 from sweeps.driver.run import RunOptions
 from sweeps.scheduling.run import opened
 from sweeps.scripts import write_log

@@ -120,12 +120,14 @@ def test_a_trial_fails_at_its_time_limit_over_all_attempts_and_goes_on_when_that
 def test_a_stuck_script_that_keeps_printing_is_ended():
     write("train.py", "import time\nwhile True:\n    print('waiting')\n    time.sleep(0.1)")
     (trial,) = Sweep(command="train.py", objective=LOSS, limits={"time": 3}).run().trials
-    assert (trial.state, "limits.time" in trial.error, len(trial._spans)) == ("failed", True, 1)
+    assert (trial.state, "limits.time" in trial.error, len(trial.details.spans)) == ("failed", True, 1)
 
 
 def test_a_script_whose_last_lines_a_full_disk_may_have_lost_is_not_completed(monkeypatch):
     def fills(assignment, step):
-        monkeypatch.setattr("sweeps.driver.disk.free_bytes", lambda folder: 0 if step == 2 else 1e9)
+        monkeypatch.setattr(
+            "sweeps.driver.attempts.checkpoints.free_bytes", lambda folder: 0 if step == 2 else 1e9
+        )
         return step == 2 and Ended()
 
     run = simulate(fills, limits={"free_disk": 0})

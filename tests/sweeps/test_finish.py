@@ -63,6 +63,16 @@ def test_it_goes_on_from_a_checkpoint_where_there_was_room_to_keep_one(checkpoin
     assert finishing.steps == (20 - 20 * trial.progress if goes_on else 20)
 
 
+def test_a_kept_checkpoint_is_given_up_under_at_best_since_it_lacks_the_best_so_far():
+    (before,) = simulate().run().could_still_win
+    after = simulate(objective=LOSS | {"at": "best"}).run().find(before.id)
+    assert (before.details.checkpoint is None, after.state, after.details.checkpoint) == (
+        False,
+        "pruned",
+        None,
+    )
+
+
 def test_it_runs_no_other_trial_of_an_unfinished_search():
     keys = {"space": {"x": {"uniform": [2, 9]}}, "search": {"sampler": "tpe", "trials": 30}}
     before = simulate(**keys).run(70, is_killed=False)
@@ -70,7 +80,7 @@ def test_it_runs_no_other_trial_of_an_unfinished_search():
     again = simulate(**keys)
     after = again.run(finish=[chosen])
     assert ([one.id for one in again.assignments], after.to_sample) == ([chosen], before.to_sample)
-    assert after._find(chosen).state == "completed"
+    assert after.find(chosen).state == "completed"
 
 
 def test_what_cannot_be_finished_is_refused_with_the_way():
@@ -123,7 +133,7 @@ def test_the_api_finishes_a_function_object():
 
     search = Sweep(trainable=train, space={"x": [0, 1, 2, 3]}, objective=LOSS)
     before = Simulation(search, loss=lambda params, step: params["x"]).run()
-    assert search.finish("sim", trials="x=3").best.id == before._find("x=3").id
+    assert search.finish("sim", trials="x=3").best.id == before.find("x=3").id
 
 
 @pytest.mark.heavy

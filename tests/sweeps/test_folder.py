@@ -7,6 +7,7 @@ import pytest
 
 from sweeps import Results
 from sweeps.core.scoring.curve import Report
+from sweeps.core.scoring.objective import Objective
 from sweeps.core.state import Status, TrialState
 from sweeps.store.folder import SweepFolder
 from sweeps.store.journal import Definition, Journal
@@ -15,7 +16,9 @@ from tests.support import LOSS, refusal, write
 
 
 def add(record, trial_id, state, **status):
-    return record.add(Definition(trial_id, {}, {}, {}, LOSS, {}), Status(state, **status), {}, {})
+    return record.add(
+        Definition(trial_id, {}, {}, {}, Objective(**LOSS), {}), Status(state, **status), {}, {}
+    )
 
 
 def test_the_record_is_an_optuna_study_that_survives_a_torn_write(own_folder):

@@ -40,7 +40,7 @@ def test_a_space_that_is_used_up_ends_the_search_with_a_message_that_stays():
 
 @pytest.mark.parametrize("sampler", ["random", "tpe"])
 def test_a_point_that_chance_misses_is_still_found(sampler, monkeypatch):
-    monkeypatch.setattr("sweeps.driver.sampler.MAX_MISSES", 1)
+    monkeypatch.setattr("sweeps.driver.queue.sampler.MAX_MISSES", 1)
     space = {"x": {"int": [1, 5000]}} if sampler == "random" else {"x": {"int": [1, 200]}}
     results = simulate(space=space, where=["x < 4"], search={"sampler": sampler, "trials": 3}).run()
     assert sorted(trial.params["x"] for trial in results.trials) == [1, 2, 3]

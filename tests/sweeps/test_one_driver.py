@@ -16,7 +16,8 @@ import pytest
 
 from sweeps import Results, Sweep
 from sweeps.checking.cases import _new_folder
-from sweeps.store.folder import SweepFolder, write_json
+from sweeps.core.durability import write_json
+from sweeps.store.folder import SweepFolder
 from sweeps.tracking import local_store
 from sweeps.tracking.left_open import close_left_open
 from sweeps.tracking.mirror import mirrors_of

@@ -12,9 +12,10 @@ from sweeps import Results, Sweep
 from sweeps.core.scoring.objective import Objective
 from sweeps.core.scoring.outlook import chance_of_winning, standard_gap, worth_finishing
 from sweeps.core.state import Checkpoint, Pruned, Status, TrialState
-from sweeps.results import TrialResult
+from sweeps.results.trial_result import trial_result
 from sweeps.store.checkpoints import checkpoint_key
 from sweeps.store.folder import SweepFolder
+from sweeps.store.manifest import Source
 from tests.simulation import Simulation
 from tests.support import LOSS
 
@@ -129,16 +130,16 @@ def test_a_run_says_so_when_none_is_worth_finishing(capsys):
 
 
 def test_finishing_costs_the_rest_of_the_schedule_only_where_the_checkpoint_was_kept():
-    manifest, folder = run([1.0])._manifest, SweepFolder("sim")
+    manifest, folder = run([1.0]).details.manifest, SweepFolder("sim")
     listed = manifest.trials[0]
 
     def seconds(**fields):
         status = pruned({50: 2.0}, **{"pace": 100.0, "progress": 0.5, "step": 10} | fields)
-        return TrialResult._of(folder, manifest, listed, status).seconds_to_finish
+        return trial_result(folder, manifest, listed, status).seconds_to_finish
 
     (kept := Path("sim/trials", checkpoint_key(listed["id"], 4))).mkdir(parents=True)
     (kept / "weights").write_text("kept")
     assert [seconds(checkpoint=Checkpoint(step, step)) for step in (4, 10)] == [80, 100]
     assert (seconds(), seconds(pace=None)) == (100, None)
-    manifest.source["checkpoints"] = "s3://bucket"
+    manifest.source = Source(checkpoints="s3://bucket")
     assert seconds(checkpoint=Checkpoint(4, 4)) == 100

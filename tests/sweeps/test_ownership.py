@@ -111,13 +111,16 @@ def test_a_copy_that_is_extended_leaves_the_originals_checkpoints_and_has_its_ow
         shutil.copytree("sim", name)
         results = simulate(name, xs, storage=storage).run()
         export(results, results.best, Path(name, "model"), Watcher())
-        assert (results.best.score, results._manifest.uid == original._manifest.uid) == (score, False)
+        assert (results.best.score, results.details.manifest.uid == original.details.manifest.uid) == (
+            score,
+            False,
+        )
     assert (kept.exists(), len(checkpoints())) == (True, 3)
 
 
 def test_a_folder_that_is_renamed_or_loses_its_manifest_keeps_its_checkpoints():
     storage = {"checkpoints": "store"}
-    uid = simulate(storage=storage).run()._manifest.uid
+    uid = simulate(storage=storage).run().details.manifest.uid
     write(Path("sim").rename("renamed") / "sweep.json", "")
-    assert simulate("renamed", (0, 1, 2), storage=storage).run()._manifest.uid == uid
+    assert simulate("renamed", (0, 1, 2), storage=storage).run().details.manifest.uid == uid
     assert len(checkpoints()) == 1

@@ -9,7 +9,7 @@ import pytest
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.kinds import fingerprints
-from tests.support import LOSS, plan, refusal, write
+from tests.support import LOSS, plan, refusal, sweep, write
 
 PAIRS = """
 trainable: pair_classification
@@ -211,3 +211,18 @@ def test_a_functions_fingerprint_follows_what_it_names():
 def test_a_mode_that_makes_the_worst_trial_win_gets_a_note(metric, mode, said):
     notes = Sweep(trainable=print, objective={"metric": metric, "mode": mode}).plan()["notes"]
     assert [note.split(".")[0].split()[-1] for note in notes if "mode:" in note] == said
+
+
+def test_a_program_may_have_modules_with_the_names_of_our_other_packages():
+    names = ("search_spaces", "trainables", "dashboards")
+    for name in names:
+        write(f"{name}.py", f"OWN = {name!r}")
+    script = """
+        import dashboards
+        from sweeps import Sweep
+        planned = Sweep.from_file("afqmc.yaml").plan()
+        import sweeps.decision.report, search_spaces, trainables
+        print(len(planned["trials"]), search_spaces.OWN, trainables.OWN, dashboards.OWN)
+    """
+    done = sweep(write("program.py", script), program=[sys.executable])
+    assert done.stdout.split() == ["18", *names], done.stderr

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.messages import Ended
-from sweeps.driver.run import auto_layout_of
+from sweeps.driver.auto_layout import AutoLayout
 from sweeps.policies.gap_pruner import GapPruner
 from sweeps.store.checkpoints import checkpoint_key
 from tests.simulation import Simulation
@@ -223,14 +223,14 @@ def test_auto_takes_the_narrowest_layout_that_fits_and_lets_a_probe_decide_betwe
         Hardware(({"CPU": 8, "GPU": 8},)), None, True
     )
     assert [
-        auto_layout_of(plan, memory).choose(plan.example).layout.ranks for memory in (400e9, 120e9, 80e9)
+        AutoLayout(plan, memory).choose(plan.example).layout.ranks for memory in (400e9, 120e9, 80e9)
     ] == [
         1,
         2,
         4,
     ]
-    assert auto_layout_of(plan, 1e9).choose(plan.example) is None
-    auto_layout = auto_layout_of(plan, 120e9)
+    assert AutoLayout(plan, 1e9).choose(plan.example) is None
+    auto_layout = AutoLayout(plan, 120e9)
     first, second, *_ = (fit.layout for fit in auto_layout.contenders(plan.example))
     auto_layout.note_pace(first, 100)
     auto_layout.note_pace(second, 90)
@@ -242,7 +242,7 @@ def test_auto_counts_the_share_of_a_device_that_one_rank_gets(share, ranks):
     model = {"model": {"layers": 48, "hidden": 4096, "heads": 64, "family": "megatron-bert"}}
     sweep = built_in(params=model, parallel="auto", resources={"devices_per_rank": share})
     plan = sweep._plan(Hardware(({"CPU": 8, "GPU": 8},)), None, True)
-    assert auto_layout_of(plan, 500e9).choose(plan.example).layout.ranks == ranks
+    assert AutoLayout(plan, 500e9).choose(plan.example).layout.ranks == ranks
 
 
 @pytest.mark.parametrize("save", [(10, 0), None])

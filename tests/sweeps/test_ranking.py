@@ -5,7 +5,7 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.scoring.objective import Objective
-from sweeps.core.scoring.ranking import likely_winner, may_end_in_top, rank, winner
+from sweeps.core.scoring.ranking import likely_winner, may_end_in_top, pareto_front, rank, winner
 from sweeps.results.insights import evidence
 from tests.simulation import Simulation
 from tests.support import LOSS
@@ -81,3 +81,32 @@ def test_in_a_tie_the_winner_has_the_checkpoint_whichever_ended_first(seed):
     sweep = Sweep(trainable=print, objective=LOSS, space={"x": range(4)}, search={"seed": seed})
     best = Simulation(sweep, gangs=4, loss=lambda params, step: 1, seed=seed).run().best
     assert (best.params, (best.dir / "checkpoints/step-20").exists()) == ({"x": 0}, True)
+
+
+def single(name, score, state="completed", **more):
+    """A trial that is a setting of its own."""
+    return SimpleNamespace(**vars(trial(name, "", score, state)) | {"point": {"x": name}} | more)
+
+
+def test_unfinished_trials_are_ranked_by_how_far_they_came_and_their_rows_before_their_score():
+    trials = [
+        single("early", 1, "pruned", progress=0.2),
+        single("sampled", 2, "pruned", progress=0.5, sample_rows=64),
+        single("worse", 9, "pruned", progress=0.5),
+        single("better", 8, "pruned", progress=0.5),
+    ]
+    assert ids(rank(trials, LOW)) == "better worse sampled early"
+
+
+def test_a_trial_that_breaks_a_requirement_stands_between_the_winners_and_the_unfinished():
+    trials = [
+        single("pruned", 0, "pruned"),
+        single("slow", 1, metrics={"ms": 9}),
+        single("fast", 2, metrics={"ms": 1}),
+    ]
+    assert ids(rank(trials, Objective("loss", "min", require=("ms < 5",)))) == "fast slow pruned"
+
+
+def test_trials_that_are_equal_in_every_objective_are_both_on_the_front():
+    trials = [single(name, score, metrics={"ms": 1}) for name, score in (("a", 1), ("b", 1), ("c", 2))]
+    assert ids(pareto_front(trials, Objective("loss", "min", also=(Objective("ms", "min"),)))) == "a b"

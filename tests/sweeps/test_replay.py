@@ -12,9 +12,8 @@ import pytest
 
 from sweeps import Sweep
 from sweeps.core.evaluations import EvaluationPlan
-from sweeps.policies.pick_quality import quality, random_quality
-from sweeps.policies.replay import Charges, read_tasks, replay
-from sweeps.policies.sampling_noise import under_plan
+from sweeps.policies.replay import Charges, quality, random_quality, read_tasks, replay
+from sweeps.policies.replay.sampling_noise import under_plan
 from tests.simulation import Simulation
 from tests.support import LOSS, ROOT, refusal, shared, sweep, write
 
@@ -114,6 +113,12 @@ def test_a_folder_is_replayed_under_its_own_objective():
         return -9 if (params["x"], step) == (4, 1) else params["x"]
 
     folder = folder_of(loss, objective=LOSS | {"at": "best"})
+    assert replay(folder, 18, 3, "auto").items() >= (PERFECT | {"configs": 6}).items()
+
+
+def test_a_folder_with_further_objectives_is_replayed_by_its_score():
+    objective = LOSS | {"also": [{"metric": "size", "mode": "min"}]}
+    folder = folder_of(lambda params, step: {"loss": params["x"], "size": 1}, objective=objective)
     assert replay(folder, 18, 3, "auto").items() >= (PERFECT | {"configs": 6}).items()
 
 

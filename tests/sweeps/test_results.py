@@ -2,14 +2,16 @@
 
 import csv
 import json
+import pickle
 import runpy
 from datetime import UTC, datetime
+from pathlib import Path
 
 import optuna
 import pytest
 
 from sweeps import Results, Sweep
-from sweeps.planning.default_folder import default_folder
+from sweeps.sweep import default_folder
 from tests.simulation import Simulation
 from tests.support import LOSS, refusal, sweep, write, write_rows
 
@@ -148,3 +150,23 @@ def test_an_unnamed_sweep_of_another_function_gets_a_folder_of_its_own():
     folder_of(lambda trial: 2)
     folder_of(other, name="sweep")
     assert (len(set(folders)), folders[-1].name) == (6, "sweep")
+
+
+def test_results_can_be_pickled():
+    results = run()
+    assert pickle.loads(pickle.dumps(results)).to_json() == results.to_json()
+
+
+def test_the_settings_are_read_back_as_the_model_even_where_a_hidden_secret_breaks_their_rules():
+    write("t.py", "")
+    keys = {"trainable": None, "command": "t.py ${x}", "env": {"A": "b"}, "slurm": {"time": "2h"}}
+    patterns = {"loss": r"https://me:FAKE1234@host/ (\S+)"}
+    run(**keys, metrics={"patterns": patterns}, objective=LOSS | {"also": {"metric": "size", "mode": "min"}})
+    manifest = Results.load("sim").details.manifest
+    settings = manifest.settings
+    assert (settings.metrics.patterns, settings.env) == (
+        {"loss": r"https://me:***@host/ (\S+)"},
+        {"A": "***"},
+    )
+    assert (settings.objective.also[0].metric, settings.limits.retries) == ("size", 2)
+    assert manifest.to_json() == json.loads(Path("sim/sweep.json").read_bytes())

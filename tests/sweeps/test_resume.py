@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from sweeps import InputError, Results, Sweep
 from sweeps.core.messages import Ended
+from sweeps.store.journal import Journal
 from tests.simulation import Simulation
 from tests.support import LOSS, refusal
 
@@ -204,7 +205,7 @@ def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(
         for number, (edit, turns, is_killed, on_change) in enumerate([({}, None, False, None), *runs]):
             keys |= edit
             if "add" in edit:
-                has_seeds = "seed" in Results.load(f"{folder}/kept")._manifest.settings["space"]
+                has_seeds = "seed" in Results.load(f"{folder}/kept").details.manifest.settings.space
                 added.append(
                     Sweep().add({"x": edit["add"]} | ({"seed": 1} if has_seeds else {}), f"{folder}/kept")
                 )
@@ -249,3 +250,12 @@ def test_1_and_1_point_0_keep_their_one_id_and_the_user_is_told():
         "1 trial: kept, though a number such as 1 is now written 1.0, or the reverse."
         in respelt.watcher.notes
     )
+
+
+def test_a_further_objective_that_is_added_gets_its_values_at_the_rungs_from_the_stored_curves():
+    simulate(two_metrics, prune="none", space={"x": [1]}).run()
+    objective = LOSS | {"also": {"metric": "accuracy", "mode": "max"}}
+    again = simulate(two_metrics, prune="none", space={"x": [1]}, objective=objective)
+    again.run()
+    (stored,) = Journal(again.folder.journal).trials.values()
+    assert (again.steps, stored.status.also_rungs["accuracy"][50]) == (0, 1.5)

@@ -169,10 +169,11 @@ def test_gangs_of_several_sizes_take_turns(search):
     )
 
 
-def test_checkpoints_stay_within_max_disk():
-    results = descending(checkpoint={"every": 0, "max_disk": 3}).run()
-    assert results.best
-    assert not list(results.dir.glob("trials/*/checkpoints/*"))
+@pytest.mark.parametrize(("max_disk", "kept"), [(1000, 2), (3, 0)])
+def test_checkpoints_stay_within_max_disk(max_disk, kept):
+    results = descending(space={"x": [1, 2]}, checkpoint={"every": 0, "keep": 2, "max_disk": max_disk}).run()
+    assert [trial.state for trial in results.trials] == ["completed"] * 2
+    assert len(list(results.dir.glob("trials/*/checkpoints/*"))) == kept
 
 
 def test_a_space_may_be_a_function_and_goes_on_from_its_folder():
@@ -247,4 +248,4 @@ def test_a_model_that_is_too_big_for_one_rank_runs_in_the_layout_that_the_probe_
     whole = sum(Sweep(**keys).plan()["trials"][0]["memory"].values())
     results = Sweep(**keys, parallel="auto", resources={"memory": whole}).run()
     assert re.search(r"Probing [23] layouts", capsys.readouterr().err)
-    assert (results.best.state, results.best._ranks) == ("completed", 2)
+    assert (results.best.state, results.best.details.ranks) == ("completed", 2)

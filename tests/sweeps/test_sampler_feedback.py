@@ -9,7 +9,7 @@ from sweeps import Sweep
 from sweeps.core.messages import Ended
 from sweeps.core.scoring.objective import Objective
 from sweeps.core.state import Status, TrialState
-from sweeps.driver.sampler_study import SamplerStudy
+from sweeps.driver.queue.sampler_study import SamplerStudy
 from tests.simulation import Simulation
 from tests.support import LOSS
 

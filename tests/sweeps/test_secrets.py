@@ -8,6 +8,7 @@ import pytest
 from sweeps import Results, Sweep
 from sweeps.core.secrets.redaction import Redactor, redacted
 from sweeps.decision.rerun import plan_again, plan_whole
+from sweeps.results import table_rows
 from tests.simulation import Simulation
 from tests.support import LOSS, holders_of, refusal, sweep, write
 
@@ -105,7 +106,7 @@ def test_no_file_of_the_driver_has_one_and_a_rerun_gets_them_back(project):
     results = run.run_mirrored()
     assert run.assignments[0].params["hf_token"] == "FAKE222"
     assert holders_of("FAKE", "runs") == []
-    assert "FAKE" not in json.dumps([results.to_json(), results._rows(), Sweep.from_file(project).plan()])
+    assert "FAKE" not in json.dumps([results.to_json(), table_rows(results), Sweep.from_file(project).plan()])
     assert results.best.params["pad_token"] == "<|endoftext|>"
     assert {one.id for one in plan_whole(results).trials} == {one.id for one in results.trials}
     write(project, FILE.replace("FAKE111", "FAKE111 --other"))

@@ -10,7 +10,7 @@ from sweeps import Sweep
 from sweeps.file.settings import Settings, Slurm
 from sweeps.scheduling.slurm import jobs
 from sweeps.scheduling.slurm.jobs import cpus_of
-from sweeps.scheduling.slurm.planning import plan_job
+from sweeps.scheduling.slurm.script import plan_job
 from sweeps.store.folder import SweepFolder
 from tests.support import LOSS, refusal, sweep, write
 
@@ -74,7 +74,11 @@ def test_a_job_gets_the_cores_that_go_with_its_gpus(asked, cpus):
 @pytest.mark.parametrize(("written", "seconds"), [("90m", 5400), ("24:00:00", 86400), ("2-01:00:30", 176430)])
 def test_a_time_is_written_our_way_or_slurms_and_is_read_again_from_the_folder(written, seconds):
     plan, asked, _ = planned(f"slurm:\n  time: {written}")
-    assert asked.time == Settings(objective=LOSS, slurm=plan.public_settings()["slurm"]).slurm.time == seconds
+    assert (
+        asked.time
+        == Settings(objective=LOSS, slurm=plan.public_settings().to_json()["slurm"]).slurm.time
+        == seconds
+    )
 
 
 def test_the_jobs_nodes_choose_the_profile_which_may_ask_for_more_time():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sweeps.decision.dtype import convert
-from sweeps.kinds.weights import Scored, copy_own_weights
+from sweeps.decision.weights import Scored, copy_own_weights
 from tests.support import refusal, write
 
 

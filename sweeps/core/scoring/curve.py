@@ -39,7 +39,7 @@ class Report:
 
 @dataclass
 class Curve:
-    """What the reports so far add up to."""
+    """A trial's learning curve: its score, its progress and its values at the rungs so far."""
 
     objective: Objective
     protection: Protection = field(default_factory=Protection)

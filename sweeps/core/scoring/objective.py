@@ -1,8 +1,12 @@
-"""What a sweep optimises."""
+"""What a sweep optimises, and whether a trial's metrics meet its requirements."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
+
+from ...own.search_spaces import Expression, ExpressionError, show
+from ..errors import Problem, suggest
 
 
 @dataclass(frozen=True)
@@ -46,3 +50,76 @@ class Objective:
         required = f", if {' and '.join(self.require)}" if self.require else ""
         metric = f"final {self.metric}" if self.at == "last" else f"{self.metric} at any step"
         return f"the {'lowest' if self.mode == 'min' else 'highest'} {metric}{required}"
+
+
+UNMEASURED = 1e6
+"""The shortfall where a metric has no finite value."""
+BOUNDLESS = UNMEASURED / 2
+"""The most that a measured value misses by, so that it is still nearer than one that has none."""
+
+Metrics = Mapping[str, float]
+
+_parsed = functools.cache(Expression)
+
+
+def _shortfall(text: str, metrics: Metrics) -> float:
+    try:
+        return min(_parsed(text).shortfall(metrics), BOUNDLESS)
+    except (KeyError, ExpressionError):
+        return UNMEASURED
+
+
+def shortfalls(objective: Objective, metrics: Metrics) -> dict[str, float]:
+    """By how much the metrics miss each requirement, as Optuna takes constraints: 0 where it holds."""
+    return {text: _shortfall(text, metrics) for text in objective.require}
+
+
+def measured_shortfalls(objective: Objective, metrics: Metrics) -> dict[str, float]:
+    """The shortfalls that can be known of an unfinished trial, which may not have all its metrics yet."""
+    return {text: value for text, value in shortfalls(objective, metrics).items() if value != UNMEASURED}
+
+
+def is_feasible(objective: Objective, metrics: Metrics) -> bool:
+    return not any(_shortfall(text, metrics) for text in objective.require)
+
+
+def broken(objective: Objective, metrics: Metrics) -> list[str]:
+    """Each requirement that does not hold, with the values that break it.
+
+    >>> broken(Objective("f1", "max", require=("ms < 20", "mb < 9", "f1 > 0")), {"ms": 31.5, "f1": 0.9})
+    ['ms < 20 (ms is 31.5)', 'mb < 9 (mb has no finite value)']
+    """
+
+    def value(name: str) -> str:
+        return f"{name} is {show(metrics[name])}" if name in metrics else f"{name} has no finite value"
+
+    return [
+        f"{text} ({', '.join(map(value, sorted(_parsed(text).names)))})"
+        for text in objective.require
+        if _shortfall(text, metrics)
+    ]
+
+
+def further_metrics(objective: Objective) -> dict[str, tuple[str, int]]:
+    """The metrics that `require` and `also` name, each with its place in one of the two lists."""
+    named = {one.metric: ("also", place) for place, one in enumerate(objective.also)}
+    for place, text in enumerate(objective.require):
+        named |= {name: ("require", place) for name in sorted(_parsed(text).names) if name not in named}
+    return named
+
+
+def unreported(objective: Objective, reported: Collection[str], who: str, advice: str = "") -> list[Problem]:
+    """A problem for each further metric that is not among those `reported`. `who` follows "which"."""
+    problems = []
+    for name, (key, place) in further_metrics(objective).items():
+        if name in reported:
+            continue
+        text = objective.require[place] if key == "require" else ""
+        fix = suggest(name, reported) if reported else ""
+        if odd := next((one for one in reported if name in one != name and one in text), None):
+            fix = f"If you mean {odd}, write its name between backticks."
+        cause = (
+            f"objective.{key} names `{name}`, which {who}; there are {', '.join(reported) or 'no metrics'}"
+        )
+        problems.append(Problem(cause, f"{fix} {advice}".strip(), ("objective", key, place)))
+    return problems

@@ -12,8 +12,7 @@ from typing import TypeVar
 
 from ..evaluations import SAMPLE
 from ..state import Status
-from .objective import Objective
-from .requirements import measured_shortfalls
+from .objective import Objective, measured_shortfalls
 
 LEAST_CHANCE = 0.02
 """A trial with less is not worth finishing. It is the chance of a mean pruned trial."""
@@ -47,7 +46,7 @@ def chances(trials: Mapping[K, Status], winner: Status | None, objective: Object
 
 
 def likeliest(chances: Mapping[K, float]) -> dict[K, float]:
-    """The few with at least `LEAST_CHANCE`, the likeliest first."""
+    """The few trials with at least `LEAST_CHANCE`, the likeliest first."""
     few = heapq.nlargest(MOST_NAMED, chances, key=chances.__getitem__)
     return {key: chances[key] for key in few if chances[key] >= LEAST_CHANCE}
 

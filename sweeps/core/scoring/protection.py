@@ -1,7 +1,8 @@
 """Tells from a trial's reports when its score says nothing yet, so that it must not be pruned."""
 
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -18,17 +19,23 @@ _EPOCHS = re.compile(r"(?:num_train_|num_|max_|n_)?epochs")
 
 @dataclass(frozen=True)
 class RateSettings:
+    """A trial's learning rate and warm-up, as far as the usual names of its settings give them."""
+
     peak: float | None = None
     warmup_share: float = 0.0
     warmup_steps: float = 0.0
 
     @classmethod
-    def named_in(cls, settings: Mapping[str, Any]) -> Self:
-        """Takes flat settings. Of a dotted name the last part counts, and a number may be text.
+    def named_in(cls, settings: Mapping[str, Any], command: Sequence[str] = ()) -> Self:
+        """Finds the rate and the warm-up among flat settings, and among a command's flags.
+
+        Of a dotted name the last part counts, and a number may be text.
 
         >>> RateSettings.named_in({"optim.lr": "3e-4", "warmup-epochs": 1, "num_train_epochs": 4})
         RateSettings(peak=0.0003, warmup_share=0.25, warmup_steps=0.0)
         """
+        words = [part for word in command for part in word.split("=", 1)]
+        settings = {**settings, **{name.lstrip("-+"): value for name, value in itertools.pairwise(words)}}
 
         def numbers(pattern: re.Pattern[str]) -> list[float]:
             named = (value for name, value in settings.items() if pattern.fullmatch(_plain(name)))
@@ -41,7 +48,10 @@ class RateSettings:
         return cls(max(numbers(_RATE), default=None), max(shares, default=0.0), max(steps, default=0.0))
 
     def last_warmup_step(self, total: int) -> float:
-        """0 if there is none. Steps beyond `total` are in another unit than the reports', and are ignored."""
+        """The step at which the warm-up ends, or 0 without one.
+
+        Steps beyond `total` are in another unit than the reports', and are ignored.
+        """
         return max(self.warmup_share * total, self.warmup_steps if self.warmup_steps <= total else 0)
 
 
@@ -65,7 +75,7 @@ _ZERO_FOR_ONE_CLASS = re.compile(r"(?:\w+[_/])?(?:f1|mcc|matthews_correlation)")
 
 @dataclass
 class Protection:
-    """A trial is protected in its warm-up, and while it is a classifier that predicts one class."""
+    """Tracks whether a trial is safe from pruning: in its warm-up, or while it predicts only one class."""
 
     rate: RateSettings = field(default_factory=RateSettings)
     _last_rate: tuple[int, float] | None = None
@@ -94,7 +104,10 @@ class Protection:
             self._is_one_class = not any(signs)
 
     def holds(self, rung: int, step: int, total: int) -> bool:
-        """For a score at this rung. A warm-up that no setting gives lasts while the reported rate rises."""
+        """Whether a score at this rung is protected.
+
+        A warm-up that no setting gives lasts while the reported rate rises.
+        """
         last_step = self.rate.last_warmup_step(total)
         is_warming_up = step <= last_step if last_step else self._has_risen and not self._has_peaked
         return is_warming_up or self._is_one_class or (self._is_accuracy_flat and rung <= LAST_PLATEAU_RUNG)

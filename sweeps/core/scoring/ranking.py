@@ -15,8 +15,7 @@ from typing import Any, Protocol, TypeVar
 
 from ...own.search_spaces import canonical
 from ..state import TrialState
-from .objective import Objective
-from .requirements import Metrics, is_feasible, shortfalls
+from .objective import Metrics, Objective, is_feasible, shortfalls
 
 SEED = "seed"
 
@@ -24,6 +23,8 @@ _STATE_ORDER: dict[str, int] = {state: place for place, state in enumerate(Trial
 
 
 class Rankable(Protocol):
+    """What the ranking needs of a trial."""
+
     @property
     def id(self) -> str: ...
     @property
@@ -57,7 +58,7 @@ def has_replicates(axes: Collection[str]) -> bool:
 
 
 def setting_of(trial: Rankable) -> str:
-    """The same for all replicates of a setting, and for no other trial."""
+    """A key that all replicates of a setting have, and no other trial."""
     return canonical(unseeded(trial.point)) if SEED in trial.point else trial.id
 
 
@@ -77,7 +78,7 @@ def _cost(trial: Rankable, objective: Objective) -> float:
 
 
 def further_costs(metrics: Metrics, objective: Objective) -> tuple[float, ...]:
-    """For each of `objective.also`. One that has no value is infinite."""
+    """The cost in each of `objective.also`. One that has no value is infinite."""
     return tuple(
         one.cost(metrics[one.metric]) if one.metric in metrics else math.inf for one in objective.also
     )
@@ -123,7 +124,9 @@ def _settings(trials: Iterable[T], objective: Objective) -> list[list[T]]:
 
 
 def rank(trials: Sequence[T], objective: Objective) -> list[T]:
-    """Best first, and in a tie as they were given. The winner is the best trial of the best setting.
+    """Sorts trials best first, and in a tie as they were given.
+
+    The winner is the best trial of the best setting.
 
     Completed trials that break a requirement follow those that can win. Scores at different points of a
     schedule, or on other rows, do not compare. So the rest are sorted by those before their score.
@@ -142,6 +145,7 @@ def rank(trials: Sequence[T], objective: Objective) -> list[T]:
 
 
 def winner(trials: Sequence[T], objective: Objective) -> T | None:
+    """The best trial of the best setting, if any can win."""
     best = _settings(trials, objective)[:1]
     return next((trial for own in best for trial in _contenders(own, objective)), None)
 
@@ -202,7 +206,10 @@ def is_ahead(rungs: Mapping[int, float], other: Mapping[int, float], objective: 
 
 
 def likely_winner(rungs: Mapping[str, Mapping[int, float]], objective: Objective) -> str | None:
-    """Of trials that have come different ways, given as their scores by rung. A tie goes to the furthest."""
+    """The leader among trials that have come different ways, by their scores at each rung.
+
+    A tie goes to the furthest.
+    """
     furthest_first = sorted(filter(rungs.__getitem__, rungs), key=lambda trial: -max(rungs[trial]))
     if not furthest_first:
         return None

@@ -41,7 +41,7 @@ def _plain(name: str) -> str | None:
 
 
 def is_secret(name: str, value: object) -> bool:
-    """For a parameter, a flag or a key of a configuration. Under a doubtful name, it must look random.
+    """Whether a parameter, a flag or a key holds a secret. Under a doubtful name, it must look random.
 
     >>> is_secret("--wandb-api-key", "abcdef"), is_secret("password", 12), is_secret("key", "a1b2c3d4e5f6")
     (True, True, True)
@@ -58,14 +58,16 @@ def is_secret(name: str, value: object) -> bool:
 
 
 def is_surely_secret(name: str, value: object) -> bool:
-    """By its name. Only then may a change of it go unnoticed."""
+    """Whether its name alone shows a value to be secret. Only then may a change of it go unnoticed."""
     if (plain := _plain(name)) is None or not isinstance(value, str | int) or _NO_VALUE.fullmatch(str(value)):
         return False
     return bool(_PASSWORD.search(plain) or (_SURELY.search(plain) and len(str(value)) >= SHORTEST))
 
 
 def is_secret_in_text(name: str, value: str) -> bool:
-    """For a pair in a log or a file, where `token` may as well name a word, and a number is a metric.
+    """Whether a pair in a log or a file holds a secret.
+
+    There `token` may as well name a word, and a number is a metric.
 
     >>> is_secret_in_text("api_key", "abcdef"), is_secret_in_text("slack_token", "made-up-0123456789-ab")
     (True, True)
@@ -82,7 +84,9 @@ def is_secret_in_text(name: str, value: str) -> bool:
 
 
 def is_secret_variable(name: str, value: str) -> bool:
-    """For the environment. A name is enough there, unless it and its value are those of a plain setting.
+    """Whether an environment variable holds a secret.
+
+    A name is enough, unless it and its value are those of a plain setting.
 
     >>> is_secret_variable("MY_TOKEN", "hunter22"), is_secret_variable("TEXT_KEY", "sentence1")
     (True, False)

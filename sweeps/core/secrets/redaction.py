@@ -1,4 +1,4 @@
-"""Keeps passwords and tokens out of everything that is stored or shown."""
+"""Hides passwords and tokens in JSON values and in text."""
 
 import base64
 import contextlib
@@ -51,7 +51,7 @@ def secrets_in(value: Any, env: Mapping[str, str] | None = None) -> set[str]:
 
 
 def secrets_in_configuration(text: str) -> set[str]:
-    """For YAML, JSON, TOML and their like, which need not be valid while they hold templates."""
+    """The secrets in the text of YAML, JSON, TOML and their like, which may hold templates."""
     pairs = _IN_CONFIGURATION.finditer(_filled(text, {}, str))
     return {one["value"] for one in pairs if is_secret(one["name"], one["value"])}
 
@@ -90,7 +90,7 @@ def _hidden_in_text(text: str, found: Callable[[str], None]) -> str:
 
 
 def merged(places: Iterable[Found]) -> list[Found]:
-    """In order, with those that overlap made one."""
+    """The places in order, with those that overlap made one."""
     result: list[Found] = []
     for place in sorted(places, key=lambda one: (one.start, -one.end, one.is_bare)):
         if result and place.start < result[-1].end:
@@ -152,7 +152,7 @@ class Redactor:
         self.expect(fingerprints)
 
     def expect(self, fingerprints: Iterable[Fingerprint]) -> None:
-        """From now on, texts are searched for those of these secrets whose values are not known."""
+        """Has texts searched, from now on, for those of these secrets whose values are not known."""
         known = list(map(encoded, self.values))
         self._unknown = self._unknown | {one for one in fingerprints if not any(map(one.matches, known))}
 
@@ -220,7 +220,7 @@ class Redactor:
 
 
 def decoded(data: bytes) -> str:
-    """As UTF-8, such that `encoded` gives any bytes back."""
+    """The bytes as UTF-8 text, such that `encoded` gives any bytes back."""
     return data.decode(errors="surrogateescape")
 
 

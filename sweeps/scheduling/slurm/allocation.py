@@ -30,7 +30,7 @@ def _allocated(gpus: int) -> dict[str, str]:
 
 @contextlib.contextmanager
 def ray_on_all_nodes(gpus: int) -> Iterator[None]:
-    """Sweeps that run inside use the whole job, with `gpus` on each node. Raises InputError."""
+    """Runs Ray on the whole job, with `gpus` on each node, for the sweeps inside. Raises InputError."""
     others = int(os.environ["SLURM_JOB_NUM_NODES"]) - 1
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with contextlib.ExitStack() as stack:
@@ -70,7 +70,7 @@ def _joined(others: int, gpus: int) -> Iterator[None]:
 
 
 def serve() -> None:
-    """Is one of the other nodes, until its standard input is closed."""
+    """Runs one of the other nodes, until its standard input is closed."""
     address, gpus = sys.argv[1:]
     ports = ("min-worker-port", "max-worker-port", "dashboard-agent-listen-port")  # the rest default to any
     signal.pthread_sigmask(signal.SIG_BLOCK, signals.ENDING)

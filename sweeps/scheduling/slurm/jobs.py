@@ -9,9 +9,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ...core.durability import read_json, write_json
 from ...core.errors import InputError, Problem
 from ...file.settings import Slurm
-from ...store.folder import SweepFolder, read_json, write_json
+from ...store.folder import SweepFolder
 
 _OVER = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "OUT_OF_MEMORY")
 POLL_SECONDS = 3
@@ -20,6 +21,8 @@ POLL_SECONDS = 3
 
 @dataclass(frozen=True)
 class SlurmJob:
+    """A sweep's job, as `squeue` shows it."""
+
     id: str
     state: str
     """Slurm's word, such as PENDING or RUNNING."""
@@ -43,7 +46,11 @@ def _call(*command: str, fix: str = "", input: str | None = None) -> str:
 
 
 def cpus_of(asked: Slurm) -> int | None:
-    """By default the cores that go with the GPUs on the partition's nodes. Slurm's own default is one."""
+    """The cores to ask for on each node.
+
+    By default they are those that go with the GPUs on the partition's nodes, since Slurm's own default is
+    one.
+    """
     if asked.cpus_per_node or not asked.gpus_per_node:
         return asked.cpus_per_node
     shares = []
@@ -59,7 +66,10 @@ def cpus_of(asked: Slurm) -> int | None:
 
 
 def submit(script: str, name: str, folder: SweepFolder, note: Callable[[str], None]) -> str:
-    """Returns the job's id. Raises InputError, also when the folder has a job or a run already."""
+    """Submits a batch script, and returns its job's id.
+
+    Raises InputError, also when the folder has a job or a run already.
+    """
     _refuse_a_second_job(folder)  # a running one holds the lock, and is better named by Slurm
     with folder.locked(note, is_brief=True):
         _refuse_a_second_job(folder)
@@ -76,7 +86,7 @@ def _refuse_a_second_job(folder: SweepFolder) -> None:
 
 
 def job_of(folder: SweepFolder) -> SlurmJob | None:
-    """The one last submitted for this folder, unless it has ended or this machine has no Slurm.
+    """The job last submitted for this folder, unless it has ended or this machine has no Slurm.
 
     Raises InputError if Slurm gives no answer, since the job may well be there.
     """
@@ -98,7 +108,7 @@ def job_of(folder: SweepFolder) -> SlurmJob | None:
 
 
 def is_running_or_queued(folder: SweepFolder) -> bool:
-    """For a loop that follows a sweep through its requeues. It waits before it asks Slurm."""
+    """Whether a sweep runs or waits for a requeue. It is for a loop, and waits before it asks Slurm."""
     if folder.is_locked():
         return True
     time.sleep(POLL_SECONDS)
@@ -106,7 +116,7 @@ def is_running_or_queued(folder: SweepFolder) -> bool:
 
 
 def cancel(job: SlurmJob) -> None:
-    """One that runs is told through its driver alone, so that even a script can save first."""
+    """Cancels a job. One that runs is told through its driver alone, so that even a script can save first."""
     with contextlib.suppress(InputError):  # it may have ended meanwhile
         _call("scancel", *("--batch", "--signal=TERM") * (job.state == "RUNNING"), job.id)
 

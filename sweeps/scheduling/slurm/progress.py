@@ -9,7 +9,7 @@ from ...store.own_checkpoints import age
 
 
 class JobProgress:
-    """Make it before the job's first trial."""
+    """Compares a sweep with how it stood when this was made, which is before the job's first trial."""
 
     def __init__(self, dir: Path, trainable: Trainable) -> None:
         self._folder, self._trainable = SweepFolder(dir), trainable

@@ -1,0 +1,1 @@
+"""The attempts of running trials: their files, checkpoints and costs, and how each one ends."""

@@ -1,0 +1,125 @@
+"""Draws trials from an adaptive Optuna sampler, which is told at each start of all that have run."""
+
+import itertools
+import random
+import warnings
+from collections import deque
+from collections.abc import Callable, Container
+
+import optuna
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.trial import TrialState as OptunaState
+
+from ...core.scoring.objective import Objective
+from ...core.state import Status
+from ...file.settings import MAX_TRIALS
+from ...own.search_spaces import Point, Space
+from ...planning.earlier_sweeps import EarlierSweep
+from ...planning.points import MAX_MISSES, PlannedTrial
+from ...planning.sampling import Params, optuna_params, random_points, suggest_point
+from ...planning.starts import completions, is_at
+from .sampler_study import SamplerStudy, pooled
+
+_SAMPLER_TRIES = 10
+
+
+class TrialSampler:
+    """Draws new trials from an Optuna sampler.
+
+    `admit` gives the trial at a point, or None for one that is ruled out.
+    """
+
+    def __init__(
+        self,
+        sampler: BaseSampler | str,
+        objective: Objective,
+        space: Space,
+        admit: Callable[[Point], PlannedTrial | None],
+        seed: int,
+        name: str,
+    ) -> None:
+        self._is_our_tpe = sampler == "tpe"
+        own = _named_sampler(sampler, seed) if isinstance(sampler, str) else sampler
+        self._own = SamplerStudy(own, objective, name)
+        self._earlier: list[optuna.Study] = []
+        self._objective, self._space, self._admit = objective, space, admit
+        self._fallback = random_points(space, seed)
+        self._asked: dict[str, optuna.Trial] = {}
+        self._seed, self._seeds = seed, random.Random(seed)
+        self.starts: deque[Params] = deque()
+        """Those of `search.start` that no trial is at yet."""
+        self._done_elsewhere: set[str] = set()
+
+    def learn_from(self, earlier: EarlierSweep, own: Container[str]) -> None:
+        """Tells the sampler of an earlier sweep's trials, but for our `own`, which it knows already.
+
+        The completed ones are not drawn again, except as starts.
+
+        A sampler of the user's may keep state in its study, so it gets them there, with their raw scores.
+        """
+        into = self._own
+        if self._is_our_tpe:
+            into = SamplerStudy(self._own.study.sampler, self._objective, "earlier")
+            self._earlier.append(into.study)
+        self._done_elsewhere |= earlier.completed
+        for observation in (one for one in earlier.observations if one.id not in own):
+            into.tell(into.running_at(observation.drawn), observation.status, is_own=False)
+
+    def _is_new(self, trial: PlannedTrial | None, taken: Container[str], is_start: bool = False) -> bool:
+        return (
+            trial is not None and trial.id not in taken and (is_start or trial.id not in self._done_elsewhere)
+        )
+
+    def sample(self, taken: Container[str]) -> PlannedTrial | None:
+        """A trial whose id is not `taken`, or None when the space has no more to give."""
+        while self.starts:
+            start = self.starts.popleft()
+            at_random = (
+                one for one in completions(start, self._space, self._admit, self._seed) if one.id not in taken
+            )
+            if trial := self._ask(start, taken) or next(at_random, None):
+                return trial
+        if self._own.study.is_stopped:
+            return None
+        return self._ask({}, taken) or self._any_other(taken)
+
+    def _ask(self, fixed: Params, taken: Container[str]) -> PlannedTrial | None:
+        """None after a few tries: in a small space, a sampler keeps proposing its favourite."""
+        study: optuna.Study = self._own.study
+        if self._earlier:
+            study = pooled([*self._earlier, study], _named_sampler("tpe", self._seeds.getrandbits(32)))
+        for _ in range(_SAMPLER_TRIES):
+            if fixed:
+                study.enqueue_trial(fixed)
+            asked = study.ask()
+            point = suggest_point(self._space, asked)
+            trial = self._admit(point) if not fixed or is_at(fixed, self._space, point) else None
+            if trial and self._is_new(trial, taken, is_start=bool(fixed)):
+                self._asked |= {trial.id: asked} if study is self._own.study else {}
+                return trial
+            study.tell(asked, state=OptunaState.FAIL)
+        return None
+
+    def is_used_up(self, taken: Container[str]) -> bool:
+        return not (self.starts or self._any_other(taken))
+
+    def _any_other(self, taken: Container[str]) -> PlannedTrial | None:
+        """One at random, not from the sampler. Chance may miss the last few, so the grid is tried too."""
+        points = itertools.chain(itertools.islice(self._fallback, MAX_MISSES), self._space.listed(MAX_TRIALS))
+        return next((trial for trial in map(self._admit, points) if self._is_new(trial, taken)), None)
+
+    def enter(self, trial: PlannedTrial) -> optuna.Trial | None:
+        """The study's trial at this point. One that was not drawn now joins it, if it is in the space."""
+        if trial.id not in self._asked and trial.point in self._space:
+            self._asked[trial.id] = self._own.running_at(optuna_params(self._space, trial.point))
+        return self._asked.get(trial.id)
+
+    def end(self, trial_id: str, status: Status) -> None:
+        """Tells the sampler the result of a trial that has entered, and reached a final state."""
+        if asked := self._asked.pop(trial_id, None):
+            self._own.tell(asked, status)
+
+
+def _named_sampler(name: str, seed: int) -> BaseSampler:
+    with warnings.catch_warnings(action="ignore"):
+        return TPESampler(seed=seed, constant_liar=True) if name == "tpe" else RandomSampler(seed)

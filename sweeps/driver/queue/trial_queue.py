@@ -1,0 +1,263 @@
+"""The trials that wait for a gang, and which of them a free gang takes."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...core.errors import counted
+from ...core.hardware import Placement, Shape
+from ...core.rungs import RungScores
+from ...core.state import Pruned
+from ...planning.points import PlannedTrial
+from ...policies.base import Action, Policy
+from ..auto_layout import AutoLayout
+from ..registry import TrialRegistry
+from ..sweep_trial import SweepTrial
+from .sampler import TrialSampler
+from .shared_prefix import SharedPrefix
+from .stopping import Stop, StoppingRule
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Where further trials come from, under an adaptive sampler."""
+
+    sampler: TrialSampler
+    like: PlannedTrial | None
+    """A trial with the layout that they will all have. None when the layout is part of the point."""
+
+
+class TrialQueue:
+    """Holds new trials by the shape of gang that they need, and those that have begun and are to go on."""
+
+    def __init__(
+        self,
+        registry: TrialRegistry,
+        missing: Sequence[SweepTrial],
+        policy: Policy,
+        sampling: Sampling | None,
+        to_sample: int,
+        stopping: StoppingRule,
+        auto_layout: AutoLayout,
+        placement: Placement,
+        note: Callable[[str], None],
+    ) -> None:
+        self._registry, self.policy, self._sampling = registry, policy, sampling
+        self.auto_layout, self._placement, self._note = auto_layout, placement, note
+        self.prefixes = SharedPrefix(registry.objective.at == "last")
+        self.begun: dict[str, SweepTrial] = {}
+        self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
+        self._to_sample, self._stopping = to_sample, stopping
+        self._stop: Stop | None = None
+        self.urgent: SweepTrial | None = None
+        """It goes before all others, since the budget has only just enough left for it."""
+        self.runs_only_urgent = False
+        """The others wait until it has ended, even while gangs are free."""
+        self.spares_all = False
+        for trial in registry.trials.values():
+            if trial.status.too_big:
+                auto_layout.note_too_big(trial.status.too_big)
+            if trial.status.is_final:
+                self._enter(trial)
+                self._tell_end(trial)
+        for trial in missing:
+            self._add(trial)
+        self._apply_stopping_rule()
+        if sampling and self.to_sample and sampling.sampler.is_used_up(registry.trials):
+            self._end_sampling()
+
+    def _add(self, trial: SweepTrial) -> None:
+        self.prefixes.add(trial)
+        if trial.status.checkpoint:
+            self.put_back(trial)
+        elif trial.is_added:
+            self._choose_layout(trial)
+            self.put_back(trial)
+        else:
+            self._add_new(trial)
+
+    def take_added(self, trial: SweepTrial, is_new: bool) -> None:
+        """Queues a trial that `sweep add` names while the sweep runs. It goes first, and is not pruned."""
+        if trial.status.is_final:
+            if is_new:
+                self._enter(trial)
+                self.end(trial)
+        elif trial.id in self.policy:
+            self.policy.spare(trial.id)
+        else:
+            self._add(trial)
+
+    def _choose_layout(self, trial: SweepTrial) -> None:
+        """When no layout fits by the estimate, the trial still gets its chance."""
+        trial.choice = self.auto_layout.choose(trial.planned) or trial.choice
+
+    def _add_new(self, trial: SweepTrial) -> None:
+        self._choose_layout(trial)
+        self._new[self.shape(trial)].append(trial)
+
+    def choose_layouts_again(self) -> None:
+        """Chooses the new trials' layouts again, after something was learnt about layouts or memory."""
+        trials = [trial for queue in self._new.values() for trial in queue]
+        self._new.clear()
+        for trial in trials:
+            self._add_new(trial)
+
+    def shape(self, trial: SweepTrial) -> Shape:
+        return self._placement.shape(trial.choice.layout)
+
+    def _enter(self, trial: SweepTrial) -> None:
+        """Makes a trial known to the policy, with the rungs that it has passed."""
+        if trial.id not in self.policy:
+            asked = self._sampling.sampler.enter(trial.planned) if self._sampling else None
+            self.policy.enter(trial.id, asked, trial.prepared.rate.peak)
+        if trial.is_spared or self.spares_all:
+            self.policy.spare(trial.id)
+        self.policy.observe(trial.id, trial.status)
+
+    def spare_all(self) -> None:
+        """Keeps all trials from being pruned from now on."""
+        self.spares_all = True
+        for trial_id in self._registry.trials:
+            self.policy.spare(trial_id)
+
+    def put_back(self, trial: SweepTrial) -> None:
+        """Queues a trial that has begun, and is to go on."""
+        if trial.id not in self.policy:
+            for queue in (queue for queue in self._new.values() if trial in queue):
+                queue.remove(trial)
+        self._enter(trial)
+        self.begun[trial.id] = trial
+
+    def end(self, trial: SweepTrial) -> None:
+        """Removes a trial that was put back and has ended, and tells the policy and the sampler."""
+        if trial is self.urgent:
+            self.urgent, self.runs_only_urgent = None, False
+        self.begun.pop(trial.id, None)
+        self._tell_end(trial)
+        self._apply_stopping_rule()
+
+    def _tell_end(self, trial: SweepTrial) -> None:
+        self.policy.end(trial.id, trial.status)
+        if self._sampling:
+            self._sampling.sampler.end(trial.id, trial.status)
+
+    def _apply_stopping_rule(self) -> None:
+        if not self._stopping.is_set:
+            return
+        registry, before = self._registry, self._stop
+        self._stop = stop = self._stopping.check(list(registry.trials.values()), registry.journal.order)
+        waiting = (*self.begun.values(), *(trial for queue in self._new.values() for trial in queue))
+        if stop and (self._to_sample > self.to_sample or any(map(self._is_held, waiting))):
+            self._note(stop.reason)
+            registry.end_search(stop.reason)
+        elif before and registry.manifest.ended == before.reason:
+            registry.end_search(None)
+
+    def _is_held(self, trial: SweepTrial) -> bool:
+        """Whether the end of the search keeps it from running."""
+        if not self._stop or trial.is_spared or trial is self.urgent:
+            return False
+        return self._stop.holds_paused if trial.stored else not trial.is_wanted
+
+    @property
+    def to_sample(self) -> int:
+        starts = len(self._sampling.sampler.starts) if self._sampling else 0
+        return min(starts, self._to_sample) if self._stop else self._to_sample
+
+    def _unheld(self, trials: Collection[SweepTrial]) -> Collection[SweepTrial]:
+        return [one for one in trials if not self._is_held(one)] if self._stop else trials
+
+    def _waiting(self, shape: Shape) -> Collection[SweepTrial]:
+        """The new trials that are to run."""
+        return self._unheld(self._new.get(shape, ()))
+
+    def hurry(self, trial: SweepTrial, is_spared: bool) -> None:
+        """Makes it the urgent trial. If it `is_spared`, it is not pruned for as long as it stays that."""
+        if self.urgent:
+            self.policy.spare(self.urgent.id, self.urgent.is_spared or self.spares_all)
+        self.urgent = trial
+        self.policy.spare(trial.id, is_spared or trial.is_spared or self.spares_all)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._unheld(self.begun.values()) or self.to_sample or any(map(self._waiting, self._new)))
+
+    def demand(self) -> Mapping[Shape, int]:
+        """How many trials wait for each shape of gang. Raises InputError, as `take` does."""
+        if self._sampling and self._sampled_shape is None and not any(map(self._waiting, self._new)):
+            self._sample()  # the shape is part of the point, so the point cannot wait for the gang
+        wanted = Counter(map(self.shape, self._unheld(self.begun.values())))
+        wanted.update({shape: len(queue) for shape in self._new if (queue := self._waiting(shape))})
+        if self.to_sample and (shape := self._sampled_shape):
+            wanted[shape] += self.to_sample
+        return wanted
+
+    @property
+    def _sampled_shape(self) -> Shape | None:
+        """That of the trials which are still to be sampled, if it is known."""
+        if not (self._sampling and (like := self._sampling.like)):
+            return None
+        return self._placement.shape((self.auto_layout.choose(like) or like).layout)
+
+    def _may_run(self, trial: SweepTrial, shape: Shape) -> bool:
+        return self.shape(trial) == shape and not (self._is_held(trial) or self.prefixes.must_wait(trial))
+
+    def _runnable(self, shape: Shape) -> Iterator[str]:
+        return (trial.id for trial in self.begun.values() if self._may_run(trial, shape))
+
+    def _urgent_waits_for(self, shape: Shape) -> SweepTrial | None:
+        urgent = self.urgent
+        return urgent if urgent and urgent.id in self.begun and self._may_run(urgent, shape) else None
+
+    def _next_new(self, shape: Shape) -> SweepTrial | None:
+        return next((trial for trial in self._waiting(shape) if not self.prefixes.must_wait(trial)), None)
+
+    def _has_new(self, shape: Shape) -> bool:
+        can_sample = self.to_sample and self._sampled_shape in (shape, None)
+        others_wait = any(self._waiting(other) for other in self._new if other != shape)
+        return bool(self._next_new(shape) or (can_sample and not others_wait))
+
+    def take(self, shape: Shape) -> SweepTrial | None:
+        """The next trial for a free gang. Raises InputError when a sampled point's data or model is bad."""
+        if urgent := self._urgent_waits_for(shape):
+            return self.begun.pop(urgent.id)
+        if self.runs_only_urgent:
+            return None
+        if added := next(
+            (one for one in self.begun.values() if one.is_added and self._may_run(one, shape)), None
+        ):
+            return self.begun.pop(added.id)
+        has_new = self._has_new(shape)
+        if chosen := self.policy.choose(self._runnable(shape), has_new):
+            return self.begun.pop(chosen)
+        if has_new and not self._next_new(shape):
+            self._sample()
+        if trial := self._next_new(shape):
+            self._new[shape].remove(trial)
+            self._enter(trial)
+        return trial
+
+    def judge(self, trial: SweepTrial, scores: RungScores, can_pause: bool) -> Pruned | Action:
+        """Whether a running trial that has reached a rung is pruned, pauses or goes on."""
+        shape = self.shape(trial)
+        verdict = self.policy.judge(trial.id, scores, can_pause, self._runnable(shape), self._has_new(shape))
+        is_in_the_way = can_pause and self._urgent_waits_for(shape)
+        return Action.PAUSE if verdict is Action.CONTINUE and is_in_the_way else verdict
+
+    def _sample(self) -> None:
+        if not (self._sampling and self.to_sample):
+            return
+        if planned := self._sampling.sampler.sample(self._registry.trials):
+            trial = self._registry.add(planned)
+            trial.is_wanted = True
+            self._add(trial)
+            self._to_sample -= 1
+        else:
+            self._end_sampling()
+
+    def _end_sampling(self) -> None:
+        told = f"The space has no more points to try; {counted(self.to_sample, 'trial')} left out."
+        self._to_sample = 0
+        self.policy.expect_no_more()
+        self._note(told)
+        self._registry.end_search(told)

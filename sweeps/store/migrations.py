@@ -1,0 +1,87 @@
+"""Upgrades what earlier releases wrote into a sweep folder, so that all other code reads the newest format.
+
+It happens in memory, as each record is read, so a folder that cannot be written opens too. The next run
+stores the result. A key that a later format has only added needs no step: it gets its field's default.
+What takes the sweep's code to decide is left to that run, in `driver/resuming/earlier_releases.py`.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from ..core.durability import read_json
+from ..core.secrets.redaction import redacted
+from .manifest import FORMAT
+from .trial_folder import TrialFolder
+
+Json = dict[str, Any]
+
+
+def upgraded_manifest(stored: Json, mlflow_runs: Path) -> Json:
+    """The content of `sweep.json`. `mlflow_runs` is the same folder's."""
+    if stored["format"] < 2:
+        stored = _manifest_from_1(stored, mlflow_runs)
+    if stored["format"] < 3:
+        stored = _manifest_from_2(stored)
+    return stored | {"format": FORMAT}
+
+
+def upgraded_trial(definition: Json, status: Json, trials: Path) -> tuple[Json, Json]:
+    """A record of the journal, which may hold several formats, so its own keys tell which it has."""
+    if "ran_to_end" not in status:
+        status = _status_from_1(status)
+    if definition.get("data") is None:
+        status = _status_from_2(status, definition["objective"], TrialFolder(trials / definition["id"]))
+        definition = _definition_from_2(definition)
+    return definition, status
+
+
+def upgraded_verdict(verdict: Json, reruns_manifest: Path) -> Json:
+    """The content of `confirm/verdict.json`. Of its grounds, format 1 has only the reruns' objective."""
+    return {"grounds": {"objective": read_json(reruns_manifest).get("objective")}} | verdict
+
+
+# From format 1 to 2
+
+
+def _manifest_from_1(stored: Json, mlflow_runs: Path) -> Json:
+    """Only MLflow's list of runs says where the folder was."""
+    return stored | {"source": stored["source"] | {"dir": read_json(mlflow_runs).get("home")}}
+
+
+def _status_from_1(status: Json) -> Json:
+    return status | {"ran_to_end": status["state"] == "completed"}
+
+
+# From format 2 to 3
+
+_SETTINGS_FILE = re.compile(
+    r"^the file in env\.|^(?!the module ).+\.(?i:ya?ml|json[5c]?|jsonnet|toml|ini|cfg|conf|gin|args)$"
+)
+
+
+def _manifest_from_2(stored: Json) -> Json:
+    """Fewer kinds of secret were hidden."""
+    return stored | redacted({key: stored[key] for key in ("settings", "trials")})
+
+
+def _definition_from_2(definition: Json) -> Json:
+    """Of its files only those of settings were watched, and they stood among the variables and keys."""
+    watched = definition.get("watched")
+    files = {name: one for name, one in (watched or {}).items() if _SETTINGS_FILE.search(name)}
+    others = watched and {name: one for name, one in watched.items() if name not in files}
+    return definition | {"watched": others, "data": files, "has_all_data": False}
+
+
+def _status_from_2(status: Json, objective: Json, folder: TrialFolder) -> Json:
+    """A trial that began in format 1 lacks the count of its reports, and the step of its best score."""
+    status = {"is_reviewed": False} | status
+    if status["step"] and not status.get("reports"):
+        reports = folder.read_reports()[0]
+        is_whole = folder.has_only_whole_reports() and reports and reports[-1].step >= status["step"]
+        status["reports"] = folder.count_reports() + (not is_whole)  # one too many shows the damage
+    if objective["at"] == "best" and status["score"] is not None and status.get("score_step") is None:
+        metric, score = objective["metric"], status["score"]
+        steps = (one.step for one in folder.read_reports()[0] if one.metrics.get(metric) == score)
+        status["score_step"] = next(steps, None)
+    return status
