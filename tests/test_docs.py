@@ -64,8 +64,7 @@ def test_the_python_examples():
 
 
 def test_the_files_that_the_architecture_names_exist():
-    steps = (ROOT / "docs/architecture.md").read_text().partition("| word |")[0]
-    files = re.findall(r"`(\w+/\w+\.py)`", steps)
+    files = re.findall(r"`((?!tests|trainables)[\w/]+/\w+\.py)`", (ROOT / "docs/architecture.md").read_text())
     assert len(files) > 20
     assert [file for file in files if not (ROOT / "sweeps" / file).exists()] == []
 
