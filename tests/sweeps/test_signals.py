@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import pty
+import re
 import signal
 import subprocess
 import time
@@ -47,7 +48,8 @@ def test_sigterm_twice_to_the_process_group_as_from_timeout_with_a_pipe_whose_re
     with training(FUNCTION, stderr=subprocess.PIPE) as (driver, _):
         driver.stderr.close()
         driver.terminate()
-        time.sleep(0.2)
+        status = Path(f"/proc/{driver.pid}/status")  # two that are pending would count as one
+        wait_until(lambda: re.search(r"ShdPnd:\s+0+\n", status.read_text()))
         os.killpg(driver.pid, signal.SIGTERM)
 
 
@@ -91,10 +93,12 @@ def test_a_repeated_sigterm_does_not_cut_short_the_end_of_a_slurm_job():
 
 def test_what_a_rank_starts_can_still_be_terminated():
     def train(trial):
-        forked = multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,))
+        context = multiprocessing.get_context("fork")
+        has_begun = context.Event()
+        forked = context.Process(target=lambda: has_begun.set() or time.sleep(60))
         forked.start()
         child = subprocess.Popen(["sleep", "60"])
-        time.sleep(0.5)
+        has_begun.wait()
         forked.terminate(), child.terminate(), forked.join()
         trial.report({"forked": forked.exitcode, "child": child.wait()})
 
