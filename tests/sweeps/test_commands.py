@@ -136,6 +136,20 @@ def test_a_silent_command_fails_with_its_stack_and_leaves_nothing():
     assert 'train.py", line' in error
 
 
+def test_the_shared_memory_that_deepspeed_leaves_under_a_trials_port_is_removed():
+    script = """
+        import os, pathlib
+        name = f"deepspeed_allreduce_buffer_{os.getuid()}_127.0.0.1_{os.environ['MASTER_PORT']}_0"
+        pathlib.Path("/dev/shm", name).touch()
+        pathlib.Path("name").write_text(name)
+    """
+    write("t.py", script)
+    entry = Sweep(command="t.py", objective=LOSS)._plan(Hardware(({"CPU": 1},)), None, True).trainable.entry()
+    with Gang(entry, 1, ".") as gang:
+        assert gang.run().ended.error is None
+    assert not Path("/dev/shm", Path("name").read_text()).exists()
+
+
 @pytest.mark.usefixtures("ray_cluster")
 class TestRuns:
     def test_values_arrive_as_single_arguments(self):

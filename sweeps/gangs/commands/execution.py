@@ -72,7 +72,7 @@ class CommandExecution:
         launcher = LAUNCHERS.get(launch.launcher)
         first = placement.node * placement.ranks
         logs = {rank: folder.log(rank) for rank in range(first, first + (placement.ranks if launcher else 1))}
-        self.ranks = list(logs)
+        self.ranks, self._port = list(logs), placement.port
         self._scratch, self._hooks = placement.scratch, hooks if number >= job.main else None
         values = _values(job, assignment, placement, env)
         env = {name: value for name, value in env.items() if not name.startswith(OWNED_VARIABLES)}
@@ -160,6 +160,9 @@ class CommandExecution:
     def end(self) -> None:
         self.processes.end()
         shutil.rmtree(self._scratch, ignore_errors=True)
+        # On CPUs, DeepSpeed leaves 67 MB a rank there under the name of the port, which is new in each trial.
+        for buffer in Path("/dev/shm").glob(f"deepspeed_allreduce_buffer_{os.getuid()}_*_{self._port}_*"):
+            buffer.unlink(missing_ok=True)
 
 
 def _values(
