@@ -18,7 +18,7 @@ from ..planning.starts import by_axis
 from ..results import Results, TrialResult
 from ..results.insights import is_number
 from ..store.added import write_added
-from .rerun import hidden_keys, manifest_of, plan_for_checks, require_best, resolved_point
+from .rerun import hidden_keys, plan_for_checks, require_best, resolved_point
 
 _ABSENT = object()
 
@@ -133,7 +133,7 @@ def _completed(given: Point, copied: Point, plan: Plan, results: Results) -> Poi
             point[axis.name] = fixed[axis.name]
         else:
             missing.append(axis.name)
-    if not manifest_of(results).settings.space and (
+    if not results.details.manifest.settings.space and (
         drawn := [one for one in results.trials if not one.is_added]
     ):
         missing = [

@@ -77,11 +77,12 @@ def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Ob
             found[0].get(checkpoint_key(trial.id, found[1].step), folder)
         return found is not None
 
-    manifest, status = results.details.manifest, _status(results, trial)
+    manifest = results.details.manifest
     if manifest.is_built_in:
         return [] if copy_task_model(trial.dir, into) else _run_again(results, trial, into, observer)
     # Weights that a script wrote in a format of its own go before those that a hook has kept.
     fetch = None if manifest.settings.command and has_only_own_format(trial.dir) else fetch_checkpoint
+    status = _status(results, trial)
     last_step = status.loaded_step or status.step
     is_best = results.objective.at == "best"
     scored = Scored(trial.score_step if is_best else last_step, last_step)

@@ -88,7 +88,7 @@ def _written(results: Results) -> Document | None:
 def written_env(results: Results) -> dict[str, Any]:
     """The values of `env` are never stored, so they are read from the sweep file again."""
     written = ((document := _written(results)) and document.tree.get("env")) or {}
-    return {name: written[name] for name in manifest_of(results).settings.env if name in written}
+    return {name: written[name] for name in results.details.manifest.settings.env if name in written}
 
 
 def with_secrets(results: Results, keys: dict[str, Any]) -> dict[str, Any]:

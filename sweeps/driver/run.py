@@ -64,7 +64,6 @@ class Driver:
     """The parts of a run that the code which touches Ray works with."""
 
     controller: Controller
-    auto_layout: AutoLayout
     missing: list[SweepTrial]
     """The trials that were unfinished when the run began, in the order in which they were queued."""
 
@@ -172,7 +171,7 @@ def make_driver(
         additions if options.finish is None else None,
         announcer,
     )
-    return Driver(controller, auto_layout, missing)
+    return Driver(controller, missing)
 
 
 def _learning_note(path: Path, earlier: EarlierSweep) -> str:

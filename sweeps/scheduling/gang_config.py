@@ -55,9 +55,11 @@ class Forkservers(contextlib.ExitStack):
 
 def _code_folders(entry: Entry | Job, cwd: Path) -> list[Path]:
     """Where the user's code is, which other nodes need."""
-    if isinstance(entry, Job):
-        return [cwd]
-    return [] if entry.task else [cwd, Path(entry.file).parent] if entry.file else [cwd]
+    if isinstance(entry, Entry) and entry.task:
+        return []
+    if isinstance(entry, Entry) and entry.file:
+        return [cwd, Path(entry.file).parent]
+    return [cwd]
 
 
 def make_gang_config(

@@ -145,7 +145,8 @@ def run_plan(
 
 def _probe_layouts(sweep: OpenSweep, job: TuneJob, observer: Observer) -> None:
     """Under `parallel: auto`, times a few steps in each layout that the estimate cannot decide between."""
-    plan, auto_layout = sweep.plan, sweep.driver.auto_layout
+    plan, queue = sweep.plan, sweep.driver.controller.queue
+    auto_layout = queue.auto_layout
     trial = next((one.planned for one in sweep.driver.missing if not one.status.checkpoint), plan.example)
     contenders = auto_layout.contenders(trial) if auto_layout.is_auto and sweep.is_folder_shared else []
     if len(contenders) < 2:
@@ -159,7 +160,7 @@ def _probe_layouts(sweep: OpenSweep, job: TuneJob, observer: Observer) -> None:
             auto_layout.note_pace(probe.choice.layout, probe.pace)
         elif probe.ended and probe.ended.fault == "memory":
             auto_layout.note_too_big(auto_layout.estimate(trial, probe.choice))
-    sweep.driver.controller.queue.choose_layouts_again()
+    queue.choose_layouts_again()
 
 
 @contextlib.contextmanager

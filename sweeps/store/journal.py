@@ -140,16 +140,14 @@ class Journal:
                 return
             self._study = self._storage.create_new_study([direction(mode)], STUDY_NAME)
         stored = self._storage.get_all_trials(self._study, deepcopy=False)
-        self._count = len(stored)
+        self._count, folders = len(stored), journal.with_name("trials")
         for trial in stored:
             status = dict(trial.user_attrs.get("status", {}))
             trial_id = status.pop("id", "")
             if "definition" not in trial.user_attrs:  # it is lost, and had taken the place of any earlier one
                 self.trials.pop(trial_id, None)
                 continue
-            fields, status = upgraded_trial(
-                trial.user_attrs["definition"], status, journal.with_name("trials")
-            )
+            fields, status = upgraded_trial(trial.user_attrs["definition"], status, folders)
             definition = Definition(**fields)
             definition.objective = Objective.from_json(fields["objective"])
             own = StoredTrial(
