@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip
 # Two test files at a time. `ARGS=-n0` runs them in one process.
 PYTEST := -m pytest -n 2 --dist loadfile
 
-.PHONY: setup run test test-all test-conda test-newest chaos lint bench lock
+.PHONY: setup run bytecode test test-all test-conda test-newest chaos lint bench lock
 
 setup: .venv/installed
 
@@ -20,10 +20,14 @@ setup: .venv/installed
 run: setup
 	$(BIN)/sweep run afqmc.yaml $(ARGS)
 
-test: setup
+# Tests start hundreds of processes, and where Python may not write bytecode each would compile our source anew.
+bytecode: setup
+	$(BIN)/python -m compileall -q sweeps trainables dashboards search_spaces
+
+test: bytecode
 	$(BIN)/python $(PYTEST) -m 'not heavy' $(ARGS)
 
-test-all: setup .venvs/installed .venvs/frameworks/installed .venvs/transformers4/installed
+test-all: bytecode .venvs/installed .venvs/frameworks/installed .venvs/transformers4/installed
 	$(BIN)/python $(PYTEST) $(ARGS)
 	$(MAKE) test-conda test-newest
 

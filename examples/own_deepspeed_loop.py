@@ -10,7 +10,7 @@ def train(trial: Trial) -> None:
     import torch
 
     if trial.device == "cpu":  # spares a minute of compiling
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        deepspeed.ops.__compatible_ops__ = {}
     deepspeed.init_distributed("gloo" if trial.device == "cpu" else None)
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))

@@ -1,4 +1,8 @@
+import contextlib
+import gc
 import os
+import sqlite3
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -7,6 +11,7 @@ from sweeps.core.quiet import QUIET_MLFLOW
 from sweeps.scheduling import cluster
 
 os.environ.update(QUIET_MLFLOW, HF_HUB_DISABLE_TELEMETRY="1")
+gc.set_threshold(100_000)  # as the command does: torch and MLflow bring millions of objects to walk
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -20,6 +25,29 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("SWEEP_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", '{"CPU": 2, "GPU": 0, "NPU": 0}')
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def mlflow_tables_made_once():
+    """MLflow's migrations take over a second for each new store, so later ones are copies of the first."""
+    from mlflow.store.db import utils
+
+    migrate, empty = utils._initialize_tables, sqlite3.connect(":memory:", check_same_thread=False)
+
+    def make_tables(engine):
+        if engine.name != "sqlite" or not utils._is_empty_database(engine):
+            return migrate(engine)
+        is_first = not empty.execute("SELECT 1 FROM sqlite_master").fetchone()
+        if is_first:
+            migrate(engine)
+        with contextlib.closing(engine.raw_connection()) as store:
+            source, target = (
+                (store.driver_connection, empty) if is_first else (empty, store.driver_connection)
+            )
+            return source.backup(target)
+
+    with contextlib.closing(empty), mock.patch.object(utils, "_initialize_tables", make_tables):
+        yield
 
 
 @pytest.fixture(scope="module")

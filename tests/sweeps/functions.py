@@ -85,7 +85,7 @@ def own_deepspeed_loop(trial):
     import deepspeed
     import torch
 
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    deepspeed.ops.__compatible_ops__ = {}
     deepspeed.init_distributed("gloo")
     model = torch.nn.Linear(4, 1)
     config = {"train_batch_size": 2, "zero_optimization": {"stage": 1}}

@@ -12,7 +12,7 @@ STEPS = 24
 _HEAD = """
 import collections, hashlib, itertools, json, logging, os, random, signal, sys, time
 from pathlib import Path
-import numpy, torch
+import quick_start, numpy, torch
 from torch.utils.data import DataLoader
 
 out = Path(sys.argv[1])

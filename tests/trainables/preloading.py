@@ -14,11 +14,8 @@ def serve():
     # Under this policy, which the ranks inherit, waking preempts nothing.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     gc.disable()
-    from sweeps.own.trainables.backends.deepspeed.internals import never_compile_on_cpu
-
     from sweeps.own.trainables import TASKS
 
-    never_compile_on_cpu()  # DeepSpeed probes the processor first, which would take each rank a second
     for task in TASKS.values():
         task.preload("megatron")
     for module in ("peft", *(f"transformers.models.{name}.modeling_{name}" for name in FAMILIES)):

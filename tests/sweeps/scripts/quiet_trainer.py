@@ -10,6 +10,9 @@ import os
 import sys
 from pathlib import Path
 
+import quick_start  # noqa: F401
+
+# isort: split
 import torch
 import transformers
 

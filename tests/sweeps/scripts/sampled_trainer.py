@@ -4,6 +4,9 @@ import json
 import sys
 from pathlib import Path
 
+import quick_start  # noqa: F401
+
+# isort: split
 import numpy as np
 import torch
 import transformers

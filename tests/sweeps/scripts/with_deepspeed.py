@@ -2,7 +2,7 @@ import deepspeed
 import torch
 from common import arguments, train
 
-deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+deepspeed.ops.__compatible_ops__ = {}
 deepspeed.init_distributed("gloo")
 model = torch.nn.Linear(1, 1, bias=False)
 torch.nn.init.zeros_(model.weight)

@@ -8,6 +8,9 @@ import json
 import sys
 from pathlib import Path
 
+import quick_start  # noqa: F401
+
+# isort: split
 import lightning
 import torch
 import torchmetrics

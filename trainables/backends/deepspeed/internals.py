@@ -18,8 +18,11 @@ from ...models.hugging_face import is_stand_in
 
 
 def never_compile_on_cpu() -> None:
-    """Turns off the shared-memory op, whose build needs a compiler and a minute, and hangs after a kill."""
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    """Turns off the shared-memory op, whose build needs a compiler and a minute, and hangs after a kill.
+
+    Only that op looks into this table, and filling it would take each rank a second.
+    """
+    deepspeed.ops.__compatible_ops__ = {}
 
 
 @functools.cache
