@@ -61,10 +61,8 @@ class Policy:
         """
         if asked:
             self.study.enqueue_trial(asked.params)
-        self._unfinished[trial], self._rungs[trial] = (
-            self.study.ask(asked.distributions if asked else None),
-            {},
-        )
+        self._unfinished[trial] = self.study.ask(asked.distributions if asked else None)
+        self._rungs[trial] = {}
 
     def evaluations(self, costs: Costs) -> EvaluationPlan:
         """Where trials are to be evaluated, and on what. The rows never change, once any score is in."""
@@ -131,9 +129,6 @@ class Policy:
     def _can_win(self, status: Status) -> bool:
         return status.state is TrialState.COMPLETED and is_feasible(self._objective, status.metrics)
 
-    def _add_rival(self, status: Status) -> None:
-        self._rivals.add(status)
-
     def end(self, trial: str, status: Status) -> None:
         """Takes in a trial's final state.
 
@@ -142,7 +137,7 @@ class Policy:
         asked = self._unfinished.pop(trial)
         if self._can_win(status) and status.score is not None:
             if not self._objective.is_score_alone and self._comparable(status):
-                self._add_rival(status)
+                self._rivals.add(status)
             self.study.tell(asked, status.score)
         elif status.pruned:
             self.study.tell(asked, state=OptunaState.PRUNED)

@@ -50,10 +50,11 @@ class BestFirstPolicy(Policy):
     """Prunes by `GapPruner`, and pauses each trial once so that the most promising go first."""
 
     pauses = True
+    _pruner_class = GapPruner
 
     def __init__(self, rule: GapRule, objective: Objective, name: str, cohorts: Cohorts) -> None:
         self._kept = 2 if cohorts.expected <= _SMALL_SWEEP else 1
-        self._gaps, self._cohorts = self._make_pruner(objective, rule), cohorts
+        self._gaps, self._cohorts = self._pruner_class(objective, rule, self._kept), cohorts
         super().__init__(self._gaps, objective, name)
         self._first_pause = rule.first_pause
         self._completed: list[Rungs] = []
@@ -61,9 +62,6 @@ class BestFirstPolicy(Policy):
         self._has_lost_rivals = False
         self._judged: set[str] = set()
         """The trials that ran or waited under this policy, unlike those that had ended before."""
-
-    def _make_pruner(self, objective: Objective, rule: GapRule) -> GapPruner:
-        return GapPruner(objective, rule, self._kept)
 
     def enter(self, trial: str, asked: optuna.Trial | None = None, rate: float | None = None) -> None:
         super().enter(trial)

@@ -10,7 +10,7 @@ import math
 from ..core.rungs import RungScores
 from ..core.scoring.objective import Objective
 from ..core.state import Pruned, Status
-from .best_first import BestFirstPolicy
+from .best_first import BestFirstPolicy, Cohorts
 from .gap_pruner import GapPruner
 from .names import GapRule
 from .rivals import Rivals
@@ -42,10 +42,12 @@ class DominancePruner(GapPruner):
 class DominancePolicy(BestFirstPolicy):
     """`BestFirstPolicy` with a `DominancePruner`."""
 
+    _pruner_class = DominancePruner
     _gaps: DominancePruner
 
-    def _make_pruner(self, objective: Objective, rule: GapRule) -> DominancePruner:
-        return DominancePruner(objective, rule, self._kept)
+    def __init__(self, rule: GapRule, objective: Objective, name: str, cohorts: Cohorts) -> None:
+        super().__init__(rule, objective, name, cohorts)
+        self._rivals = self._gaps.rivals
 
     def observe(self, trial: str, scores: RungScores) -> Pruned | None:
         """Takes in a trial's scores. One that starts again after a fault keeps the values that it had."""
@@ -54,6 +56,3 @@ class DominancePolicy(BestFirstPolicy):
         for name, values in scores.also_rungs.items():
             known.also_rungs[name] = {**values, **known.also_rungs.get(name, {})}
         return super().observe(trial, scores)
-
-    def _add_rival(self, status: Status) -> None:
-        self._gaps.rivals.add(status)

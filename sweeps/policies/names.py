@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+GRID_COHORT = 64
+"""Trials start in cohorts, and a paused trial waits only for its own. That bounds the paused checkpoints."""
+SAMPLED_COHORT = 12
+"""Small, so that the sampler soon has finished trials to learn from."""
+
 
 @dataclass(frozen=True)
 class GapRule:
@@ -38,9 +43,3 @@ def rule_of(prune: Any) -> GapRule | None:
     if isinstance(prune, GapRule):
         return prune
     return RULES["auto"] if prune is True else RULES.get(prune) if isinstance(prune, str) else None
-
-
-GRID_COHORT = 64
-"""Trials start in cohorts, and a paused trial waits only for its own. That bounds the paused checkpoints."""
-SAMPLED_COHORT = 12
-"""Small, so that the sampler soon has finished trials to learn from."""
