@@ -39,16 +39,16 @@ class Task:
             objective={"metric": "value", "mode": self._mode},
             search={"sampler": "tpe", "trials": len(self._scores), "seed": seed},
         )._plan(Hardware(({"CPU": 1},)), None, to_run=True)
-        sampling, taken = policy_of(plan, 0, plan.size)[1], set[str]()
-        assert sampling
+        sampler, taken = policy_of(plan, 0, plan.size)[1], set[str]()
+        assert sampler
         if earlier:
-            sampling.sampler.learn_from(earlier, ())
-        while trial := sampling.sampler.sample(taken):
+            sampler.learn_from(earlier, ())
+        while trial := sampler.sample(taken):
             taken.add(trial.id)
             score = self._scores.get(tuple(trial.point.values()))
             status = Status(TrialState.FAILED if score is None else TrialState.COMPLETED, score)
-            sampling.sampler.enter(trial)
-            sampling.sampler.end(trial.id, status)
+            sampler.enter(trial)
+            sampler.end(trial.id, status)
             yield Observation(trial.id, optuna_params(plan.space, trial.point), status)
 
     def trials_to_reach(self, seed: int, earlier: EarlierSweep | None) -> list[int]:

@@ -48,8 +48,8 @@ class Simulation:
 
         In a turn one gang takes a step, or with `in_step` all do.
         """
-        with opened(self.plan, self.folder, self.watcher, RunOptions(**options)) as sweep:
-            self.controller, self.store, busy = sweep.driver.controller, sweep.store, {}
+        with opened(self.plan, self.folder, self.watcher, RunOptions(**options)) as controller:
+            self.controller, self.store, busy = controller, controller.registry.store, {}
             while not self.controller.is_done:
                 for gang in set(range(self.gangs)) - busy.keys():
                     reserved = (self.controller.reserve(shape) for shape in list(self.controller.demand()))
@@ -74,7 +74,7 @@ class Simulation:
 
     @property
     def sampler_study(self):
-        return self.controller.queue._sampling.sampler._own.study
+        return self.controller.queue._sampler._own.study
 
     def run_mirrored(self, place=0):
         """With MLflow's mirror, or at place 1 that of `storage.study`."""

@@ -17,7 +17,7 @@ from ..results import Results, TrialResult
 from ..scheduling import cluster
 from ..scheduling.driver_log import logging_to
 from ..scheduling.gang_config import Forkservers
-from ..scheduling.run import opened, set_up
+from ..scheduling.run import opened, set_up, tune_job
 from ..scheduling.tune_job import TuneJob
 from ..store.folder import SweepFolder
 from ..store.outputs import check_file
@@ -109,9 +109,9 @@ class _Matrix:
         try:
             with contextlib.ExitStack() as stack:
                 folder, observer = SweepFolder(self._folder / name), _CaseObserver(name, self._observer)
-                sweep = stack.enter_context(opened(self._plans[name], folder, observer, RunOptions()))
-                job = sweep.tune_job(self._forkservers.of(self._plans[name]))
-                self._open[name] = _OpenCase(sweep.driver.controller, job, stack.pop_all())
+                controller = stack.enter_context(opened(self._plans[name], folder, observer, RunOptions()))
+                job = tune_job(controller, self._forkservers.of(self._plans[name]))
+                self._open[name] = _OpenCase(controller, job, stack.pop_all())
         except InputError as error:
             self.results[name] = CaseResult(name, error=str(error))
 
@@ -123,7 +123,7 @@ class _Matrix:
             name, ranked.dir, sum(trial.seconds for trial in ranked.trials)
         )
         errors = [
-            str(controller.refusal or ""),
+            str(controller.halt.refusal or ""),
             *(trial.error for trial in ranked.trials),
             "no trial completed",
         ]

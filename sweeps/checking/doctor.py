@@ -186,15 +186,11 @@ def _stores(plan: Plan) -> Iterator[Finding]:
             fix = "Install the client of the server's artifact store, such as boto3, and give it credentials."
             yield _tried("storage.tracking's files", fix, artifacts)
     if storage.study:
-        yield _tried(
-            "storage.study",
-            "Check the URL and the password. PostgreSQL needs the extra `postgres`.",
-            database,
-        )
+        fix = "Check the URL and the password. PostgreSQL needs the extra `postgres`."
+        yield _tried("storage.study", fix, database)
     if storage.checkpoints:
-        yield _tried(
-            "storage.checkpoints", "Check that it exists and can be written, and AWS_*.", checkpoints
-        )
+        fix = "Check that it exists and can be written, and AWS_*."
+        yield _tried("storage.checkpoints", fix, checkpoints)
 
 
 def add_ranks(trial: Trial) -> None:

@@ -16,6 +16,9 @@ from ..scheduling.gpus import local_gpus
 
 BASELINE = "baseline"
 _KINDS = ("equals", "at_least", "at_most")
+BASELINES_MARK = re.compile(rb"{")
+"""Enough, since the whole file is validated when it is read."""
+_FORM = pydantic.TypeAdapter(dict[str, dict[str, dict[str, float]]])
 
 
 def _number_or_name(value: Any) -> Any:
@@ -127,11 +130,6 @@ def findings(
     return found
 
 
-BASELINES_MARK = re.compile(rb"{")
-"""Enough, since the whole file is validated when it is read."""
-_FORM = pydantic.TypeAdapter(dict[str, dict[str, dict[str, float]]])
-
-
 def default_environment(device: str) -> str:
     gpus = local_gpus() if device == "gpu" else []
     return gpus[0][0] if gpus else device
@@ -143,9 +141,7 @@ class Baselines:
     def __init__(self, path: Path, environment: str) -> None:
         self.path, self.environment = path, environment
         try:
-            self._all: dict[str, Any] = (
-                _FORM.validate_python(json.loads(path.read_bytes())) if path.exists() else {}
-            )
+            self._all = _FORM.validate_python(json.loads(path.read_bytes())) if path.exists() else {}
         except (OSError, ValueError) as error:
             cause = f"{path} is not a file of baselines: {str(error).splitlines()[0]}"
             raise InputError(
@@ -153,8 +149,7 @@ class Baselines:
             ) from None
 
     def of(self, case: str) -> Mapping[str, float]:
-        known: Mapping[str, float] = self._all.get(self.environment, {}).get(case, {})
-        return known
+        return self._all.get(self.environment, {}).get(case, {})
 
     def update(self, case: str, values: Mapping[str, float]) -> None:
         if values:

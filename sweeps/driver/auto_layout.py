@@ -7,7 +7,6 @@ narrowest layout that fits gives the sweep the best throughput, and a probe only
 import math
 from collections.abc import Iterator
 
-from ..core.task import Target
 from ..own.search_spaces import Layout, divisors
 from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
@@ -29,27 +28,25 @@ class AutoLayout:
     def __init__(self, plan: Plan, rank_memory: float | None) -> None:
         settings, placement = plan.settings, plan.placement
         self._task, self._backend, self._placement = plan.built_in, settings.backend, placement
+        self._target = plan.resolver.target
         self._trials, self.is_auto = plan.size, settings.parallel == "auto"
         memory = settings.resources.memory or rank_memory
         self._usable, self._too_big = (memory or math.inf) * _USABLE, math.inf
         self.is_in_host_memory = placement.device == "cpu"
         self._paces: dict[Layout, float] = {}
 
-    def _target(self, layout: Layout) -> Target:
-        return Target(self._backend, layout, self._placement.device)
-
-    def memory(self, trial: PlannedTrial, choice: LayoutChoice) -> dict[str, int]:
+    def _memory(self, trial: PlannedTrial, choice: LayoutChoice) -> dict[str, int]:
         """The estimate for its fullest rank, in bytes by kind. Empty if there is none."""
         params, target = trial.params | choice.overrides, self._target(choice.layout)
         return (self._task and self._task.memory(params, target)) or {}
 
     def checkpoint_bytes(self, trial: SweepTrial) -> int:
         """An estimate of the size of its checkpoint, or 0."""
-        memory = self.memory(trial.planned, trial.choice)
+        memory = self._memory(trial.planned, trial.choice)
         return (memory.get("weights", 0) + memory.get("optimizer", 0)) * trial.ranks
 
     def estimate(self, trial: PlannedTrial, choice: LayoutChoice) -> int:
-        return sum(self.memory(trial, choice).values())
+        return sum(self._memory(trial, choice).values())
 
     def note_too_big(self, estimate: int) -> None:
         """Rules out the choices whose estimate is as high as this one, which ran out of memory."""

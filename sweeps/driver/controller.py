@@ -19,6 +19,7 @@ from .observer import Announcer
 from .queue.additions import Additions
 from .queue.trial_queue import TrialQueue
 from .registry import TrialRegistry
+from .resuming.changes import OnChange
 from .resuming.edit_watch import EditWatch
 from .sweep_trial import SweepTrial
 from .trial_source import Reservation
@@ -36,15 +37,17 @@ class Controller:
         self,
         registry: TrialRegistry,
         queue: TrialQueue,
-        attempts: Attempts,
-        budget: Budget,
-        edits: EditWatch,
         additions: Additions | None,
         announcer: Announcer,
+        on_change: OnChange | None,
+        is_folder_shared: bool,
     ) -> None:
-        self._registry, self.queue, self._attempts, self.budget = registry, queue, attempts, budget
-        self.edits, self._additions, self._announcer = edits, additions, announcer
-        self.halt, self._running = attempts.halt, attempts.running
+        self.registry, self.queue, self.is_folder_shared = registry, queue, is_folder_shared
+        self._additions, self._announcer = additions, announcer
+        self._attempts = Attempts(registry, queue, announcer, is_folder_shared)
+        self.budget = Budget(registry.plan, registry.trials.values())
+        self.edits = EditWatch(registry, on_change, announcer.note_once)
+        self.halt, self._running = self._attempts.halt, self._attempts.running
         self._reserved: dict[str, SweepTrial] = {}
         self._ended: list[str] = []
         self._ticked_at = 0.0
@@ -56,11 +59,6 @@ class Controller:
     @property
     def is_done(self) -> bool:
         return not self._running and (self._is_closed or not (self._reserved or self.queue.has_work))
-
-    @property
-    def refusal(self) -> InputError | None:
-        """What stopped the sweep, if the user has something to mend."""
-        return self.halt.refusal
 
     @property
     def _is_closed(self) -> bool:
@@ -78,15 +76,15 @@ class Controller:
     def abandon(self) -> None:
         """Records that the trials which are still running were cut short."""
         self.halt.is_stopping = True
-        self._registry.folder.lock.confirm()
+        self.registry.folder.lock.confirm()
         for attempt in list(self._running.values()):
             self._end(attempt, Ended(stopped=True))
         self.edits.close()
         self.halt.refusal = self.edits.refusal or self.halt.refusal
-        self._registry.update_manifest(at_once=True)
+        self.registry.update_manifest(at_once=True)
 
     def state_of(self, trial_id: str) -> TrialState:
-        return self._registry.trials[trial_id].state
+        return self.registry.trials[trial_id].state
 
     def take_ended(self) -> list[str]:
         ended, self._ended = self._ended, []
@@ -108,11 +106,11 @@ class Controller:
         if trial is None:
             return None
         trial.is_reserved, self._reserved[trial.id] = True, trial
-        self._registry.stored_status(trial)  # numbers it now, since gangs come up in any order
+        self.registry.stored_status(trial)  # numbers it now, since gangs come up in any order
         return Reservation(trial.id, trial.point)
 
     def start(self, trial_id: str, gang: int) -> Assignment | None:
-        self._registry.folder.lock.confirm()
+        self.registry.folder.lock.confirm()
         if (trial := self._reserved.pop(trial_id, None)) is None:
             return None
         trial.is_reserved = False
@@ -126,7 +124,7 @@ class Controller:
         return assignment
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Answer | None:
-        self._registry.folder.lock.confirm()
+        self.registry.folder.lock.confirm()
         attempt, attempts = self._running[trial_id], self._attempts
         trial = attempt.trial
         order: Answer | None = None
@@ -153,7 +151,7 @@ class Controller:
                     self._announcer.note_once(event.text)
                 case TrainsAgain():
                     trial.status.trains_again = True
-                    self._registry.save(trial)
+                    self.registry.save(trial)
                     self._end_pruning()
                 case Saved():
                     attempts.commit_checkpoint(attempt, event)
@@ -162,7 +160,7 @@ class Controller:
                     return None
         if events and time.monotonic() - attempt.recorded_at > _RECORD_SECONDS:
             attempt.recorded_at = time.monotonic()
-            self._registry.save(trial)
+            self.registry.save(trial)
         if events:
             self._announcer.publish(trial)
         return order if order is Order.STOP else attempts.interruption(attempt) or order
@@ -171,13 +169,13 @@ class Controller:
         if time.monotonic() - self._ticked_at < _TICK_SECONDS or self.is_done:
             return
         self._ticked_at = time.monotonic()
-        self._registry.folder.lock.confirm()
-        self._registry.update_manifest()
+        self.registry.folder.lock.confirm()
+        self.registry.update_manifest()
         self.edits.tick()
         self._announcer.publish_waiting(
             {*self.demand(), *map(self.queue.shape, self._reserved.values())}, held
         )
-        requests = self._registry.folder.take_requests()
+        requests = self.registry.folder.take_requests()
         self._take_added()  # a request may be about one of these
         for wanted in requests:
             self._stop_on_request(wanted)
@@ -195,7 +193,7 @@ class Controller:
         if not self.budget.is_limited:
             return
         queue, running = self.queue, list(self._running.values())
-        trials, objective = self._registry.trials.values(), self._registry.objective
+        trials, objective = self.registry.trials.values(), self.registry.objective
         if urgent := self.budget.urgent(trials, running, objective, queue.urgent):
             queue.hurry(urgent, is_spared=not any(can_win(trial, objective) for trial in trials))
             queue.runs_only_urgent |= self.budget.needs_devices(urgent, running)
@@ -209,11 +207,11 @@ class Controller:
             self.interrupt()
         elif attempt := self._running.get(trial_id):
             attempt.is_cancelled = True
-        elif (trial := self._registry.trials.get(trial_id)) and not trial.status.is_final:
+        elif (trial := self.registry.trials.get(trial_id)) and not trial.status.is_final:
             self._reserved.pop(trial_id, None)
             trial.is_reserved = False
             self.queue.put_back(trial)
-            self._registry.stored_status(trial).stop_by_user()
+            self.registry.stored_status(trial).stop_by_user()
             self._record(trial)
             self._prune_waiting()
 
@@ -226,22 +224,22 @@ class Controller:
         self._take_added()  # there may be no further tick
 
     def _record(self, trial: SweepTrial) -> None:
-        self._registry.save(trial)
+        self.registry.save(trial)
         self._announcer.publish(trial)
         if trial.status.is_final:
             self.queue.end(trial)
-            self._attempts.release_checkpoints(trial)
+            self._attempts.checkpoints.release(trial)
             self._ended.append(trial.id)
 
     def _prune_waiting(self) -> None:
         """Prunes the paused trials that the latest scores have beaten. At the end, one may come back."""
-        policy, trials = self.queue.policy, self._registry.trials
+        policy, trials = self.queue.policy, self.registry.trials
         for trial_id, why in policy.beaten(self.queue.begun).items():
             trials[trial_id].status.prune(why)
             self._record(trials[trial_id])
         if not (self._is_closed or self.queue.has_work) and (rescued := policy.rescue()):
             self._announcer.note(f"The trials that beat {rescued} have not completed, so it runs to its end.")
-            self._registry.spare(rescued)
+            self.registry.spare(rescued)
             self.queue.put_back(trials[rescued])
 
     def _end_pruning(self) -> None:
@@ -249,12 +247,12 @@ class Controller:
         if self.queue.spares_all or not self.queue.policy.prunes:
             return
         self.queue.spare_all()
-        pruned = [trial for trial in self._registry.trials.values() if trial.status.pruned]
+        pruned = [trial for trial in self.registry.trials.values() if trial.status.pruned]
         again = f" {counted(len(pruned), 'pruned trial')}: to run again." * bool(pruned)
         self._announcer.note(
             f"The script trains more than once, so no trial is pruned on its first training.{again}"
         )
         for trial in pruned:
-            self._registry.record(trial, Status(), anew=True)
+            self.registry.record(trial, Status(), anew=True)
             self.queue.put_back(trial)
             self._announcer.publish(trial)

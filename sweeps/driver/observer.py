@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from ..core.durability import write_json
-from ..core.hardware import Placement, Shape
+from ..core.hardware import Shape
 from ..results import Results, TrialResult
 from ..store.journal import StoredTrial
 from .registry import TrialRegistry
@@ -58,15 +58,9 @@ class Mirror(Protocol):
 class Announcer:
     """Tells the observer and the mirrors what happens, and `sweep results` what trials wait for."""
 
-    def __init__(
-        self, registry: TrialRegistry, placement: Placement, observer: Observer, mirrors: Sequence[Mirror]
-    ) -> None:
-        self._registry, self._placement, self._observer, self._mirrors = (
-            registry,
-            placement,
-            observer,
-            mirrors,
-        )
+    def __init__(self, registry: TrialRegistry, observer: Observer, mirrors: Sequence[Mirror]) -> None:
+        self._registry, self._observer, self._mirrors = registry, observer, mirrors
+        self._placement = registry.plan.placement
         self._noted: set[str] = set()
         self._waiting: dict[str, str] | None = None
         self._held_at = time.monotonic()

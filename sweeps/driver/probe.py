@@ -1,24 +1,25 @@
 """Runs trials for a few steps, to learn how fast they go. Nothing of it is recorded."""
 
 import dataclasses
+import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.hardware import Placement, Shape
+from ..core.hardware import Shape
 from ..core.messages import Assignment, Ended, Event, Order, Saved
 from ..core.scoring.curve import Curve, Report
-from ..core.scoring.objective import Objective
 from ..core.state import TrialState
-from ..core.task import Prepared
+from ..planning.plan import Plan
 from ..planning.points import PlannedTrial
 from .sweep_trial import LayoutChoice
 from .trial_source import Reservation
 
 _SECONDS = 3
 _REPORTS = 3
+_PATIENCE_SECONDS = 300
 _SECONDS_WITHOUT_TOTAL = 20
 """From a trial's first report. One that ends by then is timed whole."""
 
@@ -41,27 +42,16 @@ class ProbeResult:
 class Probe:
     """The `TrialSource` of a probe. With `saves`, each trial also writes a checkpoint if it can.
 
-    It ends when a trial's reports give no total, or when none has come within `patience` seconds.
+    It ends when a trial's reports give no total, or when none has come for a long time.
     """
 
     def __init__(
-        self,
-        probes: Sequence[ProbeResult],
-        placement: Placement,
-        objective: Objective,
-        prepare: Callable[[PlannedTrial], Prepared],
-        scratch: Path,
-        saves: bool,
-        patience: float,
+        self, probes: Sequence[ProbeResult], plan: Plan, scratch: Path, cache: Path, saves: bool
     ) -> None:
-        self._placement, self._objective, self._prepare, self._scratch = (
-            placement,
-            objective,
-            prepare,
-            scratch,
-        )
+        self._plan, self._scratch, self._cache = plan, scratch, cache
         self._stop = Order.SUSPEND if saves else Order.CANCEL
-        self._waiting, self._patience = deque(probes), patience
+        self._waiting = deque(probes)
+        self._patience = math.inf if plan.built_in else _PATIENCE_SECONDS  # a built-in task always reports
         self._first_reports: dict[str, float] = {}
         """When each trial's came."""
         self._reserved: dict[str, ProbeResult] = {}
@@ -72,7 +62,7 @@ class Probe:
         return not (self._waiting or self._reserved or self._running)
 
     def _shape(self, probe: ProbeResult) -> Shape:
-        return self._placement.shape(probe.choice.layout)
+        return self._plan.placement.shape(probe.choice.layout)
 
     def demand(self) -> Mapping[Shape, int]:
         return Counter(map(self._shape, self._waiting))
@@ -103,8 +93,8 @@ class Probe:
             probe.trial.params | probe.choice.overrides,
             dataclasses.asdict(probe.choice.layout),
             str(self._scratch / trial_id),
-            self._prepare(probe.trial).inputs,
-            Curve(self._objective),
+            self._plan.prepare(probe.trial, self._cache).inputs,
+            Curve(self._plan.objective),
         )
 
     def handle(self, trial_id: str, events: Sequence[Event]) -> Order | None:

@@ -24,6 +24,9 @@ from ..store.manifest import Manifest
 from ..watching.inputs import Inputs, Project
 from .sweep_trial import LayoutChoice, SweepTrial
 
+_MANIFEST_SHARE = 50
+"""A search writes its growing manifest for at most one part in this many of the time."""
+
 
 class TrialInputs(Inputs):
     """Prepares the trials of a plan, each with the versions of the files that it reads."""
@@ -32,20 +35,16 @@ class TrialInputs(Inputs):
         settings, file = plan.settings, plan.source().file
         project = Project(plan.cwd, plan.document.folder, file, settings.ignore, bool(settings.setup))
         super().__init__(project, folder, stored)
-        self.plan, self._cache = plan, folder.cache
+        self._plan, self._cache = plan, folder.cache
 
     def prepare(self, trial: PlannedTrial, cache: Path | None = None) -> Prepared:
         """Prepares one trial. Raises InputError when its data or model is bad."""
-        prepared = self.plan.prepare(trial, cache or self._cache)
-        return self.with_data(trial.id, prepared, self.plan.mentions(trial))
+        prepared = self._plan.prepare(trial, cache or self._cache)
+        return self.with_data(trial.id, prepared, self._plan.mentions(trial))
 
     def look_again(self) -> None:
         super().look_again()
-        self.plan.trainable.read_again()
-
-
-_MANIFEST_SHARE = 50
-"""A search writes its growing manifest for at most one part in this many of the time."""
+        self._plan.trainable.read_again()
 
 
 class TrialRegistry:
@@ -55,8 +54,7 @@ class TrialRegistry:
     """
 
     def __init__(self, folder: SweepFolder, manifest: Manifest, store: Store, plan: Plan) -> None:
-        self.folder, self.manifest, self.store = folder, manifest, store
-        self._space = plan.space
+        self.folder, self.manifest, self.store, self.plan = folder, manifest, store, plan
         self.objective = manifest.objective
         self.journal = Journal(folder.journal, self.objective.mode, folder.lock.confirm)
         self.inputs = TrialInputs(plan, folder, self.journal.trials.values())
@@ -79,7 +77,7 @@ class TrialRegistry:
     @property
     def may_draw_more_seeds(self) -> bool:
         """Whether the sampler may yet draw a setting again. On a continuous axis it never does."""
-        axes = (axis for axis in self._space.axes if axis.when is None)
+        axes = (axis for axis in self.plan.space.axes if axis.when is None)
         return self.to_sample > 0 and not any(isinstance(axis.domain, Interval) for axis in axes)
 
     def replicates(self, trial: SweepTrial) -> list[SweepTrial]:
@@ -146,7 +144,7 @@ class TrialRegistry:
             doubts=list(doubts),
             edition=trial.stored.definition.edition + anew if trial.stored else 1,
         )
-        trial.stored = self.journal.add(definition, status, *optuna_params(self._space, trial.point))
+        trial.stored = self.journal.add(definition, status, *optuna_params(self.plan.space, trial.point))
         return trial.stored
 
     def stored_status(self, trial: SweepTrial) -> Status:

@@ -24,18 +24,15 @@ from ..store.folder import SweepFolder
 from ..store.manifest import Manifest
 from ..store.mending import lost_trials, mend
 from ..store.project import identity_of, refuse_another_project, store_identity
-from .attempts.attempts import Attempts
 from .auto_layout import AutoLayout
-from .budget import Budget
 from .controller import Controller
 from .observer import Announcer, Mirror, Observer
 from .queue.additions import Additions
 from .queue.sampler import TrialSampler
-from .queue.stopping import StoppingRule
-from .queue.trial_queue import Sampling, TrialQueue
+from .queue.stopping import has_stopping_rule
+from .queue.trial_queue import TrialQueue
 from .registry import TrialRegistry
 from .resuming.changes import OnChange
-from .resuming.edit_watch import EditWatch
 from .resuming.resume import Resume
 from .sweep_trial import SweepTrial
 
@@ -49,23 +46,6 @@ class RunOptions:
     mirrors: Sequence[Mirror] = ()
     finish: Sequence[str] | None = None
     """The ids of trials to run to their end. No others run, but for those left from such a request."""
-
-
-@dataclass(frozen=True)
-class ClusterFacts:
-    """What only the nodes can tell."""
-
-    is_folder_shared: bool = True
-    rank_memory: float | None = None
-
-
-@dataclass(frozen=True)
-class Driver:
-    """The parts of a run that the code which touches Ray works with."""
-
-    controller: Controller
-    missing: list[SweepTrial]
-    """The trials that were unfinished when the run began, in the order in which they were queued."""
 
 
 @contextlib.contextmanager
@@ -101,12 +81,16 @@ def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) 
         yield registry
 
 
-def make_driver(
-    plan: Plan, registry: TrialRegistry, observer: Observer, options: RunOptions, cluster: ClusterFacts
-) -> Driver:
+def make_controller(
+    registry: TrialRegistry,
+    observer: Observer,
+    options: RunOptions,
+    is_folder_shared: bool,
+    rank_memory: float | None,
+) -> Controller:
     """Works out what is missing, and builds what runs it. After an InputError the journal is unchanged."""
-    settings, folder = plan.settings, registry.folder
-    announcer = Announcer(registry, plan.placement, observer, options.mirrors)
+    plan, settings, folder = registry.plan, registry.plan.settings, registry.folder
+    announcer = Announcer(registry, observer, options.mirrors)
     earlier, file = folder.read_manifest(), registry.manifest.source.file
     if earlier and file and options.on_change != "keep":
         refuse_another_project(folder, earlier, Path(file))
@@ -116,16 +100,15 @@ def make_driver(
     if lost := lost_trials(folder, listed, registry.journal.trials):
         observer.note(f"{counted(len(lost), 'trial')}: to start again, since {folder.journal} has lost them.")
     add_trials(plan, registry, [listed[one] for one in lost])
-    additions = Additions(registry, plan.space, plan.resolver, observer.note)
+    additions = Additions(registry, observer.note)
     added = additions.take_in()
     starts = unmet_starts(plan, registry)
     registry.sample_at_least(len(starts))
-    earlier_sweeps = plan.earlier_sweeps() if registry.to_sample and options.finish is None else {}
+    only_finishes = options.finish is not None
+    earlier_sweeps = plan.earlier_sweeps() if registry.to_sample and not only_finishes else {}
     count = len(registry.trials) + registry.to_sample
     reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
-    Resume(plan, registry, earlier, reviewer, options.on_change, options.retry_failed).reconcile(
-        observer.note
-    )
+    Resume(registry, earlier, reviewer, options.on_change, options.retry_failed).reconcile(observer.note)
     for trial in (one for one in added if one.status.pruned):
         registry.record(trial, Status(), anew=True)
     for trial_id in options.finish or ():
@@ -135,43 +118,24 @@ def make_driver(
     for stored in registry.journal.trials.values():  # mends what a crash or a lost server left out
         announcer.mirror(stored)
 
-    policy, sampling = policy_of(plan, len(registry.journal.trials), count)
-    if sampling:
-        sampling.sampler.starts.extend(starts)
+    policy, sampler = policy_of(plan, len(registry.journal.trials), count)
+    if sampler:
+        sampler.starts.extend(starts)
         for path, other in earlier_sweeps.items():
-            sampling.sampler.learn_from(other, registry.trials)
+            sampler.learn_from(other, registry.trials)
             observer.note(_learning_note(path, other))
     if registry.journal.trials.keys() - registry.trials.keys():
         policy.note_lost_rivals()
-    auto_layout = AutoLayout(plan, cluster.rank_memory)
     missing = missing_trials(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
-    to_sample, stopping = registry.to_sample, _stopping_rule(plan)
-    if options.finish is not None:
-        missing, to_sample = [trial for trial in missing if trial.status.is_spared], 0
-        stopping = StoppingRule(plan.objective, None, None)
+    if only_finishes:
+        missing = [trial for trial in missing if trial.status.is_spared]
         registry.end_search(earlier.ended if earlier else None)
 
-    queue = TrialQueue(
-        registry,
-        missing,
-        policy,
-        sampling,
-        to_sample,
-        stopping,
-        auto_layout,
-        plan.placement,
-        announcer.note_once,
+    auto_layout = AutoLayout(plan, rank_memory)
+    queue = TrialQueue(registry, missing, policy, sampler, auto_layout, only_finishes, announcer.note_once)
+    return Controller(
+        registry, queue, None if only_finishes else additions, announcer, options.on_change, is_folder_shared
     )
-    controller = Controller(
-        registry,
-        queue,
-        Attempts(plan, registry, queue, announcer, cluster.is_folder_shared),
-        Budget(plan, registry.trials.values()),
-        EditWatch(registry, options.on_change, announcer.note_once),
-        additions if options.finish is None else None,
-        announcer,
-    )
-    return Driver(controller, missing)
 
 
 def _learning_note(path: Path, earlier: EarlierSweep) -> str:
@@ -183,25 +147,13 @@ def _learning_note(path: Path, earlier: EarlierSweep) -> str:
     )
 
 
-def _stopping_rule(plan: Plan) -> StoppingRule:
-    return StoppingRule(plan.objective, plan.settings.search.target, plan.settings.search.patience)
-
-
-def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, Sampling | None]:
+def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, TrialSampler | None]:
     """The pruning policy, and an adaptive sampler if there is one."""
-    seed = (
-        plan.settings.search.seed + trials_so_far
-    ) % 2**32  # or a resumed search would draw the same again
-    sampler = plan.settings.search.sampler
-    gangs = plan.gangs_at_once(plan.example.layout)
-    cohort = max(SAMPLED_COHORT if plan.to_sample or _stopping_rule(plan).is_set else GRID_COHORT, 2 * gangs)
+    search, gangs = plan.settings.search, plan.gangs_at_once(plan.example.layout)
+    cohort = max(SAMPLED_COHORT if plan.to_sample or has_stopping_rule(search) else GRID_COHORT, 2 * gangs)
     policy = make_policy(plan.prune, plan.objective, expected, cohort, plan.settings.name)
-    if not plan.to_sample:
-        return policy, None
-    like = None if plan.resolver.searches_layouts else plan.example
-    return policy, Sampling(
-        TrialSampler(sampler, plan.objective, plan.space, plan.admit, seed, plan.settings.name), like
-    )
+    seed = (search.seed + trials_so_far) % 2**32  # or a resumed search would draw the same again
+    return policy, TrialSampler(plan, seed) if plan.to_sample else None
 
 
 def add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:

@@ -21,6 +21,7 @@ from .ray_internals import MEMORY_MONITOR
 EVENTS = "_sweep_events"
 """Carries a gang's events to the scheduler. Callbacks do not see it."""
 
+_BATCH_SECONDS = 0.5
 _TUNES_OWN = {
     *keys.AUTO_RESULT_KEYS,
     *(
@@ -40,9 +41,6 @@ def as_result(metrics: Mapping[str, float]) -> dict[str, float]:
     They keep their names, except where Tune would act on one, as it stops a trial for `done`.
     """
     return {f"metrics/{name}" if name in _TUNES_OWN else name: value for name, value in metrics.items()}
-
-
-_BATCH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)

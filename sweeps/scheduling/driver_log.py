@@ -10,8 +10,6 @@ from pathlib import Path
 from ..core.secrets.redaction import Redactor
 
 _LOGGERS = ("sweeps", "ray", "mlflow", "alembic", "urllib3", "py.warnings")
-
-
 _FORMATTER = logging.Formatter("%(asctime)s %(name)s %(levelname)s %(message)s")
 
 

@@ -26,7 +26,6 @@ from .tune_job import TuneJob
 _MAX_PROBES = 8
 _AUTO_SHARE, _STOPPING_SHARE = 0.5, 0.55
 """The share of the training that is usually done under sweep's own policy, and where trials cannot pause."""
-_PATIENCE_SECONDS = 300
 _GIVE_TOTAL = "For a command set `metrics.total`, and in a function pass `total` to `report`."
 
 
@@ -37,14 +36,11 @@ def run_probes(
 
     With `saves`, each also writes a checkpoint, into `scratch`.
     """
-    from .tuning import run_job
+    from .tuning import run_jobs
 
     config = dataclasses.replace(config, waits_at_rungs=False, keeps_final=saves, store=FolderStore(scratch))
-    patience = math.inf if plan.built_in else _PATIENCE_SECONDS  # a built-in task always reports
-    source = Probe(
-        probes, plan.placement, plan.objective, lambda one: plan.prepare(one, cache), scratch, saves, patience
-    )
-    run_job(TuneJob(source, config, plan.placement))
+    job = TuneJob(Probe(probes, plan, scratch, cache, saves), config, plan.placement)
+    run_jobs(job.unless_done)
 
 
 def estimate(plan: Plan) -> dict[str, Any]:

@@ -20,6 +20,8 @@ import psutil
 
 from ..core.hardware import Resources
 
+MEMORY_MONITOR = "Ray's memory monitor ended the gang, since its node was short of host memory"
+
 
 def local_resources() -> Resources:
     """What an embedded Ray would find here. There is no public way to ask without starting one."""
@@ -69,9 +71,6 @@ def without_signal_handler() -> Iterator[None]:
     """Keeps `ray.init` from taking SIGTERM for itself, and ending Ray on it."""
     with mock.patch("ray._private.utils.set_sigterm_handler"):
         yield
-
-
-MEMORY_MONITOR = "Ray's memory monitor ended the gang, since its node was short of host memory"
 
 
 @contextlib.contextmanager
@@ -154,11 +153,11 @@ class NodeLog:
         self._raylet: psutil.Process | None = None
         self.is_readable = False
         """False under Ray's client, and where the node's files or processes are in another container."""
-        self._folder, self._offset, self._errors_offset = Path(), 0, 0
+        self.folder, self._offset, self._errors_offset = Path(), 0, 0
         if not (ray.is_initialized() and global_worker.node):
             return
-        self._folder = Path(global_worker.node.get_logs_dir_path())
-        with contextlib.suppress(OSError), (self._folder / "raylet.out").open("rb") as file:
+        self.folder = Path(global_worker.node.get_logs_dir_path())
+        with contextlib.suppress(OSError), (self.folder / "raylet.out").open("rb") as file:
             found, self._offset = self._RAYLET.search(file.read(4096)), file.seek(0, os.SEEK_END)
             with contextlib.suppress(psutil.Error):
                 self._raylet = psutil.Process(int(found[1])) if found else None
@@ -173,28 +172,24 @@ class NodeLog:
 
     def started_workers(self) -> list[int]:
         """The ids of the processes that were started since the last call."""
-        text = _read_from(self._folder / "raylet.out", self._offset)
+        text = _read_from(self.folder / "raylet.out", self._offset)
         text = text[: text.rfind(b"\n") + 1]
         self._offset += len(text)
         return list(map(int, self._STARTED.findall(text)))
 
     def has_registered(self, pid: int) -> bool:
-        return any(self._folder.glob(f"python-core-worker-*_{pid}.log"))
+        return any(self.folder.glob(f"python-core-worker-*_{pid}.log"))
 
     def skip_errors(self) -> None:
         """Leaves what has been printed so far out of `worker_errors`."""
-        self._errors_offset += len(_read_from(self._folder / "raylet.err", self._errors_offset))
+        self._errors_offset += len(_read_from(self.folder / "raylet.err", self._errors_offset))
 
     def worker_errors(self, registered: Iterable[int]) -> str:
         """What workers have printed as errors. Until one registers, that goes into its raylet's file."""
-        early = _read_from(self._folder / "raylet.err", self._errors_offset)
-        own = (_read_from(file) for pid in registered for file in self._folder.glob(f"worker-*-{pid}.err"))
+        early = _read_from(self.folder / "raylet.err", self._errors_offset)
+        own = (_read_from(file) for pid in registered for file in self.folder.glob(f"worker-*-{pid}.err"))
         lines = b"".join([early, *own]).decode(errors="replace").splitlines()
         return "\n".join(line for line in lines if not re.match(r":\w+_(id|name):|Extension modules: ", line))
-
-    def node_errors(self) -> str:
-        """What the raylet and its agents, without which it ends, have printed."""
-        return node_errors(self._folder)
 
 
 class RayletOutput:

@@ -4,21 +4,21 @@ import contextlib
 import errno
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, Problem
 from ..driver.attempts.checkpoints import full_disk
+from ..driver.controller import Controller
 from ..driver.interrupts import Interrupts
 from ..driver.observer import Observer
 from ..driver.probe import ProbeResult
-from ..driver.run import ClusterFacts, Driver, RunOptions, make_driver, open_registry
+from ..driver.run import RunOptions, make_controller, open_registry
 from ..gangs.commands.setup import run_setup
 from ..planning.plan import Plan
 from ..results import Results
-from ..store.checkpoints import Store
 from ..store.folder import SweepFolder
 from ..store.secrets.files import hide_in_file
 from . import cluster, node_info
@@ -29,42 +29,28 @@ from .reaper import guarding
 from .tune_job import TuneJob
 
 
-@dataclass(frozen=True)
-class OpenSweep:
-    """A sweep whose folder is locked, and whose missing trials are known."""
-
-    plan: Plan
-    folder: SweepFolder
-    driver: Driver
-    store: Store
-    is_folder_shared: bool
-
-    def tune_job(self, forkserver: str | None) -> TuneJob:
-        """What Tune is to run for this sweep. The cluster must be running."""
-        controller = self.driver.controller
-        waits_at_rungs = controller.queue.policy.prunes
-        config = make_gang_config(self.plan, self.store, self.is_folder_shared, waits_at_rungs, forkserver)
-        config = replace(config, env={**config.env, **self._write_log_variables(config.env)})
-        return TuneJob(controller, config, self.plan.placement)
-
-    def _write_log_variables(self, env: Mapping[str, str | None]) -> dict[str, str]:
-        """Only under Slurm do other nodes surely have our files and our `PYTHONPATH`."""
-        is_alike = cluster.is_embedded() or (self.is_folder_shared and "SLURM_JOB_ID" in os.environ)
-        return self.driver.controller.edits.variables(env) if is_alike else {}
-
-
 @contextlib.contextmanager
-def opened(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions) -> Iterator[OpenSweep]:
+def opened(plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions) -> Iterator[Controller]:
     """Locks the folder and builds its driver. On leaving, trials that still run are recorded as cut short."""
     with open_registry(plan, folder, observer.note) as registry:
         device, is_elsewhere = plan.placement.device, plan.checkpoint_storage is not None
         is_shared = is_folder_shared(folder.path, registry.store, is_elsewhere, device)
         memory = node_info.rank_memory(device) if plan.settings.parallel == "auto" else None
-        driver = make_driver(plan, registry, observer, options, ClusterFacts(is_shared, memory))
+        controller = make_controller(registry, observer, options, is_shared, memory)
         try:
-            yield OpenSweep(plan, folder, driver, registry.store, is_shared)
+            yield controller
         finally:
-            driver.controller.abandon()
+            controller.abandon()
+
+
+def tune_job(controller: Controller, forkserver: str | None) -> TuneJob:
+    """What Tune is to run for an opened sweep. The cluster must be running."""
+    plan, store, is_shared = controller.registry.plan, controller.registry.store, controller.is_folder_shared
+    config = make_gang_config(plan, store, is_shared, controller.queue.policy.prunes, forkserver)
+    # Only under Slurm do other nodes surely have our files and our `PYTHONPATH`, which the write log needs.
+    if cluster.is_embedded() or (is_shared and "SLURM_JOB_ID" in os.environ):
+        config = replace(config, env={**config.env, **controller.edits.variables(config.env)})
+    return TuneJob(controller, config, plan.placement)
 
 
 def set_up(plan: Plan, log: Path) -> None:
@@ -106,11 +92,10 @@ def run_plan(
     with (
         _naming_the_cause(folder),
         Interrupts() as interrupts,
-        opened(plan, folder, observer, options) as sweep,
+        opened(plan, folder, observer, options) as controller,
         logging_to(folder.driver_log, plan.redactor),
         contextlib.ExitStack() as closing,
     ):
-        controller = sweep.driver.controller
         for mirror in options.mirrors:  # they finish while Ray shuts down
             closing.callback(mirror.wait, controller.budget.deadline)
         try:
@@ -119,16 +104,16 @@ def run_plan(
                 if plan.settings.setup:
                     controller.edits.take_in_setup()
                 forkserver = closing.enter_context(Forkservers()).of(plan)
-                from .tuning import run_job  # while the forkserver does its own imports
+                from .tuning import run_jobs  # while the forkserver does its own imports
 
                 closing.enter_context(cluster.running(plan.hardware))
                 closing.enter_context(guarding(folder.lock))
                 for mirror in options.mirrors:
                     mirror.start()  # not sooner: its thread would see the private HOME that Ray starts under
-                job = sweep.tune_job(forkserver)
-                _probe_layouts(sweep, job, observer)
+                job = tune_job(controller, forkserver)
+                _probe_layouts(controller, job, observer)
                 interrupts.on_first = controller.interrupt
-                run_job(job, callbacks, folder.tune, plan.settings.name, observer.note)
+                run_jobs(job.unless_done, callbacks, folder.tune, plan.settings.name, observer.note)
                 if not controller.is_done:  # Tune returns at once on SIGUSR1
                     controller.interrupt()
         finally:
@@ -138,23 +123,23 @@ def run_plan(
                 mirror.finish_soon(results)
     if interrupts.has_come or controller.halt.is_interrupted:
         raise KeyboardInterrupt
-    if controller.refusal:
-        raise controller.refusal
+    if controller.halt.refusal:
+        raise controller.halt.refusal
     return Results.load(folder.shown)
 
 
-def _probe_layouts(sweep: OpenSweep, job: TuneJob, observer: Observer) -> None:
+def _probe_layouts(controller: Controller, job: TuneJob, observer: Observer) -> None:
     """Under `parallel: auto`, times a few steps in each layout that the estimate cannot decide between."""
-    plan, queue = sweep.plan, sweep.driver.controller.queue
+    plan, folder, queue = controller.registry.plan, controller.registry.folder, controller.queue
     auto_layout = queue.auto_layout
-    trial = next((one.planned for one in sweep.driver.missing if not one.status.checkpoint), plan.example)
-    contenders = auto_layout.contenders(trial) if auto_layout.is_auto and sweep.is_folder_shared else []
+    trial = next((one.planned for one in queue.missing if not one.status.checkpoint), plan.example)
+    contenders = auto_layout.contenders(trial) if auto_layout.is_auto and controller.is_folder_shared else []
     if len(contenders) < 2:
         return
     observer.note(f"Probing {len(contenders)} layouts.")
     probes = [ProbeResult(trial, choice) for choice in contenders]
-    with tempfile.TemporaryDirectory(prefix="probe-", dir=sweep.folder.path) as scratch:
-        run_probes(plan, job.gang_config, probes, Path(scratch), sweep.folder.cache, saves=False)
+    with tempfile.TemporaryDirectory(prefix="probe-", dir=folder.path) as scratch:
+        run_probes(plan, job.gang_config, probes, Path(scratch), folder.cache, saves=False)
     for probe in probes:
         if probe.pace:
             auto_layout.note_pace(probe.choice.layout, probe.pace)

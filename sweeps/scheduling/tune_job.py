@@ -21,6 +21,10 @@ class TuneJob:
     _gangs: dict[Shape, Any] = field(default_factory=dict)
     _stored_config: Any = None
 
+    def unless_done(self) -> list["TuneJob"]:
+        """The open jobs of a run that has only this one."""
+        return [] if self.source.is_done else [self]
+
     def gang(self, shape: Shape) -> Any:
         """The placement group factory of a gang: a bundle on each of its nodes."""
         from ray.tune import PlacementGroupFactory

@@ -28,6 +28,15 @@ from .gang_pool import Gang, GangPool
 from .scheduler import SweepScheduler
 from .tune_job import TuneJob
 
+_NEVER = "1000000000"
+_SETTINGS = {
+    "TUNE_MAX_PENDING_TRIALS_PG": _NEVER,  # the scheduler names no more trials than there is room for
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",  # or Tune would start the trial again by itself
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
 
 class SweepCallbacks(CallbackList):
     """Passes each report on to the user's callbacks.
@@ -83,16 +92,6 @@ class SweepCallbacks(CallbackList):
                 shutil.copytree(
                     trial.local_path, trial.path, ignore_dangling_symlinks=True, dirs_exist_ok=True
                 )
-
-
-_NEVER = "1000000000"
-_SETTINGS = {
-    "TUNE_MAX_PENDING_TRIALS_PG": _NEVER,  # the scheduler names no more trials than there is room for
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",  # or Tune would start the trial again by itself
-    "RAY_AIR_NEW_OUTPUT": "0",
-}
 
 
 class _SweepSearch(SearchAlgorithm):
@@ -156,13 +155,3 @@ def run_jobs(
             verbose=0,
             progress_reporter=tune.CLIReporter(),  # the one for notebooks draws even when it is told not to
         )
-
-
-def run_job(
-    job: TuneJob,
-    callbacks: Sequence[tune.Callback] = (),
-    logs: Path | None = None,
-    name: str = "sweep",
-    note: Callable[[str], None] | None = None,
-) -> None:
-    run_jobs(lambda: [] if job.source.is_done else [job], callbacks, logs, name, note)

@@ -87,7 +87,8 @@ class WorkerWatch:
             return None
         self._looked_at = now
         if not self._log.is_node_alive():
-            return start_failure("Ray's node on this machine has ended", self._log.node_errors())
+            printed = ray_internals.node_errors(self._log.folder)
+            return start_failure("Ray's node on this machine has ended", printed)
         self._look()
         if self._died_at and not self._second_try:  # it may have been killed by chance
             self._second_try = _ask_for_a_worker(_this_node())

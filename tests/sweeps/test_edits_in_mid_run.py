@@ -51,7 +51,7 @@ def simulate(during=None, at=(2, 5), gangs=1, **keys):
 def outcome(simulation, **options):
     """The trials that were started, and why the run stopped."""
     simulation.run(**options)
-    return len(simulation.assignments), str(simulation.controller.refusal or "")
+    return len(simulation.assignments), str(simulation.controller.halt.refusal or "")
 
 
 def edit(name, is_read=False):
@@ -228,9 +228,9 @@ def test_without_a_log_the_name_tells_an_output():
 def test_what_setup_writes_is_what_the_trials_read():
     def set_up(text, on_change=None):
         plan = simulate(setup="train.py stamp.txt", space={"x": [1, 2, 3, 4, 5]}).plan
-        with opened(plan, SweepFolder("sim"), Watcher(), RunOptions(on_change)) as sweep:
+        with opened(plan, SweepFolder("sim"), Watcher(), RunOptions(on_change)) as controller:
             write("data/dev.csv", text), write("stamp.txt", os.urandom(8).hex())
-            sweep.driver.controller.edits.take_in_setup()
+            controller.edits.take_in_setup()
 
     set_up("made")
     assert outcome(simulate(setup="train.py stamp.txt")) == (4, "")

@@ -131,7 +131,7 @@ def test_a_script_whose_last_lines_a_full_disk_may_have_lost_is_not_completed(mo
         return step == 2 and Ended()
 
     run = simulate(fills, limits={"free_disk": 0})
-    assert (outcomes(run.run()), "has 0 MB left" in str(run.controller.refusal)) == (
+    assert (outcomes(run.run()), "has 0 MB left" in str(run.controller.halt.refusal)) == (
         [("pending", None)] * 2,
         True,
     )

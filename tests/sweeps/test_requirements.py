@@ -85,8 +85,8 @@ def test_without_a_feasible_trial_the_nearest_is_shown_and_keeps_its_checkpoint(
 def test_a_metric_that_is_never_reported_stops_the_sweep_and_its_trial_is_kept(keys):
     typo = simulate(**keys, prune="none")
     typo.run()
-    assert "names `mss`, which trial" in str(typo.controller.refusal)
-    assert "Did you mean `ms`?" in str(typo.controller.refusal)
+    assert "names `mss`, which trial" in str(typo.controller.halt.refusal)
+    assert "Did you mean `ms`?" in str(typo.controller.halt.refusal)
     mended = simulate("ms < 62", prune="none")
     assert (mended.run().best.params, trained(typo), 0 in trained(mended)) == ({"x": 8}, {0}, False)
     stored = mended.folder.journal.read_bytes()
@@ -113,7 +113,7 @@ def test_a_name_that_reads_as_arithmetic_goes_between_backticks():
 
     plain = simulate("eval/ms < 5", loss=loss)
     plain.run()
-    assert "If you mean eval/ms, write its name between backticks" in str(plain.controller.refusal)
+    assert "If you mean eval/ms, write its name between backticks" in str(plain.controller.halt.refusal)
     assert simulate("`eval/ms` < 5", loss=loss).run().best.params == {"x": 5}
 
 

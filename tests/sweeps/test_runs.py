@@ -216,7 +216,7 @@ def test_a_probe_estimates_time_and_disk():
 @pytest.mark.parametrize("line", ["iter {step}: loss 1.0", "loading"], ids=["no total", "no report"])
 def test_a_probe_gives_up_on_a_script_that_does_not_say_how_long_it_is(line, monkeypatch):
     monkeypatch.setattr("sweeps.driver.probe._SECONDS_WITHOUT_TOTAL", 0)
-    monkeypatch.setattr("sweeps.scheduling.probing._PATIENCE_SECONDS", 1 if line == "loading" else 1e9)
+    monkeypatch.setattr("sweeps.driver.probe._PATIENCE_SECONDS", 1 if line == "loading" else 1e9)
     write("t.py", f"import time\nfor step in range(10**9):\n    print(f'{line}')\n    time.sleep(0.1)")
     endless = Sweep(command="t.py ${lr}", space={"lr": [1, 2, 3]}, objective=LOSS)
     assert "set `metrics.total`" in refusal(lambda: endless.plan(probe=True))

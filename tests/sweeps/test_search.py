@@ -19,8 +19,8 @@ def train(trial): ...
 def search_of(**keys):
     sweep = Sweep(**{"trainable": train, "objective": LOSS, "space": {"x": range(8)}, **keys})
     plan = sweep._plan(Hardware(({"CPU": 1},)), None, to_run=True)
-    policy, sampling = policy_of(plan, 0, 100)
-    return SimpleNamespace(policy=policy, sampler=sampling and sampling.sampler), plan.trials
+    policy, sampler = policy_of(plan, 0, 100)
+    return SimpleNamespace(policy=policy, sampler=sampler), plan.trials
 
 
 def enter(search, trial, rungs):

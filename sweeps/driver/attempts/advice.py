@@ -4,7 +4,6 @@ from ...core.errors import InputError, Problem, suggest
 from ...core.scoring.curve import Curve
 from ...core.scoring.objective import unreported
 from ...core.state import TrialState
-from ...planning.plan import Plan
 from ..registry import TrialRegistry
 from ..sweep_trial import SweepTrial
 
@@ -14,8 +13,8 @@ _HALFWAY = 50
 class ScoreAdvice:
     """Keeps track of the metrics that trials report, and words what is lacking and its fix."""
 
-    def __init__(self, plan: Plan, registry: TrialRegistry) -> None:
-        self._placed, self._trainable, self._registry = plan.document.placed, plan.trainable, registry
+    def __init__(self, registry: TrialRegistry) -> None:
+        self._registry, self._trainable = registry, registry.plan.trainable
         self.has_score = any(trial.score is not None for trial in registry.trials.values())
         self._reported = {name: None for trial in registry.trials.values() for name in trial.metrics}
 
@@ -36,7 +35,7 @@ class ScoreAdvice:
         elif trial.state is TrialState.COMPLETED:
             who, advice = f"trial {trial.id} ended without", "A condition on settings goes under `where`."
             problems = unreported(curve.objective, self._reported, who, advice)
-        return InputError(*self._placed(problems)) if problems else None
+        return InputError(*self._registry.plan.document.placed(problems)) if problems else None
 
     def why_not_prunable(self, trial: SweepTrial, curve: Curve) -> str | None:
         """After a trial's last step, the note on why such trials cannot be pruned early, if they cannot."""

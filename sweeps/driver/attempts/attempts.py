@@ -8,7 +8,6 @@ from ...core.errors import InputError
 from ...core.evaluations import EvaluationPlan, Timing
 from ...core.messages import Assignment, Ended, Order, Saved
 from ...core.state import Pruned, TrialState
-from ...planning.plan import Plan
 from ...policies.base import Action
 from ..interrupts import Halt
 from ..observer import Announcer
@@ -28,26 +27,20 @@ class Attempts:
     """The attempts that are running, with the files, checkpoints, costs and failures that they leave."""
 
     def __init__(
-        self,
-        plan: Plan,
-        registry: TrialRegistry,
-        queue: TrialQueue,
-        announcer: Announcer,
-        is_folder_shared: bool,
+        self, registry: TrialRegistry, queue: TrialQueue, announcer: Announcer, is_folder_shared: bool
     ) -> None:
-        settings = plan.settings
+        plan, settings = registry.plan, registry.plan.settings
         self._registry, self._queue, self._announcer = registry, queue, announcer
-        self._files = TrialFiles(registry, plan, is_folder_shared, announcer.note)
-        self._checkpoints = Checkpoints(
-            registry, plan, queue.auto_layout.checkpoint_bytes, announcer.note_once
-        )
+        self._files = TrialFiles(registry, is_folder_shared, announcer.note)
+        self.checkpoints = Checkpoints(registry, queue.auto_layout.checkpoint_bytes, announcer.note_once)
         self._failures = Failures(settings.limits, queue, announcer.note)
-        self._advice = ScoreAdvice(plan, registry)
+        self._advice = ScoreAdvice(registry)
         stay_warm = bool(plan.built_in) or settings.reuse_ranks
         self.meter = CostMeter(queue.policy, bool(settings.checkpoint.pause), stay_warm, announcer.note_once)
         self.halt = Halt()
         self.running: dict[str, Attempt] = {}
-        self._needs_score, self._may_add_evaluations = plan.needs_score, True
+        self._needs_score, self._pauses = plan.needs_score, plan.pauses
+        self._may_add_evaluations = True
 
     @property
     def most_at_once(self) -> float:
@@ -55,7 +48,7 @@ class Attempts:
 
     def mind_disk(self, running: int) -> InputError | None:
         """Stops the run, and returns why, if the disk has only just room for so many trials to save."""
-        if shortage := self._checkpoints.disk_shortage(running):
+        if shortage := self.checkpoints.disk_shortage(running):
             self.halt.refuse(shortage)
         return shortage
 
@@ -94,13 +87,13 @@ class Attempts:
 
     def judge(self, attempt: Attempt, may_pause: bool) -> Order:
         """The order for an attempt that waits at a rung. A pruned one may save first, for `sweep finish`."""
-        trial, checkpoints, meter = attempt.trial, self._checkpoints, self.meter
+        trial, checkpoints, meter = attempt.trial, self.checkpoints, self.meter
         meter.take_attempt(attempt)
         may_save = (
             may_pause
             and attempt.can_save
             and self._queue.policy.pauses
-            and checkpoints.pauses
+            and self._pauses
             and not (attempt.pruned or self._files.is_damaged_often(trial))
         )
         can_pause = (
@@ -119,7 +112,7 @@ class Attempts:
         """The order that ends an attempt wherever it is: for `sweep stop`, a limit, or an urgent trial."""
         if attempt.is_cancelled:
             return Order.CANCEL
-        queue, can_pause = self._queue, attempt.can_save and self._checkpoints.pauses
+        queue, can_pause = self._queue, attempt.can_save and self._pauses
         must_wait = queue.runs_only_urgent and attempt.trial is not queue.urgent and can_pause
         attempt.is_overdue |= attempt.seconds > self._failures.time_limit and not attempt.is_suspended
         attempt.is_suspended |= self.halt.is_stopping or must_wait or attempt.is_overdue
@@ -128,18 +121,14 @@ class Attempts:
     def commit_checkpoint(self, attempt: Attempt, saved: Saved) -> None:
         """Records a checkpoint, and hands it to the trials that share their start with this one."""
         parent, attempt.can_save = attempt.trial, True
-        self._checkpoints.commit(attempt, saved)
+        self.checkpoints.commit(attempt, saved)
         self.meter.take_save(saved.seconds)
         children = self._queue.prefixes.children(parent, saved.step)
         for child in children if children and not self._files.checkpoint_damage(parent) else ():
             self._files.inherit(child, parent)
-            self._checkpoints.hold(child)
+            self.checkpoints.hold(child)
             self._queue.put_back(child)
             self._announcer.publish(child)
-
-    def release_checkpoints(self, trial: SweepTrial) -> None:
-        """Drops those that are of no more use, now that this trial has reached its final state."""
-        self._checkpoints.release(trial)
 
     def end(self, attempt: Attempt, ended: Ended) -> None:
         """Moves the trial to its next state, which the caller is to record."""
@@ -214,7 +203,7 @@ class Attempts:
         trial = attempt.trial
         if attempt.restore and attempt.curve.step == attempt.first_step and not ended.fault:
             self._files.distrust(attempt.restore)  # the script may have been killed while it wrote that
-        self._failures.handle(trial, ended, self._files.were_deleted(trial))
+        self._failures.handle(trial, ended)
         is_one_of_many = trial.state is TrialState.FAILED and self._failures.are_alike
         if is_one_of_many and not self._advice.has_score and self._queue.has_work:
             self._announcer.note_once("Stopping: several trials failed alike, and none has a score.")

@@ -5,7 +5,7 @@ While there is room, so are those of the few pruned trials that are worth finish
 
 import math
 import shutil
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ...core.errors import InputError, Problem
@@ -13,7 +13,6 @@ from ...core.messages import Saved
 from ...core.scoring.outlook import LEAST_CHANCE, MOST_NAMED, chance_of_winning, worth_finishing
 from ...core.scoring.ranking import may_end_in_top, rank, winner
 from ...core.state import Checkpoint, TrialState
-from ...planning.plan import Plan
 from ..registry import TrialRegistry
 from ..sweep_trial import SweepTrial
 from .attempt import Attempt
@@ -23,18 +22,13 @@ class Checkpoints:
     """Keeps a run's checkpoints within their limits. `estimate` guesses the bytes of a trial's."""
 
     def __init__(
-        self,
-        registry: TrialRegistry,
-        plan: Plan,
-        estimate: Callable[[SweepTrial], int],
-        note: Callable[[str], None],
+        self, registry: TrialRegistry, estimate: Callable[[SweepTrial], int], note: Callable[[str], None]
     ) -> None:
-        self._registry, self._settings = registry, plan.settings.checkpoint
-        self._free_disk = plan.settings.limits.free_disk
+        self._registry, self._settings = registry, registry.plan.settings.checkpoint
+        self._free_disk = registry.plan.settings.limits.free_disk
         self._estimate, self._note = estimate, note
         self._holders = {one.id: one for one in registry.trials.values() if registry.has_checkpoint(one)}
-        self.largest = max(map(_bytes, self._holders.values()), default=0)
-        self.pauses = plan.pauses
+        self._largest = max(map(_bytes, self._holders.values()), default=0)
         self._leader = winner(list(registry.trials.values()), registry.objective)
 
     def commit(self, attempt: Attempt, saved: Saved) -> None:
@@ -46,7 +40,7 @@ class Checkpoints:
         self._registry.save(trial)
         if earlier not in (0, saved.step):
             self._registry.store.remove(trial.id, earlier)
-        self.largest = max(self.largest, saved.bytes)
+        self._largest = max(self._largest, saved.bytes)
         self.hold(trial)
 
     def hold(self, trial: SweepTrial) -> None:
@@ -62,7 +56,7 @@ class Checkpoints:
             self._drop(dispensable)
 
     def size_of(self, trial: SweepTrial) -> int:
-        return self.largest or self._estimate(trial)
+        return self._largest or self._estimate(trial)
 
     def _fits(self, trial: SweepTrial, others: int) -> bool:
         folder = self._registry.store.local("")
@@ -86,9 +80,12 @@ class Checkpoints:
 
     def disk_shortage(self, running: int) -> InputError | None:
         """Why the sweep must stop, if there is only just room for each running trial to save."""
-        folders = filter(None, (self._registry.folder.path, self._registry.store.local("")))
-        shortage = _disk_shortage(folders, self._free_disk + self.largest * running)
-        return self.disk_shortage(running) if shortage and self._drop_pruned() else shortage
+        needed = self._free_disk + self._largest * running
+        for folder in filter(None, (self._registry.folder.path, self._registry.store.local(""))):
+            if (free := free_bytes(folder)) <= needed:
+                how = f"has {free / 1e6:,.0f} MB left, and the sweep needs {needed / 1e6:,.0f} MB"
+                return self.disk_shortage(running) if self._drop_pruned() else full_disk(folder, how)
+        return None
 
     def release(self, trial: SweepTrial) -> None:
         """Drops what is of no use once a trial has ended. A failed one keeps its own, for a retry."""
@@ -152,15 +149,6 @@ def _bytes(trial: SweepTrial) -> int:
 def free_bytes(folder: Path) -> int:
     """The room on a folder's disk, also if the folder has been deleted and will be made again."""
     return shutil.disk_usage(next(one for one in (folder, *folder.parents) if one.exists())).free
-
-
-def _disk_shortage(folders: Iterable[Path], needed: float) -> InputError | None:
-    for folder in folders:
-        if (free := free_bytes(folder)) <= needed:
-            return full_disk(
-                folder, f"has {free / 1e6:,.0f} MB left, and the sweep needs {needed / 1e6:,.0f} MB"
-            )
-    return None
 
 
 def full_disk(folder: Path, how: str = "is full") -> InputError:

@@ -11,7 +11,7 @@ from ...file.settings import Limits
 from ..queue.trial_queue import TrialQueue
 from ..sweep_trial import SweepTrial
 
-MAX_ALIKE = 3
+_MAX_ALIKE = 3
 _MAX_BLAMELESS = 10
 _MAX_UNRESUMED = 2
 
@@ -63,11 +63,11 @@ class Failures:
         self._signalled_at: set[tuple[str, int]] = set()
         self._script_signals_itself = False
 
-    def handle(self, trial: SweepTrial, ended: Ended, deleted: bool) -> None:
-        """Suspends the trial or fails it. With `deleted`, its folder was deleted while it ran."""
+    def handle(self, trial: SweepTrial, ended: Ended) -> None:
+        """Suspends the trial or fails it."""
         assert ended.error
         error, summary, auto_layout = ended.error, ended.error.splitlines()[0], self._queue.auto_layout
-        if deleted:
+        if not trial.folder.config.exists():
             ended, summary = replace(ended, fault="deleted"), f"{trial.folder.path} was deleted while it ran"
         if ended.fault == "memory_monitor" and self.host_memory.is_to_blame(trial.id):
             ended, may_shrink = replace(ended, fault="memory"), auto_layout.is_in_host_memory
@@ -115,7 +115,7 @@ class Failures:
         """After out of memory, the other trials may well be smaller, so it takes more."""
         likeness = ended.exception or (ended.error or "").rpartition("\n")[2]  # whichever rank it was
         self._errors[likeness] += 1
-        self.are_alike = self._errors[likeness] >= MAX_ALIKE * (3 if ended.fault == "memory" else 1)
+        self.are_alike = self._errors[likeness] >= _MAX_ALIKE * (3 if ended.fault == "memory" else 1)
 
     def note_signal(self, trial_id: str, step: int) -> bool:
         """Returns whether the script signals itself, as it shows by a second signal at the same step."""

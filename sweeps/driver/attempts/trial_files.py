@@ -11,9 +11,8 @@ from ...core.durability import flush_tree, write_json
 from ...core.scoring.curve import Curve
 from ...core.secrets.redaction import redacted
 from ...core.state import Status
-from ...planning.plan import Plan
 from ...scripts.logs.tail import ends_of_logs
-from ...store.checkpoints import Store, checkpoint_key
+from ...store.checkpoints import checkpoint_key
 from ...store.own_checkpoints import put_back_copies, set_aside_checkpoints
 from ...store.script_output import set_aside
 from ...store.secrets.record import record_secrets, trial_redactor
@@ -21,53 +20,26 @@ from ...store.shipping import files_key, input_key, shipped_folders
 from ..registry import TrialRegistry
 from ..sweep_trial import SweepTrial
 
-
-class _FileSync:
-    """Moves a trial's files through the checkpoint store, for nodes that do not share the sweep folder."""
-
-    def __init__(self, store: Store, is_needed: bool) -> None:
-        self._store, self._is_needed = store, is_needed
-        self._sent: set[str] = set()
-
-    def send(self, trial: SweepTrial) -> None:
-        """Before an attempt."""
-        if not self._is_needed:
-            return
-        if trial.status.attempts == 1:  # any that are there were set aside
-            self._store.delete(files_key(trial.id))
-        elif not trial.folder.output.exists():
-            self._store.delete(f"{files_key(trial.id)}/{trial.folder.output.name}")
-        for folder in set(shipped_folders(trial.prepared.inputs).values()) - self._sent:
-            sizes = [file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()]
-            if sorted(self._store.sizes(input_key(folder)) or ()) != sorted(sizes):
-                self._store.put(Path(folder), input_key(folder))
-            self._sent.add(folder)
-
-    def fetch(self, trial: SweepTrial) -> None:
-        """After one."""
-        if self._is_needed:
-            self._store.get(files_key(trial.id), trial.folder.path)
-            flush_tree(trial.folder.path)
-
-
 _IN_CONFIG = ("trainable", "command", "backend", "objective", "env")
 """The sweep's settings that each trial's `config.json` repeats."""
 _OFTEN = 2
 
 
 class TrialFiles:
-    """Keeps the files in trials' folders in step with their attempts and checkpoints."""
+    """Keeps the files in trials' folders in step with their attempts and checkpoints.
 
-    def __init__(
-        self, registry: TrialRegistry, plan: Plan, is_folder_shared: bool, note: Callable[[str], None]
-    ) -> None:
+    For nodes that do not share the sweep folder, it moves them through the checkpoint store.
+    """
+
+    def __init__(self, registry: TrialRegistry, is_folder_shared: bool, note: Callable[[str], None]) -> None:
         self._registry, self._store, self._note = registry, registry.store, note
-        self._trainable, self._given = plan.trainable, plan.redactor.values
-        self._file_sync = _FileSync(registry.store, not is_folder_shared)
+        self._trainable, self._given = registry.plan.trainable, registry.plan.redactor.values
+        self._is_folder_shared = is_folder_shared
         settings = registry.manifest.settings.to_json()
         self._in_every_config = {key: settings[key] for key in _IN_CONFIG}
         self._damaged: Counter[str] = Counter()
         self._distrusted: set[str] = set()
+        self._sent: set[str] = set()
 
     def distrust(self, checkpoint: str) -> None:
         """Keeps a checkpoint that a script wrote itself from being resumed from again."""
@@ -116,20 +88,30 @@ class TrialFiles:
             folder.config, trial.listing() | {"params": params} | self._in_every_config, is_disposable=True
         )
         record_secrets(folder, self._given)
-        self._file_sync.send(trial)
+        if not self._is_folder_shared:
+            self._send(trial)
         return self._registry.read_curve(trial), restore
+
+    def _send(self, trial: SweepTrial) -> None:
+        if trial.status.attempts == 1:  # any that are there were set aside
+            self._store.delete(files_key(trial.id))
+        elif not trial.folder.output.exists():
+            self._store.delete(f"{files_key(trial.id)}/{trial.folder.output.name}")
+        for folder in set(shipped_folders(trial.prepared.inputs).values()) - self._sent:
+            sizes = [file.stat().st_size for file in Path(folder).rglob("*") if file.is_file()]
+            if sorted(self._store.sizes(input_key(folder)) or ()) != sorted(sizes):
+                self._store.put(Path(folder), input_key(folder))
+            self._sent.add(folder)
 
     def end_attempt(self, trial: SweepTrial) -> None:
         """Fetches the trial's files, and stores the end of its logs without their secrets."""
-        self._file_sync.fetch(trial)
         folder = trial.folder
+        if not self._is_folder_shared:
+            self._store.get(files_key(trial.id), folder.path)
+            flush_tree(folder.path)
         if end := ends_of_logs(folder.log(0), folder.log(trial.choice.layout.ranks - 1)):
             with contextlib.suppress(OSError):  # a full disk must not keep the result from being recorded
                 folder.log_end.write_text(trial_redactor(folder, self._given)(end), encoding="utf-8")
-
-    def were_deleted(self, trial: SweepTrial) -> bool:
-        """Whether the folder of a trial that was running has been deleted under it."""
-        return not trial.folder.config.exists()
 
     def checkpoint_damage(self, trial: SweepTrial) -> str | None:
         """What keeps the trial from going on from its checkpoint, as far as is seen without reading that."""
@@ -141,11 +123,8 @@ class TrialFiles:
     def inherit(self, child: SweepTrial, parent: SweepTrial) -> None:
         """Gives a trial another's checkpoint, with the reports that led up to it."""
         assert parent.status.checkpoint and child.prepared.prefix
-        checkpoint, status, total = (
-            parent.status.checkpoint,
-            self._tidy(child),
-            int(child.prepared.prefix.total),
-        )
+        checkpoint, total = parent.status.checkpoint, int(child.prepared.prefix.total)
+        status = self._tidy(child)
         self._store.duplicate(*(checkpoint_key(one.id, checkpoint.step) for one in (parent, child)))
         child.folder.keep_reports(_saved_reports(status))
         reports = parent.folder.read_reports()[0][: checkpoint.reports]

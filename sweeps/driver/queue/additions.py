@@ -5,8 +5,7 @@ from collections.abc import Callable
 from ...core.errors import InputError
 from ...core.secrets.redaction import HIDDEN
 from ...core.state import Status, TrialState
-from ...own.search_spaces import ExpressionError, Point, Space, at_every_depth, point_name
-from ...planning.points import Resolver
+from ...own.search_spaces import ExpressionError, Point, at_every_depth, point_name
 from ...store.added import AddedTrial, read_added
 from ..registry import TrialRegistry
 from ..sweep_trial import SweepTrial
@@ -18,10 +17,8 @@ class Additions:
     Each point is resolved anew in each run, so it follows the edits of `params` like any other.
     """
 
-    def __init__(
-        self, registry: TrialRegistry, space: Space, resolver: Resolver, note: Callable[[str], None]
-    ) -> None:
-        self._registry, self._space, self._resolver, self._note = registry, space, resolver, note
+    def __init__(self, registry: TrialRegistry, note: Callable[[str], None]) -> None:
+        self._registry, self._space, self._note = registry, registry.plan.space, note
 
     def take_in(self) -> list[SweepTrial]:
         """Adds or marks the trials of the files that are new, and returns them. Writes nothing."""
@@ -54,7 +51,7 @@ class Additions:
         return point
 
     def _trial_of(self, added: AddedTrial) -> SweepTrial:
-        planned, problems = self._resolver.resolve(self._point_of(added))
+        planned, problems = self._registry.plan.resolver.resolve(self._point_of(added))
         if obstacles := [problem for problem in problems if not problem.is_harmless]:
             raise InputError(*obstacles)
         registry = self._registry

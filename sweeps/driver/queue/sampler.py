@@ -4,17 +4,16 @@ import itertools
 import random
 import warnings
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Container
 
 import optuna
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState as OptunaState
 
-from ...core.scoring.objective import Objective
 from ...core.state import Status
 from ...file.settings import MAX_TRIALS
-from ...own.search_spaces import Point, Space
 from ...planning.earlier_sweeps import EarlierSweep
+from ...planning.plan import Plan
 from ...planning.points import MAX_MISSES, PlannedTrial
 from ...planning.sampling import Params, optuna_params, random_points, suggest_point
 from ...planning.starts import completions, is_at
@@ -24,26 +23,16 @@ _SAMPLER_TRIES = 10
 
 
 class TrialSampler:
-    """Draws new trials from an Optuna sampler.
+    """Draws new trials of a plan from its Optuna sampler."""
 
-    `admit` gives the trial at a point, or None for one that is ruled out.
-    """
-
-    def __init__(
-        self,
-        sampler: BaseSampler | str,
-        objective: Objective,
-        space: Space,
-        admit: Callable[[Point], PlannedTrial | None],
-        seed: int,
-        name: str,
-    ) -> None:
+    def __init__(self, plan: Plan, seed: int) -> None:
+        self._objective, self._space, self._admit = plan.objective, plan.space, plan.admit
+        sampler = plan.settings.search.sampler
         self._is_our_tpe = sampler == "tpe"
         own = _named_sampler(sampler, seed) if isinstance(sampler, str) else sampler
-        self._own = SamplerStudy(own, objective, name)
+        self._own = SamplerStudy(own, plan.objective, plan.settings.name)
         self._earlier: list[optuna.Study] = []
-        self._objective, self._space, self._admit = objective, space, admit
-        self._fallback = random_points(space, seed)
+        self._fallback = random_points(plan.space, seed)
         self._asked: dict[str, optuna.Trial] = {}
         self._seed, self._seeds = seed, random.Random(seed)
         self.starts: deque[Params] = deque()

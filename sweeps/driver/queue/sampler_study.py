@@ -19,6 +19,8 @@ from ...core.state import Status
 from ...planning.sampling import Drawn
 from ...store.journal import constraints, direction, objective_values
 
+_SEEN = (OptunaState.COMPLETE, OptunaState.PRUNED, OptunaState.RUNNING)
+
 
 class _StoppableStudy(optuna.Study):
     """Optuna's grid and brute-force samplers stop their study after the last point, which `tell` refuses."""
@@ -90,9 +92,6 @@ class SamplerStudy:
             distributions=asked.distributions,
         )
         self.study.add_trial(worst)
-
-
-_SEEN = (OptunaState.COMPLETE, OptunaState.PRUNED, OptunaState.RUNNING)
 
 
 def pooled(studies: Sequence[optuna.Study], sampler: BaseSampler) -> optuna.Study:

@@ -11,6 +11,7 @@ from statistics import fmean
 from ...core.errors import counted
 from ...core.scoring.objective import Objective
 from ...core.scoring.ranking import can_win, further_costs, pareto_front, setting_of, tied, winner
+from ...file.settings import Search
 from ...own.search_spaces import show
 from ..sweep_trial import SweepTrial
 
@@ -24,43 +25,39 @@ class Stop:
     """The winner is good enough, so the paused trials stay so. Otherwise one may yet bring a gain."""
 
 
-@dataclass(frozen=True)
-class StoppingRule:
-    """Ends a search at its target, or when its patience has run out."""
+def has_stopping_rule(search: Search) -> bool:
+    return search.target is not None or search.patience is not None
 
-    objective: Objective
-    target: float | None
-    patience: int | None
 
-    def check(self, trials: Sequence[SweepTrial], order: Mapping[str, int]) -> Stop | None:
-        """Why the search has ended, if it has. `order` numbers the trials as they began."""
-        if not (best := winner(trials, self.objective)):
-            return None
-        if self._reaches_target([one for one in trials if setting_of(one) == setting_of(best)]):
-            why, key = f"{self.objective.metric} has reached {show(self.target)}", "target"
-        elif self.patience and self._without_gain(trials, best, order) >= self.patience:
-            why, key = f"{counted(self.patience, 'trial')} brought no gain", "patience"
-        else:
-            return None
-        return Stop(f"The search has ended, since {why}. To go on, change search.{key}.", key == "target")
+def stop_of(
+    search: Search, objective: Objective, trials: Sequence[SweepTrial], order: Mapping[str, int]
+) -> Stop | None:
+    """Why the search has ended, if it has. `order` numbers the trials as they began."""
+    if not (best := winner(trials, objective)):
+        return None
+    if _reaches(search.target, objective, [one for one in trials if setting_of(one) == setting_of(best)]):
+        why, key = f"{objective.metric} has reached {show(search.target)}", "target"
+    elif search.patience and _without_gain(objective, trials, best, order) >= search.patience:
+        why, key = f"{counted(search.patience, 'trial')} brought no gain", "patience"
+    else:
+        return None
+    return Stop(f"The search has ended, since {why}. To go on, change search.{key}.", key == "target")
 
-    @property
-    def is_set(self) -> bool:
-        return self.target is not None or self.patience is not None
 
-    def _reaches_target(self, replicates: list[SweepTrial]) -> bool:
-        """By their mean, so that one lucky seed does not."""
-        if self.target is None or not all(can_win(one, self.objective) for one in replicates):
-            return False
-        return self.objective.cost(fmean(one.score or 0 for one in replicates)) <= self.objective.cost(
-            self.target
-        )
+def _reaches(target: float | None, objective: Objective, replicates: list[SweepTrial]) -> bool:
+    """By their mean, so that one lucky seed does not."""
+    if target is None or not all(can_win(one, objective) for one in replicates):
+        return False
+    return objective.cost(fmean(one.score or 0 for one in replicates)) <= objective.cost(target)
 
-    def _without_gain(self, trials: Sequence[SweepTrial], best: SweepTrial, order: Mapping[str, int]) -> int:
-        """A gain is a better score, or a new place on the Pareto front. To equal an earlier trial is none."""
-        first_at: dict[object, int] = {}
-        for one in pareto_front(trials, self.objective) or (best, *tied(trials, self.objective)):
-            place = (one.score, further_costs(one.metrics, self.objective))
-            first_at[place] = min(order[one.id], first_at.get(place, order[one.id]))
-        last_gain = max(first_at.values())
-        return sum(one.status.is_final and order[one.id] > last_gain for one in trials)
+
+def _without_gain(
+    objective: Objective, trials: Sequence[SweepTrial], best: SweepTrial, order: Mapping[str, int]
+) -> int:
+    """A gain is a better score, or a new place on the Pareto front. To equal an earlier trial is none."""
+    first_at: dict[object, int] = {}
+    for one in pareto_front(trials, objective) or (best, *tied(trials, objective)):
+        place = (one.score, further_costs(one.metrics, objective))
+        first_at[place] = min(order[one.id], first_at.get(place, order[one.id]))
+    last_gain = max(first_at.values())
+    return sum(one.status.is_final and order[one.id] > last_gain for one in trials)

@@ -2,52 +2,43 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from ...core.errors import counted
-from ...core.hardware import Placement, Shape
+from ...core.hardware import Shape
 from ...core.rungs import RungScores
 from ...core.state import Pruned
-from ...planning.points import PlannedTrial
 from ...policies.base import Action, Policy
 from ..auto_layout import AutoLayout
 from ..registry import TrialRegistry
 from ..sweep_trial import SweepTrial
 from .sampler import TrialSampler
 from .shared_prefix import SharedPrefix
-from .stopping import Stop, StoppingRule
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """Where further trials come from, under an adaptive sampler."""
-
-    sampler: TrialSampler
-    like: PlannedTrial | None
-    """A trial with the layout that they will all have. None when the layout is part of the point."""
+from .stopping import Stop, has_stopping_rule, stop_of
 
 
 class TrialQueue:
-    """Holds new trials by the shape of gang that they need, and those that have begun and are to go on."""
+    """Holds new trials by the shape of gang that they need, and those that have begun and are to go on.
+
+    A run that `only_finishes` the `missing` trials draws no others, and heeds no stopping rule.
+    """
 
     def __init__(
         self,
         registry: TrialRegistry,
         missing: Sequence[SweepTrial],
         policy: Policy,
-        sampling: Sampling | None,
-        to_sample: int,
-        stopping: StoppingRule,
+        sampler: TrialSampler | None,
         auto_layout: AutoLayout,
-        placement: Placement,
+        only_finishes: bool,
         note: Callable[[str], None],
     ) -> None:
-        self._registry, self.policy, self._sampling = registry, policy, sampling
-        self.auto_layout, self._placement, self._note = auto_layout, placement, note
+        self._registry, self.missing, self.policy, self._sampler = registry, missing, policy, sampler
+        self.auto_layout, self._placement, self._note = auto_layout, registry.plan.placement, note
         self.prefixes = SharedPrefix(registry.objective.at == "last")
         self.begun: dict[str, SweepTrial] = {}
         self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
-        self._to_sample, self._stopping = to_sample, stopping
+        self._to_sample = 0 if only_finishes else registry.to_sample
+        self._may_stop = has_stopping_rule(registry.plan.settings.search) and not only_finishes
         self._stop: Stop | None = None
         self.urgent: SweepTrial | None = None
         """It goes before all others, since the budget has only just enough left for it."""
@@ -63,7 +54,7 @@ class TrialQueue:
         for trial in missing:
             self._add(trial)
         self._apply_stopping_rule()
-        if sampling and self.to_sample and sampling.sampler.is_used_up(registry.trials):
+        if sampler and self.to_sample and sampler.is_used_up(registry.trials):
             self._end_sampling()
 
     def _add(self, trial: SweepTrial) -> None:
@@ -108,7 +99,7 @@ class TrialQueue:
     def _enter(self, trial: SweepTrial) -> None:
         """Makes a trial known to the policy, with the rungs that it has passed."""
         if trial.id not in self.policy:
-            asked = self._sampling.sampler.enter(trial.planned) if self._sampling else None
+            asked = self._sampler.enter(trial.planned) if self._sampler else None
             self.policy.enter(trial.id, asked, trial.prepared.rate.peak)
         if trial.is_spared or self.spares_all:
             self.policy.spare(trial.id)
@@ -138,14 +129,15 @@ class TrialQueue:
 
     def _tell_end(self, trial: SweepTrial) -> None:
         self.policy.end(trial.id, trial.status)
-        if self._sampling:
-            self._sampling.sampler.end(trial.id, trial.status)
+        if self._sampler:
+            self._sampler.end(trial.id, trial.status)
 
     def _apply_stopping_rule(self) -> None:
-        if not self._stopping.is_set:
+        if not self._may_stop:
             return
         registry, before = self._registry, self._stop
-        self._stop = stop = self._stopping.check(list(registry.trials.values()), registry.journal.order)
+        search, trials = registry.plan.settings.search, list(registry.trials.values())
+        self._stop = stop = stop_of(search, registry.objective, trials, registry.journal.order)
         waiting = (*self.begun.values(), *(trial for queue in self._new.values() for trial in queue))
         if stop and (self._to_sample > self.to_sample or any(map(self._is_held, waiting))):
             self._note(stop.reason)
@@ -161,7 +153,7 @@ class TrialQueue:
 
     @property
     def to_sample(self) -> int:
-        starts = len(self._sampling.sampler.starts) if self._sampling else 0
+        starts = len(self._sampler.starts) if self._sampler else 0
         return min(starts, self._to_sample) if self._stop else self._to_sample
 
     def _unheld(self, trials: Collection[SweepTrial]) -> Collection[SweepTrial]:
@@ -184,7 +176,7 @@ class TrialQueue:
 
     def demand(self) -> Mapping[Shape, int]:
         """How many trials wait for each shape of gang. Raises InputError, as `take` does."""
-        if self._sampling and self._sampled_shape is None and not any(map(self._waiting, self._new)):
+        if self._sampler and self._sampled_shape is None and not any(map(self._waiting, self._new)):
             self._sample()  # the shape is part of the point, so the point cannot wait for the gang
         wanted = Counter(map(self.shape, self._unheld(self.begun.values())))
         wanted.update({shape: len(queue) for shape in self._new if (queue := self._waiting(shape))})
@@ -194,10 +186,11 @@ class TrialQueue:
 
     @property
     def _sampled_shape(self) -> Shape | None:
-        """That of the trials which are still to be sampled, if it is known."""
-        if not (self._sampling and (like := self._sampling.like)):
+        """That of the trials which are still to be sampled, unless the layout is part of the point."""
+        plan = self._registry.plan
+        if not self._sampler or plan.resolver.searches_layouts:
             return None
-        return self._placement.shape((self.auto_layout.choose(like) or like).layout)
+        return self._placement.shape((self.auto_layout.choose(plan.example) or plan.example).layout)
 
     def _may_run(self, trial: SweepTrial, shape: Shape) -> bool:
         return self.shape(trial) == shape and not (self._is_held(trial) or self.prefixes.must_wait(trial))
@@ -245,9 +238,9 @@ class TrialQueue:
         return Action.PAUSE if verdict is Action.CONTINUE and is_in_the_way else verdict
 
     def _sample(self) -> None:
-        if not (self._sampling and self.to_sample):
+        if not (self._sampler and self.to_sample):
             return
-        if planned := self._sampling.sampler.sample(self._registry.trials):
+        if planned := self._sampler.sample(self._registry.trials):
             trial = self._registry.add(planned)
             trial.is_wanted = True
             self._add(trial)

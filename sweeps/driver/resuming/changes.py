@@ -9,6 +9,7 @@ from ...core.scoring.curve import Report
 from ...core.state import Status, TrialState
 from ...file.settings import Settings
 from ...own.search_spaces import canonical, flatten, show
+from ...store.journal import Definition
 from ..sweep_trial import SweepTrial
 
 OnChange = Literal["keep", "redo"]
@@ -17,6 +18,7 @@ CHOOSE = (
     "Add `--on-change keep` to keep their results, or `--on-change redo` to run them again "
     "(from Python, `on_change=...`)."
 )
+_MAX_SHOWN = 80
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Revision:
     """What is to become of a stored trial."""
 
     trial: SweepTrial
+    then: Definition
+    """What it is stored under."""
     status: Status
     is_changed: bool = False
     is_anew: bool = False
@@ -32,8 +36,8 @@ class Revision:
     last_report: Report | None = None
     """One to add to its curve."""
 
-    def revise(self, told: str | None) -> None:
-        self.is_changed, self.told = True, told
+    def revise(self, told: str | None = None) -> None:
+        self.is_changed, self.told = True, told or self.told
 
     def set_aside(self, why: str) -> None:
         self.status, self.is_anew = Status(), True
@@ -49,9 +53,6 @@ def change_refusal(names: set[str], trials: int, fix: str = CHOOSE) -> InputErro
     """The error that asks the user to decide, since these files or variables have changed."""
     cause = f"{' and '.join(sorted(names))} changed since {counted(trials, 'trial')} of this sweep ran"
     return InputError(Problem(cause, fix))
-
-
-_MAX_SHOWN = 80
 
 
 def differences(before: Settings, now: Settings) -> Iterator[str]:

@@ -33,34 +33,30 @@ _RETURNS = re.compile(r"\breturn +(?!None\b|\d+\s*$)\S", re.MULTILINE)
 _REMEMBERS = re.compile(r"\bwandb\b|\bAccelerator\b|\bTrainer\b|\bglobal +\w|^\S.*seed\w*\(", re.MULTILINE)
 
 
-def review(plan: Plan, registry: TrialRegistry, revisions: list[Revision]) -> None:
+def review(registry: TrialRegistry, revisions: list[Revision]) -> None:
     """Scores the unreviewed trials again where their files allow that, and else notes any doubt of them."""
     if not (unreviewed := [one for one in revisions if not one.status.is_reviewed]):
         return
-    entry = plan.trainable.entry()
-    script = _Script(entry if isinstance(entry, Job) else None, _code_of(plan, unreviewed[0].trial))
+    entry = registry.plan.trainable.entry()
+    script = _Script(entry if isinstance(entry, Job) else None, _code_of(registry.plan, unreviewed[0].trial))
     trained_again = script.trained_again(one.trial.folder for one in unreviewed)
     for revision in unreviewed:
         status, folder = revision.status, revision.trial.folder
         status.is_reviewed = True
-        revision.revise(revision.told)
+        revision.revise()
         curve = registry.read_curve(revision.trial)
         if report := script.loaded_best(folder, status):
             curve.add(report)
             status.score_again(curve)
             revision.last_report = report
             revision.revise("scored again, by the best model that the script loaded")
-        if (
-            script.job
-            and status.checkpoint
-            and status.state is not TrialState.COMPLETED
-            and not status.pruned
-        ):
+        has_result = status.state is TrialState.COMPLETED or status.pruned
+        if script.job and status.checkpoint and not has_result:
             status.checkpoint = None
             if status.state is TrialState.PAUSED:
                 status.suspend()
                 revision.revise("to start again, since an earlier release's checkpoint cannot be checked")
-        status.doubt = script.doubt(folder, status, curve, trained_again)
+        status.doubt = script.doubt(folder, status, curve, trained_again) if has_result else None
 
 
 def settle_doubts(revisions: list[Revision], on_change: OnChange | None) -> list[str]:
@@ -117,10 +113,8 @@ class _Script:
         return Report(status.step, reports[-1].total, metrics, time=reports[-1].time, loaded_step=step)
 
     def doubt(self, folder: TrialFolder, status: Status, curve: Curve, trained_again: bool) -> str | None:
-        """Why the result of a finished trial may be wrong."""
+        """Why the result of a completed or pruned trial may be wrong."""
         is_completed = status.state is TrialState.COMPLETED
-        if not (is_completed or status.pruned):
-            return None
         if self.job is None:
             has_curve = curve.reports > 1 or curve.progress > 0
             doubts: dict[str, object] = {

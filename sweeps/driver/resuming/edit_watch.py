@@ -71,18 +71,14 @@ class EditWatch:
 
     def variables(self, env: Mapping[str, str | None]) -> dict[str, str]:
         """The variables that have trials log what they write, if they may and if they are given any data."""
-        inputs, trainable = self._inputs, self._inputs.plan.trainable
-        has_data = any(one.named.kind is not Kind.CODE for one in inputs.paths) or inputs.plan.settings.watch
-        if not (
-            trainable.logs_writes and (has_data or inputs.plan.settings.before or self._registry.to_sample)
-        ):
+        plan, authors = self._registry.plan, self._inputs.authors
+        has_data = any(one.named.kind is not Kind.CODE for one in self._inputs.paths) or plan.settings.watch
+        may_get_data = plan.settings.before or self._registry.to_sample
+        if not (plan.trainable.logs_writes and (has_data or may_get_data)):
             return {}
-        inputs.authors.is_log_whole = trainable.runs_only_python and "${" not in inputs.plan.settings.env.get(
-            "PYTHONPATH", ""
-        )
-        return write_log.variables(
-            inputs.authors.log.file, env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-        )
+        is_path_known = "${" not in plan.settings.env.get("PYTHONPATH", "")
+        authors.is_log_whole = plan.trainable.runs_only_python and is_path_known
+        return write_log.variables(authors.log.file, env.get("PYTHONPATH", os.environ.get("PYTHONPATH")))
 
     def take_in_setup(self) -> None:
         """Reads the files again once `setup` has run, since trials are to read those. Raises InputError."""

@@ -15,12 +15,10 @@ from ...core.scoring.objective import Objective, further_metrics, is_feasible, u
 from ...core.state import Status, TrialState
 from ...kinds.watched import of_settings
 from ...own.search_spaces import flatten
-from ...planning.plan import Plan
 from ...policies.base import Policy
 from ...store.manifest import Manifest
 from ...watching.inputs import differing
 from ..registry import TrialRegistry
-from ..sweep_trial import SweepTrial
 from . import earlier_releases
 from .changes import OnChange, Revision, change_refusal, differences, has_work
 
@@ -29,7 +27,6 @@ from .changes import OnChange, Revision, change_refusal, differences, has_work
 class Resume:
     """Decides what becomes of each stored trial when a sweep is run again."""
 
-    plan: Plan
     registry: TrialRegistry
     earlier: Manifest | None
     """The manifest of the last run."""
@@ -42,20 +39,19 @@ class Resume:
         """Decides, and then writes. Raises InputError when the user has something to decide or to mend."""
         registry = self.registry
         revisions = [
-            Revision(one, copy.deepcopy(one.status)) for one in registry.trials.values() if one.stored
+            Revision(one, one.stored.definition, copy.deepcopy(one.status))
+            for one in registry.trials.values()
+            if one.stored
         ]
         for revision in revisions:
             if revision.status.state is TrialState.RUNNING:  # its driver was killed
                 revision.status.suspend()
-            assert revision.trial.stored
-            then = revision.trial.stored.definition  # more may be watched from now on
-            revision.is_changed = (
-                then.watched is None or not then.has_all_data or then.data != revision.trial.prepared.data
-            )
+            if not revision.then.has_all_data or revision.then.data != revision.trial.prepared.data:
+                revision.revise()  # more may be watched from now on
         self._apply_changes(revisions)
         is_scored_again = self._apply_objective([one for one in revisions if not one.is_anew])
         self._apply_further_metrics([one for one in revisions if not one.is_anew])
-        earlier_releases.review(self.plan, registry, [one for one in revisions if not one.is_anew])
+        earlier_releases.review(registry, [one for one in revisions if not one.is_anew])
         doubts = earlier_releases.settle_doubts(revisions, self.on_change)
         for revision in revisions if self.retry_failed else ():
             _retry(revision)
@@ -85,44 +81,37 @@ class Resume:
         if at_stake and self.on_change is None:
             raise change_refusal(set().union(*at_stake), len(at_stake))
         for revision, _ in affected:
-            if self.on_change == "keep" and has_work(revision.status):
-                revision.revise("kept, though the code or data changed")
-            else:
-                revision.set_aside("the code or data changed")
-        for revision in (one for one in revisions if not one.told):
-            assert revision.trial.stored
-            if doubts := " and ".join(revision.trial.stored.definition.doubts):
-                if self.on_change == "keep" and has_work(revision.status):
-                    revision.revise(f"kept, though {doubts} changed while it ran")
-                else:
-                    revision.set_aside(f"{doubts} changed while it ran")
-        for revision in (one for one in revisions if has_work(one.status) and _is_respelt(one.trial)):
+            self._keep_or_redo(revision, "the code or data changed")
+        for revision in (one for one in revisions if one.then.doubts and not one.told):
+            self._keep_or_redo(revision, f"{' and '.join(revision.then.doubts)} changed while it ran")
+        for revision in (one for one in revisions if has_work(one.status) and _is_respelt(one)):
             revision.revise(
                 revision.told or "kept, though a number such as 1 is now written 1.0, or the reverse"
             )
 
+    def _keep_or_redo(self, revision: Revision, why: str) -> None:
+        if self.on_change == "keep" and has_work(revision.status):
+            revision.revise(f"kept, though {why}")
+        else:
+            revision.set_aside(why)
+
     def _changes(self, revision: Revision) -> set[str]:
-        trial = revision.trial
-        assert trial.stored
-        names = self.registry.inputs.changes(
-            trial.stored.definition, trial.prepared, has_work(revision.status)
-        )
-        if trial.stored.definition.watched is None and self.earlier:  # then the last run's keys must do
-            names |= differing(
-                of_settings(self.earlier.settings), of_settings(self.registry.manifest.settings)
-            )
+        registry = self.registry
+        names = registry.inputs.changes(revision.then, revision.trial.prepared, has_work(revision.status))
+        if revision.then.watched is None and self.earlier:  # then the last run's keys must do
+            names |= differing(of_settings(self.earlier.settings), of_settings(registry.manifest.settings))
         return names
 
     def _apply_objective(self, revisions: list[Revision]) -> bool:
         """Scores trials again that ran under another objective. Returns whether there are any."""
-        objective = self.registry.objective
+        plan, objective = self.registry.plan, self.registry.objective
         curves = []
         for revision in revisions:
-            if _objective_of(revision.trial).scoring != objective.scoring:
-                revision.revise(revision.told)
+            if revision.then.objective.scoring != objective.scoring:
+                revision.revise()
                 if not revision.status.attempts:  # the files there are of results that were set aside
                     continue
-                if self.plan.built_in and objective.at == "best" and revision.status.skips_evaluations:
+                if plan.built_in and objective.at == "best" and revision.status.skips_evaluations:
                     revision.set_aside("`at: best` needs evaluations that were left out")
                 elif (folder := revision.trial.folder).has_curve_of(revision.status):
                     curves.append((revision, self.registry.read_curve(revision.trial)))
@@ -133,7 +122,7 @@ class Resume:
         if is_unknown and self.on_change != "redo":
             cause = f"no stored trial has reported `{objective.metric}`; they reported {', '.join(reported)}"
             fix = f"{suggest(objective.metric, reported)} If it is new, `--on-change redo` runs them again."
-            raise InputError(*self.plan.document.placed([Problem(cause, fix, ("objective", "metric"))]))
+            raise InputError(*plan.document.placed([Problem(cause, fix, ("objective", "metric"))]))
         for revision, curve in curves:
             if is_unknown:
                 revision.set_aside("the new objective has no value there")
@@ -144,12 +133,12 @@ class Resume:
     def _apply_further_metrics(self, revisions: list[Revision]) -> None:
         """Takes the metrics from the curves again, where `require` or `also` has changed."""
         registry, objective = self.registry, self.registry.objective
-        edited = [one for one in revisions if _objective_of(one.trial) != objective]
+        edited = [one for one in revisions if one.then.objective != objective]
         for revision in edited:
             status = revision.status
             if has_work(status) and revision.trial.folder.has_curve_of(status):
                 status.take_metrics(registry.read_curve(revision.trial))
-            revision.revise(revision.told)
+            revision.revise()
         completed = [one for one in revisions if one.status.state is TrialState.COMPLETED]
         is_done = (
             len(registry.trials) == sum(one.status.is_final for one in revisions) and not registry.to_sample
@@ -161,7 +150,7 @@ class Resume:
         advice = "If it is new, `--on-change redo` runs them again."
         problems = unreported(objective, reported, "no stored trial has reported", advice)
         if problems and self.on_change != "redo":
-            raise InputError(*self.plan.document.placed(problems))
+            raise InputError(*registry.plan.document.placed(problems))
         for revision in (one for one in revisions if problems and one.status.attempts):
             revision.set_aside("a metric of `require` or `also` has no value there")
 
@@ -178,8 +167,9 @@ class Resume:
         """A trial stays pruned only if the policy would prune it among the trials that there are now."""
         pruned = [one for one in revisions if one.status.pruned]
         if pruned and not (is_scored_again or self._have_rivals_or_policy_changed(revisions)):
-            grounds = _PruningGrounds((one.status for one in revisions), self.registry.objective)
-            pruned = [one for one in pruned if grounds.may_be_lost(one.status, _objective_of(one.trial))]
+            objective = self.registry.objective
+            well_led = _led_by_feasible((one.status for one in revisions), objective)
+            pruned = [one for one in pruned if _may_have_lost_grounds(one, objective, well_led)]
         if not pruned:
             return
         rates = {one.trial.id: one.trial.prepared.rate.peak for one in revisions}
@@ -191,7 +181,7 @@ class Resume:
                 )
             elif verdict != revision.status.pruned:
                 revision.status.pruned = verdict
-                revision.revise(revision.told)
+                revision.revise()
 
     def _have_rivals_or_policy_changed(self, revisions: list[Revision]) -> bool:
         """Since the last run. More rivals change no verdict, but a trial that comes back may lack its own."""
@@ -228,23 +218,16 @@ class Resume:
             note(f"{counted(len(lacking), 'trial')}: to start again, since the checkpoint is gone.")
 
 
-def _objective_of(trial: SweepTrial) -> Objective:
-    """The one that it is stored under."""
-    assert trial.stored
-    return trial.stored.definition.objective
-
-
-def _is_respelt(trial: SweepTrial) -> bool:
+def _is_respelt(revision: Revision) -> bool:
     """Its id is the same, but the trainable would now get an int for a float, or a float for an int."""
-    assert trial.stored
-    then, now = flatten(trial.stored.definition.params), flatten(trial.planned.params)
+    then, now = flatten(revision.then.params), flatten(revision.trial.planned.params)
     return any({type(then.get(name)), type(value)} == {int, float} for name, value in now.items())
 
 
 def _score_again(revision: Revision, curve: Curve) -> None:
     status = revision.status
     # Under `at: best`, a checkpoint also holds what the trial took for its best so far.
-    holds_best = "best" in (curve.objective.at, _objective_of(revision.trial).at)
+    holds_best = "best" in (curve.objective.at, revision.then.objective.at)
     can_stand = status.state is TrialState.PRUNED or (status.state is TrialState.PAUSED and not holds_best)
     if status.ran_to_end:
         status.score_again(curve)
@@ -268,37 +251,26 @@ def _retry(revision: Revision) -> None:
         revision.revise("failed or stopped before, to be tried again")
 
 
-class _PruningGrounds:
-    """Tells which pruned trials must be judged again, when only `objective.require` or `also` was edited.
+def _led_by_feasible(statuses: Iterable[Status], objective: Objective) -> set[int | None]:
+    """The rungs whose best trial has completed and meets the requirements. None stands for the end."""
+    leaders: dict[int | None, tuple[float, Status]] = {}
+    for status in (one for one in statuses if one.state is TrialState.COMPLETED or one.pruned):
+        final = [] if status.pruned else [(None, status.score or 0)]
+        for rung, value in (*final, *status.rungs.items()):
+            if rung not in leaders or objective.cost(value) < leaders[rung][0]:
+                leaders[rung] = objective.cost(value), status
+    return {
+        rung for rung, (_, one) in leaders.items() if not one.pruned and is_feasible(objective, one.metrics)
+    }
 
-    `statuses` are those of all the sweep's trials, with their metrics as of `now`.
+
+def _may_have_lost_grounds(revision: Revision, now: Objective, well_led: set[int | None]) -> bool:
+    """Whether a pruned trial must be judged again, when only `objective.require` or `also` was edited.
+
+    Under requirements alone, it stays out if the best trial, and the best at its rung, meet them.
     """
-
-    def __init__(self, statuses: Iterable[Status], now: Objective) -> None:
-        self._now = now
-        self._leaders: dict[int | None, tuple[float, Status]] = {}
-        """The lowest cost and its trial at each rung, and under None at the end."""
-        for status in statuses:
-            scores: dict[int | None, float] = {}
-            if status.state is TrialState.COMPLETED:
-                scores[None] = status.score or 0
-            elif not status.pruned:
-                continue
-            for rung, value in (*scores.items(), *status.rungs.items()):
-                if rung not in self._leaders or now.cost(value) < self._leaders[rung][0]:
-                    self._leaders[rung] = now.cost(value), status
-
-    def may_be_lost(self, status: Status, then: Objective) -> bool:
-        """Whether the grounds may be gone on which a trial was pruned under `then`.
-
-        Under requirements alone, it stays out if the best trial, and the best at its rung, meet them.
-        """
-        assert status.pruned
-        now = self._now
-        if {*now.require} <= {*then.require} and {*now.also} <= {*then.also}:
-            return False
-        return bool(now.also) or not all(map(self._is_led_by_feasible, (None, status.pruned.rung)))
-
-    def _is_led_by_feasible(self, rung: int | None) -> bool:
-        _, leader = self._leaders.get(rung, (0, None))
-        return bool(leader and not leader.pruned and is_feasible(self._now, leader.metrics))
+    assert revision.status.pruned
+    then = revision.then.objective
+    if {*now.require} <= {*then.require} and {*now.also} <= {*then.also}:
+        return False
+    return bool(now.also) or not {None, revision.status.pruned.rung} <= well_led

@@ -14,6 +14,12 @@ from ...planning.source import SweepSource
 from ...store.folder import SweepFolder
 from .jobs import cpus_of
 
+WARNING = "USR2"
+"""The signal that Slurm sends to the batch script alone, ahead of the time limit. Tune takes USR1."""
+
+_CLOSING_SECONDS = 90
+"""On top of the trials' grace, for ending Ray and the last writes to MLflow."""
+
 
 def _nodes(asked: Slurm, cpus: int | None) -> Hardware:
     node: Resources = {"CPU": cpus or 1, "GPU": asked.gpus_per_node}
@@ -39,13 +45,6 @@ def plan_job(source: SweepSource, dir: Path | None, to_run: bool) -> tuple[Plan,
         cause = "`slurm` asks for nodes that choose another profile, which asks for other nodes"
         raise InputError(Problem(cause, "Choose one with `--profile`."))
     return plan, asked, cpus
-
-
-WARNING = "USR2"
-"""The signal that Slurm sends to the batch script alone, ahead of the time limit. Tune takes USR1."""
-
-_CLOSING_SECONDS = 90
-"""On top of the trials' grace, for ending Ray and the last writes to MLflow."""
 
 
 def batch_script(
