@@ -110,7 +110,7 @@ class Coordinator:
         cause = ended.unusable_checkpoint
         return dataclasses.replace(ended, unusable_checkpoint=cause and self._redact(cause))
 
-    def _warm_ranks(self, runner: Runner, starts: list[Start]) -> RankConnections:
+    def _warm_ranks(self, runner: FunctionRunner, starts: list[Start]) -> RankConnections:
         # Libraries cache the process groups of one layout, so another gets new ranks.
         groups = {name: n for name, n in runner.assignment.layout.items() if name not in ("zero", "sequence")}
         if self._ranks and (self._groups != groups or not self._ranks.are_alive):
@@ -119,9 +119,8 @@ class Coordinator:
         self._ranks, self._groups = ranks, groups
         if not is_warm:
             ranks.start(runner.watch)
-        self._emit(
-            Placed(ranks.pids, ranks.port, self._nodes.first.devices(), is_warm and starts[0].stays_warm)
-        )
+        devices = self._nodes.first.devices
+        self._emit(Placed(ranks.pids, ranks.port, devices, is_warm and starts[0].stays_warm))
         ranks.send(starts)
         return ranks
 

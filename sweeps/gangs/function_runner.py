@@ -108,6 +108,7 @@ class FunctionRunner(Runner):
         return ranks.gather(self.watch)
 
     def watch(self) -> None:
+        """Called while waiting. Raises GangFailure to end the wait."""
         self._check_deadline()
         if self._interruption and not self._has_saver:
             raise GangFailure("the trial was interrupted, and has nothing to save")

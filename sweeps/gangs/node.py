@@ -20,7 +20,6 @@ from ..own import own_program
 from ..scripts.hooks.protocol import HookSettings
 from ..scripts.job import Job
 from ..scripts.launchers.base import NodePlacement
-from ..scripts.logs.following import Hooked
 from ..scripts.logs.tail import tail
 from ..store import script_output
 from ..store.own_checkpoints import CheckpointWatcher
@@ -32,6 +31,8 @@ from .environment import LOOPBACK, device_variables, node_environment, rank_vari
 from .processes import Processes
 from .rank_messages import Start
 from .workspace import Workspace
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,22 +52,16 @@ class NodeShare:
 class GangNode:
     def __init__(self, gang_config: GangConfig, share: NodeShare) -> None:
         self._config, self.share = gang_config, share
+        self.devices = ",".join(share.devices)
         self.scratch = Path(tempfile.mkdtemp(prefix="sweep-gang-"))
         self._workspace = Workspace(gang_config, self.scratch)
         self._own = range(share.node * share.ranks, (share.node + 1) * share.ranks)
+        self._moves_output = share.node == 0 or not gang_config.is_folder_shared
         self._processes: Processes | None = None
         self._execution: CommandExecution | None = None
         self._hooks: HookFiles | None = None
         self._checkpoints: CheckpointWatcher | None = None
         self._port_claims: dict[str, socket.socket] = {}
-        self._assignment: Assignment
-
-    @property
-    def _folder(self) -> TrialFolder:
-        return TrialFolder(Path(self._assignment.dir))
-
-    def devices(self) -> str:
-        return ",".join(self.share.devices)
 
     def claim_port(self, use: str = "rendezvous") -> int:
         """A free TCP port. Holding its UDP twin keeps other gangs off it, and leaves it usable."""
@@ -83,6 +78,7 @@ class GangNode:
     def open_trial(self, assignment: Assignment) -> None:
         """Readies the trial's files on this node."""
         self._assignment = self._workspace.open(assignment, self._own)
+        self._folder = TrialFolder(Path(self._assignment.dir))
 
     def start_message(self, rendezvous: str) -> Start:
         """What this node's ranks are told of the open trial."""
@@ -96,7 +92,7 @@ class GangNode:
         shared = node_environment(
             self._config.env, self._config.device, share.address, share.cores / share.ranks
         )
-        shared |= device_variables(self._config.device, self.devices()) if share.devices else {}
+        shared |= device_variables(self._config.device, self.devices) if share.devices else {}
         return shared | {"MASTER_ADDR": master, "MASTER_PORT": str(port), "LOCAL_SIZE": str(share.ranks)}
 
     def start_ranks(
@@ -104,12 +100,10 @@ class GangNode:
     ) -> list[int]:
         share, self._processes = self.share, Processes()
         env = self._environment(master, port) | {"SWEEP_GANG_KEY": key.hex()}
-        if forkserver := self._config.forkserver:
-            program = own_program(
-                f"{__package__}.ranks.forkserver_client", json.dumps(coordinator), forkserver
-            )
-        else:
-            program = own_program(f"{__package__}.ranks.rank_process", json.dumps(coordinator))
+        module, arguments = "rank_process", [json.dumps(coordinator)]
+        if self._config.forkserver:
+            module, arguments = "forkserver_client", [*arguments, self._config.forkserver]
+        program = own_program(f"{__package__}.ranks.{module}", *arguments)
         for rank in self._own:
             self._processes.start(
                 program,
@@ -145,9 +139,9 @@ class GangNode:
         self._processes = self._execution.processes
         return self._processes.pids, self._execution.ranks
 
-    def poll(self, hooked: Hooked) -> CommandStatus:
+    def poll(self, has_progress: bool = False, has_objective: bool = False) -> CommandStatus:
         assert self._execution
-        return self._execution.poll(hooked)
+        return self._execution.poll(has_progress, has_objective)
 
     def open_hooks(self, settings: HookSettings, is_restored: bool) -> None:
         """`is_restored` says that a hook is to resume the script."""
@@ -166,10 +160,6 @@ class GangNode:
         if is_restored and self._moves_output:
             script_output.hide(self._folder)
 
-    @property
-    def _moves_output(self) -> bool:
-        return self.share.node == 0 or not self._config.is_folder_shared
-
     def bring_back_output(self) -> None:
         if self._moves_output:
             script_output.bring_back(self._folder)
@@ -187,9 +177,8 @@ class GangNode:
             with contextlib.suppress(OSError):  # a full disk or a deleted folder is reported by others
                 self._checkpoints.note_step(step, is_over, is_clean)
 
-    def tell_hooks(self, call: Callable[[HookFiles], None]) -> None:
-        assert self._hooks
-        call(self._hooks)
+    def tell_hooks(self, method: str, *arguments: object) -> None:
+        getattr(self._hooks, method)(*arguments)
 
     def statuses(self) -> list[int | None]:
         return self._processes.statuses() if self._processes else []
@@ -242,9 +231,6 @@ class GangNode:
         for claim in self._port_claims.values():
             claim.close()
         shutil.rmtree(self.scratch, ignore_errors=True)
-
-
-T = TypeVar("T")
 
 
 class NodeGroup:

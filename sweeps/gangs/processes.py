@@ -45,8 +45,8 @@ class Processes:
     def statuses(self) -> list[int | None]:
         return [subreaper.poll() for subreaper in self._subreapers]
 
-    def wait(self, place: int) -> int:
-        return self._subreapers[place].wait()
+    def wait(self) -> list[int]:
+        return [subreaper.wait() for subreaper in self._subreapers]
 
     def send_signal(self, number: int) -> None:
         for subreaper in self._subreapers:

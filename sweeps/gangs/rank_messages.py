@@ -35,17 +35,12 @@ class Reply:
     stop: bool = False
 
 
+@dataclass(eq=False)
 class GangFailure(Exception):
     """The gang cannot go on with its trial. The end of the log of `rank` says more."""
 
-    def __init__(
-        self,
-        cause: str,
-        rank: int | None = None,
-        is_retryable: bool = True,
-        fault: Fault | None = None,
-        exception: str | None = None,
-    ) -> None:
-        super().__init__(cause, rank, is_retryable, fault, exception)
-        self.cause, self.rank, self.is_retryable = cause, rank, is_retryable
-        self.fault, self.exception = fault, exception
+    cause: str
+    rank: int | None = None
+    is_retryable: bool = True
+    fault: Fault | None = None
+    exception: str | None = None

@@ -4,7 +4,6 @@ import dataclasses
 import math
 import queue
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..core.evaluations import EvaluationPlan, Sample, Timing
@@ -18,7 +17,7 @@ from .rank_messages import GangFailure
 _UNWIND_SECONDS = 0.5  # lets a function unwind even when limits.grace is 0
 
 
-class Runner(ABC):
+class Runner:
     def __init__(
         self, gang_config: GangConfig, assignment: Assignment, nodes: NodeGroup, emit: Callable[[Event], None]
     ) -> None:
@@ -108,7 +107,3 @@ class Runner(ABC):
             time.sleep(_UNWIND_SECONDS)
             cause = f"no report and no output for {self._config.silence:g} s (limits.silence)"
             raise GangFailure(f"{cause}; each rank's log ends with its stack", rank=0)
-
-    @abstractmethod
-    def watch(self) -> None:
-        """Called while waiting. Raises GangFailure to end the wait."""

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import NoReturn
 
 _PR_SET_CHILD_SUBREAPER = 36
-PASSED_ON = (signal.SIGTERM, signal.SIGUSR1)
 
 
 def _children() -> list[int]:
@@ -59,6 +58,16 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
+def _send(child: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(child, number)
+
+
+def pass_signals_on(child: int) -> None:
+    for passed_on in (signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(passed_on, lambda number, _: _send(child, number))
+
+
 def wait_for(child: int) -> int:
     """Its exit status, once all other descendants have been ended too."""
     while (ended := os.wait())[0] != child:
@@ -78,17 +87,12 @@ def supervise(parent_pipe: int, start: Callable[[], int]) -> int:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     child = start()
 
-    def pass_on(number: int, _: object = None) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(child, number)
-
     def await_owner() -> None:
         with contextlib.suppress(ConnectionError):
             os.read(parent_pipe, 1)  # returns when the other end is closed, however its process ended
-        pass_on(signal.SIGKILL)
+        _send(child, signal.SIGKILL)
 
-    for number in PASSED_ON:
-        signal.signal(number, pass_on)
+    pass_signals_on(child)
     signal.pthread_sigmask(signal.SIG_SETMASK, (signal.SIGINT, signal.SIGHUP))  # Ray's has SIGTERM too
     threading.Thread(target=await_owner, daemon=True).start()
     return wait_for(child)

@@ -21,7 +21,7 @@ from ...scripts.job import LOCAL_RANK, Job, filled_words, program_of, search_pat
 from ...scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ...scripts.launchers.base import NodePlacement
 from ...scripts.launchers.programs import find_program
-from ...scripts.logs.following import Follower, Hooked, LogSettings, Source
+from ...scripts.logs.following import Follower, LogSettings, Source
 from ...scripts.logs.formats.base import Reading
 from ...store.trial_folder import TrialFolder
 from ..own_mlflow import store_variables
@@ -72,6 +72,7 @@ class CommandExecution:
         launcher = LAUNCHERS.get(launch.launcher)
         first = placement.node * placement.ranks
         logs = {rank: folder.log(rank) for rank in range(first, first + (placement.ranks if launcher else 1))}
+        launcher_log = folder.launcher_log(placement.node)
         self.ranks, self._port = list(logs), placement.port
         self._scratch, self._hooks = placement.scratch, hooks if number >= job.main else None
         values = _values(job, assignment, placement, env)
@@ -100,7 +101,7 @@ class CommandExecution:
             "program": program,
             "arguments": arguments,
             "logs": {rank: str(log) for rank, log in logs.items()},
-            "launcher_log": str(folder.launcher_log(placement.node)),
+            "launcher_log": str(launcher_log),
             "rank_variable": launcher.rank_variable
             if launcher and launcher.gives_ranks(placement)
             else "SWEEP_RANK",
@@ -122,19 +123,19 @@ class CommandExecution:
         epochs, objective = job.total_and_epochs(assignment.params)[1], assignment.curve.objective.metric
         settings = LogSettings(job.format, job.patterns, files, epochs, objective)
         self._follower = Follower(logs, folder.output, settings if number >= job.main else LogSettings(None))
-        with folder.launcher_log(placement.node).open("a", encoding="utf-8") as log:
+        with launcher_log.open("a", encoding="utf-8") as log:
             print("$", shlex.join(redacted([redact(word) for word in (*program, *arguments)])), file=log)
         self.processes = Processes()
-        self.processes.start([python, *starter, str(script)], env, cwd, folder.launcher_log(placement.node))
+        self.processes.start([python, *starter, str(script)], env, cwd, launcher_log)
 
     @property
     def written(self) -> int:
         return self._follower.written + (self._hooks.offset if self._hooks else 0)
 
-    def poll(self, hooked: Hooked) -> CommandStatus:
+    def poll(self, has_progress: bool, has_objective: bool) -> CommandStatus:
         """A hook tells of a value before its framework prints it, so no line is seen before its message."""
         (status,) = self.processes.statuses()
-        self._follower.note_hooks(hooked, is_over=status is not None)
+        self._follower.note_hooks(has_progress, has_objective, is_over=status is not None)
         readings = self._follower.read(is_over=status is not None)
         messages = self._hooks.read() if self._hooks else []
         if status is None and any(message.question for message in messages):

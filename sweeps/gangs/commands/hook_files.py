@@ -6,6 +6,7 @@ import shutil
 import signal
 from pathlib import Path
 
+from ...core.durability import write_json
 from ...core.signals import ENDING
 from ...own import ROOT
 from ...scripts.hooks import REPORTS_VARIABLE, signals, sitecustomize
@@ -52,9 +53,7 @@ class HookFiles:
         return list(map(Message.from_line, lines))
 
     def answer(self, question: str, answer: object) -> None:
-        draft = self._folder.path / "draft"
-        draft.write_text(json.dumps(answer))
-        draft.replace(self._folder.answer(question))
+        write_json(self._folder.answer(question), answer, is_disposable=True)
 
     def want_save(self, is_wanted: bool) -> None:
         self._folder.save_wanted.touch() if is_wanted else self._folder.save_wanted.unlink(missing_ok=True)

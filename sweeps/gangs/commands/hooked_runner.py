@@ -3,14 +3,12 @@
 import contextlib
 import dataclasses
 import time
-from operator import methodcaller
 
 from ...core.evaluations import Timing
 from ...core.messages import Ended, Noted, Order, Saved, TrainsAgain
 from ...core.scoring.curve import Report
 from ...scripts.hooks.protocol import ONLY_OWN_EVALUATIONS, TRACKER, Kind, Message
 from ...scripts.job import Job
-from ...scripts.logs.following import Hooked
 from ...scripts.logs.hook_merging import HookMerger
 from ..rank_messages import GangFailure
 from .execution import CommandStatus
@@ -52,11 +50,8 @@ class HookedRunner(CommandRunner):
             if self._is_leaving:
                 ended = Ended(stopped=True)
             was_cut_short = ended.stopped or (ended.was_signalled and self._curve.progress < 1)
-            if self._final and not was_cut_short:
-                self._emit(self._final)
-                self._final = None
             if not was_cut_short:
-                self._report_summary()
+                self._report_outcome()
             return ended
         except _StartsAgain as error:
             ending: Ended = error.args[0]
@@ -66,7 +61,10 @@ class HookedRunner(CommandRunner):
                 self._nodes.each(lambda node: node.end_processes())
             self._drop_unconfirmed()
 
-    def _report_summary(self) -> None:
+    def _report_outcome(self) -> None:
+        if self._final:
+            self._emit(self._final)
+            self._final = None
         if metrics := self._merger.summary:
             self._report_result(Report(self._curve.step, None, metrics), _SUMMARY_DIFFERS)
 
@@ -93,9 +91,8 @@ class HookedRunner(CommandRunner):
     def _poll(self, is_main: bool) -> list[CommandStatus]:
         if not (self._saving or self._is_leaving):
             self._want_save(self._can_save and self._needs_checkpoint)
-        has_progress = self._is_restoring or self._merger.trainings > 0
-        hooked = Hooked(has_progress, self._has_objective) if is_main else Hooked()
-        return self._nodes.each(lambda node: node.poll(hooked))
+        has_progress = is_main and (self._is_restoring or self._merger.trainings > 0)
+        return self._nodes.each(lambda node: node.poll(has_progress, is_main and self._has_objective))
 
     def _want_save(self, is_wanted: bool) -> None:
         if is_wanted != self._is_save_wanted:
@@ -104,7 +101,7 @@ class HookedRunner(CommandRunner):
 
     def _tell(self, method: str, *arguments: object) -> None:
         """Calls a method of each node's `HookFiles`."""
-        self._nodes.each(lambda node: node.tell_hooks(methodcaller(method, *arguments)))
+        self._nodes.each(lambda node: node.tell_hooks(method, *arguments))
 
     def _take(self, polled: list[CommandStatus], may_stop: bool) -> bool:
         """Until a resumed training begins, the script only repeats what the curve has."""

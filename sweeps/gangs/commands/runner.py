@@ -8,7 +8,6 @@ from ...core.messages import Ended, Order, Placed
 from ...core.scoring.objective import further_metrics
 from ...scripts.hooks.protocol import HookSettings
 from ...scripts.job import Job
-from ...scripts.logs.following import Hooked
 from ...scripts.logs.merging import Merger
 from ..processes import ending
 from ..rank_messages import GangFailure
@@ -57,7 +56,7 @@ class CommandRunner(Runner):
         return Merger(total, epochs, self._curve.step)
 
     def _poll(self, is_main: bool) -> list[CommandStatus]:
-        return self._nodes.each(lambda node: node.poll(Hooked()))
+        return self._nodes.each(lambda node: node.poll())
 
     def _goes_on(self) -> bool:
         return not self._interruption
@@ -67,7 +66,7 @@ class CommandRunner(Runner):
         nodes = self._nodes
         master, port = nodes.first.share.address, nodes.first.claim_port()
         started = nodes.each(lambda node: node.start_command(number, master, port, self._free_port))
-        self._emit(Placed([pid for pids, _ in started for pid in pids], port, nodes.first.devices(), False))
+        self._emit(Placed([pid for pids, _ in started for pid in pids], port, nodes.first.devices, False))
         workers = {rank for _, ranks in started for rank in ranks}
         self._heard_at, failed_at = time.monotonic(), math.inf
         while self._goes_on():
@@ -90,15 +89,14 @@ class CommandRunner(Runner):
             if not any(own.is_behind for own in polled):
                 if is_over or time.monotonic() > failed_at + _SETTLE_SECONDS:
                     raise self._failure(polled, exits, workers)
-                self.watch()
+                self._check_silence()
                 time.sleep(_POLL_SECONDS)
         self._terminate(job, workers, number == job.main)
         return False
 
     def _take(self, polled: list[CommandStatus], may_stop: bool) -> bool:
-        for source, reading in sorted(
-            (one for own in polled for one in own.readings), key=lambda one: one[0]
-        ):
+        readings = [one for own in polled for one in own.readings]
+        for source, reading in sorted(readings, key=lambda one: one[0]):
             report = self._merger.report(source, reading)
             if report and self._pass_on(report, False, may_stop) is Order.STOP:
                 return False
@@ -132,13 +130,8 @@ class CommandRunner(Runner):
         if failed and not (silent and status is not None and is_only_a_peer(failed[0])):
             rank, cause = failed[0].rank, f"rank {failed[0].rank} {ending(failed[0].status)}"
         else:
-            rank, cause = (
-                silent[0],
-                f"the launcher {ending(status or 0)} before rank {silent[0]} had finished",
-            )
+            rank = silent[0]
+            cause = f"the launcher {ending(status or 0)} before rank {rank} had finished"
         return GangFailure(
             f"{cause}: {memory}" if memory else cause, rank, fault="memory" if memory else None
         )
-
-    def watch(self) -> None:
-        self._check_silence()

@@ -29,15 +29,11 @@ def run_setup(
     own = {name: Template(text) for name, text in env.items()}
     known = {name: text.text(values) for name, text in own.items() if _is_known(text, values)}
     env = {**os.environ, **known}
+    env["PATH"] = search_path(python, env["PATH"], program[0])
     processes = Processes()
     try:
-        processes.start(
-            [*program, *arguments],
-            {**env, "PATH": search_path(python, env["PATH"], program[0])},
-            str(cwd),
-            log,
-        )
-        status = processes.wait(0)
+        processes.start([*program, *arguments], env, str(cwd), log)
+        (status,) = processes.wait()
     finally:
         processes.end()
     if status:

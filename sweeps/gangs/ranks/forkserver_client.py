@@ -8,17 +8,12 @@ import socket
 import sys
 from pathlib import Path
 
-from ..subreaper import PASSED_ON, end_as
+from ..subreaper import end_as, pass_signals_on
 
 
 def serve() -> None:
     """If the forkserver does not answer, this process becomes the rank."""
     address, child = sys.argv.pop(), 0
-
-    def pass_on(number: int, _: object) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(child, number)
-
     with socket.socket(socket.AF_UNIX) as forkserver, forkserver.makefile() as answers:
         with contextlib.suppress(OSError, ValueError):
             forkserver.connect(address)
@@ -26,8 +21,7 @@ def serve() -> None:
             forkserver.sendall(f"{json.dumps([sys.argv[1:], dict(os.environ), str(Path.cwd())])}\n".encode())
             child = int(answers.readline())
         if child:
-            for number in PASSED_ON:
-                signal.signal(number, pass_on)
+            pass_signals_on(child)
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
             end_as(int(answers.readline() or -signal.SIGKILL))
     from . import rank_process

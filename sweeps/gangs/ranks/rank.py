@@ -38,7 +38,7 @@ class Rank:
         self._rank, self._world_size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
         self._function: Callable[..., object] | None = None
         self._group, self._mlflow = WarmProcessGroup(), WarmMlflow(self._rank)
-        self._state, self._modules = RankState(), 0
+        self.state, self._modules = RankState(), 0
         self._stopped = self._is_trial_frozen = False
         if not gc.get_freeze_count():  # the forkserver has frozen its imports
             gc.set_threshold(_OBJECTS_WHILE_STARTING)
@@ -52,8 +52,8 @@ class Rank:
 
     def begin(self, start: Start) -> None:
         """Readies this process for a trial: its log, its signals, its MLflow store and its generators."""
-        folder = TrialFolder(Path(start.assignment.dir))
-        with folder.log(self._rank).open("ab") as log:
+        self._folder = TrialFolder(Path(start.assignment.dir))
+        with self._folder.log(self._rank).open("ab") as log:
             os.dup2(log.fileno(), 1)
             os.dup2(log.fileno(), 2)
         if not start.stays_warm:  # a fork has the handlers of a process that only passes signals on
@@ -61,26 +61,22 @@ class Rank:
             faulthandler.unregister(signal.SIGUSR1)
             faulthandler.register(signal.SIGUSR1)
         self._group.begin_trial(start.rendezvous)
-        self._mlflow.begin_trial(folder)
-        self._seed = int(start.assignment.id[:8], 16)
-        self.seed()
-
-    def seed(self) -> None:
-        self._state.seed(self._seed)
+        self._mlflow.begin_trial(self._folder)
+        self.state.trial_seed = int(start.assignment.id[:8], 16)
+        self.state.seed()
 
     def run(self, start: Start, on_loaded: Callable[[object], None] = lambda function: None) -> Ended:
         """Runs the trial that has begun. `on_loaded` gets the user's function before it is called."""
-        folder = TrialFolder(Path(start.assignment.dir))
         self._stopped, returned = False, Returned()
         try:
             if self._function is None:
                 self._function = _load(start.entry)
-                self._state.remember()
+                self.state.remember()
                 on_loaded(self._function)
             arguments = [self._trial(start), *([start.assignment.inputs] if start.entry.task else [])]
             if start.stays_warm:
-                with self._state.trial(self._seed):
-                    self._mlflow.begin_trial(folder)
+                with self.state.trial():
+                    self._mlflow.begin_trial(self._folder)
                     returned = Returned.of(self._function(*arguments))
             else:
                 returned = Returned.of(self._function(*arguments))
@@ -97,8 +93,8 @@ class Rank:
                 ended = Ended(error=summary, is_retryable=self._function is not None, fault=_fault(error))
         else:
             ended = Ended(stopped=self._stopped)
-        self._mlflow.end_trial(folder)
-        self._state.flush()
+        self._mlflow.end_trial(self._folder)
+        self.state.flush()
         if self._is_trial_frozen:
             self._is_trial_frozen, self._modules = False, 0
             gc.unfreeze()
@@ -107,8 +103,8 @@ class Rank:
     def run_warm(self, start: Start) -> Ended:
         """Runs a trial in a process that is to run further ones."""
         self.begin(start)
-        ended, folder = self.run(start), TrialFolder(Path(start.assignment.dir))
-        is_reusable = self._state.is_reusable(folder.path, folder.log(self._rank))
+        ended = self.run(start)
+        is_reusable = self.state.is_reusable(self._folder.path, self._folder.log(self._rank))
         return dataclasses.replace(ended, needs_new_ranks=not is_reusable)
 
     def collect_garbage(self) -> None:
@@ -180,17 +176,15 @@ def _load(entry: Entry) -> Any:
     sys.path[:0] = entry.path
     if entry.pickled:
         sys.argv[:] = entry.argv or sys.argv
-        train = pickle.loads(entry.pickled)
-    elif entry.module:
-        train = getattr(importlib.import_module(entry.module), entry.function)
-    else:
-        assert entry.file
-        sys.argv[0] = entry.file
-        stem = Path(entry.file).stem
-        name = f"_trainable_{stem}" if stem in sys.modules else stem
-        spec = importlib.util.spec_from_file_location(name, entry.file)
-        assert spec and spec.loader
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        train = getattr(module, entry.function)
-    return train
+        return pickle.loads(entry.pickled)
+    if entry.module:
+        return getattr(importlib.import_module(entry.module), entry.function)
+    assert entry.file
+    sys.argv[0] = entry.file
+    stem = Path(entry.file).stem
+    name = f"_trainable_{stem}" if stem in sys.modules else stem
+    spec = importlib.util.spec_from_file_location(name, entry.file)
+    assert spec and spec.loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return getattr(module, entry.function)

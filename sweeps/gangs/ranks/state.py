@@ -20,34 +20,33 @@ class RankState:
     """Make one for the process, and call `remember` once the trainable is loaded."""
 
     def __init__(self) -> None:
-        self._seed = 0
+        self.trial_seed = 0
         self._handlers: list[tuple[logging.Logger, logging.Handler]] = []
         self._replaced_streams: list[io.IOBase] = []
         """Such as `TextIOWrapper(sys.stdout.buffer)`. Collecting one would close what it wraps."""
         self.remember()
-        wrapt.register_post_import_hook(lambda numpy_random: numpy_random.seed(self._seed), "numpy.random")
-        wrapt.register_post_import_hook(lambda torch: torch.manual_seed(self._seed), "torch")
+        wrapt.register_post_import_hook(lambda module: module.seed(self.trial_seed), "numpy.random")
+        wrapt.register_post_import_hook(lambda torch: torch.manual_seed(self.trial_seed), "torch")
         wrapt.wrap_function_wrapper(logging.Logger, "addHandler", self._add_handler)
 
     def remember(self) -> None:
         self._cwd, self._environ, self._streams = Path.cwd(), dict(os.environ), (sys.stdout, sys.stderr)
 
-    def seed(self, seed: int) -> None:
+    def seed(self) -> None:
         """Seeds the global generators, also those of libraries that are imported later."""
-        self._seed = seed
-        random.seed(seed)
+        random.seed(self.trial_seed)
         if "numpy.random" in sys.modules:
-            sys.modules["numpy.random"].seed(seed)
+            sys.modules["numpy.random"].seed(self.trial_seed)
         if "torch" in sys.modules:
-            sys.modules["torch"].manual_seed(seed)
+            sys.modules["torch"].manual_seed(self.trial_seed)
 
     @contextlib.contextmanager
-    def trial(self, seed: int) -> Iterator[None]:
+    def trial(self) -> Iterator[None]:
         os.chdir(self._cwd)
         for name in os.environ.keys() - self._environ.keys():
             del os.environ[name]
         os.environ.update(self._environ)
-        self.seed(seed)
+        self.seed()
         self._handlers.clear()
         try:
             yield

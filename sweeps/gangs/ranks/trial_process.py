@@ -76,7 +76,7 @@ class ForkingRank:
         if self._is_spoilt:
             self._start_anew(start, outcome)
         if self._preload is None:
-            recorder = ImportRecorder(rank.seed)
+            recorder = ImportRecorder(rank.state.seed)
             with python_internals.imports_through(recorder.record):
                 ended = rank.run(start, on_loaded=recorder.note_loaded)
             _exit(self._coordinator, ended, recorder.result(), outcome)

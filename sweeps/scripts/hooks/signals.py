@@ -43,8 +43,4 @@ def record() -> None:
             signal.set_wakeup_fd(present)
             os.close(file)
         else:
-            os.register_at_fork(after_in_child=_forget)
-
-
-def _forget() -> None:
-    signal.set_wakeup_fd(-1)
+            os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))

@@ -30,10 +30,8 @@ _USUAL_JSON_LINES = ("**/trainer_log.jsonl", "**/logging.jsonl", "**/metrics.jso
 class GrowingFile(ABC):
     """A file of metrics that is still being written, and how far it has been read."""
 
-    reader: LogReader | EventReader | TableReader
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, source: Source, path: Path, reader: LogReader | EventReader | TableReader) -> None:
+        self.source, self.path, self.reader = source, path, reader
         self.offset = 0
         self.is_behind = False
 
@@ -66,10 +64,6 @@ class AppendedFile(GrowingFile):
 
     reader: LogReader | EventReader
 
-    def __init__(self, path: Path, reader: LogReader | EventReader) -> None:
-        super().__init__(path)
-        self.reader = reader
-
     def skip(self) -> None:
         self.offset = self._size_and_time()[0]
 
@@ -91,12 +85,8 @@ class RewrittenFile(GrowingFile):
     """A table that is written anew as it grows, and so is read whole."""
 
     reader: TableReader
-
-    def __init__(self, path: Path, reader: TableReader) -> None:
-        super().__init__(path)
-        self.reader = reader
-        self._seen: object = None
-        self._rests_until = 0.0
+    _seen: object = None
+    _rests_until = 0.0
 
     def skip(self) -> None:
         self._next(is_over=False)
@@ -125,14 +115,6 @@ class LogSettings:
     objective: str = ""
 
 
-@dataclass(frozen=True)
-class Hooked:
-    """What hooks inside the command have given so far."""
-
-    has_progress: bool = False
-    has_objective: bool = False
-
-
 class Follower:
     """Reads a command's logs and files of metrics as they grow.
 
@@ -151,14 +133,14 @@ class Follower:
             self._globs.setdefault(_USUAL_FILES[settings.format], _NAMED)
         self._states = TableReader("trainer_state")
         """Each checkpoint's state repeats the one before, so they share a reader and a source."""
-        self._files: dict[Path, tuple[Source, GrowingFile]] = {
-            log: ((rank, log.name), AppendedFile(log, self._text_reader())) for rank, log in logs.items()
+        self._files: dict[Path, GrowingFile] = {
+            log: AppendedFile((rank, log.name), log, self._text_reader()) for rank, log in logs.items()
         }
         self._look(for_fallbacks=True)
         self._bars = []
         if settings.format == "auto" and 0 in logs:
-            self._bars = [((_BARS, ""), AppendedFile(logs[0], LogReader("tqdm", epochs=settings.epochs)))]
-        for _, file in (*self._files.values(), *self._bars):
+            self._bars = [AppendedFile((_BARS, ""), logs[0], LogReader("tqdm", epochs=settings.epochs))]
+        for file in (*self._files.values(), *self._bars):
             file.skip()
         self._has_logged = self._has_logged_objective = self._has_file_objective = False
         self.is_behind = False
@@ -173,21 +155,21 @@ class Follower:
                 if path not in self._files and path.is_file():
                     self._files[path] = self._opened(path, place)
 
-    def _opened(self, path: Path, place: int) -> tuple[Source, GrowingFile]:
+    def _opened(self, path: Path, place: int) -> GrowingFile:
         if is_event_file(path):
-            return (_EVENTS, str(path)), AppendedFile(path, EventReader())
+            return AppendedFile((_EVENTS, str(path)), path, EventReader())
         is_text = self._settings.patterns and place == _NAMED
         table = None if is_text else table_format(path, self._settings.format)
         if table == "trainer_state":
-            return (place, table), RewrittenFile(path, self._states)
+            return RewrittenFile((place, table), path, self._states)
         if table:
-            return (place, str(path)), RewrittenFile(path, TableReader(table, self._settings.epochs))
-        return (place, str(path)), AppendedFile(path, self._text_reader())
+            return RewrittenFile((place, str(path)), path, TableReader(table, self._settings.epochs))
+        return AppendedFile((place, str(path)), path, self._text_reader())
 
-    def note_hooks(self, hooked: Hooked, is_over: bool) -> None:
+    def note_hooks(self, has_progress: bool, has_objective: bool, is_over: bool) -> None:
         """What hooks have given makes the fallbacks needless, as if a log had given it."""
-        self._has_logged |= hooked.has_progress
-        self._has_logged_objective |= hooked.has_objective and (hooked.has_progress or is_over)
+        self._has_logged |= has_progress
+        self._has_logged_objective |= has_objective and (has_progress or is_over)
 
     def read(self, is_over: bool) -> list[tuple[Source, Reading]]:
         """What is new, up to a limit for each file. `is_behind` says whether there is more."""
@@ -195,12 +177,12 @@ class Follower:
             self._look(for_fallbacks=is_over or not self._has_logged)
         self.is_behind = False
         objective, files = self._settings.objective, self._files.values()
-        found = self._read([one for one in files if not self._is_fallback(one[0])], is_over)
+        found = self._read([one for one in files if not self._is_fallback(one)], is_over)
         self._has_logged |= any(reading.metrics for _, reading in found)
         self._has_logged_objective |= any(objective in reading.metrics for _, reading in found)
         if self._has_logged_objective or (self._has_logged and (self.is_behind or not is_over)):
             return found
-        fallback = self._read([one for one in files if self._is_fallback(one[0])], is_over)
+        fallback = self._read([one for one in files if self._is_fallback(one)], is_over)
         self._has_file_objective |= any(objective in reading.metrics for _, reading in fallback)
         if is_over and not (self.is_behind or self._has_file_objective):
             fallback += self._read(self._bars, is_over)
@@ -209,22 +191,20 @@ class Follower:
             fallback = [(source, Reading({objective: n})) for source, n in values if n is not None]
         return found + fallback
 
-    def _is_fallback(self, source: Source) -> bool:
-        return self._settings.format == "auto" and source[0] > _NAMED
+    def _is_fallback(self, file: GrowingFile) -> bool:
+        return self._settings.format == "auto" and file.source[0] > _NAMED
 
-    def _read(
-        self, files: Iterable[tuple[Source, GrowingFile]], is_over: bool
-    ) -> list[tuple[Source, Reading]]:
+    def _read(self, files: Iterable[GrowingFile], is_over: bool) -> list[tuple[Source, Reading]]:
         found = []
-        for source, file in files:
-            found += [(source, reading) for reading in file.read(is_over)]
+        for file in files:
+            found += [(file.source, reading) for reading in file.read(is_over)]
             self.is_behind |= file.is_behind
         return found
 
     @property
     def memory_error(self) -> str | None:
-        return next(filter(None, (file.reader.memory_error for _, file in self._files.values())), None)
+        return next(filter(None, (file.reader.memory_error for file in self._files.values())), None)
 
     @property
     def written(self) -> int:
-        return sum(file.offset for _, file in self._files.values())
+        return sum(file.offset for file in self._files.values())

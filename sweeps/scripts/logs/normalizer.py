@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Iterator
 
 from ...core.scoring.curve import MAX_SKIPPED
 from .formats.base import Reading, whole
@@ -21,18 +20,14 @@ class Normalizer:
     """Counts steps through the run, adds the usual names, and marks a loss that is lost."""
 
     def __init__(self, epochs: float | None) -> None:
-        self._divergence, self._steps, self._synonyms = DivergenceCheck(), StepCounter(epochs), Synonyms()
-
-    @property
-    def is_diverged(self) -> bool:
-        return self._divergence.is_diverged
+        self.divergence, self._steps, self._synonyms = DivergenceCheck(), StepCounter(epochs), Synonyms()
 
     def normalize(self, reading: Reading, format: str | None) -> Reading:
         self._steps.place(reading)
         is_trainer = format in (*_HUGGING_FACE, "paddlenlp") or "train_runtime" in reading.metrics
         self._synonyms.add_to(reading, is_train_loss_a_mean=is_trainer)
         # The Trainer leaves a loss that is NaN out of its mean, and so prints 0.
-        self._divergence.add(reading, prints_nan_as_zero=format in _HUGGING_FACE)
+        self.divergence.add(reading, prints_nan_as_zero=format in _HUGGING_FACE)
         return reading
 
     def close(self) -> list[Reading]:
@@ -147,18 +142,13 @@ def usual_names(written: str) -> list[str]:
 
 @functools.lru_cache(maxsize=4096)
 def _names_for(written: str, is_qualified: bool) -> tuple[tuple[str, int], ...]:
-    return ((written, 0), *_other_names(written, is_qualified))
-
-
-def _other_names(written: str, is_qualified: bool) -> Iterator[tuple[str, int]]:
     split, rest = split_of(written)
-    if split is None:
-        return
-    base = metric_name(rest)
-    if base in ("loss", "accuracy"):
-        yield f"{split}_{base}", 1
-    if is_qualified or (split, base) in (("train", "loss"), ("eval", "accuracy")):
-        yield base, 1 + (_PREFERRED_FOR_LOSS if base == "loss" else _PREFERRED).index(split)
+    names, base = [(written, 0)], metric_name(rest)
+    if split and base in ("loss", "accuracy"):
+        names.append((f"{split}_{base}", 1))
+    if split and (is_qualified or (split, base) in (("train", "loss"), ("eval", "accuracy"))):
+        names.append((base, 1 + (_PREFERRED_FOR_LOSS if base == "loss" else _PREFERRED).index(split)))
+    return tuple(names)
 
 
 class DivergenceCheck:

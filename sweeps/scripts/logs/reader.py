@@ -31,7 +31,7 @@ class LogReader:
 
     @property
     def is_diverged(self) -> bool:
-        return self._normalizer.is_diverged
+        return self._normalizer.divergence.is_diverged
 
     def feed(self, data: bytes) -> list[Reading]:
         return self._read(self._lines.feed(data))

@@ -48,7 +48,7 @@ class TableReader:
 
     @property
     def is_diverged(self) -> bool:
-        return self._normalizer.is_diverged
+        return self._normalizer.divergence.is_diverged
 
     def read(self, data: bytes, is_finished: bool) -> list[Reading]:
         """The rows that it has not had yet. Raises UnreadableTable."""
