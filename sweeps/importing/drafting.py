@@ -158,8 +158,7 @@ def _grid(section: _Section, shell: Shell, moves_outputs: bool) -> tuple[Keys, i
     }
     if launch.launcher != "none" and (launch.ranks or 1) == counts[0]:
         keys["launcher"] = {"name": launch.launcher, "options": options} if options else launch.launcher
-        keys |= {"ranks": counts[0]} if len(set(counts)) == 1 and launch.ranks else {}
-    elif len(set(counts)) == 1 and counts[0] == launch.ranks:
+    if set(counts) == {launch.ranks}:
         keys["ranks"] = counts[0]
     if "${" in steps[0].folder:
         shell.remark("cannot know the folder that this runs in: set `workdir`", line)
@@ -215,11 +214,11 @@ def _take_config(steps: Sequence[Step], calls: Sequence[Call], axes: Axes, shell
 
     The argument that names the file becomes `${config}`.
     """
-    found = [_written_argument(step, call) for step, call in zip(steps, calls, strict=True)]
-    if not all(found):
+    found = list(filter(None, map(_written_argument, steps, calls)))
+    if len(found) < len(steps):
         return None
     trees = []
-    for _, _, text in filter(None, found):
+    for _, _, text in found:
         try:
             trees.append(YAML(typ="safe").load(text))
             canonical(trees[-1])
@@ -227,7 +226,7 @@ def _take_config(steps: Sequence[Step], calls: Sequence[Call], axes: Axes, shell
             return None
     if not _have_same_keys(trees):
         return None
-    for step, (place, start, _) in zip(steps, filter(None, found), strict=True):
+    for step, (place, start, _) in zip(steps, found, strict=True):
         step.launch.words[place], step.texts[place] = f"{start}${{config}}", None
     shell.remark("the file that the script writes for the job is now `config`, as JSON", calls[0].line)
     return _config_template(trees, "config", axes)

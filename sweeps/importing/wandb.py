@@ -50,13 +50,7 @@ Parameters = Mapping[str, "Parameter | Parameters"]
 """By W&B's names."""
 
 
-def command_of(written: list[Any], program: str | None, parameters: Parameters) -> list[str]:
-    """The command that W&B's agent would run, with values spelt as it spells them. Raises BadCommand."""
-    words = [word for chunk in written for word in _expanded(str(chunk), program, parameters)]
-    return words[1:] if words[:1] == ["/usr/bin/env"] else words
-
-
-def _expanded(chunk: str, program: str | None, parameters: Parameters) -> Iterator[str]:
+def _expanded(chunk: str, program: str, parameters: Parameters) -> Iterator[str]:
     macro = match[1] if (match := re.fullmatch(r"\$\{(\w+)\}", chunk)) else None
     if macro is None:
         yield re.sub(r"\$\$\{envvar:(\w+)\}", r"${env.\1}", _literal(chunk))
@@ -212,14 +206,17 @@ class WandbFile:
         return {"metric": name if name == "train/loss" else metric_name(name), "mode": _MODES[goal], **at}
 
     def _command(self, parameters: Parameters) -> list[str]:
-        written, program = self._tree.get("command") or _DEFAULT_COMMAND, self._tree.get("program")
+        """The command that W&B's agent would run, with values spelt as it spells them."""
+        written = self._tree.get("command") or _DEFAULT_COMMAND
+        program = str(self._tree.get("program") or "")
         try:
             if not isinstance(written, list):
                 raise BadCommand("`command` is not a list")
-            return command_of(written, program and str(program), parameters)
+            words = [word for chunk in written for word in _expanded(str(chunk), program, parameters)]
         except BadCommand as error:
             fix = "Correct it. A script that reads `wandb.config` needs only `command: [python, train.py]`."
             raise self._refusal(("command",), str(error), fix) from None
+        return words[1:] if words[:1] == ["/usr/bin/env"] else words
 
 
 def _templates(one: Parameter | Parameters) -> Any:

@@ -11,10 +11,9 @@ from tree_sitter import Node
 from ...core.errors import InputError, Problem
 from ..calls import Call
 from ..shell import Leave, Shell, plain, quoted
-from .expansion import source
 from .interpreter import Interpreter
 from .runners import read_allocation, single_runs
-from .syntax import parse, walk
+from .syntax import parse, source, walk
 
 _MAX_BYTES = 2**20
 _LOOKALIKES = str.maketrans({"\u00a0": " ", "\u2212": "-", "\ufeff": ""})

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from tree_sitter import Node
 
 from ..calls import Call, trains
-from ..shell import Leave, Shell, quoted, text_of
-from .expansion import Expander, source
-from .syntax import walk
-from .variables import Variables
+from ..shell import Leave, Scope, Shell, quoted, text_of
+from .expansion import Expander
+from .syntax import RunAll, source, walk
 
 SILENT = ("echo", "printf", "true", ":", "wait", "sleep", "date", "pwd", "shopt")
 """The commands that change nothing for a job, and are dropped without a remark."""
@@ -24,15 +23,8 @@ _COMPOUND = ("test_command", "binary_expression", "unary_expression", "parenthes
 class Branches:
     """Runs `&&`, `||`, `if` and `case`. `run_all` runs their parts, and adds the jobs to `calls`."""
 
-    def __init__(
-        self,
-        shell: Shell,
-        expander: Expander,
-        variables: Variables,
-        run_all: Callable[[Iterable[Node]], bool | None],
-        calls: list[Call],
-    ) -> None:
-        self._shell, self._expander, self._variables = shell, expander, variables
+    def __init__(self, shell: Shell, run_all: RunAll, calls: list[Call]) -> None:
+        self._shell, self._expander = shell, Expander(shell)
         self._run_all, self._calls = run_all, calls
 
     def run_list(self, node: Node) -> bool | None:
@@ -107,7 +99,24 @@ class Branches:
         shell.line = line
         if taken:
             shell.remark(f"cannot know {quoted(condition)}, so the job on line {taken[0].line} is taken")
-        self._variables.merge(scopes, condition)
+        self._merge(scopes, condition)
+
+    def _merge(self, scopes: list[Scope], condition: str) -> None:
+        """Goes on from branches of which any may have been taken."""
+        shell, why = self._shell, f"depends on {quoted(condition)}"
+        for name in dict.fromkeys(name for scope in scopes for name in scope.variables):
+            first, *others = (scope.variables.get(name) for scope in scopes)
+            if first is not None and all(other == first for other in others):
+                shell.scope.variables[name] = first
+            else:
+                shell.remark(f"cannot know {name}, which {why}")
+                shell.scope.variables[name] = {"0": (shell.parameter(name, name, None),)}
+        for scope in scopes:
+            shell.scope.exported |= scope.exported
+        if len({scope.folder for scope in scopes}) > 1:
+            shell.remark(f"cannot know the working folder, which {why}: set `workdir`")
+        elif scopes:
+            shell.scope.folder = scopes[0].folder
 
 
 def _text(nodes: Iterable[Node]) -> str:

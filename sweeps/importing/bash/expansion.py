@@ -12,6 +12,7 @@ from tree_sitter import Node
 from ...file.settings import MAX_TRIALS
 from ..shell import Piece, Shell, Word, plain, quoted, text_of, texts_of
 from .arithmetic import calculate
+from .syntax import source
 
 _GAP = Piece(" ", "gap")
 """Between two words, before they are cut apart."""
@@ -25,10 +26,6 @@ _KNOWN_PROGRAMS = ("seq", "echo", "expr", "basename", "dirname", "pwd", "readlin
 _INHERITED = re.compile(
     r"HOME|USER|TMPDIR|SCRATCH|WORK|.*PATH|.*_HOME|CONDA_PREFIX|VIRTUAL_ENV|HF_\w+|.*_(?:TOKEN|KEY)"
 )
-
-
-def source(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
 
 
 class Expander:

@@ -10,10 +10,10 @@ from ..calls import Call, Environment, chooses_environment, is_job, is_wrapper, 
 from ..shell import Leave, Piece, Shell, Word, plain, quoted, text_of, texts_of
 from .arithmetic import is_true
 from .branches import SILENT, Branches, holds
-from .expansion import Expander, source
+from .expansion import Expander
 from .loops import Loops
 from .runners import read_parallel
-from .syntax import parse
+from .syntax import parse, source
 from .variables import Variables, take_here_document
 
 _NOT_WORDS = ("variable_assignment", "file_redirect", "herestring_redirect")
@@ -27,12 +27,12 @@ class Interpreter:
     def __init__(self, shell: Shell, allocated: int | None, task_count: int | None) -> None:
         self._shell, self._allocated, self._task_count = shell, allocated, task_count
         self._expander = Expander(shell)
-        self._variables = Variables(shell, self._expander)
+        self._variables = Variables(shell)
         self.functions: dict[str, Node] = {}
         self.calls: list[Call] = []
         self.takes_calls = True
-        self.loops = Loops(shell, self._expander, self.run_all, self.functions)
-        self._branches = Branches(shell, self._expander, self._variables, self.run_all, self.calls)
+        self.loops = Loops(shell, self.run_all, self.functions)
+        self._branches = Branches(shell, self.run_all, self.calls)
         self._frames: list[tuple[object, str]] = []
         self._evaluating = 0
 

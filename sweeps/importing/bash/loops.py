@@ -10,7 +10,8 @@ from ...core.errors import InputError
 from ...file.settings import MAX_TRIALS
 from ..shell import Leave, Shell, Word, plain, quoted, text_of
 from .arithmetic import calculate, is_true
-from .expansion import Expander, source
+from .expansion import Expander
+from .syntax import RunAll, source
 
 _CONDITION = re.compile(r"(?m)(?:^|[;&|{]|\bdo)\s*(?:if|case|test|break|continue|exit|return|\[\[?|\(\()\s")
 _MAX_STEPS = 20 * MAX_TRIALS
@@ -22,14 +23,9 @@ _SMALL_TURN = 10
 class Loops:
     """Runs `for`, `while` and `until`, and makes each loop's variable an axis. `run_all` runs their parts."""
 
-    def __init__(
-        self,
-        shell: Shell,
-        expander: Expander,
-        run_all: Callable[[Iterable[Node]], bool | None],
-        functions: Mapping[str, Node],
-    ) -> None:
-        self._shell, self._expander, self._run_all, self._functions = shell, expander, run_all, functions
+    def __init__(self, shell: Shell, run_all: RunAll, functions: Mapping[str, Node]) -> None:
+        self._shell, self._expander = shell, Expander(shell)
+        self._run_all, self._functions = run_all, functions
         self.values: dict[str, str] = {}
         """By axis, the values in the loops that are running, outermost first."""
         self.outermost: object = None

@@ -1,13 +1,16 @@
 """The bash parser."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import tree_sitter
 import tree_sitter_bash
 
 _BARE = re.compile(rb"\\.|\$\$|\$([A-Za-z_]\w*|\d)", re.DOTALL)
 _LITERAL = ("raw_string", "ansi_c_string", "comment", "heredoc_body", "heredoc_start")
+
+RunAll = Callable[[Iterable[tree_sitter.Node]], bool | None]
+"""Runs statements. Returns whether the last succeeds, or None when that cannot be known."""
 
 
 def parse(text: str) -> tree_sitter.Node:
@@ -23,6 +26,10 @@ def parse(text: str) -> tree_sitter.Node:
         lambda match: b"${%s}" % match[1] if match[1] and not literal[match.start()] else match[0], data
     )
     return parser.parse(braced).root_node
+
+
+def source(node: tree_sitter.Node) -> str:
+    return (node.text or b"").decode(errors="replace")
 
 
 def walk(node: tree_sitter.Node) -> Iterator[tree_sitter.Node]:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from ..shell import PLACEHOLDER, Piece, Scope, Shell, Word, plain, quoted, stripped, text_of, texts_of
+from ..shell import PLACEHOLDER, Piece, Shell, Word, plain, quoted, stripped, text_of, texts_of
 from .arithmetic import calculate
-from .expansion import Expander, source
-from .syntax import parse, walk
+from .expansion import Expander
+from .syntax import parse, source, walk
 
 
 class Variables:
@@ -19,8 +19,8 @@ class Variables:
 
     BUILTINS = ("cd", "let", "shift", "set", "read")
 
-    def __init__(self, shell: Shell, expander: Expander) -> None:
-        self._shell, self._expander = shell, expander
+    def __init__(self, shell: Shell) -> None:
+        self._shell, self._expander = shell, Expander(shell)
         self._hidden: list[dict[str, dict[str, Word] | None]] = []
 
     def run(self, node: Node) -> None:
@@ -99,23 +99,6 @@ class Variables:
             for name, items in self._hidden.pop().items():
                 variables.pop(name, None)
                 variables |= {} if items is None else {name: items}
-
-    def merge(self, scopes: list[Scope], condition: str) -> None:
-        """Goes on from branches of which any may have been taken."""
-        shell, why = self._shell, f"depends on {quoted(condition)}"
-        for name in dict.fromkeys(name for scope in scopes for name in scope.variables):
-            first, *others = (scope.variables.get(name) for scope in scopes)
-            if first is not None and all(other == first for other in others):
-                shell.scope.variables[name] = first
-            else:
-                shell.remark(f"cannot know {name}, which {why}")
-                shell.scope.variables[name] = {"0": (shell.parameter(name, name, None),)}
-        for scope in scopes:
-            shell.scope.exported |= scope.exported
-        if len({scope.folder for scope in scopes}) > 1:
-            shell.remark(f"cannot know the working folder, which {why}: set `workdir`")
-        elif scopes:
-            shell.scope.folder = scopes[0].folder
 
 
 def _is_one_expansion(value: Node | None) -> bool:
