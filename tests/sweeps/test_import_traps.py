@@ -100,6 +100,10 @@ def test_what_may_run_otherwise_has_a_remark(line, remark):
     assert [one[:7] for one in imported(line)[1].remarks if remark in one] == ["line 1:"]
 
 
+def test_shell_options_may_be_set_through_a_variable():
+    assert commands('strict="set -e"\n$strict\npython fit.py --lr 1') == commands("python fit.py --lr 1")
+
+
 def test_a_loop_over_sbatch_says_what_to_import():
     script = write("job.sh", "for r in 1 2; do sbatch one.slurm $r; done")
     assert "import the script that it submits" in refusal(import_script, script)

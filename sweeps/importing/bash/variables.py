@@ -70,7 +70,7 @@ class Variables:
             calculate(",".join(texts), self._shell)
         elif name == "shift" and scope.arguments is not None:
             scope.arguments = scope.arguments[int(texts[0]) if texts and texts[0].isdecimal() else 1 :]
-        elif name == "set":
+        elif name == "set" and "--" in texts:
             scope.arguments = arguments[texts.index("--") + 1 :]
         return name in self.BUILTINS
 
