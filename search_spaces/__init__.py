@@ -16,14 +16,13 @@ from .layouts import (
     shown_params,
 )
 from .space import Point, Space
-from .wandb_distributions import BadDistribution, axis_of
+from .wandb_distributions import axis_of
 
 __all__ = [
     "AXIS_KEYS",
     "MAX_LENGTH",
     "Axis",
     "AxisError",
-    "BadDistribution",
     "Choice",
     "Expression",
     "ExpressionError",

@@ -15,12 +15,13 @@ KINDS = ("choice", "uniform", "loguniform", "int")
 AXIS_KEYS = (*KINDS, "step", "log", "when")
 
 _FORMS = "Write a list of values, {uniform: [a, b]}, {loguniform: [a, b]} or {int: [a, b]}."
+_OURS = "Write {uniform: [a, b]}, {loguniform: [a, b]}, {int: [a, b]} or a list of values."
 
 
 class AxisError(ValueError):
-    """An axis that is written wrongly."""
+    """An axis that is written wrongly, or in another tool's notation. Its message follows the axis's name."""
 
-    def __init__(self, cause: str, fix: str) -> None:
+    def __init__(self, cause: str, fix: str = _OURS) -> None:
         super().__init__(cause)
         self.fix = fix
 

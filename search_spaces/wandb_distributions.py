@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from .axes import AxisError
+
 KEYS = ("min", "max", "distribution", "values", "value", "q", "mu", "sigma", "probabilities")
 
 _MAX_LISTED = 64
@@ -13,19 +15,15 @@ _KINDS = {
 }
 
 
-class BadDistribution(ValueError):
-    """A distribution that gives no axis. Its message follows the parameter's name."""
-
-
 def axis_of(written: dict[str, Any], remark: Callable[[str], None]) -> Any:
-    """The axis for a W&B distribution, as it is written under `space`. Raises BadDistribution.
+    """The axis for a W&B distribution, as it is written under `space`. Raises AxisError.
 
     >>> axis_of({"min": 1, "max": 5}, print), axis_of({"min": 0.0, "max": 1}, print)
     ({'int': [1, 5]}, {'uniform': [0.0, 1]})
     """
     if "values" in written:
         if not (isinstance(written["values"], list) and written["values"]):
-            raise BadDistribution("needs a list under `values`")
+            raise AxisError("needs a list under `values`")
         if "probabilities" in written:
             remark("dropped `probabilities`: all values are equally likely")
         return written["values"]
@@ -33,14 +31,14 @@ def axis_of(written: dict[str, Any], remark: Callable[[str], None]) -> Any:
     distribution = str(written.get("distribution", "int_uniform" if are_whole else "uniform"))
     kind = distribution.removeprefix("q_")
     if kind not in _KINDS:
-        raise BadDistribution(f"has the unknown distribution `{distribution}`")
+        raise AxisError(f"has the unknown distribution `{distribution}`")
     try:
         low, high = _ends(kind, written, remark)
     except OverflowError:
-        raise BadDistribution(f"is too large for `{distribution}`, which takes logarithms") from None
+        raise AxisError(f"is too large for `{distribution}`, which takes logarithms") from None
     is_log = "log" in kind
     if low > high or (is_log and low <= 0):
-        raise BadDistribution(f"has no values for `{distribution}` between {low} and {high}")
+        raise AxisError(f"has no values for `{distribution}` between {low} and {high}")
     if kind != distribution:
         return _multiples(low, high, _number(written, "q", 1), is_log, remark)
     return {"int" if kind == "int_uniform" else "loguniform" if is_log else "uniform": [low, high]}
@@ -56,7 +54,7 @@ def has_plain_ends(written: dict[str, Any]) -> bool:
 def _number(written: dict[str, Any], key: str, default: float | None = None) -> float:
     value = written.get(key, default)
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
-        raise BadDistribution(f"needs `value`, `values`, or a number under `{key}`")
+        raise AxisError(f"needs `value`, `values`, or a number under `{key}`")
     return value
 
 
@@ -82,7 +80,7 @@ def _ends(kind: str, written: dict[str, Any], remark: Callable[[str], None]) -> 
 def _multiples(low: float, high: float, q: float, is_log: bool, remark: Callable[[str], None]) -> Any:
     """W&B rounds each value that it draws to a multiple of `q`."""
     if q <= 0 or high / q > 2**53:
-        raise BadDistribution("needs a larger `q`")
+        raise AxisError("needs a larger `q`")
     first, last = round(low / q), round(high / q)
     if isinstance(q, int) and not is_log:
         return {"int": [first * q, last * q], "step": q}

@@ -7,16 +7,10 @@ from ..core.errors import Problem
 from ..own.search_spaces import AxisError, axes, wandb_distributions
 
 _MAX_LISTED = 10_000
-_RANGES = "Write {uniform: [a, b]}, {loguniform: [a, b]}, {int: [a, b]} or a list of values."
 
 
 def is_foreign_object(written: Any) -> bool:
     return type(written).__module__ in ("optuna.distributions", "ray.tune.search.sample")
-
-
-def _is_wandb_form(written: dict[str, Any]) -> bool:
-    own = written.keys() - {"when"}
-    return bool(own) and own <= {*wandb_distributions.KEYS}
 
 
 def in_our_notation(space: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
@@ -36,14 +30,15 @@ def _rewritten(written: Any, remarks: list[str]) -> Any:
     if type(written).__module__ == "optuna.distributions":
         return _of_optuna(written)
     if is_foreign_object(written):
-        raise AxisError("is one of Ray Tune's domains", _RANGES)
+        raise AxisError("is one of Ray Tune's domains")
     if not isinstance(written, dict) or written.keys() & {*axes.KINDS}:
         return written
     if "grid_search" in written:
         raise AxisError("is Ray Tune's `grid_search`", "Give the list alone: a grid is the default.")
     if written.keys() >= {"low", "high"} or written.keys() >= {"min", "max", "log"}:
-        raise AxisError(f"has the keys {', '.join(written)}", _RANGES)
-    if not _is_wandb_form(written):
+        raise AxisError(f"has the keys {', '.join(written)}")
+    own = written.keys() - {"when"}
+    if not (own and own <= {*wandb_distributions.KEYS}):
         return written
     axis = _of_wandb(written, remarks)
     if "when" not in written:
@@ -71,10 +66,7 @@ def _of_wandb(written: dict[str, Any], remarks: list[str]) -> Any:
     if wandb_distributions.has_plain_ends(written):
         cause = f"is `{written['distribution']}`, whose `min` and `max` W&B takes for logarithms"
         raise AxisError(cause, f"Write {{loguniform: [{written['min']}, {written['max']}]}}.")
-    try:
-        axis = wandb_distributions.axis_of(written, remarks.append)
-    except wandb_distributions.BadDistribution as error:
-        raise AxisError(str(error), _RANGES) from None
+    axis = wandb_distributions.axis_of(written, remarks.append)
     if "distribution" not in written and isinstance(axis, dict) and "int" in axis:
         fractions = f"{{uniform: {axis['int']}}}"
         remarks.append(f"only whole numbers are drawn, as by W&B; for fractions write {fractions}")

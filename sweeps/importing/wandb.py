@@ -15,7 +15,7 @@ from typing import Any
 from ..core.errors import InputError, Key, Problem, dotted
 from ..core.template import as_argument
 from ..file.reading import read_file
-from ..own.search_spaces import MAX_LENGTH, BadDistribution, axis_of
+from ..own.search_spaces import MAX_LENGTH, AxisError, axis_of
 from ..scripts.job import GIVEN
 from ..scripts.logs.names import metric_name
 from .shell import Remarks, quoted
@@ -160,7 +160,7 @@ class WandbFile:
             return Parameter(name, [written["value"]])
         try:
             axis = self._space[name] = axis_of(written, lambda text: self._remark(key, text))
-        except BadDistribution as error:
+        except AxisError as error:
             raise self._refusal(key, f"the parameter `{key[-1]}` {error}", "Correct it.") from None
         return Parameter(name, axis if isinstance(axis, list) else [])
 
