@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainValidator
 
@@ -101,10 +101,7 @@ def _file_or_mapping(value: Any) -> Any:
     return value
 
 
-if TYPE_CHECKING:
-    Model = str | ModelSizes
-else:
-    Model = short_or_section(Annotated[str, Field(min_length=1)], ModelSizes)
+Model = Annotated[str | ModelSizes, short_or_section(Annotated[str, Field(min_length=1)], ModelSizes)]
 
 
 class TrainingParams(Section):

@@ -30,12 +30,13 @@ Seed = Annotated[int, pydantic.Field(ge=0, lt=2**32), pydantic.BeforeValidator(_
 S = TypeVar("S", bound=Section)
 
 
-def short_or_section(short: Any, section: type[Section]) -> Any:
-    """The type of a setting that is either one value or a mapping. Errors speak of the form that was used."""
-    return Annotated[
+def short_or_section(short: Any, section: type[Section]) -> pydantic.GetPydanticSchema:
+    """Annotates a setting that is either one value or a mapping. Errors speak of the form that was used."""
+    either: Any = Annotated[
         Annotated[short, pydantic.Tag("<short>")] | Annotated[section, pydantic.Tag("<section>")],
         pydantic.Discriminator(lambda value: "<section>" if isinstance(value, dict | section) else "<short>"),
     ]
+    return pydantic.GetPydanticSchema(lambda _, handler: handler.generate_schema(either))
 
 
 def validate(

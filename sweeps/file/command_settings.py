@@ -1,7 +1,7 @@
 """The keys of a sweep file that run a script of the user's own."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 
@@ -74,18 +74,10 @@ class Metrics(Section):
     """The number of epochs, where the log does not say."""
 
 
-if TYPE_CHECKING:
-    LauncherOrName = LauncherSettings | str
-    ResumeOrWords = Resume | list[str]
-else:
-    LauncherOrName = short_or_section(_LAUNCHERS, LauncherSettings)
-    ResumeOrWords = short_or_section(Words, Resume)
-
-
 class CommandSettings(Section):
     command: Words | None = None
     """In place of `trainable`: a script and its arguments, with `${name}` for a parameter."""
-    launcher: LauncherOrName = "none"
+    launcher: Annotated[LauncherSettings | str, short_or_section(_LAUNCHERS, LauncherSettings)] = "none"
     """`torchrun`, `accelerate`, `deepspeed`, `paddle` or `msrun`. With `none`, it is one process."""
     python: str | None = None
     """The interpreter for the launcher and the script. By default the one that runs sweep."""
@@ -93,7 +85,7 @@ class CommandSettings(Section):
     """Where commands run. By default this file's folder."""
     config: Any = None
     """A file with `${name}` in it, or a mapping. It is filled in for each trial, and is `${config}`."""
-    resume: ResumeOrWords | None = None
+    resume: Annotated[Resume | list[str], short_or_section(Words, Resume)] | None = None
     """The arguments that make the script go on from its own checkpoint."""
     hooks: Literal["auto", "none"] = "auto"
     """`auto` gets exact metrics from a known framework, and can resume it. `none` leaves the script alone."""

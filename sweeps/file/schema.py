@@ -4,7 +4,7 @@ from typing import Any
 
 from ..own.search_spaces import wandb_distributions
 from ..own.trainables import TASKS
-from .settings import Settings
+from .settings import LINES, Settings
 
 _NUMBERS = {"type": "array", "items": {"type": ["number", "string"]}, "minItems": 2, "maxItems": 2}
 _CHOICES = {"type": "array", "minItems": 1}
@@ -35,38 +35,29 @@ def json_schema() -> dict[str, Any]:
     schema = Settings.model_json_schema()
     properties, definitions = schema["properties"], schema["$defs"]
     properties["space"]["additionalProperties"] = _AXIS
-    properties["where"] |= {"type": ["array", "string"]}
+    for key in LINES:
+        properties[key] |= {"type": ["array", "string"]}
     condition = {"type": "string", "description": "Chooses this profile, such as `gpus > 0`."}
-    profile = {key: {"$ref": f"#/properties/{key}"} for key in properties if key != "profiles"}
-    properties["profiles"]["additionalProperties"] = {
-        "type": ["object", "null"],
-        "additionalProperties": False,
-        "properties": {"when": condition, **profile},
-    }
     expect = {"type": "object", "description": "By metric: `equals`, `at_least` or `at_most`."}
     needs = {"type": ["array", "string"], "description": "The cases that must have run first."}
-    for key in ("setup", "before", "after"):
-        properties[key] |= {"type": ["array", "string"]}
-    properties["cases"]["additionalProperties"] = {
-        "type": ["object", "null"],
-        "additionalProperties": False,
-        "properties": {"expect": expect, "needs": needs, **profile},
-    }
+    overrides = {key: {"$ref": f"#/properties/{key}"} for key in properties if key != "profiles"}
+    for kind, own in (("profiles", {"when": condition}), ("cases", {"expect": expect, "needs": needs})):
+        properties[kind]["additionalProperties"] = {
+            "type": ["object", "null"],
+            "additionalProperties": False,
+            "properties": own | overrides,
+        }
     schema["allOf"] = []
     for name, task in TASKS.items():
         params = task.params.model_json_schema(ref_template=f"#/$defs/{name}.{{model}}")
         definitions |= {f"{name}.{key}": part for key, part in params.pop("$defs", {}).items()}
         definitions[name] = params
-        with_params = {"properties": {"params": {"$ref": f"#/$defs/{name}"}}}
+        own_params = {"params": {"$ref": f"#/$defs/{name}"}}
+        in_profiles = {"profiles": {"additionalProperties": {"properties": own_params}}}
         schema["allOf"].append(
             {
                 "if": {"properties": {"trainable": {"const": name}}, "required": ["trainable"]},
-                "then": {
-                    "properties": {
-                        **with_params["properties"],
-                        "profiles": {"additionalProperties": with_params},
-                    }
-                },
+                "then": {"properties": own_params | in_profiles},
             }
         )
     for section in (schema, *definitions.values()):

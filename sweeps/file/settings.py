@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -19,6 +19,10 @@ from .foreign_axes import in_our_notation
 MAX_TRIALS = 50_000
 
 SAMPLERS = ("grid", "random", "tpe")
+LINES = ("where", "setup", "before", "after")
+"""The lists of which one line may stand without its brackets."""
+
+_PLACEHOLDERS = {"objective": {"metric": "", "mode": "min"}}
 
 
 def _quantity(units: dict[str, float], examples: str) -> tuple[Any, Any]:
@@ -58,19 +62,20 @@ def _variable(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+Variable = Annotated[
+    str,
+    pydantic.BeforeValidator(_variable),
+    pydantic.WithJsonSchema({"type": ["string", "number", "boolean"]}),
+]
+
+
 class UpTo(Section):
     up_to: Count
     """This many ranks, or as many as one node has accelerators for."""
 
 
-if TYPE_CHECKING:
-    TensorSize = int | UpTo
-else:
-    TensorSize = short_or_section(Count, UpTo)
-
-
 class Parallel(Section):
-    tensor: TensorSize = 1
+    tensor: Annotated[int | UpTo, short_or_section(Count, UpTo)] = 1
     """Ranks that each hold a shard of the model."""
     data: Count | None = None
     """Replicas of the model, which share each batch."""
@@ -84,12 +89,6 @@ class Parallel(Section):
     """Ranks that each take a stretch of every sequence."""
     sequence: bool = False
     """Whether the tensor ranks also split the sequence, between the sharded layers."""
-
-
-if TYPE_CHECKING:
-    ParallelOrAuto = Parallel | Literal["auto"]
-else:
-    ParallelOrAuto = short_or_section(Literal["auto"], Parallel)
 
 
 def _listed(value: Any) -> Any:
@@ -242,7 +241,7 @@ class Settings(CommandSettings):
     """The axes to search, by parameter name."""
     where: list[str] = []
     """Conditions that a point must meet, such as `lr * epochs < 1e-3`."""
-    parallel: ParallelOrAuto = Parallel()
+    parallel: Annotated[Parallel | Literal["auto"], short_or_section(Literal["auto"], Parallel)] = Parallel()
     """How a trial is split over ranks, or `auto`."""
     ranks: Count | None = None
     """The size of a trial's gang. By default, what `parallel` needs."""
@@ -270,14 +269,7 @@ class Settings(CommandSettings):
     """Further files and folders that decide a score."""
     ignore: Annotated[list[str], pydantic.BeforeValidator(_listed)] = []
     """Files and folders that decide no score, though the command or a parameter names them."""
-    env: dict[
-        str,
-        Annotated[
-            str,
-            pydantic.BeforeValidator(_variable),
-            pydantic.WithJsonSchema({"type": ["string", "number", "boolean"]}),
-        ],
-    ] = {}
+    env: dict[str, Variable] = {}
     """Environment variables for every rank."""
     cases: dict[Annotated[str, pydantic.BeforeValidator(_name)], dict[str, Any] | None] = {}
     """For `sweep check`: named sets of keys, each merged over the rest, with what it `expect`s."""
@@ -307,15 +299,12 @@ def defined_space(document: Document) -> Callable[[Any], Any] | None:
     return space if callable(space) else None
 
 
-_PLACEHOLDERS = {"objective": {"metric": "", "mode": "min"}}
-
-
 def read_settings(document: Document) -> tuple[Settings, list[Problem]]:
     """The settings, and what is wrong with them. Bad values are replaced, so that checking can go on."""
     tree = {  # a section whose lines are all commented out reads as null
         key: value for key, value in document.tree.items() if value is not None or not _is_optional(key)
     }
-    for key in ("where", "setup", "before", "after"):
+    for key in LINES:
         if isinstance(tree.get(key), str):
             tree[key] = [tree[key]]
     if defined_space(document):

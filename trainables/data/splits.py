@@ -1,7 +1,7 @@
 """Finds the train, dev and test files of a data set: by their names in the sweep file, or in a folder."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import Field
 
@@ -30,10 +30,7 @@ class DataFiles(Section):
     """A file that a classifier predicts labels for. Other tasks leave it untouched."""
 
 
-if TYPE_CHECKING:
-    Data = str | DataFiles
-else:
-    Data = short_or_section(Annotated[str, Field(min_length=1)], DataFiles)
+Data = Annotated[str | DataFiles, short_or_section(Annotated[str, Field(min_length=1)], DataFiles)]
 
 
 def find_files(data: str | DataFiles) -> dict[str, Path]:
