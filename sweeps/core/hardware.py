@@ -45,33 +45,6 @@ class Hardware:
         """The most devices of this kind that one node has."""
         return int(max((node.get(device.upper(), 0) for node in self.nodes), default=0))
 
-    def shape(self, device: str, layout: Layout, cpus_per_rank: float) -> Shape | None:
-        """The gang for a layout, on as few nodes as hold it.
-
-        Each tensor group is inside one. None if it does not fit.
-        """
-        each = cpus_per_rank if device == "cpu" else 1
-        for nodes in range(1, len(self.nodes) + 1):
-            ranks, rest = divmod(layout.ranks, nodes)
-            able = sum(node.get(device.upper(), 0) >= ranks * each for node in self.nodes)
-            if not rest and not ranks % layout.tensor and able >= nodes:
-                return Shape(layout.ranks, nodes)
-        return Shape(layout.ranks) if device == "cpu" else None
-
-    def gang(self, device: str, count: float, cpus_per_rank: float) -> Resources:
-        """What a gang reserves on a node for `count` accelerators or CPU ranks, which may share cores."""
-        if device == "cpu":
-            return {"CPU": _reservable(min(count * cpus_per_rank, max(self.per_node("cpu"), 1)))}
-        name = device.upper()
-        cores = min(node.get("CPU", 0) * count / node[name] for node in self.nodes if node.get(name))
-        return {name: count, "CPU": _reservable(cores)}
-
-    def gangs_that_fit(self, gang: Resources) -> int:
-        return sum(
-            min(int(node.get(name, 0) / amount + 1e-9) for name, amount in gang.items() if amount)
-            for node in self.nodes
-        )
-
     def holds(self, gangs: Iterable[Sequence[Resources]]) -> bool:
         """Whether these gangs fit together. Each is given as what it reserves on each of its nodes."""
         free = [dict(node) for node in self.nodes]
@@ -121,20 +94,39 @@ class Placement:
         return ranks * self.share(ranks)
 
     def fits(self, layout: Layout) -> bool:
-        return self.hardware.shape(self.device, layout, self.cpus_per_rank) is not None
+        return self.device == "cpu" or self._fewest_nodes(layout) is not None
 
     def shape(self, layout: Layout) -> Shape:
-        return self.hardware.shape(self.device, layout, self.cpus_per_rank) or Shape(layout.ranks)
+        """The gang for a layout, on as few nodes as hold it. Where it does not fit, on one."""
+        return Shape(layout.ranks, self._fewest_nodes(layout) or 1)
+
+    def _fewest_nodes(self, layout: Layout) -> int | None:
+        """Each tensor group is inside one."""
+        each = self.cpus_per_rank if self.device == "cpu" else 1
+        for nodes in range(1, len(self.hardware.nodes) + 1):
+            ranks, rest = divmod(layout.ranks, nodes)
+            able = sum(node.get(self.device.upper(), 0) >= ranks * each for node in self.hardware.nodes)
+            if not rest and not ranks % layout.tensor and able >= nodes:
+                return nodes
+        return None
 
     def resources(self, shape: Shape) -> Resources:
-        """What a gang reserves on each of its nodes."""
-        return self.hardware.gang(
-            self.device, self.device_count(shape.ranks) / shape.nodes, self.cpus_per_rank
-        )
+        """What a gang reserves on each of its nodes. CPU ranks may share cores."""
+        name, count = self.device.upper(), self.device_count(shape.ranks) / shape.nodes
+        if self.device == "cpu":
+            most = max(self.hardware.per_node("cpu"), 1)
+            return {"CPU": _reservable(min(count * self.cpus_per_rank, most))}
+        cores = min(node.get("CPU", 0) * count / node[name] for node in self.hardware.nodes if node.get(name))
+        return {name: count, "CPU": _reservable(cores)}
 
     def gangs_that_fit(self, layout: Layout) -> int:
         shape = self.shape(layout)
-        return self.hardware.gangs_that_fit(self.resources(shape)) // shape.nodes
+        gang = self.resources(shape)
+        places = sum(
+            min(int(node.get(name, 0) / amount + 1e-9) for name, amount in gang.items() if amount)
+            for node in self.hardware.nodes
+        )
+        return places // shape.nodes
 
 
 def c_compiler() -> str | None:

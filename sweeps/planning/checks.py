@@ -38,9 +38,8 @@ def _objective_problems(settings: Settings) -> Iterator[Problem]:
     seen = set()
     for one in (objective, *objective.also):
         words = re.split(r"[\W_]+", one.metric.lower())
-        if (usual := _USUAL_MODES.get(words[-1], one.mode)) != one.mode and not {"neg", "negative"} & set(
-            words
-        ):
+        usual = _USUAL_MODES.get(words[-1], one.mode)
+        if usual != one.mode and {"neg", "negative"}.isdisjoint(words):
             cause = f"The objective {one.metric} is {'minimised' if one.mode == 'min' else 'maximised'}"
             yield Problem(cause, f"If the worst trial is not meant to win, set `mode: {usual}`.", kind="note")
         if one.metric in seen:
@@ -88,12 +87,9 @@ def _search_problems(settings: Settings) -> Iterator[Problem]:
         fix = "Remove `trials`, or use the sampler `random` or `tpe`."
         yield Problem("search.trials is given, but a grid runs all of its points", fix, ("search", "trials"))
     elif sampler == "grid" and settings.search.learn_from:
+        cause = "search.learn_from guides a sampler, but a grid runs all of its points"
         fix = "Remove it, or sample the space with `sampler: tpe` and `trials`."
-        yield Problem(
-            "search.learn_from guides a sampler, but a grid runs all of its points",
-            fix,
-            ("search", "learn_from"),
-        )
+        yield Problem(cause, fix, ("search", "learn_from"))
     elif sampler != "grid" and not trials:
         fix = "Say how many points to try, such as `trials: 20`."
         yield Problem("`search.trials` is missing", fix, ("search", "trials"))

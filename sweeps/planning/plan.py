@@ -4,7 +4,7 @@ import dataclasses
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -90,13 +90,10 @@ class Plan:
         return self.trainable.workdir or self.document.folder
 
     @property
-    def has_replicates(self) -> bool:
-        return has_replicates(self.settings.space)
-
-    @property
     def prune(self) -> Any:
         """To prune single replicates would leave only the lucky seeds in a mean."""
-        return "none" if self.has_replicates and is_auto(self.settings.prune) else self.settings.prune
+        asked = self.settings.prune
+        return "none" if has_replicates(self.settings.space) and is_auto(asked) else asked
 
     @property
     def pauses(self) -> bool:
@@ -106,10 +103,7 @@ class Plan:
 
     @property
     def placement(self) -> Placement:
-        resources = self.settings.resources
-        return Placement(
-            self.hardware, self.resolver.device, resources.cpus_per_rank, resources.devices_per_rank
-        )
+        return self.resolver.placement
 
     def gangs_at_once(self, layout: Layout) -> int:
         fitting = self.placement.gangs_that_fit(layout)
@@ -200,11 +194,8 @@ class Plan:
         except ExpressionError:
             return None
         trial, problems = self.resolver.resolve(point)
-        return (
-            trial
-            if all(one.is_harmless or (on_any_machine and one.kind == "absent") for one in problems)
-            else None
-        )
+        can_run = all(one.is_harmless or (on_any_machine and one.kind == "absent") for one in problems)
+        return trial if can_run else None
 
     def public_settings(self) -> Settings:
         """The settings as a sweep folder keeps them: with absolute paths, and without their secrets."""
@@ -236,23 +227,7 @@ class Plan:
             "name": self.settings.name,
             "profile": self.profile,
             "device": self.resolver.device,
-            "trials": [
-                {
-                    "id": trial.id,
-                    "params": shown_params(trial.params, trial.point),
-                    "point": trial.point,
-                    "ranks": trial.ranks,
-                    "layout": dataclasses.asdict(trial.layout),
-                    "memory": self.built_in
-                    and self.built_in.memory(trial.params, self.resolver.target(trial.layout)),
-                    **(
-                        {"command": list(map(redact, words))}
-                        if (words := self.trainable.command_line(trial.params, trial.ranks))
-                        else {}
-                    ),
-                }
-                for trial in self.trials
-            ],
+            "trials": [self._described(trial, redact) for trial in self.trials],
             "to_sample": self.to_sample,
             "excluded": [
                 {"params": shown_params(left.params, left.point), "point": left.point, "reason": left.reason}
@@ -261,6 +236,20 @@ class Plan:
             "notes": [str(note) for note in self.notes] + ([hint] if hint else []),
         }
         return redacted(listed)
+
+    def _described(self, trial: PlannedTrial, redact: Callable[[str], str]) -> dict[str, Any]:
+        target = self.resolver.target(trial.layout)
+        described = {
+            "id": trial.id,
+            "params": shown_params(trial.params, trial.point),
+            "point": trial.point,
+            "ranks": trial.ranks,
+            "layout": dataclasses.asdict(trial.layout),
+            "memory": self.built_in and self.built_in.memory(trial.params, target),
+        }
+        if words := self.trainable.command_line(trial.params, trial.ranks):
+            described["command"] = list(map(redact, words))
+        return described
 
 
 def _sharing_hint(task: BuiltIn, trials: Sequence[PlannedTrial], objective: Objective) -> str | None:

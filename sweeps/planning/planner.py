@@ -9,7 +9,6 @@ from ..core.hardware import Hardware
 from ..core.scoring.objective import unreported
 from ..file.document import Document
 from ..file.settings import MAX_TRIALS, defined_space, read_settings
-from ..kinds.built_in import BuiltIn
 from ..kinds.registry import find_trainable
 from ..own.search_spaces import ExpressionError, Point, show
 from .checks import requirement_problems, setting_problems, watch_problems
@@ -43,19 +42,18 @@ def make_plan(
     if trainable is None:
         raise InputError(*document.placed(problems))
 
-    metrics = trainable.metrics if isinstance(trainable, BuiltIn) else None
-    if settings.parallel == "auto" and not isinstance(trainable, BuiltIn):
-        cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
-        problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))
-    metric = settings.objective.metric
-    if metric and metrics is not None and metric not in metrics:
-        cause = f"no trial reports `{metric}`; {settings.trainable} reports {', '.join(metrics)}"
-        problems.append(Problem(cause, suggest(metric, metrics), ("objective", "metric")))
     resolver = Resolver(document, settings, trainable, hardware)
     plan = Plan(document, settings, profile, hardware, trainable, space, resolver)
+    task, metric = plan.built_in, settings.objective.metric
+    if settings.parallel == "auto" and not task:
+        cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
+        problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))
+    if task and metric and metric not in task.metrics:
+        cause = f"no trial reports `{metric}`; {settings.trainable} reports {', '.join(task.metrics)}"
+        problems.append(Problem(cause, suggest(metric, task.metrics), ("objective", "metric")))
     problems += watch_problems(settings, [document.folder, plan.cwd])
-    if metrics is not None and not any(requirement_problems(settings)):
-        problems += unreported(plan.objective, metrics, f"{settings.trainable} does not report")
+    if task and not any(requirement_problems(settings)):
+        problems += unreported(plan.objective, task.metrics, f"{settings.trainable} does not report")
     try:
         problems += _list_trials(plan, points)
     except ExpressionError as error:

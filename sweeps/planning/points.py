@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import Key, Problem, dotted
-from ..core.hardware import Hardware
+from ..core.hardware import Hardware, Placement
 from ..core.secrets.redaction import redacted
 from ..core.task import Target, misfit_problem
 from ..core.validation import validate
@@ -51,7 +51,9 @@ class Resolver:
         self._settings = settings
         self._trainable = trainable
         self._hardware = hardware
-        self.device = hardware.device(settings.resources.device)
+        resources = settings.resources
+        self.device = hardware.device(resources.device)
+        self.placement = Placement(hardware, self.device, resources.cpus_per_rank, resources.devices_per_rank)
         self.searches_layouts = any(axis.startswith("parallel.") for axis in settings.space)
         self.fixed = {
             name: self._anchored(name, value, ("params", name)) for name, value in settings.params.items()
@@ -95,12 +97,9 @@ class Resolver:
             return value
         if isinstance(value, dict):
             return {name: self._portable(item) for name, item in value.items()}
-        if (
-            isinstance(value, str)
-            and value.startswith("/")
-            and Path(value).is_relative_to(self._document.folder)
-        ):
-            return f"./{Path(value).relative_to(self._document.folder)}"
+        folder = self._document.folder
+        if isinstance(value, str) and value.startswith("/") and Path(value).is_relative_to(folder):
+            return f"./{Path(value).relative_to(folder)}"
         return value
 
     def _layout(self, point: Point) -> tuple[Any, Layout, list[Problem]]:
@@ -138,7 +137,7 @@ class Resolver:
             cause = f"a trial needs {layout.ranks} CPU ranks, and the limit is {MAX_CPU_RANKS}"
             return [Problem(cause, "Use fewer ranks.", key)]
         name, available = f"{self.device.upper()}s", self._hardware.per_node(self.device)
-        if self._hardware.shape(self.device, layout, 1):
+        if self.placement.fits(layout):
             return []
         on_cpu = "run on CPU ranks with `--set resources.device=cpu`"
         if not available:

@@ -64,17 +64,15 @@ def by_axis(written: Mapping[str, Any], space: Space, prefix: str = "") -> Itera
 
 def _check(start: Params, space: Space, admit: Admit, seed: int, key: Key) -> None:
     try:
-        with warnings.catch_warnings(
-            action="error", category=UserWarning
-        ):  # Optuna's, for a value out of range
+        # Optuna only warns of a value that is out of range.
+        with warnings.catch_warnings(action="error", category=UserWarning):
             if next(completions(start, space, admit, seed), None):
                 return
+    except InputError:
+        raise
     except (TypeError, ValueError, UserWarning) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(
-            Problem(f"{dotted(key)} does not fit the space: {error}".rstrip("."), "", key)
-        ) from None
+        cause = f"{dotted(key)} does not fit the space: {error}".rstrip(".")
+        raise InputError(Problem(cause, key=key)) from None
     fix = "Check that the space draws these names together, and that `where` allows their values."
     raise InputError(
         Problem(f"no trial of the space has {point_name(start)}, as {dotted(key)} asks", fix, key)

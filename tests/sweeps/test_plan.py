@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from sweeps import Sweep
-from sweeps.core.hardware import Hardware
+from sweeps.core.hardware import Hardware, Placement
 from sweeps.kinds import fingerprints
+from sweeps.own.search_spaces import Layout
 from tests.support import LOSS, plan, refusal, sweep, write
 
 PAIRS = """
@@ -175,7 +176,7 @@ def test_planning_imports_nothing_heavy():
 def test_cores_never_limit_the_gangs_on_accelerators(node, device, ranks, gangs):
     hardware = Hardware((node,))
     assert hardware.device("auto") == device
-    assert hardware.gangs_that_fit(hardware.gang(device, ranks, 1)) == gangs
+    assert Placement(hardware, device, 1).gangs_that_fit(Layout(data=ranks)) == gangs
 
 
 def test_a_files_fingerprint_follows_its_local_imports_and_ignores_comments(own_folder):
