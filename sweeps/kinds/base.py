@@ -1,5 +1,6 @@
 """What the planner and the driver need of a trainable, without running any of it."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
@@ -85,7 +86,7 @@ class Trainable(ABC):
 
         A function runs in the sweep file's folder, so only what `--set` gives from elsewhere may move.
         """
-        return is_option and any(mark in value for mark in "./") and _exists(folder / value)
+        return is_option and any(mark in value for mark in "./") and os.path.exists(folder / value)  # noqa: PTH110
 
     def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
         """The parameters as they count in the trial's id, and the trial's problems."""
@@ -102,10 +103,9 @@ class Trainable(ABC):
 
     def read_again(self) -> None:
         """Drops what it has read from files, which have since been written."""
-        for name in [
-            name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)
-        ]:
-            delattr(self, name)
+        for name in list(vars(self)):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(self, name)
 
     def command_line(self, params: dict[str, Any], ranks: int) -> list[str]:
         """A trial's script and arguments, if it is a command."""
@@ -114,10 +114,3 @@ class Trainable(ABC):
     def own_checkpoints(self, folder: TrialFolder) -> tuple[list[Path], list[Path]]:
         """The checkpoints that it wrote itself: those that are whole, oldest first, and the others."""
         return [], []
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except (OSError, ValueError):
-        return False

@@ -2,13 +2,12 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import importlib.util
 import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ from ..core.template import ENV, Template
 from ..core.variables import reserved_problem
 from ..file.command_settings import LauncherSettings, Resume
 from ..file.document import Document
-from ..file.settings import Parallel, Settings
+from ..file.settings import Parallel, Settings, defined_space
 from ..own.search_spaces import ExpressionError, canonical
 from ..scripts.guards import line_problems
 from ..scripts.job import (
@@ -44,8 +43,7 @@ from ..store.own_checkpoints import trusted_checkpoints
 from ..store.trial_folder import TrialFolder
 from . import fingerprints
 from .base import Mentions, Trainable
-from .command_notes import assignments_of, null_value_notes, settings_words, shared_output_notes
-from .watched import of_variables, texts
+from .watched import assignments_of, of_variables, settings_words, texts
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
 _OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
@@ -72,7 +70,8 @@ class Command(Trainable):
         lines: dict[Key, list[str]] = {("before", n): words for n, words in enumerate(settings.before)}
         lines[("command",)] = settings.command or []
         lines |= {("after", n): words for n, words in enumerate(settings.after)}
-        self._launches = {key: read_launch(settings, key, words, problems) for key, words in lines.items()}
+        self._launches = {key: _read_launch(settings, key, words, problems) for key, words in lines.items()}
+        self._main = self._launches[("command",)]
         resume = Resume(args=settings.resume) if isinstance(settings.resume, list) else settings.resume
         metrics, python = settings.metrics, settings.python
         self._job = Job(
@@ -97,16 +96,13 @@ class Command(Trainable):
             [[launch.launcher, *launch.options, *launch.words] for launch in self._job.launches]
         )
         self.ranks = max((launch.ranks or 0 for launch in self._job.launches), default=0) or None
-        if self.ranks is None and (
-            asked := programs_ranks(settings, self._launches[("command",)], self._cwd)
-        ):
+        if self.ranks is None and (asked := _programs_ranks(settings, self._main, self._cwd)):
             self.ranks, self.has_ranks_in_id = asked, False
         self.python, self.resumes_from_store = self._job.python, self._job.hook_saves
-        main = self._launches[("command",)]
-        self.main_python = (written := main.python or self.python) and os.path.expanduser(written)  # noqa: PTH111
-        self.runs_in_known_python = program_of(main.words, "")[0][:1] == [""]
+        self.main_python = (written := self._main.python or self.python) and os.path.expanduser(written)  # noqa: PTH111
+        self.runs_in_known_python = _runs_python(self._main)
         self.logs_writes = settings.hooks == "auto"
-        self.runs_only_python = all(program_of(one.words, "")[0][:1] == [""] for one in self._job.launches)
+        self.runs_only_python = all(map(_runs_python, self._job.launches))
         problems += [reserved_problem(name) for name in settings.env if name.startswith(OWNED_VARIABLES)]
         if metrics.format not in (None, *FORMATS):
             cause = (
@@ -115,12 +111,12 @@ class Command(Trainable):
             problems.append(Problem(cause, "Change the value.", ("metrics", "format")))
         if found := list(self._template_problems()):
             raise InputError(*found)
-        problems += shared_output_notes(settings, self._job.config)
+        problems += _shared_output_notes(settings, self._job.config)
         if isinstance(self._job.config, str):
             self.secrets = secrets_in_configuration(self._job.config)
 
     def origin(self, project: Path) -> dict[str, str | None]:
-        program = program_of(self._launches[("command",)].words, "")[0]
+        program = program_of(self._main.words, "")[0]
         return {"name": " ".join(program).strip(), "file": None}
 
     def _path(self, key: str, written: str) -> Path:
@@ -160,7 +156,7 @@ class Command(Trainable):
                 continue
             used |= names
             for name in sorted(names - known.keys()):
-                is_drawn = callable(self._document.tree.get("space"))
+                is_drawn = defined_space(self._document)
                 if not (is_drawn or name.startswith((ENV, *(f"{axis}." for axis in settings.space)))):
                     fix = f"{suggest(name, known)} A variable is `${{env.NAME}}`, and a plain `$` is `$$`."
                     yield Problem(f"`${{{name}}}` is neither an axis nor a parameter", fix, key)
@@ -186,11 +182,8 @@ class Command(Trainable):
         for key, text in self._templates():
             try:
                 filled = Template(text).text(values)
-                if (
-                    key == ("metrics",)
-                    and text not in self._job.files
-                    and not 0 < float(filled) < float("inf")
-                ):
+                is_amount = key == ("metrics",) and text not in self._job.files
+                if is_amount and not 0 < float(filled) < float("inf"):
                     raise ValueError(filled)
             except ExpressionError as error:
                 problems.append(Problem(str(error), error.fix, key))
@@ -206,21 +199,16 @@ class Command(Trainable):
             problems.append(
                 Problem(f"params.{name} is still {UNKNOWN}", fix, ("params", name), kind="absent")
             )
-        return params, [*problems, *null_value_notes(self._launches[("command",)].words, values)]
+        return params, [*problems, *_null_value_notes(self._main.words, values)]
 
     def command_line(self, params: dict[str, Any], ranks: int) -> list[str]:
-        launch = self._launches[("command",)]
-        return filled_words((self_launch(launch) or launch).words, self._values(params, ranks))
+        return filled_words((_self_launch(self._main) or self._main).words, self._values(params, ranks))
 
     def _programs(self) -> Iterator[tuple[Key, Launch, str, list[str]]]:
         for key, launch in self._launches.items():
             python = self._job.interpreter(launch, {}) if "${" not in (self._job.python or "") else "python"
-            yield (
-                key,
-                launch,
-                python,
-                [word for word in program_of(launch.words, python)[0] if "${" not in word],
-            )
+            program = [word for word in program_of(launch.words, python)[0] if "${" not in word]
+            yield key, launch, python, program
 
     @cached_property
     def _absences(self) -> list[Problem]:
@@ -269,23 +257,20 @@ class Command(Trainable):
                     if file.suffix == ".py" and file.is_file():
                         hashes |= fingerprints.of_file(file, self._cwd)
                     elif file.suffix == ".sh":
-                        hashes[word] = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+                        hashes[word] = fingerprints.digest(file.read_bytes())
         if self._job.config is not None:
-            hashes["the configuration"] = hashlib.sha256(canonical(self._job.config).encode()).hexdigest()[
-                :16
-            ]
+            hashes["the configuration"] = fingerprints.digest(canonical(self._job.config).encode())
         return hashes
 
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
-        return Prepared({}, self._fingerprint, watched=self._caller_variables)
+        return Prepared({}, self._fingerprint, watched=self._watched)
 
     def mentions(self, params: dict[str, Any]) -> Mentions:
         job, values = self._job, self._values(params, 1)
         lines = [filled_where_known([*launch.options, *launch.words], values) for launch in job.launches]
         with contextlib.suppress(ExpressionError, KeyError):  # `check` has reported any that matter
             lines += [settings_words(job.rendered_config(values))] if job.config is not None else []
-        variables = {name: os.environ.get(name, "") for name in job.variables if not _OF_THE_JOB.match(name)}
-        own = values_of(params, variables | self._settings.env) | _PLACEHOLDERS
+        own = values_of(params, self._shell_variables() | self._settings.env) | _PLACEHOLDERS
         env = {name: "".join(filled_where_known([text], own)) for name, text in job.env.items()}
         for launch in job.launches if job.variables else ():
             for before, word in itertools.pairwise(["", *launch.words]):
@@ -302,28 +287,56 @@ class Command(Trainable):
         words += assignments_of(self._job.config)
         return [word.split("=", 1)[-1] for word in filled_words(words, self._values(params, 1))]
 
-    @cached_property
-    def _caller_variables(self) -> dict[str, str]:
+    def _shell_variables(self) -> dict[str, str]:
         """Those that the templates take from the shell, less the ones that differ with each job."""
         names = set(self._job.variables) - self._settings.env.keys()
-        return of_variables({name: os.environ.get(name, "") for name in names if not _OF_THE_JOB.match(name)})
+        return {name: os.environ.get(name, "") for name in names if not _OF_THE_JOB.match(name)}
+
+    @cached_property
+    def _watched(self) -> dict[str, str]:
+        return of_variables(self._shell_variables())
 
     def own_checkpoints(self, folder: TrialFolder) -> tuple[list[Path], list[Path]]:
         return trusted_checkpoints(folder, self._job.resume_pattern) if self._job.resume else ([], [])
+
+
+def _runs_python(launch: Launch) -> bool:
+    """Whether its program is the interpreter that sweep gives it."""
+    return program_of(launch.words, "")[0][:1] == [""]
 
 
 def _usual_pattern(resume: Resume) -> str | None:
     return "**/checkpoint-*" if any("${checkpoint}" in word for word in resume.args) else None
 
 
-def read_launch(settings: Settings, key: Key, words: list[str], problems: list[Problem]) -> Launch:
+def _shared_output_notes(settings: Settings, config: Any) -> Iterator[Problem]:
+    """`config` is the text or the mapping that is filled in for each trial."""
+    axes = [name for name, axis in settings.space.items() if not (isinstance(axis, list) and len(axis) < 2)]
+    for key, words in (("command", settings.command or []), ("config", assignments_of(config))):
+        for output in outputs_of(words):
+            if axes and not output.is_log and output.is_shared(axes):
+                cause = f"trials would write over each other's files in {output.path} ({output.name})"
+                yield Problem(cause, "Give `${trial_dir}` there.", (key,), kind="note")
+
+
+def _null_value_notes(words: Sequence[str], values: Mapping[str, Any]) -> Iterator[Problem]:
+    for before, word in itertools.pairwise(words):
+        match = re.fullmatch(r"([-+\w.]+=)?\$\{([\w.]+)\}", word)
+        flag = match and (match[1] or (before if re.fullmatch(r"--?[A-Za-z][\w.-]*", before) else None))
+        if match and flag and values.get(match[2], "") is None:
+            name, own = match[2], flag.rstrip("=")
+            cause = f"where `{name}` is null, `{flag}` is passed with no value"
+            fix = f"To leave it out there, write `${{{name}:+{own}}} ${{{name}}}`."
+            yield Problem(cause, fix if own.startswith("-") else "", ("command",), kind="notice")
+
+
+def _read_launch(settings: Settings, key: Key, words: list[str], problems: list[Problem]) -> Launch:
     """Raises InputError, or adds to `problems` what need not stop the planning."""
     if found := list(line_problems(words, key)):
         raise InputError(*found)
     launch, chosen = recognise(words), settings.launcher
-    chosen = (
-        chosen if isinstance(chosen, LauncherSettings) else LauncherSettings.model_validate({"name": chosen})
-    )
+    if not isinstance(chosen, LauncherSettings):
+        chosen = LauncherSettings.model_validate({"name": chosen})
     if key == ("command",) and chosen.name != "none":
         started = "accelerate" if words[:2] == ["accelerate", "launch"] else launch.launcher
         if started not in ("none", chosen.name) or started == "accelerate":
@@ -337,14 +350,14 @@ def read_launch(settings: Settings, key: Key, words: list[str], problems: list[P
     if not launch.words or (launch.words[0].startswith("-") and launch.words[0] != "-m"):
         fix = "Start it with the script. Flags for the launcher go under `launcher.options`."
         raise InputError(Problem(f"{dotted(key)} names no program", fix, key))
-    if owned := (self_launch(launch) or launch).owned:
+    if owned := (_self_launch(launch) or launch).owned:
         flags = ", ".join(f"--{flag}" for flag in owned)
         cause = f"sweep chooses ports, devices, nodes and log folders, so it replaces {flags}"
         problems.append(Problem(cause, key=key, kind="notice"))
     return launch
 
 
-def programs_ranks(settings: Settings, launch: Launch, cwd: Path) -> int | None:
+def _programs_ranks(settings: Settings, launch: Launch, cwd: Path) -> int | None:
     """Those that a program which starts its own asks for, where the sweep file does not give a layout."""
     has_layout = settings.ranks or settings.declared_layout != Parallel()
     if has_layout or any(axis.startswith("parallel.") for axis in settings.space):
@@ -352,10 +365,10 @@ def programs_ranks(settings: Settings, launch: Launch, cwd: Path) -> int | None:
     if launch.launcher == "accelerate":
         asked: SelfLaunch | None = SelfLaunch([], LAUNCHERS["accelerate"], launch.options, launch.owned)
     else:
-        asked = self_launch(launch)
+        asked = _self_launch(launch)
     return asked.ranks(settings.env, cwd) if asked else None
 
 
-def self_launch(launch: Launch) -> SelfLaunch | None:
+def _self_launch(launch: Launch) -> SelfLaunch | None:
     found = find_program(launch.words) if launch.launcher == "none" else None
     return found[1] if found else None

@@ -16,8 +16,8 @@ from types import CodeType
 from typing import Any
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def open_quietly(file: Path) -> io.BufferedReader:
@@ -48,7 +48,7 @@ def of_file(file: Path, folder: Path) -> dict[str, str]:
         except (OSError, SyntaxError, ValueError):
             hashes[name] = "unreadable"
             continue
-        hashes[name] = _digest(ast.unparse(tree))
+        hashes[name] = digest(ast.unparse(tree).encode())
         waiting += _local_imports(tree, path, (file.parent, folder))
     return hashes
 
@@ -78,7 +78,7 @@ def module_of(function: Any) -> str | None:
 def of_function(function: Any) -> str:
     """The hash of a function, with the constants, functions and classes of its own module that it names."""
     home = module_of(function)
-    return _digest("\n".join(_describe(function, home, {})))
+    return digest("\n".join(_describe(function, home, {})).encode())
 
 
 def reached_by(function: Any) -> tuple[list[Any], list[CodeType]]:

@@ -149,7 +149,7 @@ class GivenFunction(Trainable):
 
     @cached_property
     def _held(self) -> HeldData:
-        return HeldData(self._function, helper_modules.own_source)
+        return HeldData(self._function)
 
     def mentions(self, params: dict[str, Any]) -> Mentions:
         return Mentions(

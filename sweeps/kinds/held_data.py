@@ -9,11 +9,12 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
 from . import fingerprints
+from .helper_modules import own_source
 
 MAX_BYTES = 2**30
 """Of a larger array or table, evenly spaced rows are hashed that add up to this."""
@@ -26,10 +27,10 @@ _BUILT_IN_DATA = (bytes, bytearray, set, frozenset, range)
 
 
 class HeldData:
-    """`is_own` says whether a module is the user's, given its name."""
+    """The data and the paths that a function reaches through the user's own code."""
 
-    def __init__(self, function: Any, is_own: Callable[[str], object]) -> None:
-        self._home, self._is_own = fingerprints.module_of(function), functools.cache(is_own)
+    def __init__(self, function: Any) -> None:
+        self._home, self._is_own = fingerprints.module_of(function), functools.cache(own_source)
         self._seen: dict[int, Any] = {}
         self._hashes: dict[str, Any] = {}
         self.paths: list[str] = []

@@ -18,8 +18,8 @@ from ruamel.yaml.error import YAMLError
 from ..core.secrets.names import SECRET_NAME, is_surely_secret
 from ..core.secrets.redaction import redacted
 from ..file.settings import Settings
-from ..own.search_spaces import stable_hash
-from .fingerprints import read_quietly
+from ..own.search_spaces import flatten, stable_hash
+from .fingerprints import digest, read_quietly
 
 MAX_SETTINGS_BYTES = 2**20
 
@@ -59,6 +59,27 @@ def texts(value: Any) -> Iterator[str]:
         yield from texts(item)
 
 
+def assignments_of(config: Any) -> list[str]:
+    """A configuration's settings as `name=value`."""
+    if isinstance(config, dict):
+        return [f"{name}={value}" for name, value in flatten(config).items()]
+    found = re.findall(r"""([\w.-]+)["']? *[:=] *["']?((?:\$\{[^{}]*\}|[^\s"',{}#])+)""", config or "")
+    return [f"{name}={value}" for name, value in found]
+
+
+def settings_words(text: str) -> list[str]:
+    """The values of a settings file that may be paths: those with a key as `name=value`, and listed files.
+
+    >>> settings_words("dev: dev.csv  # not old.csv\\ntrain: [a.csv, b.csv]")
+    ['dev=dev.csv', 'train=[a.csv', 'a.csv', 'b.csv']
+    """
+    text = re.sub(r"(?m)(?:^|\s)#.*", "", text)
+    words = assignments_of(text)
+    assigned = {word.partition("=")[2] for word in words}
+    listed = (one for one in re.findall(r"""[^\s"',\[\]:=]+""", text) if re.search(r"\.[A-Za-z]\w*$|/", one))
+    return [*words, *(one for one in listed if one not in assigned and not one.startswith("//"))]
+
+
 def names_anything(start: Path, written: str) -> bool:
     """For a path or a glob."""
     if not written or "\0" in written:
@@ -77,7 +98,7 @@ def settings_hash(path: Path) -> str | None:
         return None
     with contextlib.suppress(ValueError, YAMLError, RecursionError):  # then any edit counts
         text = _without_formatting(text, path.suffix.lower())
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]
+    return digest(text.encode(errors="surrogateescape"))
 
 
 def _without_formatting(text: str, suffix: str) -> str:

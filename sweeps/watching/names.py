@@ -19,8 +19,7 @@ import webencodings
 from ..core.secrets.names import SECRET_NAME
 from ..core.secrets.redaction import redacted
 from ..kinds import fingerprints
-from ..kinds.command_notes import settings_words
-from ..kinds.watched import MAX_SETTINGS_BYTES, SETTINGS_FILE
+from ..kinds.watched import MAX_SETTINGS_BYTES, SETTINGS_FILE, settings_words
 from ..scripts.outputs import outputs_of
 
 _ASSIGNMENT = re.compile(r"(?s)([-+~\w.]+)=(.*)")
