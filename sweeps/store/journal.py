@@ -84,10 +84,9 @@ def update_trial(storage: BaseStorage, key: int, trial: StoredTrial) -> None:
             storage.set_trial_intermediate_value(key, rung, value)
     storage.set_trial_user_attr(key, "status", status.to_json() | {"id": trial.definition.id})
     if status.is_final:
-        for name, value in (
-            trial.as_optuna().system_attrs.items() if trial.definition.objective.require else ()
-        ):
-            storage.set_trial_system_attr(key, name, value)
+        if trial.definition.objective.require:
+            for name, value in trial.as_optuna().system_attrs.items():
+                storage.set_trial_system_attr(key, name, value)
         values = [status.score or 0.0] if status.state is TrialState.COMPLETED else None
         storage.set_trial_state_values(key, _FINAL_STATES[status.state], values)
 

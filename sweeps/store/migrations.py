@@ -12,7 +12,7 @@ from typing import Any
 from ..core.durability import read_json
 from ..core.secrets.redaction import redacted
 from .manifest import FORMAT
-from .trial_folder import TrialFolder
+from .trial_folder import TrialFolder, count_whole, reports_in
 
 Json = dict[str, Any]
 
@@ -76,12 +76,16 @@ def _definition_from_2(definition: Json) -> Json:
 def _status_from_2(status: Json, objective: Json, folder: TrialFolder) -> Json:
     """A trial that began in format 1 lacks the count of its reports, and the step of its best score."""
     status = {"is_reviewed": False} | status
-    if status["step"] and not status.get("reports"):
-        reports = folder.read_reports()[0]
-        is_whole = folder.has_only_whole_reports() and reports and reports[-1].step >= status["step"]
-        status["reports"] = folder.count_reports() + (not is_whole)  # one too many shows the damage
-    if objective["at"] == "best" and status["score"] is not None and status.get("score_step") is None:
-        metric, score = objective["metric"], status["score"]
-        steps = (one.step for one in folder.read_reports()[0] if one.metrics.get(metric) == score)
+    lacks_count = status["step"] and not status.get("reports")
+    has_best = objective["at"] == "best" and status["score"] is not None
+    lacks_step = has_best and status.get("score_step") is None
+    lines = folder.report_lines() if lacks_count or lacks_step else b""
+    reports = reports_in(lines)
+    if lacks_count:
+        count = count_whole(lines)
+        is_whole = count == lines.count(b"\n") and reports and reports[-1].step >= status["step"]
+        status["reports"] = count + (not is_whole)  # one too many shows the damage
+    if lacks_step:
+        steps = (one.step for one in reports if one.metrics.get(objective["metric"]) == status["score"])
         status["score_step"] = next(steps, None)
     return status

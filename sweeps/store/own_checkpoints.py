@@ -122,7 +122,7 @@ def trusted_checkpoints(folder: TrialFolder, pattern: str | None) -> tuple[list[
     """Those that are whole, oldest first, and the others."""
     output, records = folder.output, list(map(read_json, folder.trusted_checkpoints_of_all()))
     found = sorted((path for path in _matches(output, pattern) if path.exists()), key=age)
-    if not records:  # then only a later one shows that the script went on
+    if not records:  # an earlier release kept none, so only a later checkpoint shows that it went on
         return found[:-1], found[-1:]
 
     def is_whole(path: Path) -> bool:

@@ -21,7 +21,7 @@ def find_project(folder: SweepFolder, manifest: Manifest) -> Path:
     """The one that came along with the sweep folder, if one did, and else the one of its last run."""
     recorded = Path(manifest.source.folder)
     name = Path(file).name if (file := manifest.source.file) else None
-    if (was_at := manifest.source.dir) is None:
+    if (was_at := manifest.source.dir) is None:  # format 1 may not say
         above = [] if folder.path.is_relative_to(recorded) else folder.path.parents
         return next((parent for parent in above if name and (parent / name).is_file()), recorded)
     beside = Path(os.path.normpath(folder.path / os.path.relpath(recorded, was_at)))

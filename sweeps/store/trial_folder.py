@@ -69,20 +69,10 @@ class TrialFolder:
 
     def read_reports(self, offset: int = 0) -> tuple[list[Report], int]:
         """The readable reports from byte `offset` on, and the offset after them."""
-        data, reports = self._report_lines(offset), []
-        # pydantic's parser is four times as fast, but refuses a name with a lone surrogate.
-        parse: Callable[[bytes], Any] = json.loads if b"\\ud" in data else from_json
-        for line in data.splitlines():
-            with contextlib.suppress(ValueError):
-                row = parse(line)
-                if "sample" in row:
-                    row["sample"] = Sample(**row["sample"])
-                reports.append(
-                    Report(**row | {"metrics": {name: float(n) for name, n in row["metrics"].items()}})
-                )
-        return reports, offset + len(data)
+        lines = self.report_lines(offset)
+        return reports_in(lines), offset + len(lines)
 
-    def _report_lines(self, offset: int = 0) -> bytes:
+    def report_lines(self, offset: int = 0) -> bytes:
         try:
             with self.reports.open("rb") as file:
                 file.seek(offset)
@@ -93,23 +83,16 @@ class TrialFolder:
 
     def count_reports(self) -> int:
         """Up to the first damage."""
-        lines = self._report_lines().partition(b"\0")[0].split(b"\n")[:-1]
-        return sum(1 for _ in itertools.takewhile(_REPORT.fullmatch, lines))
+        return count_whole(self.report_lines())
 
     def has_curve_of(self, status: Status) -> bool:
         """Whether all the reports are there that the status was taken from."""
         return self.count_reports() >= status.reports
 
-    def has_only_whole_reports(self) -> bool:
-        return self.count_reports() == self._report_lines().count(b"\n")
-
     def has_reports_before(self, checkpoint: Checkpoint) -> bool:
-        count = checkpoint.reports
-        return self.count_reports() >= count and self._last_step(count) == checkpoint.step
-
-    def _last_step(self, count: int) -> int:
-        reports = self.read_reports()[0][:count]
-        return reports[-1].step if count and len(reports) == count else -1
+        lines, count = self.report_lines(), checkpoint.reports
+        reports = reports_in(lines)[:count] if count_whole(lines) >= count else []
+        return 0 < count == len(reports) and reports[-1].step == checkpoint.step
 
     def keep_reports(self, count: int) -> None:
         """Drops all but the first `count`."""
@@ -118,3 +101,24 @@ class TrialFolder:
             for _ in range(count):
                 file.readline()
             file.truncate(file.tell())
+
+
+def reports_in(lines: bytes) -> list[Report]:
+    """The readable reports among these lines of the file."""
+    reports = []
+    # pydantic's parser is four times as fast, but refuses a name with a lone surrogate.
+    parse: Callable[[bytes], Any] = json.loads if b"\\ud" in lines else from_json
+    for line in lines.splitlines():
+        with contextlib.suppress(ValueError):
+            row = parse(line)
+            if "sample" in row:
+                row["sample"] = Sample(**row["sample"])
+            row["metrics"] = {name: float(n) for name, n in row["metrics"].items()}
+            reports.append(Report(**row))
+    return reports
+
+
+def count_whole(lines: bytes) -> int:
+    """How many of these lines come before the first damage."""
+    before_hole = lines.partition(b"\0")[0].split(b"\n")[:-1]
+    return sum(1 for _ in itertools.takewhile(_REPORT.fullmatch, before_hole))

@@ -126,12 +126,8 @@ def _changed_members(
         for number, (name, content) in enumerate(members):
             if content is None:
                 continue
-            with (
-                content,
-                (unpacked := Path(scratch, "member", Path(name).name[-60:].lstrip(".") or "file")).open(
-                    "wb"
-                ) as file,
-            ):
+            unpacked = Path(scratch, "member", Path(name).name[-60:].lstrip(".") or "file")
+            with content, unpacked.open("wb") as file:
                 shutil.copyfileobj(content, file)
             if copy_if_secret(unpacked, copy := Path(scratch, str(number)), redact, depth + 1):
                 changed[number] = copy
