@@ -165,11 +165,8 @@ class Curve:
             or self.loaded_step
             or cost(value) < cost(self.score)
         ):
-            self.score, self.score_step, self.scored = (
-                value,
-                self.loaded_step or report.step,
-                dict(self.latest),
-            )
+            self.score, self.scored = value, dict(self.latest)
+            self.score_step = self.loaded_step or report.step
         if not report.is_extra:
             self._own_best = self.score, self.score_step or 0, self.scored
         return self.score

@@ -8,6 +8,15 @@ from typing import Any, Literal, Self
 from ...own.search_spaces import Expression, ExpressionError, show
 from ..errors import Problem, suggest
 
+UNMEASURED = 1e6
+"""The shortfall where a metric has no finite value."""
+BOUNDLESS = UNMEASURED / 2
+"""The most that a measured value misses by, so that it is still nearer than one that has none."""
+
+Metrics = Mapping[str, float]
+
+_parsed = functools.cache(Expression)
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -50,16 +59,6 @@ class Objective:
         required = f", if {' and '.join(self.require)}" if self.require else ""
         metric = f"final {self.metric}" if self.at == "last" else f"{self.metric} at any step"
         return f"the {'lowest' if self.mode == 'min' else 'highest'} {metric}{required}"
-
-
-UNMEASURED = 1e6
-"""The shortfall where a metric has no finite value."""
-BOUNDLESS = UNMEASURED / 2
-"""The most that a measured value misses by, so that it is still nearer than one that has none."""
-
-Metrics = Mapping[str, float]
-
-_parsed = functools.cache(Expression)
 
 
 def _shortfall(text: str, metrics: Metrics) -> float:

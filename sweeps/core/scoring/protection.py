@@ -8,6 +8,9 @@ from typing import Any, Self
 
 from ..evaluations import SAMPLE
 
+LAST_PLATEAU_RUNG = 50
+"""A score that stands still later than this has converged, or has collapsed for good."""
+
 _RATE = re.compile(r"(?:max_|peak_|base_)?(?:lr|learning_rate)")
 _WARMUP = r"(?:num_|lr_)?warm_?up(?:_num)?"
 _WARMUP_STEPS_OR_SHARE = re.compile(
@@ -15,6 +18,8 @@ _WARMUP_STEPS_OR_SHARE = re.compile(
 )
 _WARMUP_EPOCHS = re.compile(rf"{_WARMUP}_epochs")
 _EPOCHS = re.compile(r"(?:num_train_|num_|max_|n_)?epochs")
+_ACCURACY = re.compile(r"(?:eval|val|valid|dev)[_/]acc(?:uracy)?|acc(?:uracy)?")
+_ZERO_FOR_ONE_CLASS = re.compile(r"(?:\w+[_/])?(?:f1|mcc|matthews_correlation)")
 
 
 @dataclass(frozen=True)
@@ -64,13 +69,6 @@ def _number(value: Any) -> float:
         return 0.0 if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):
         return 0.0
-
-
-LAST_PLATEAU_RUNG = 50
-"""A score that stands still later than this has converged, or has collapsed for good."""
-
-_ACCURACY = re.compile(r"(?:eval|val|valid|dev)[_/]acc(?:uracy)?|acc(?:uracy)?")
-_ZERO_FOR_ONE_CLASS = re.compile(r"(?:\w+[_/])?(?:f1|mcc|matthews_correlation)")
 
 
 @dataclass
