@@ -37,7 +37,7 @@ def _measure() -> dict[str, float]:
         checksums(results.best.dir / "checkpoints")
         one_pass = time.perf_counter() - began
         saves = _count_saves(folder / "out/study.journal")
-        resumes = sum(len(trial.details.spans) - 1 for trial in results.trials)
+        resumes = sum(len(trial.details.status.spans) - 1 for trial in results.trials)
     return {
         "seconds": seconds,
         "saves": saves,

@@ -13,7 +13,8 @@ def gang_time(results: Results, seconds: float) -> dict[str, float]:
     """The `seconds` of all gangs together, split by what they were spent on."""
     training = evaluating = 0.0
     for trial in results.trials:
-        reports, starts = TrialFolder(trial.dir).read_reports()[0], [span[1] for span in trial.details.spans]
+        reports = TrialFolder(trial.dir).read_reports()[0]
+        starts = [span[1] for span in trial.details.status.spans]
         own = steps_and_evaluations(reports, starts, results.objective.metric)
         training, evaluating = training + own[0], evaluating + own[1]
     in_trials = sum(trial.seconds for trial in results.trials)

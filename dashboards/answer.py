@@ -8,12 +8,14 @@ from sweeps.results import Results, TrialResult, TrialState, can_win, counted, o
 from sweeps.results.comparison import confirmed_instead
 from sweeps.results.edges import edges
 from sweeps.results.effects import Effect
-from sweeps.results.insights import evidence, majority
+from sweeps.results.insights import evidence
 
 from .terminal import duration, number, percent
 from .verdict import conclusion
 
 _MAX_NAMED = 10
+_LONGEST_CAUSE = 400
+_EXCEPTION = re.compile(r"(?m)^\s*(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)")
 
 
 def named_score(results: Results, trial: TrialResult) -> str:
@@ -129,22 +131,19 @@ def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
 def _finish_commands(results: Results, program: str) -> Iterator[str]:
     for part in results.details.parts or (results,):
         if ids := [trial.id for trial in results.could_still_win if trial.sweep == part.name]:
-            yield " ".join(
-                [program, "finish", shlex.quote(str(part.dir)), *(ids if results.details.parts else ())]
-            )
+            named = ids if results.details.parts else []
+            yield " ".join([program, "finish", shlex.quote(str(part.dir)), *named])
 
 
 def against_majority(results: Results) -> tuple[str, bool] | None:
-    """For a classifier: the sentence, and whether the winner does better."""
-    share, accuracy = majority(results), results.best.metrics.get("accuracy") if results.best else None
+    """For a classifier: the sentence, and whether the winner beats always answering the majority class."""
+    share = None if results.details.parts else results.details.manifest.baselines.get("accuracy")
+    accuracy = results.best.metrics.get("accuracy") if results.best else None
     if share is None or accuracy is None:
         return None
     beats = accuracy > share + 1e-9
     verb = "beats" if beats else "does not beat"
-    return (
-        f"Its accuracy of {accuracy:.1%} {verb} the majority class, {share:.1%}.",
-        beats,
-    )
+    return f"Its accuracy of {accuracy:.1%} {verb} the majority class, {share:.1%}.", beats
 
 
 def edge_warnings(results: Results, effects: dict[str, Effect]) -> Iterator[tuple[str, str]]:
@@ -155,10 +154,6 @@ def edge_warnings(results: Results, effects: dict[str, Effect]) -> Iterator[tupl
             f"The winner's {edge.axis}, {value}, is at the {edge.side} end of its axis. To look further:",
             edge.option,
         )
-
-
-_LONGEST_CAUSE = 400
-_EXCEPTION = re.compile(r"(?m)^\s*(?:\[rank\d+\]: )?([\w.]*(?:Error|Exception)\b.*)")
 
 
 def reason(results: Results, trial: TrialResult) -> str:
@@ -186,7 +181,7 @@ def _pruned(results: Results, trial: TrialResult) -> str:
     assert trial.pruned
     objective, rung, value, needed = results.objective, *map(trial.pruned.get, ("rung", "value", "cut"))
     assert value is not None
-    when = "" if rung == max(trial.details.rungs, default=rung) else "earlier on, "
+    when = "" if rung == max(trial.details.status.rungs, default=rung) else "earlier on, "
     had = f"{when}its {'best ' * (objective.at == 'best')}{objective.metric} was {number(value)}"
     had += on_sample(trial.details.rung_rows)
     if needed is None:

@@ -19,6 +19,8 @@ from .answer import named_score
 from .terminal import STYLES, console, duration, harmless, number, sample_note, score_text
 
 _MAX_ROWS = 12
+_PIPED_SECONDS = 30
+_WATCH_SECONDS = 1
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -44,7 +46,7 @@ def live_view(results: Results, trials: Iterable[TrialResult], total: int, secon
             ProgressBar(1, trial.progress, width=10),
             f"{trial.progress:4.0%}",
             _latest(trial, results.objective.metric),
-            sparkline(list(trial.details.rungs.values())),
+            sparkline(list(trial.details.status.rungs.values())),
         )
     best = next((trial for trial in begun if can_win(trial, results.objective)), None)
     lines = [_counts(known, total), _usage(results, known, total, seconds)]
@@ -73,17 +75,14 @@ def _usage(results: Results, trials: list[TrialResult], total: int, seconds: flo
     running = [trial for trial in trials if trial.state == TrialState.RUNNING]
     ranks = sum(trial.details.ranks for trial in running)
     parts = [duration(seconds), f"{min(ranks, count or ranks)} of {count or ranks} {kind.upper()}s"]
-    if running and (paces := [trial.details.pace for trial in trials if trial.details.pace]):
+    if running and (paces := [trial.details.status.pace for trial in trials if trial.details.status.pace]):
         usual = fmean(paces)
-        left = sum((one.details.pace or usual) * (1 - one.progress) for one in trials if not one.is_finished)
+        unfinished = [one for one in trials if not one.is_finished]
+        left = sum((one.details.status.pace or usual) * (1 - one.progress) for one in unfinished)
         parts.append(f"at most {duration((left + usual * (total - len(trials))) / len(running))} left")
     if saved := share_saved(trials):
         parts.append(f"{saved:.0%} of compute saved")
     return ", ".join(parts)
-
-
-_PIPED_SECONDS = 30
-_WATCH_SECONDS = 1
 
 
 class Progress:

@@ -51,7 +51,7 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
 
 def print_ranking(results: Results, limit: int | None = None, program: str = "sweep") -> None:
     out, columns, best = console(), _columns(results), results.best
-    ranking = table("#", *(header for header, _ in columns))
+    ranking = table(["#", *(header for header, _ in columns)])
     for place, trial in enumerate(results.trials[:limit], 1):
         has_place = can_win(trial, results.objective)
         style = None if has_place else "dim" if trial.broken else STYLES.get(trial.state)
@@ -59,8 +59,7 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
         ranking.add_row(
             str(place) if has_place else "", *cells, style="bold green" if trial is best else style
         )
-    out.print()
-    out.print(ranking)
+    out.print("", ranking)
     if len(results.trials) > ranking.row_count:
         out.print(f"... and {len(results.trials) - ranking.row_count} more.")
     states = Counter(trial.state for trial in results.trials)

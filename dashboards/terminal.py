@@ -4,7 +4,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich import box
@@ -41,10 +41,17 @@ def console(stderr: bool = False) -> Console:
     return _Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
-def table(*headers: str) -> Table:
+def print_lines(*lines: str) -> None:
+    """They are left for the terminal to wrap, so that a command among them can be copied."""
+    console().print("\n".join(lines), soft_wrap=True)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]] = ()) -> Table:
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for header in headers:
         result.add_column(header, overflow="fold")
+    for row in rows:
+        result.add_row(*row)
     return result
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .terminal import console, number, table
+from .terminal import console, number, print_lines, table
 
 HEADERS = ("setting", "seeds", "mean", "95% interval", "behind the leader", "its interval")
 
@@ -35,9 +35,5 @@ def rows(verdict: dict[str, Any]) -> list[list[str]]:
 
 
 def print_verdict(verdict: dict[str, Any], limit: int | None = None) -> None:
-    listing, out = table(*HEADERS), console()
-    for row in rows(verdict)[:limit]:
-        listing.add_row(*row)
-    out.print()
-    out.print(listing)
-    out.print(f"\n{conclusion(verdict)}", soft_wrap=True)
+    console().print("", table(HEADERS, rows(verdict)[:limit]))
+    print_lines("", conclusion(verdict))

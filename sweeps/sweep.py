@@ -226,7 +226,7 @@ class Sweep:
             from .tracking.mirror import mirrors_of
 
             self._dir = folder.path
-            mirrors = mirrors_of(plan.settings.storage, plan.redactor, folder, observer.note)
+            mirrors = mirrors_of(plan, folder, observer.note)
             return run_plan(plan, folder, observer, RunOptions(on_change, retry_failed, mirrors), callbacks)
 
     def _results(self, dir: str | os.PathLike[str] | None) -> Results:

@@ -78,9 +78,7 @@ class Simulation:
 
     def run_mirrored(self, place=0):
         """With MLflow's mirror, or at place 1 that of `storage.study`."""
-        mirror = mirrors_of(self.plan.settings.storage, self.plan.redactor, self.folder, self.watcher.note)[
-            place
-        ]
+        mirror = mirrors_of(self.plan, self.folder, self.watcher.note)[place]
         results = self.run(mirrors=[mirror])
         mirror.finish_soon(results)
         mirror.wait(float("inf"))

@@ -30,21 +30,18 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
     varied = [axis for axis in axes if axis.varies]
     settings = [[(name, show(value)) for name, value in _settings(trial).items()] for trial in trials]
     shared = set.intersection(*map(set, settings)) if settings else set()
-    doubted = {(trial.sweep, trial.id) for trial in results.could_still_win}
     folders = {one.name: shlex.quote(str(one.dir)) for one in results.details.parts or (results,)}
     log_ends, means = LogEnds(results), _means(results)
-    sampled, sizes = (
-        SAMPLE + objective.metric,
-        Counter(one.details.rung_rows for one in trials if one.details.rung_rows),
-    )
-    start = min((span[1] for trial in trials for span in trial.details.spans), default=0)
+    sampled = SAMPLE + objective.metric
+    sizes = Counter(one.details.rung_rows for one in trials if one.details.rung_rows)
+    start = min((span[1] for trial in trials for span in trial.details.status.spans), default=0)
 
     def described(place: int, trial: TrialResult) -> dict[str, Any]:
         weight = 5 if place < _DETAILED else 1
         past = history(results, trial, _share(_POINTS * weight, len(trials), _POINTS_A_TRIAL))
         room = _share(_LOG_BYTES * weight // (2 if trial.error else 1), len(trials), _BYTES_A_TRIAL)
         marks = {
-            "could still win": (trial.sweep, trial.id) in doubted,
+            "could still win": trial in results.could_still_win,
             "breaks a requirement": trial.broken,
             "on the Pareto front": trial.is_on_front,
         }
@@ -63,7 +60,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "score": trial.score,
             "scoreText": as_final(trial, score_text(trial)),
             "isScoreOnSample": bool(trial.sample_rows),
-            "sample": (_label(sampled, rows), trial.details.compared_score) if rows else None,
+            "sample": (_label(sampled, rows), trial.details.status.compared_score) if rows else None,
             "mean": (mean := means.get((trial.sweep, setting_of(trial)))),
             "meanText": number(mean),
             "positions": [axis.positions[place] for axis in varied],
@@ -78,7 +75,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "divergedAt": past.diverged_at,
             "spans": [
                 (gang, round(began - start, 3), round(end - start, 3))
-                for gang, began, end in trial.details.spans
+                for gang, began, end in trial.details.status.spans
             ],
         }
 

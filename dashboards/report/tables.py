@@ -36,7 +36,6 @@ class Column:
 
 def ranking(results: Results, axes: list[Axis]) -> list[Column]:
     objective, trials = results.objective, results.trials
-    doubted = {(trial.sweep, trial.id) for trial in results.could_still_win}
 
     def texts(header: str, kind: str, text: Callable[[TrialResult], str]) -> Column:
         own = list(map(text, trials))
@@ -55,7 +54,7 @@ def ranking(results: Results, axes: list[Axis]) -> list[Column]:
         return Column(name, "number", [_score(trial, value, number(value)) for trial, value in values])
 
     def why(trial: TrialResult) -> str:
-        hope = f" It could still have won: {outlook(trial)}." if (trial.sweep, trial.id) in doubted else ""
+        hope = f" It could still have won: {outlook(trial)}." if trial in results.could_still_win else ""
         return reason(results, trial) + hope
 
     scores = [_score(one, one.score, score_text(one), one.sample_rows) for one in trials]
@@ -126,11 +125,8 @@ def failures(results: Results) -> list[tuple[str, list[int]]]:
         if trial.state in (TrialState.FAILED, TrialState.DIVERGED):
             text = cause(trial.error or "")
             groups.setdefault((trial.state, re.sub(r"[\d.]+", "", text)), {})[place] = text
-    described = [
-        (
-            f"{len(own)} {state}{', such as' * (len({*own.values()}) > 1)}: {next(iter(own.values()))}",
-            list(own),
-        )
-        for (state, _), own in groups.items()
-    ]
+    described = []
+    for (state, _), own in groups.items():
+        such_as = ", such as" if len({*own.values()}) > 1 else ""
+        described.append((f"{len(own)} {state}{such_as}: {next(iter(own.values()))}", list(own)))
     return sorted(described, key=lambda group: -len(group[1]))[:_MAX_FAILURES]

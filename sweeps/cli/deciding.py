@@ -1,7 +1,6 @@
 """The commands that lead from results to a decision."""
 
 import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -34,11 +33,11 @@ def results(
     try:
         job = job_of(folder)
     except InputError as error:
-        print(f"{error.problems[0].cause}.", file=sys.stderr)
+        print_note(f"{error.problems[0].cause}.")
     if job:
         if not folder.read_manifest():
             raise InputError(Problem(f"there are no results yet. {job}", "Ask again once it has started."))
-        print(f"{job}.", file=sys.stderr)
+        print_note(f"{job}.")
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
             watch_sweep(dir, (lambda: is_running_or_queued(folder)) if job else folder.is_locked)
@@ -70,26 +69,21 @@ def ui(
     ] = 5000,
 ) -> None:
     """Compare the trials in MLflow."""
-    from ..core.quiet import QUIET_MLFLOW
-    from ..gangs.processes import Processes
-    from ..own.dashboards import serve
     from ..results import Results
     from ..tracking.left_open import close_left_open
     from ..tracking.local_store import for_server
-    from ..tracking.views import links
+    from ..tracking.ui import serve
 
-    loaded, processes = Results.load(dir), Processes()
+    loaded = Results.load(dir)
     with for_server(loaded) as served:
         try:
             if served.tracking_uri != loaded.tracking_uri:
                 print_note(f"MLflow cannot write or lock its store in {dir}, so this shows a copy as of now.")
                 close_left_open(loaded, lambda _: None)
             close_left_open(served, print_note)
-            serve(served, port, QUIET_MLFLOW, processes, links)
+            serve(served, port)
         except KeyboardInterrupt:
             raise typer.Exit(130) from None
-        finally:
-            processes.end()
 
 
 def report(
@@ -150,10 +144,7 @@ def export(
     chosen = loaded.find(trial) if trial else require_best(loaded)
     with progress() as observer, cluster.connected(address):
         notes = export(loaded, chosen, output, observer, dtype, merge)
-    print(
-        f"Trial {chosen.id} is in {output}: {', '.join(sorted(file.name for file in output.iterdir()))}.",
-        *notes,
-        sep="\n",
-    )
+    files = ", ".join(sorted(file.name for file in output.iterdir()))
+    print(f"Trial {chosen.id} is in {output}: {files}.", *notes, sep="\n")
     if name:
         print(f"It is version {register(loaded, chosen, output, name)} of {name} in MLflow's model registry.")

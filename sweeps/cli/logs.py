@@ -52,9 +52,8 @@ def _blocks(folder: Path, trial: TrialResult, log: Path, follow: bool, redact: R
 
 
 def _choose(results: Results, wanted: str | None) -> TrialResult:
-    if wanted is None:
-        started = [trial for trial in results.trials if trial.log().exists()]
-        if not started:
-            raise InputError(Problem(f"no trial of {results.dir} has started", "Look again once one has."))
+    if wanted is not None:
+        return results.find(wanted)
+    if started := [trial for trial in results.trials if trial.log().exists()]:
         return started[0]
-    return results.find(wanted)
+    raise InputError(Problem(f"no trial of {results.dir} has started", "Look again once one has."))

@@ -49,10 +49,7 @@ def progress() -> Iterator[Any]:
             yield shown
     except KeyboardInterrupt:
         again = " ".join([program(), *map(shlex.quote, sys.argv[1:])])
-        print(
-            f"Interrupted. Finished trials are kept. The same command goes on:\n  {Redactor()(again)}",
-            file=sys.stderr,
-        )
+        print_note(f"Interrupted. Finished trials are kept. The same command goes on:\n  {Redactor()(again)}")
         raise typer.Exit(130) from None
 
 

@@ -1,8 +1,9 @@
 """The commands that prepare, run and stop a sweep."""
 
 import itertools
+import json
+import re
 import shlex
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,13 +33,22 @@ if TYPE_CHECKING:
 
 _STOP_SECONDS = 120
 """On top of the sweep's grace."""
+_SCHEMA_MARK = re.compile(rb'"title": "sweep file"')
 
 
 def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("sweep.yaml")) -> None:
     """Write a commented sweep file that runs as it is."""
-    from .starter import write_starter
+    from importlib import resources
 
-    written = shlex.quote(str(write_starter(file)))
+    from ..file.schema import json_schema
+    from ..store.outputs import check_file, write_file
+
+    file = file / "sweep.yaml" if file.is_dir() else file
+    schema = file.with_name("sweep.schema.json")
+    check_file(schema, _SCHEMA_MARK)
+    write_file(file, resources.files("sweeps.file").joinpath("starter.yaml").read_text(encoding="utf-8"))
+    write_file(schema, json.dumps(json_schema(), indent=1) + "\n", _SCHEMA_MARK)
+    written = shlex.quote(str(file))
     print(f"Wrote {written}. Next:\n  {program()} plan {written}\n  {program()} run {written}")
 
 
@@ -95,13 +105,13 @@ def add(
     from ..decision.add import add, read_assignments
     from ..own.dashboards import harmless
     from ..results import Results
-    from ..store.folder import SweepFolder
 
-    trial = add(Results.load(dir), read_assignments(values or ()), copy_of)
+    results = Results.load(dir)
+    trial = add(results, read_assignments(values or ()), copy_of)
     if trial.is_finished and not trial.pruned:
         told = f"The sweep has run it already: {trial}"
     else:
-        is_live = SweepFolder(dir).is_locked()
+        is_live = results.details.folder.is_locked()
         when = "The running sweep takes it next." if is_live else "Run the sweep again to train it."
         told = f"Added trial {trial.id}: {trial.name}. {when}"
     print(harmless(told))
@@ -169,7 +179,7 @@ def stop(
     deadline = time.monotonic() + results.details.manifest.settings.limits.grace + _STOP_SECONDS
     while folder.is_locked() and not (chosen and Results.load(dir).find(chosen.id).is_finished):
         if time.monotonic() > deadline:
-            print("It was asked to stop, and has not yet.", file=sys.stderr)
+            print_note("It was asked to stop, and has not yet.")
             raise typer.Exit(1)
         time.sleep(0.3)
     close_left_open(results, print_note)  # it may have died instead
@@ -184,18 +194,16 @@ def _stop_job(folder: "SweepFolder") -> None:
     deadline = time.monotonic() + (manifest.settings.limits.grace if manifest else 0) + _STOP_SECONDS
     while job := jobs.job_of(folder):
         if time.monotonic() > deadline:
-            print(f"It was asked to stop, and has not yet. {job}.", file=sys.stderr)
+            print_note(f"It was asked to stop, and has not yet. {job}.")
             raise typer.Exit(1)
         jobs.cancel(job)
         time.sleep(jobs.POLL_SECONDS)
     print("Stopped. Submit it again to go on.")
 
 
-def _charge(what: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        min=0, max=100, metavar="SHARE", help=f"The cost of {what}, where a mean training costs 1."
-    )
-    return option
+def _charge(what: str) -> object:
+    meaning = f"The cost of {what}, where a mean training costs 1."
+    return typer.Option(min=0, max=100, metavar="SHARE", help=meaning)
 
 
 def replay(
@@ -254,10 +262,6 @@ def doctor(
         findings = itertools.chain(findings, run_tiny_sweeps())
     for finding in findings:
         is_sound &= finding.state != "FAILED"
-        print(
-            f"{finding.state:7}{finding.topic}: {finding.text}",
-            *finding.fix.splitlines(),
-            sep="\n       ",
-            flush=True,
-        )
+        head = f"{finding.state:7}{finding.topic}: {finding.text}"
+        print(head, *finding.fix.splitlines(), sep="\n       ", flush=True)
     raise typer.Exit(0 if is_sound else 1)

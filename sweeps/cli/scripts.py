@@ -18,7 +18,7 @@ def import_(
 ) -> None:
     """Turn a launch script, or a W&B sweep file, into a sweep file."""
     from ..importing import import_script
-    from ..own.dashboards import console
+    from ..own.dashboards import print_lines
     from ..store.outputs import check_file, write_file
 
     if output:
@@ -29,8 +29,7 @@ def import_(
         return
     write_file(output, imported.text)
     shown = shlex.quote(str(output))
-    lines = [f"Wrote {shown}: {imported.summary}.", *imported.remarks, "", f"Next: {program()} plan {shown}"]
-    console().print("\n".join(lines), soft_wrap=True)
+    print_lines(f"Wrote {shown}: {imported.summary}.", *imported.remarks, f"\nNext: {program()} plan {shown}")
 
 
 def parse(
@@ -45,7 +44,7 @@ def parse(
     if as_json:
         print_json(parsed)
         return
-    from ..own.dashboards import console
+    from ..own.dashboards import print_lines
 
     lines = [
         f"  {name}: {'not finite' if value is None else f'{value:.10g}'}"
@@ -58,7 +57,7 @@ def parse(
     )
     if parsed["problem"]:
         lines.append(f"It ran out of memory: {parsed['error']}" if parsed["error"] else "It has diverged.")
-    console().print("\n".join([head, *lines]), soft_wrap=True)
+    print_lines(head, *lines)
 
 
 def check(
@@ -100,21 +99,14 @@ def check(
 
 
 def _print_verdicts(cases: list["CaseResult"]) -> None:
-    from ..own.dashboards import console
+    from ..own.dashboards import print_lines
 
     lines = [""]
     for case in cases:
         verdict = "FAILED TO RUN" if case.error else "FAILED ITS CHECK" if case.failures else "passed"
-        details = [
-            *(case.error or "").splitlines(),
-            *case.failures,
-            *(f"better: {text}" for text in case.improvements),
-        ]
-        lines.append(
-            "\n    ".join(
-                [f"{case.name}: {f'skipped ({case.skipped})' if case.skipped else verdict}", *details]
-            )
-        )
+        lines.append(f"{case.name}: {f'skipped ({case.skipped})' if case.skipped else verdict}")
+        lines += [f"    {text}" for text in (*(case.error or "").splitlines(), *case.failures)]
+        lines += [f"    better: {text}" for text in case.improvements]
     ran = [case for case in cases if not case.skipped]
     groups = {
         "Failed to run": [case.name for case in ran if case.error],
@@ -124,4 +116,4 @@ def _print_verdicts(cases: list["CaseResult"]) -> None:
     lines += ["", f"{sum(not case.has_failed for case in ran)} of {len(ran)} cases passed."]
     lines += [f"{label}: {', '.join(names)}." for label, names in groups.items() if names]
     lines += [f"Their sweep folders are in {case.dir.parent}." for case in ran if case.dir][:1]
-    console().print("\n".join(lines), soft_wrap=True)
+    print_lines(*lines)

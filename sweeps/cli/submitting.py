@@ -27,10 +27,9 @@ def submit(
     """Run a sweep as a Slurm job, which is requeued until the sweep is done."""
     from ..planning.source import SweepSource
     from ..scheduling.slurm import jobs, script
-    from ..scheduling.slurm.script import plan_job
     from ..store.folder import SweepFolder
 
-    plan, asked, cpus = plan_job(SweepSource.from_file(file, profile, options), dir, not dry_run)
+    plan, asked, cpus = script.plan_job(SweepSource.from_file(file, profile, options), dir, not dry_run)
     folder, name = SweepFolder(dir or plan.default_dir), f"sweep-{plan.settings.name}"
     if not str(folder.path).isprintable() or "\\" in str(folder.path):
         cause = f"Slurm cannot write its log into {str(folder.path)!r}"
@@ -48,13 +47,10 @@ def submit(
     job, shown = jobs.submit(text, name, folder, print_note), shlex.quote(str(folder.shown))
     log = shlex.quote(str(folder.shown / script.log_name(job)))
     print(f"Submitted Slurm job {job}. To follow it, and to stop it:")
-    for line in (
-        f"squeue -j {job}",
-        f"tail -F {log}",
-        f"{program()} results {shown}",
-        f"{program()} stop {shown}",
-    ):
-        print(f"  {line}")
+    print(f"  squeue -j {job}")
+    print(f"  tail -F {log}")
+    print(f"  {program()} results {shown}")
+    print(f"  {program()} stop {shown}")
 
 
 def slurm_job(
@@ -93,10 +89,10 @@ def slurm_job(
                 results = sweep._run(dir, None, on_change, retry_failed, observer)
             conclude(results)
         if not warnings:
-            print("Interrupted. Finished trials are kept. Submit the sweep again to go on.", file=sys.stderr)
+            print_note("Interrupted. Finished trials are kept. Submit the sweep again to go on.")
             raise typer.Exit(130)
         if not (progress and progress.was_made()):
             cause = "the job's time is up, and no trial has ended or saved in it, so it is not requeued"
             raise InputError(Problem(cause, "Give it a longer `slurm.time`, or have the trials save."))
-        print("The job's time is nearly up. It is requeued, and will go on.", file=sys.stderr, flush=True)
+        print_note("The job's time is nearly up. It is requeued, and will go on.")
         jobs.requeue_own()

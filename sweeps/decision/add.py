@@ -133,9 +133,8 @@ def _completed(given: Point, copied: Point, plan: Plan, results: Results) -> Poi
             point[axis.name] = fixed[axis.name]
         else:
             missing.append(axis.name)
-    if not results.details.manifest.settings.space and (
-        drawn := [one for one in results.trials if not one.is_added]
-    ):
+    drawn = [one for one in results.trials if not one.is_added]
+    if drawn and not results.details.manifest.settings.space:
         missing = [
             name for name in drawn[0].point if name not in values and all(name in one.point for one in drawn)
         ]

@@ -32,6 +32,7 @@ from .rerun import (
 from .weights import WEIGHT_SUFFIXES
 
 _FIRST_SEED = 10_001
+_CLOCK_SLACK_SECONDS = 0.05
 
 
 def confirm(
@@ -65,15 +66,10 @@ def confirm(
     _refuse_overwriting(plan, chosen)
     folder = SweepFolder(parent.shown / parent.confirmation.name)
     share_cache(folder, parent)
-    mirrors = mirrors_of(plan.settings.storage, plan.redactor, folder, observer.note)
-    verdict = compare(run_plan(plan, folder, observer, RunOptions(on_change, mirrors=mirrors))) | {
-        "selected": best.id
-    }
+    options = RunOptions(on_change, mirrors=mirrors_of(plan, folder, observer.note))
+    verdict = compare(run_plan(plan, folder, observer, options)) | {"selected": best.id}
     store_verdict(results, verdict)
     return verdict
-
-
-_CLOCK_SLACK_SECONDS = 0.05
 
 
 def _own_outputs(settings: Settings, axes: Collection[str]) -> dict[str, Any]:
@@ -89,11 +85,10 @@ def _refuse_overwriting(plan: Plan, trials: Iterable[TrialResult]) -> None:
     command, workdir = plan.trainable, plan.cwd
     if not isinstance(command, Command):
         return
-    spans = [(trial.id, span[1], span[2]) for trial in trials for span in trial.details.spans]
+    spans = [(trial.id, span[1], span[2]) for trial in trials for span in trial.details.status.spans]
     texts = {text for rerun in plan.trials for text in command.given_texts(rerun.params)}
-    for path in sorted(
-        {(workdir / text).resolve() for text in texts if "\0" not in text and len(text) < 255}
-    ):
+    paths = {(workdir / text).resolve() for text in texts if "\0" not in text and len(text) < 255}
+    for path in sorted(paths):
         for file in () if workdir.resolve().is_relative_to(path) else _weights_in(path):
             written = file.stat().st_mtime
             for trial_id, began, ended in spans:

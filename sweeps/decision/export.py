@@ -23,7 +23,6 @@ from ..results.comparison import confirmed_instead
 from ..scheduling.run import run_plan
 from ..store.checkpoints import Store, checkpoint_key, open_store
 from ..store.folder import SweepFolder
-from ..store.journal import Journal
 from ..store.outputs import new_folder
 from ..store.secrets.files import hide_in_folder
 from ..store.trial_folder import TrialFolder
@@ -82,8 +81,7 @@ def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Ob
         return [] if copy_task_model(trial.dir, into) else _run_again(results, trial, into, observer)
     # Weights that a script wrote in a format of its own go before those that a hook has kept.
     fetch = None if manifest.settings.command and has_only_own_format(trial.dir) else fetch_checkpoint
-    status = _status(results, trial)
-    last_step = status.loaded_step or status.step
+    last_step = trial.details.status.loaded_step or trial.details.status.step
     is_best = results.objective.at == "best"
     scored = Scored(trial.score_step if is_best else last_step, last_step)
     if (notes := copy_own_weights(trial.dir, fetch, into, scored)) is not None:
@@ -111,23 +109,16 @@ def _run_again(results: Results, trial: TrialResult, into: Path, observer: Obser
         results, [trial], fix="Put it back, or first `sweep run` with `--on-change keep` or `redo`."
     )
     parent, notes = results.details.folder, []
-    keys = stored_keys(results)
-    status = _status(results, trial)
-    params = keys.get("params", {}) | status.overrides | {"save_model": True}
-    point = {
-        name: value
-        for name, value in resolved_point(results, trial).items()
-        if not name.startswith("parallel.")
-    }
+    params = stored_keys(results).get("params", {}) | trial.details.status.overrides | {"save_model": True}
+    point = _without_layout(resolved_point(results, trial))
     overrides = {"params": params, "parallel": trial.layout, "objective": results.objective.scoring.to_json()}
     plan = plan_again(results, [point], overrides | {"checkpoint": {"keep": 0}})
     place = parent.path if parent.is_writable() else into.parent
     with tempfile.TemporaryDirectory(prefix="exporting-", dir=place) as scratch:
         folder = SweepFolder(scratch)
         share_cache(folder, parent)
-        if not (
-            results.objective.at == "last" and _start_from_checkpoint(plan, folder, results, trial, observer)
-        ):
+        is_of_last = results.objective.at == "last"
+        if not (is_of_last and _start_from_checkpoint(plan, folder, results, trial, observer)):
             observer.note("The weights that gave its score were not kept, so the trial is trained again.")
         again = run_plan(plan, folder, observer, RunOptions())
         if again.best is None:
@@ -142,13 +133,13 @@ def _run_again(results: Results, trial: TrialResult, into: Path, observer: Obser
     return notes
 
 
-def _status(results: Results, trial: TrialResult) -> Status:
-    return Journal(results.details.folder.journal).trials[trial.id].status
+def _without_layout(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if not name.startswith("parallel.")}
 
 
 def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, Checkpoint] | None:
     """That of its last step, if it was kept."""
-    manifest, status = manifest_of(results), _status(results, trial)
+    manifest, status = manifest_of(results), trial.details.status
     store = open_store(manifest.source.checkpoints, results.details.folder.trials, manifest.uid)
     saved = status.checkpoint
     if not (saved and saved.step == status.step and store.has(trial.id, status.step)):
@@ -169,11 +160,7 @@ def _start_from_checkpoint(
     with open_registry(plan, folder, observer.note) as registry:
         again = registry.add(plan.example)
         registry.update_manifest()
-        store.send(
-            checkpoint_key(trial.id, saved.step),
-            registry.store,
-            checkpoint_key(again.id, saved.step),
-        )
+        store.send(checkpoint_key(trial.id, saved.step), registry.store, checkpoint_key(again.id, saved.step))
         again.folder.path.mkdir(exist_ok=True)
         shutil.copy(TrialFolder(trial.dir).reports, again.folder.reports)
         status = Status()
@@ -186,14 +173,10 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
     """The exported folder may be moved, so its paths are absolute."""
     manifest, keys = manifest_of(results), stored_keys(results)
     home = Path(manifest.source.folder)
-    params = {
-        name: value
-        for name, value in in_this_project(results, trial.params).items()
-        if not name.startswith("parallel.")
-    }
+    params = _without_layout(in_this_project(results, trial.params))
     keys |= {
         "name": f"{manifest.name}-best",
-        "params": params | _status(results, trial).overrides,
+        "params": params | trial.details.status.overrides,
         "objective": results.objective.to_json(),
         "prune": "none",
     }

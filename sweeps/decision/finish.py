@@ -29,7 +29,7 @@ def finish(
         fix = "`sweep run --retry-failed` tries failed trials again."
         raise InputError(Problem(f"trial {trial.id} was not pruned: it {trial.state}", fix))
     plan, folder = plan or _stored_plan(results), results.details.folder
-    mirrors = mirrors_of(plan.settings.storage, plan.redactor, folder, observer.note)
+    mirrors = mirrors_of(plan, folder, observer.note)
     options = RunOptions(on_change, mirrors=mirrors, finish=[trial.id for trial in chosen])
     return run_plan(plan, folder, observer, options)
 

@@ -16,7 +16,7 @@ from ..driver.resuming.changes import CHOOSE, change_refusal
 from ..file import layers, reading
 from ..file.document import Document, Origin
 from ..file.settings import Settings, read_settings
-from ..own.search_spaces import canonical, flatten
+from ..own.search_spaces import Point, canonical, flatten
 from ..planning.plan import Plan
 from ..planning.planner import make_plan
 from ..planning.source import SweepSource
@@ -110,7 +110,7 @@ def with_secrets(results: Results, keys: dict[str, Any]) -> dict[str, Any]:
 
 def plan_again(
     results: Results,
-    points: list[dict[str, Any]],
+    points: list[Point],
     overrides: dict[str, Any],
     function: Callable[..., Any] | None = None,
 ) -> Plan:
@@ -143,10 +143,8 @@ def plan_for_checks(results: Results) -> Plan:
 
     So it needs neither the sampler, nor the devices, nor a function object, nor the values of `env`.
     """
-    manifest = manifest_of(results)
-    keys = with_secrets(
-        results, stored_keys(results, left_out=("search", "prune", "budget", "storage", "env"))
-    )
+    manifest, left_out = manifest_of(results), ("search", "prune", "budget", "storage", "env")
+    keys = with_secrets(results, stored_keys(results, left_out))
     keys["search"] = {"sampler": "random", "trials": 1}
     keys["env"] = {name: os.environ.get(name, "") for name in manifest.settings.env} | written_env(results)
     if manifest.source.is_function:
@@ -172,11 +170,7 @@ def _unstored_keys(results: Results, function: Callable[..., Any] | None, method
 
 
 def _plan(
-    manifest: Manifest,
-    keys: dict[str, Any],
-    source: str,
-    points: list[dict[str, Any]] | None,
-    to_run: bool = True,
+    manifest: Manifest, keys: dict[str, Any], source: str, points: list[Point] | None, to_run: bool = True
 ) -> Plan:
     origin = Origin(source, Path(manifest.source.folder))
     document = Document(keys, {(): origin}, is_bundled=manifest.source.is_bundled)

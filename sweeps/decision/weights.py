@@ -13,23 +13,21 @@ from ..store.checkpoints import CHECKPOINTS, SAVED_MARK
 _HUGGING_FACE_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 _CONFIGS = ("config.json", "adapter_config.json")
 """Of a whole model, and of a PEFT adapter."""
-WEIGHT_SUFFIXES = frozenset(
-    (
-        ".safetensors",
-        ".bin",
-        ".pt",
-        ".pth",
-        ".ckpt",
-        ".distcp",
-        ".pdparams",
-        ".msgpack",
-        ".npz",
-        ".onnx",
-        ".gguf",
-        ".h5",
-        ".pkl",
-    )
-)
+WEIGHT_SUFFIXES = {
+    ".safetensors",
+    ".bin",
+    ".pt",
+    ".pth",
+    ".ckpt",
+    ".distcp",
+    ".pdparams",
+    ".msgpack",
+    ".npz",
+    ".onnx",
+    ".gguf",
+    ".h5",
+    ".pkl",
+}
 _TRAINING_STATE = ("optimizer", "scheduler", "rng_state")
 _EARLIER = re.compile(rf"{CHECKPOINTS}|output-\d+|mlflow-stores|trusted-copies")
 

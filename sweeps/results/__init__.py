@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,6 @@ from ..core.scoring.ranking import pareto_front, tied, winner
 from ..core.scoring.ranking import rank as rank
 from ..core.scoring.ranking import setting_of as setting_of
 from ..core.secrets.redaction import anonymous
-from ..core.state import Status
 from ..core.state import TrialState as TrialState
 from ..own.search_spaces import flatten
 from ..own.search_spaces import show as show
@@ -88,14 +86,7 @@ class Results:
             return cls._of(sweeps[0], sweeps[0].manifest.name)
         doubts, names = check_comparable(sweeps), names_of(sweeps)
         parts = tuple(map(cls._of, sweeps, names))
-        statuses = {
-            (name, key): one.status
-            for name, sweep in zip(names, sweeps, strict=True)
-            for key, one in sweep.stored.items()
-        }
-        ranked, could_win = _ranked(
-            [one for part in parts for one in part.trials], statuses, parts[0].objective
-        )
+        ranked, could_win = _ranked([one for part in parts for one in part.trials], parts[0].objective)
         ranges = {name: is_log for part in parts for name, is_log in part.details.ranges.items()}
         return dataclasses.replace(
             parts[0],
@@ -114,8 +105,7 @@ class Results:
         trials = [
             one if one.sweep == name else dataclasses.replace(one, sweep=name) for one in sweep.trials()
         ]
-        statuses = {(name, key): one.status for key, one in sweep.stored.items()}
-        ranked, could_win = _ranked(trials, statuses, sweep.objective)
+        ranked, could_win = _ranked(trials, sweep.objective)
         tracking = manifest.settings.storage.tracking
         return cls(
             name,
@@ -250,17 +240,14 @@ def table_rows(results: Results) -> list[dict[str, Any]]:
     ]
 
 
-def _ranked(
-    trials: list[TrialResult], statuses: Mapping[tuple[str, str], Status], objective: Objective
-) -> tuple[list[TrialResult], list[TrialResult]]:
+def _ranked(trials: list[TrialResult], objective: Objective) -> tuple[list[TrialResult], list[TrialResult]]:
     """The trials with their front and chances, and those worth finishing. A key is a sweep and an id."""
     front = {(one.sweep, one.id) for one in pareto_front(trials, objective)}
     by_key = {(one.sweep, one.id): one for one in rank(trials, objective)}
-    for key in (key for key, one in by_key.items() if one.is_on_front != (key in front)):
-        by_key[key] = dataclasses.replace(by_key[key], is_on_front=key in front)
     best = winner(trials, objective)
-    in_order = {key: statuses[key] for key in by_key if key in statuses}
-    found = chances(in_order, statuses[best.sweep, best.id] if best else None, objective)
-    for key in (key for key, one in by_key.items() if one.chance_of_winning != found.get(key)):
-        by_key[key] = dataclasses.replace(by_key[key], chance_of_winning=found.get(key))
+    statuses = {key: one.details.status for key, one in by_key.items()}
+    found = chances(statuses, best.details.status if best else None, objective)
+    for key, one in by_key.items():
+        if (one.is_on_front, one.chance_of_winning) != (key in front, found.get(key)):
+            by_key[key] = dataclasses.replace(one, is_on_front=key in front, chance_of_winning=found.get(key))
     return list(by_key.values()), [by_key[key] for key in likeliest(found)]

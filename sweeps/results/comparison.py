@@ -4,7 +4,6 @@ The verdict of `sweep confirm` is stored, and holds only for the finalists and t
 about.
 """
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
@@ -76,19 +75,17 @@ def compare(results: Results) -> dict[str, Any]:
         if trial.state == TrialState.COMPLETED and not trial.broken and trial.score is not None:
             own[canonical(trial.point[SEED])] = trial.score
     seeds = list({canonical(trial.point[SEED]): trial.point[SEED] for trial in results.trials}.values())
-    return compare_scores(scores, results.objective, list(scores)) | {
-        "metric": results.objective.metric,
-        "seeds": seeds,
-    }
+    verdict = compare_scores(scores, results.objective, list(scores))
+    return verdict | {"metric": results.objective.metric, "seeds": seeds}
 
 
 def finalists(results: Results, top: int) -> list[TrialResult]:
     """A trial of each of the best settings. Pruned ones fill up, if too few have completed."""
     best: dict[str, TrialResult] = {}
-    for trial in itertools.takewhile(lambda _: len(best) < top, results.trials):
+    for trial in results.trials:
         if (trial.state == TrialState.COMPLETED and not trial.broken) or trial.pruned:
             best.setdefault(setting_of(trial), trial)
-    return list(best.values())
+    return list(best.values())[:top]
 
 
 def _grounds(results: Results, count: int) -> dict[str, Any]:

@@ -31,9 +31,10 @@ class Edge:
 
 def edges(results: Results, effects: dict[str, Effect]) -> Iterator[Edge]:
     """The axes that matter, and on which the winner has the lowest or the highest value."""
-    best, space = results.best, results.details.manifest.settings.space
-    for name, written in space.items() if best and not results.details.parts else ():
-        value = best.point.get(name) if best else None
+    if not (best := results.best) or results.details.parts:
+        return
+    for name, written in results.details.manifest.settings.space.items():
+        value = best.point.get(name)
         if name.startswith("parallel.") or not (is_number(value) and _matters(results, name, effects)):
             continue
         written = written if isinstance(written, dict) else {"choice": written}
@@ -59,21 +60,15 @@ def _matters(results: Results, axis: str, effects: dict[str, Effect]) -> bool:
         return False
     values = sorted({one.point[axis] for one in results.trials if is_number(one.point.get(axis))})
     own = values.index(results.trials[0].point[axis])
-    reach = (
-        len(values) // 5 if axis in results.details.ranges else 0
-    )  # in a range, near values count as its own
+    # In a range, near values count as its own.
+    reach = len(values) // 5 if axis in results.details.ranges else 0
     near = set(values[max(0, own - reach) : own + reach + 1])
-    costs = [
-        (
-            results.objective.cost(trial.score or 0),
-            is_number(value := trial.point.get(axis)) and value in near,
-        )
-        for trial in results.trials
-        if can_win(trial, results.objective)
-    ]
-    best = costs[0][0]
-    lead = min((cost for cost, is_near in costs if not is_near), default=math.inf) - best
-    return lead > _LEAST_LEAD[effects[axis]] * max(0, median(cost for cost, _ in costs) - best)
+    cost = results.objective.cost
+    contenders = [one for one in results.trials if can_win(one, results.objective)]
+    costs = [cost(one.score or 0) for one in contenders]
+    far = [one for one in contenders if not (is_number(value := one.point.get(axis)) and value in near)]
+    lead = min((cost(one.score or 0) for one in far), default=math.inf) - costs[0]
+    return lead > _LEAST_LEAD[effects[axis]] * max(0, median(costs) - costs[0])
 
 
 def _extended(kind: str, values: Any, best: Any) -> tuple[str, list[Any]] | None:

@@ -108,12 +108,13 @@ def _curve(trial: TrialResult, objective: Objective) -> _Curve | None:
     """None if the trial's state says nothing of its settings' score."""
     if trial.state == TrialState.DIVERGED:
         return _Curve({}, final=math.inf)
-    costs = {rung: objective.cost(value) for rung, value in sorted(trial.details.rungs.items())}
+    status, rows = trial.details.status, trial.details.rung_rows
+    costs = {rung: objective.cost(value) for rung, value in sorted(status.rungs.items())}
     if trial.state == TrialState.COMPLETED and trial.score is not None:
-        if (last := trial.details.compared_score if trial.details.rung_rows else trial.score) is not None:
+        if (last := status.compared_score if rows else trial.score) is not None:
             costs[_END] = objective.cost(last)
-        return _Curve(costs, trial.details.rung_rows, objective.cost(trial.score))
-    return _Curve(costs, trial.details.rung_rows) if trial.pruned and costs else None
+        return _Curve(costs, rows, objective.cost(trial.score))
+    return _Curve(costs, rows) if trial.pruned and costs else None
 
 
 def _places(curves: list[_Curve]) -> Matrix:

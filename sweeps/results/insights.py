@@ -38,15 +38,10 @@ def differing_settings(results: Results) -> list[str]:
     ]
 
 
-def majority(results: Results) -> float | None:
-    """The accuracy of always answering with the most frequent class."""
-    return None if results.details.parts else results.details.manifest.baselines.get("accuracy")
-
-
 def share_saved(trials: list[TrialResult]) -> float | None:
     """The share that pruning saved, of the compute that the finished trials would have taken in full."""
     ended = [trial for trial in trials if trial.state in (TrialState.COMPLETED, TrialState.PRUNED)]
-    weights = [(trial.details.pace or 0) * trial.details.ranks for trial in ended]
+    weights = [(trial.details.status.pace or 0) * trial.details.ranks for trial in ended]
     weights = weights if all(weights) else [1.0] * len(ended)
     unrun = sum(
         weight * (1 - trial.progress)

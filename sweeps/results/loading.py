@@ -1,5 +1,6 @@
 """Reads the trials of a sweep folder, also while its sweep runs, and checks that several compare."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from ..store.journal import Journal, StoredTrial
 from ..store.manifest import Manifest
 from ..store.mending import lost_trials
 from .trial_result import TrialResult, trial_result
+
+_RUN_AGAIN = "Run one of them again with the other's `objective`, which ranks its stored curves anew."
 
 
 class FolderReader:
@@ -43,9 +46,8 @@ class FolderReader:
     def damage(self) -> Problem | None:
         """What keeps the ranking from being whole, if anything does."""
         folder = self.folder
-        if not (
-            self.journal.is_damaged or (not self._is_live and lost_trials(folder, self._ids, self.stored))
-        ):
+        is_damaged = self.journal.is_damaged
+        if not is_damaged and (self._is_live or not lost_trials(folder, self._ids, self.stored)):
             return None
         cause = f"{folder.journal} is damaged or unfinished, so trials may be missing from the ranking"
         return Problem(cause, "Run the sweep again, which repeats only those.")
@@ -105,9 +107,6 @@ def _manifest_of(folder: SweepFolder, given: str | os.PathLike[str]) -> Manifest
     raise InputError(Problem(f"{given} is not a sweep folder", fix))
 
 
-_RUN_AGAIN = "Run one of them again with the other's `objective`, which ranks its stored curves anew."
-
-
 def names_of(sweeps: Sequence[FolderReader]) -> list[str]:
     """A name for each sweep: its own, or its folder where two have the same."""
     counts = Counter(one.manifest.name for one in sweeps)
@@ -116,12 +115,11 @@ def names_of(sweeps: Sequence[FolderReader]) -> list[str]:
 
 def check_comparable(sweeps: Sequence[FolderReader]) -> list[str]:
     """Raises InputError where scores are known not to compare. Returns notes where that cannot be known."""
-    first, is_unknown = sweeps[0], False
-    for place, one in enumerate(sweeps):
-        for other in sweeps[:place]:
-            _check_pair(other, one)
-        is_checked = bool(first.manifest.scored_on and one.manifest.scored_on)
-        is_unknown |= not is_checked and _what_runs(first) != _what_runs(one)
+    for pair in itertools.combinations(sweeps, 2):
+        _check_pair(*pair)
+    first = sweeps[0]
+    unchecked = [one for one in sweeps if not (first.manifest.scored_on and one.manifest.scored_on)]
+    is_unknown = any(_what_runs(one) != _what_runs(first) for one in unchecked)
     advice = f"Check that {first.objective.metric} is measured alike in each."
     return [f"These sweeps run different code or `params`. {advice}"] * is_unknown
 

@@ -16,6 +16,8 @@ from ..store.journal import Journal, direction, objective_values
 from . import Results
 from .loading import FolderReader
 
+_MIN_FOR_IMPORTANCE = 6
+
 
 def study_of(sweep: FolderReader) -> optuna.Study:
     """Copies a sweep into a study.
@@ -50,9 +52,6 @@ def study_of(sweep: FolderReader) -> optuna.Study:
             trial.datetime_complete = datetime.fromtimestamp(status.spans[-1][2]) if status.is_final else None
         study.add_trial(trial)
     return study
-
-
-_MIN_FOR_IMPORTANCE = 6
 
 
 def importances(results: Results) -> dict[str, float]:

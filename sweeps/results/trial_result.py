@@ -1,5 +1,6 @@
 """One trial in the results of a sweep."""
 
+import copy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..core.scoring.objective import broken
 from ..core.secrets.redaction import redacted
 from ..core.state import Status, TrialState
 from ..own.search_spaces import Layout, point_name, shown_params
+from ..store.checkpoints import FolderStore, checkpoint_key, open_store
 from ..store.folder import SweepFolder
 from ..store.manifest import Manifest
 from ..store.trial_folder import TrialFolder
@@ -20,21 +22,17 @@ from ..store.trial_folder import TrialFolder
 class TrialDetails:
     """What sweep's own dashboards and commands read of a trial. None of it is promised to users."""
 
+    status: Status = field(default_factory=Status)
     ranks: int = 1
-    rungs: dict[int, float] = field(default_factory=dict)
-    """Its score at each rung."""
-    rung_rows: int = 0
-    """The size of the sample that those are on, also once it has completed. 0 is the whole dev set."""
-    compared_score: float | None = None
-    """Its latest score on those rows."""
-    pace: float | None = None
-    """The seconds that its whole schedule would take."""
-    spans: list[list[float]] = field(default_factory=list)
-    """For each attempt: its gang's number, and when it began and ended."""
     edition: int = 1
     """Goes up each time that the trial is run anew."""
     checkpoint: tuple[str | None, str, int] | None = None
     """`storage.checkpoints`, the sweep's uid, and the step."""
+
+    @property
+    def rung_rows(self) -> int:
+        """The size of the sample that its rungs are on, also once it has completed. 0 is the whole set."""
+        return self.status.sample_rows
 
 
 @dataclass(frozen=True)
@@ -97,8 +95,6 @@ class TrialResult:
     @property
     def checkpoint(self) -> Path | str | None:
         """The folder of its last checkpoint, or the URI in an object store. None unless that was kept."""
-        from ..store.checkpoints import checkpoint_key, open_store
-
         if self.details.checkpoint is None:
             return None
         storage, uid, step = self.details.checkpoint
@@ -166,12 +162,8 @@ def trial_result(
         seconds_to_finish=_seconds_to_finish(folder, manifest, listed["id"], status),
         sample_rows=status.score_rows,
         details=TrialDetails(
+            copy.copy(status),  # the driver goes on changing its own
             Layout(**layout).ranks,
-            status.rungs,
-            status.sample_rows,
-            status.compared_score,
-            status.pace,
-            status.spans,
             edition,
             (manifest.source.checkpoints, manifest.uid, saved.step) if saved else None,
         ),
@@ -207,12 +199,7 @@ def _seconds_to_finish(folder: SweepFolder, manifest: Manifest, trial: str, stat
     if status.state is not TrialState.PRUNED or status.pace is None:
         return None
     saved = status.checkpoint.step if status.checkpoint else 0
-    is_kept = saved and status.step and _has_checkpoint(folder, manifest, trial, saved)
+    # A store outside the folder may be out of reach, so it is taken to have none.
+    may_be_kept = saved and status.step and not manifest.source.checkpoints
+    is_kept = may_be_kept and FolderStore(folder.trials).has(trial, saved)
     return status.pace * (1 - status.progress * saved / status.step) if is_kept else status.pace
-
-
-def _has_checkpoint(folder: SweepFolder, manifest: Manifest, trial: str, step: int) -> bool:
-    """A store outside the folder may be out of reach, so it is taken to have none."""
-    from ..store.checkpoints import FolderStore
-
-    return not manifest.source.checkpoints and FolderStore(folder.trials).has(trial, step)

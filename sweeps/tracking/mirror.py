@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ..core.quiet import quiet_mlflow
 from ..core.secrets.redaction import Redactor
-from ..file.settings import Storage
+from ..planning.plan import Plan
 from ..results import Results
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
@@ -97,8 +97,7 @@ class Mirror:
         while not self._is_given_up:
             last = self._last
             try:
-                is_whole = self._write(is_closing=last is not None)
-                if is_whole:
+                if self._write(is_closing=last is not None):
                     self._error = None
                 if last and not self._is_given_up:
                     self._connected().finish(last)
@@ -148,9 +147,8 @@ class Mirror:
         return is_whole
 
 
-def mirrors_of(
-    storage: Storage, redact: Redactor, folder: SweepFolder, note: Callable[[str], None]
-) -> list[Mirror]:
+def mirrors_of(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) -> list[Mirror]:
+    storage, redact = plan.settings.storage, plan.redactor
     uploads = Uploads()  # they outlive a writer that has failed
 
     def mlflow() -> Writer:
@@ -167,6 +165,6 @@ def mirrors_of(
         return DatabaseWriter(folder, storage.study or "")
 
     mirrors = [Mirror("MLflow", mlflow, storage.tracking is not None, note, folder.lock.confirm)]
-    return mirrors + [Mirror("The study's database", database, True, note, folder.lock.confirm)] * (
-        storage.study is not None
-    )
+    if storage.study is not None:
+        mirrors.append(Mirror("The study's database", database, True, note, folder.lock.confirm))
+    return mirrors

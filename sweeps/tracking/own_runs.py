@@ -27,7 +27,7 @@ class OwnRuns:
 def read_own_runs(folder: TrialFolder) -> OwnRuns:
     found = OwnRuns()
     for store in sorted(folder.own_mlflow.glob("rank-*"), key=lambda one: -int(one.name.partition("-")[2])):
-        for run in sorted((one.parent for one in _descriptions(store)), key=_began):
+        for run in _runs_in(store):
             found.params |= _values(run / "params")
             found.tags |= {
                 name: text for name, text in _values(run / "tags") if not name.startswith("mlflow.")
@@ -37,13 +37,10 @@ def read_own_runs(folder: TrialFolder) -> OwnRuns:
     return found
 
 
-def _descriptions(store: Path) -> list[Path]:
-    """Of its runs, and of its logged models, which MLflow 3 keeps apart from them."""
-    return [*store.glob("*/*/meta.yaml"), *store.glob("*/models/*/meta.yaml")]
-
-
-def _began(run: Path) -> int:
-    return (run / "meta.yaml").stat().st_mtime_ns
+def _runs_in(store: Path) -> list[Path]:
+    """The folders of its runs, and of its logged models, which MLflow 3 keeps apart. The oldest is first."""
+    descriptions = [*store.glob("*/*/meta.yaml"), *store.glob("*/models/*/meta.yaml")]
+    return [file.parent for file in sorted(descriptions, key=lambda file: file.stat().st_mtime_ns)]
 
 
 def _values(folder: Path) -> Iterator[tuple[str, str]]:

@@ -46,6 +46,30 @@ def _texts(values: Mapping[str, Any], redact: Redactor) -> Iterator[tuple[str, s
         yield mlflow_name(redact(name)), redact(text)[:_MAX_VALUE]
 
 
+def _state_tags(trial: StoredTrial) -> dict[str, Any]:
+    status = trial.status
+    tags = {"state": status.state, "error": status.error or ""}
+    if status.state is TrialState.COMPLETED:
+        # Also without requirements, so that one which was removed leaves no stale tag.
+        missed = broken(trial.definition.objective, status.metrics)
+        tags |= {"feasible": show(not missed), "broken": "; ".join(missed)}
+    if status.sample_rows or status.pruned:
+        tags["sample_rows"] = str(status.sample_rows)
+    return tags | flatten(status.pruned.to_json() if status.pruned else {}, "pruned.")
+
+
+def _final_report(trial: StoredTrial) -> Report:
+    status = trial.status
+    metrics = {"sweep/progress": status.progress}
+    if status.state is TrialState.COMPLETED and status.score is not None:
+        metrics["sweep/score"] = status.score
+        if trial.definition.objective.at == "best" and status.score_step is not None:
+            metrics["sweep/score_step"] = status.score_step
+    # The same each time it is written, so that MLflow keeps one; later when it is scored again.
+    stamp = (status.spans[-1][2] if status.spans else 0) + trial.number / 1000
+    return Report(0, None, metrics, time=stamp)
+
+
 @dataclass
 class _Child:
     run_id: str
@@ -135,35 +159,20 @@ class MlflowWriter:
             return
         child = child or self._create(trial)
         points, offset = self._new_points(child, trial)
-        params, tags = {}, {}
-        if child.version != version:
-            tags = {
-                "state": status.state,
-                "error": status.error or "",
-                **self._requirement_tags(trial),
-                **({"sample_rows": str(status.sample_rows)} if status.sample_rows or status.pruned else {}),
-                **flatten(status.pruned.to_json() if status.pruned else {}, "pruned."),
-            }
-        if not child.version:
-            params = flatten(definition.params) | flatten(definition.layout, "parallel.")
-        self._log(child.run_id, points=points, params=params, tags=tags)
+        params = {} if child.version else flatten(definition.params) | flatten(definition.layout, "parallel.")
+        self._log(child.run_id, points, params, {} if child.version == version else _state_tags(trial))
         child.offset = offset
-        if child.version != version:
-            self._change_state(child, trial, is_settled)
-            if is_settled:
-                self._uploads.send(definition.id, lambda: self._upload(definition.id, child.run_id, version))
-            elif not child.version:
-                self._client.set_tag(child.run_id, "sweep.version", version)
-            child.version = version
-
-    @staticmethod
-    def _requirement_tags(trial: StoredTrial) -> dict[str, str]:
-        """Also without requirements, so that one which was removed leaves no stale tag."""
-        objective, status = trial.definition.objective, trial.status
-        if status.state is not TrialState.COMPLETED:
-            return {}
-        missed = broken(objective, status.metrics)
-        return {"feasible": show(not missed), "broken": "; ".join(missed)}
+        if child.version == version:
+            return
+        if is_settled:
+            self._copy_own_runs(child, self._folder.trial(definition.id))
+            self._client.set_terminated(child.run_id, *trial_status(status))
+            self._uploads.send(definition.id, lambda: self._upload(definition.id, child.run_id, version))
+        elif not child.version:
+            self._client.set_tag(child.run_id, "sweep.version", version)
+        elif not child.version.endswith(".open"):
+            self._client.update_run(child.run_id, "RUNNING")
+        child.version = version
 
     def _create(self, trial: StoredTrial) -> _Child:
         definition = trial.definition
@@ -191,14 +200,7 @@ class MlflowWriter:
             child.attempt, child.offset = status.attempts, 0
         reports, offset = self._folder.trial(trial.definition.id).read_reports(child.offset)
         if status.is_final:
-            # The same each time it is written, so that MLflow keeps one; later when it is scored again.
-            stamp = (status.spans[-1][2] if status.spans else 0) + trial.number / 1000
-            score = (
-                {"sweep/score": status.score} | self._score_step(trial)
-                if status.state is TrialState.COMPLETED and status.score is not None
-                else {}
-            )
-            reports.append(Report(0, None, {"sweep/progress": status.progress, **score}, time=stamp))
+            reports.append(_final_report(trial))
         points = []
         for report in reports:
             for name, value in zip(map(mlflow_name, report.metrics), report.metrics.values(), strict=True):
@@ -206,20 +208,6 @@ class MlflowWriter:
                     child.steps[name] = report.step
                     points.append(Metric(name, value, int(report.time * 1000), report.step))
         return points, offset
-
-    @staticmethod
-    def _score_step(trial: StoredTrial) -> dict[str, float]:
-        step, is_of_best = trial.status.score_step, trial.definition.objective.at == "best"
-        return {"sweep/score_step": step} if is_of_best and step is not None else {}
-
-    def _change_state(self, child: _Child, trial: StoredTrial, is_settled: bool) -> None:
-        status = trial.status
-        if not is_settled:
-            if child.version and not child.version.endswith(".open"):
-                self._client.update_run(child.run_id, "RUNNING")
-            return
-        self._copy_own_runs(child, self._folder.trial(trial.definition.id))
-        self._client.set_terminated(child.run_id, *trial_status(status))
 
     def _upload(self, trial_id: str, run_id: str, version: str) -> None:
         """The tag comes last: a later run writes each trial again that lacks it."""
@@ -274,9 +262,8 @@ class MlflowWriter:
 
         self._upload_text(report.render_report(results), "report.html")
         self._uploads.send_waiting()
-        with contextlib.suppress(
-            MlflowException
-        ):  # a server may let us log runs, and not edit the experiment
+        # A server may let us log runs, and not edit the experiment.
+        with contextlib.suppress(MlflowException):
             store_views(self._client, self._experiment, results)
 
     def _log(

@@ -134,7 +134,7 @@ def test_a_script_that_loaded_its_best_model_is_scored_again_and_not_run():
             0.418,
             4,
         )
-        assert ([len(trial.details.spans) for trial in after.trials], after.notes) == ([1, 1], [])
+        assert ([len(trial.details.status.spans) for trial in after.trials], after.notes) == ([1, 1], [])
 
 
 @pytest.mark.parametrize(("on_change", "doubted", "runs"), [(None, 1, 0), ("keep", 0, 0), ("redo", 0, 1)])

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from dashboards.mlflow_ui import _answers
 from sweeps import Results, Sweep
 from sweeps.core.durability import read_json
+from sweeps.tracking.ui import _answers
 from tests.browser import chromium
 from tests.simulation import Simulation
 from tests.support import LOSS, SWEEP, free_port, mlflow_runs, started, sweep, wait_until

@@ -10,6 +10,7 @@ from dashboards.progress import Progress, live_view
 from dashboards.ranking import print_csv, print_ranking
 from sweeps import Results, TrialResult
 from sweeps.core.scoring.objective import Objective
+from sweeps.core.state import Status
 from sweeps.file.settings import Settings
 from sweeps.results import SweepDetails
 from sweeps.results.trial_result import TrialDetails
@@ -51,7 +52,7 @@ def test_the_live_view_fits_80_columns_with_a_thousand_trials_and_chinese_names(
     states = ["running"] * 4 + ["completed"] * 96 + ["pruned"] * 400 + ["pending"] * 500
     more = {
         "point": {"提示": "请判断这两个句子的意思是否相同" * 3},
-        "details": TrialDetails(rungs={5: 0.1, 10: 0.5, 20: 0.8}, pace=60),
+        "details": TrialDetails(Status(rungs={5: 0.1, 10: 0.5, 20: 0.8}, pace=60)),
     }
     trials = [
         replace(trial(str(n), state, 0.5, {"completed": 1, "pending": 0}.get(state, 0.25)), **more)

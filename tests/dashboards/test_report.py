@@ -14,6 +14,7 @@ from dashboards.report import render_report
 from dashboards.terminal import duration
 from sweeps import Results, Sweep
 from sweeps.core.scoring.objective import Objective
+from sweeps.core.state import Status
 from sweeps.results.history import thinned
 from sweeps.results.insights import is_number
 from sweeps.results.trial_result import TrialDetails
@@ -74,7 +75,7 @@ def test_a_pruned_trial_has_one_progress_and_plain_words():
     def said(cut, rungs=(5, 10), **objective):
         verdict = {"rung": 10, "value": 0.4725, "cut": cut}
         trial = dataclasses.replace(
-            pruned, progress=0.11, pruned=verdict, details=TrialDetails(rungs=dict.fromkeys(rungs, 1))
+            pruned, progress=0.11, pruned=verdict, details=TrialDetails(Status(rungs=dict.fromkeys(rungs, 1)))
         )
         changed = dataclasses.replace(results, objective=Objective(**LOSS | objective))
         return reason(changed, trial).removeprefix("Stopped at 11% of its schedule: ")

@@ -89,14 +89,16 @@ def test_the_report_keeps_each_sample_and_the_whole_set_apart(results):
 
 
 def test_effects_place_a_trial_among_those_with_scores_on_the_same_rows(results):
+    def changed(trial, **fields):
+        status = dataclasses.replace(trial.details.status, **fields)
+        return dataclasses.replace(trial, details=dataclasses.replace(trial.details, status=status))
+
     best, second, *_, last = results.trials
     trials = [
-        dataclasses.replace(best, details=dataclasses.replace(best.details, rungs={10: -99})),
-        dataclasses.replace(second, details=dataclasses.replace(second.details, rungs={10: -98})),
-        dataclasses.replace(
-            last, details=dataclasses.replace(last.details, rungs={90: -92})
-        ),  # behind both, between their rung and their end
-        dataclasses.replace(last, details=dataclasses.replace(last.details, rungs={90: -500}, rung_rows=64)),
+        changed(best, rungs={10: -99}),
+        changed(second, rungs={10: -98}),
+        changed(last, rungs={90: -92}),  # behind both, between their rung and their end
+        changed(last, rungs={90: -500}, sample_rows=64),
     ]
     places = _places([_curve(one, results.objective) for one in trials])
     assert list(places) == pytest.approx([0.5 / 3, 1.5 / 3, 2.5 / 3, 0.5])

@@ -120,7 +120,7 @@ def test_a_trial_fails_at_its_time_limit_over_all_attempts_and_goes_on_when_that
 def test_a_stuck_script_that_keeps_printing_is_ended():
     write("train.py", "import time\nwhile True:\n    print('waiting')\n    time.sleep(0.1)")
     (trial,) = Sweep(command="train.py", objective=LOSS, limits={"time": 3}).run().trials
-    assert (trial.state, "limits.time" in trial.error, len(trial.details.spans)) == ("failed", True, 1)
+    assert (trial.state, "limits.time" in trial.error, len(trial.details.status.spans)) == ("failed", True, 1)
 
 
 def test_a_script_whose_last_lines_a_full_disk_may_have_lost_is_not_completed(monkeypatch):

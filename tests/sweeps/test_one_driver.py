@@ -74,7 +74,7 @@ def statuses():
 def killed():
     """Leaves the folder and MLflow as a driver does that is killed while two trials run."""
     run = simulation()
-    (mirror,) = mirrors_of(run.plan.settings.storage, run.plan.redactor, run.folder, run.watcher.note)
+    (mirror,) = mirrors_of(run.plan, run.folder, run.watcher.note)
     run.run(turns=6, mirrors=[mirror])
     mirror._write(is_closing=False)
     assert statuses() == ["RUNNING"] * 3

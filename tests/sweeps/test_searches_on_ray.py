@@ -118,7 +118,7 @@ def test_a_search_with_everything(kind, interface):
         one.score for one in results.trials if one.state == "completed" and not one.broken
     )
     assert {one.number for one in results.study.best_trials} == {one.number for one in results.pareto_front}
-    spans = sorted(span[1:] for one in results.trials for span in one.details.spans)
+    spans = sorted(span[1:] for one in results.trials for span in one.details.status.spans)
     assert all(first[1] <= second[0] for first, second in itertools.pairwise(spans))
     assert mlflow_runs(results)[1].data.tags["best.trial"] == results.best.id
     together = json.loads(sweep("results", "runs/before", "runs/now", "--json").stdout)
