@@ -37,14 +37,12 @@ def mlflow_tables_made_once():
     def make_tables(engine):
         if engine.name != "sqlite" or not utils._is_empty_database(engine):
             return migrate(engine)
-        is_first = not empty.execute("SELECT 1 FROM sqlite_master").fetchone()
-        if is_first:
+        if not empty.execute("SELECT 1 FROM sqlite_master").fetchone():
             migrate(engine)
+            with contextlib.closing(engine.raw_connection()) as store:
+                return store.driver_connection.backup(empty)
         with contextlib.closing(engine.raw_connection()) as store:
-            source, target = (
-                (store.driver_connection, empty) if is_first else (empty, store.driver_connection)
-            )
-            return source.backup(target)
+            return empty.backup(store.driver_connection)
 
     with contextlib.closing(empty), mock.patch.object(utils, "_initialize_tables", make_tables):
         yield

@@ -67,13 +67,17 @@ class Job:
         logs = sorted(self.dir.glob("trials/*/rank-0.log"))
         return [int(step) for log in logs for step in re.findall(r"from step (\d+)", log.read_text())]
 
+    def reports(self):
+        return sum(file.read_bytes().count(b"\n") for file in self.dir.glob("trials/*/metrics.jsonl"))
+
     def wait_for_start(self, number):
         """Until a trial is a few steps into that start of the sweep."""
         wait_until(
             lambda: len(self.starts()) >= number or time.sleep(0.5) or not self.slurm.state(self.id), 400
         )
         assert len(self.starts()) == number, self.log.read_text()
-        time.sleep(3)
+        before = self.reports()
+        wait_until(lambda: self.reports() >= before + 3)
 
     def wait_for_end(self):
         wait_until(lambda: time.sleep(1) or not self.slurm.state(self.id), 400)
