@@ -95,6 +95,13 @@ def _encoding(name: str) -> str:
     return name
 
 
+def _function(written: str) -> str:
+    file, _, name = written.rpartition(":")
+    if not (file.endswith(".py") and name.isidentifier()):
+        raise ValueError("it should be a file and a function in it, such as score.py:score")
+    return written
+
+
 def _file_or_mapping(value: Any) -> Any:
     if not isinstance(value, str | dict | None):
         raise ValueError("it should be a JSON file or a mapping")
@@ -163,6 +170,8 @@ class TrainingParams(Section):
     """A DeepSpeed configuration to merge in: a JSON file, or a mapping."""
     save_model: bool = False
     """Writes the weights that give the score as a Hugging Face folder, `model/` in the trial's folder."""
+    metrics: Annotated[str, AfterValidator(_function)] | None = None
+    """`score.py:score`, a function of the dev predictions and rows that returns your own metrics by name."""
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
     """`auto` is fp32 on CPUs, and on accelerators bf16 where they have it and else fp16 (Gemma 3: fp32)."""
     log_interval: Count = 10

@@ -53,7 +53,7 @@ class RungEvaluation:
 
     def on_all_rows(self) -> dict[str, float]:
         """The dev set's metrics. Other sets wait for the trial's end, unless an objective is on them."""
-        metrics = self._workload.evaluate_dev()
+        metrics = self._workload.evaluate_dev(is_for_pruning=True)
         has_all = all(one.metric in metrics for one in (self._objective, *self._objective.also))
         return metrics if has_all else metrics | self._workload.other_metrics()
 
@@ -61,11 +61,11 @@ class RungEvaluation:
         """The metrics of a sample of the dev set, under names that mark them as a sample's."""
         workload = self._workload
         rows: Array = np.array(sample_of(workload.dev_rows, size))
-        table = workload.measure_dev(rows)
+        table = workload.measure_dev(rows, is_for_pruning=True)
         errors = errors_of(
-            lambda part: workload.dev_metrics(table[part::PARTS], rows[part::PARTS]),
+            lambda part: workload.metrics_of(table[part::PARTS], rows[part::PARTS], may_fail=True),
             len(rows),
             workload.dev_rows,
         )
-        metrics = {SAMPLE + name: value for name, value in workload.dev_metrics(table, rows).items()}
+        metrics = {SAMPLE + name: value for name, value in workload.metrics_of(table, rows).items()}
         return metrics, Sample(size, errors)

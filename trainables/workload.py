@@ -1,5 +1,7 @@
 """`Workload`, the interface through which the training loop uses a task."""
 
+import contextlib
+import math
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -10,8 +12,9 @@ import torch
 from sweeps.core.trial import Trial
 
 from .backends.engine import Engine, Measure
-from .data.batches import IGNORED, Array, by_length, deal, of_like_length
+from .data.batches import Array, by_length, deal, of_like_length
 from .params import TrainingParams
+from .user_metric import UserMetric
 
 _PADDING = 128
 """On a CPU, so many tokens take longer than a further pass does."""
@@ -33,12 +36,13 @@ class Examples(Protocol):
 class Workload(ABC, Generic[P]):
     """A task on one rank: its examples, its loss and its metrics.
 
-    Every task's loss is a cross-entropy, averaged over the labels of the global batch.
+    The loss is averaged over the labels of the global batch. By default it is a cross-entropy.
     """
 
     def __init__(self, trial: Trial, params: P, inputs: dict[str, Any], engine: Engine) -> None:
         self.trial, self.params, self.inputs, self.engine = trial, params, inputs, engine
         self.tokens = Path(inputs["tokens"])
+        self._user_metric = UserMetric(params.metrics, self.tokens) if params.metrics else None
 
     @property
     @abstractmethod
@@ -72,36 +76,42 @@ class Workload(ABC, Generic[P]):
         table: Array = engine.measure(passes, measure, count)[rows]
         return table
 
-    def tally(self, examples: Examples, rows: Array | None = None) -> Array:
-        """For each example with a label on each token: its summed loss, its right guesses and its labels."""
+    @abstractmethod
+    def measure_dev(self, rows: Array, is_for_pruning: bool = False) -> Array:
+        """A table with a row for each of these dev examples, in their order and alike on all ranks.
 
-        def count(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-            counted = labels != IGNORED
-            scores, wanted = self.scores(logits)[counted].float(), labels[counted]
-            loss = torch.nn.functional.cross_entropy(scores, wanted, reduction="none")
-            right = torch.where(loss.isfinite(), (scores.argmax(-1) == wanted).float(), torch.nan)
-            values = torch.stack([loss, right, torch.ones_like(loss)], 1)
-            return values.new_zeros(len(labels), 3).index_add_(0, counted.nonzero()[:, 0], values)
-
-        return self.measure(examples, count, rows)
-
-    def measure_dev(self, rows: Array) -> Array:
-        """A table with a row for each of these dev examples, in their order and alike on all ranks."""
-        assert self.dev is not None
-        return self.tally(self.dev, rows)
+        One that `is_for_pruning` may lack what is dear, if the objective does not need it.
+        """
 
     @abstractmethod
     def dev_metrics(self, table: Array, rows: Array) -> dict[str, float]:
-        """The metrics of these dev examples, from their rows of `measure_dev`. It uses no model."""
+        """The task's metrics of these dev examples, from their rows of `measure_dev`. It uses no model."""
+
+    @abstractmethod
+    def predictions(self, table: Array, rows: Array) -> list[Any] | None:
+        """What the user's metric gets for these dev examples, or None if the table lacks that."""
+
+    def metrics_of(self, table: Array, rows: Array, may_fail: bool = False) -> dict[str, float]:
+        """The task's metrics and the user's. With `may_fail`, the user's are left out if they raise."""
+        if not np.isfinite(table).all():  # an argmax of NaN would still give an accuracy
+            return dict.fromkeys(("eval_loss", self.trial.objective.metric), math.nan)
+        metrics, order = self.dev_metrics(table, rows), np.argsort(rows)
+        if self._user_metric and (predictions := self.predictions(table[order], rows[order])) is not None:
+            own = {}
+            with contextlib.suppress(Exception) if may_fail else contextlib.nullcontext():
+                if self.trial.rank == 0:
+                    own = self._user_metric(predictions, rows[order], self.engine.device)
+            metrics |= self.engine.gather(own)[0]
+        return metrics
 
     def other_metrics(self) -> dict[str, float]:
         """Measures what the task has apart from the dev split."""
         return {}
 
-    def evaluate_dev(self) -> dict[str, float]:
+    def evaluate_dev(self, is_for_pruning: bool = False) -> dict[str, float]:
         """The metrics of the whole dev split, or none if there is no such split."""
         rows = np.arange(self.dev_rows)
-        return self.dev_metrics(self.measure_dev(rows), rows) if len(rows) else {}
+        return self.metrics_of(self.measure_dev(rows, is_for_pruning), rows) if len(rows) else {}
 
     def write_outputs(self) -> None:
         """Writes what the task makes of the present weights. Called at the step that gives the score."""
@@ -112,10 +122,3 @@ class Workload(ABC, Generic[P]):
             draft.write_text(text, encoding="utf-8")
             (self.trial.dir / name).parent.mkdir(exist_ok=True)
             draft.replace(self.trial.dir / name)
-
-
-def per_label(tally: Array) -> tuple[float, float]:
-    """The mean loss and the share of right guesses in rows of a tally. Both are NaN without a label."""
-    loss, right, labels = tally.sum(axis=0)
-    with np.errstate(invalid="ignore"):
-        return float(loss / labels), float(right / labels)

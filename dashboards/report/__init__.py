@@ -28,7 +28,18 @@ REPORT_MARK = re.compile(rb"\A<!doctype html>(?:\s*<(?:html|head|meta)[^>]*>)+\s
 _HERE = Path(__file__).parent
 _SCRIPTS = (
     *("view", "elements", "plotting"),
-    *("ranking", "filters", "comparison", "curves", "scores", "heat_maps", "parallel", "timeline", "trial"),
+    *(
+        "ranking",
+        "filters",
+        "comparison",
+        "answers",
+        "curves",
+        "scores",
+        "heat_maps",
+        "parallel",
+        "timeline",
+        "trial",
+    ),
 )
 """They are joined into one module in this order, and the first three define what the others use."""
 

@@ -9,7 +9,7 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from sweeps.results import SAMPLE, Results, TrialResult, can_win, setting_of, show
 from sweeps.results.effects import Effect
-from sweeps.results.history import LogEnds, history
+from sweeps.results.history import LogEnds, answers, history
 from sweeps.results.insights import settings_of
 
 from ..answer import reason
@@ -20,6 +20,7 @@ _POINTS, _LOG_BYTES = 320_000, 1_200_000
 """Of all trials together, which keeps a page of a thousand under 15 MB even if a point takes 18 bytes."""
 _POINTS_A_TRIAL, _BYTES_A_TRIAL = (100, 10_000), (300, 12_000)
 """The fewest and the most."""
+_ANSWERS, _ANSWERS_A_TRIAL, _ANSWER_CHARACTERS = 3000, (3, 30), 400
 _DETAILED = 20
 """So many of the best trials get a larger share."""
 _MOST_HEAT_MAP_VALUES = 40
@@ -35,6 +36,11 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
     sampled = SAMPLE + objective.metric
     sizes = Counter(one.details.rung_rows for one in trials if one.details.rung_rows)
     start = min((span[1] for trial in trials for span in trial.details.status.spans), default=0)
+    questions: dict[tuple[str, str], int] = {}
+
+    def answered(prompt: str, reference: str, text: str) -> tuple[int, str]:
+        question = _end(prompt, _ANSWER_CHARACTERS) if prompt else "", _start(reference)
+        return questions.setdefault(question, len(questions)), _start(text)
 
     def described(place: int, trial: TrialResult) -> dict[str, Any]:
         weight = 5 if place < _DETAILED else 1
@@ -71,6 +77,10 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
                 (_label(name, rows), [steps, list(map(_rounded, values))])
                 for name, (steps, values) in past.series.items()
             ],
+            "answers": [
+                answered(*one)
+                for one in answers(trial, _share(_ANSWERS * weight, len(trials), _ANSWERS_A_TRIAL))
+            ],
             "total": past.total,
             "divergedAt": past.diverged_at,
             "spans": [
@@ -88,6 +98,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
         "heatAxes": _heat_axes(varied, effects),
         "sharedSettings": [pair for pair in settings[0] if pair in shared] if settings else [],
         "trials": [described(place, trial) for place, trial in enumerate(trials)],
+        "questions": list(questions),
     }
 
 
@@ -116,6 +127,10 @@ def _end(text: str, most_bytes: int) -> str:
     end = text[-most_bytes:]
     most = most_bytes * len(end) // len(htmlsafe_json_dumps(end))
     return text if len(text) <= most else f"…{text[-most:]}"
+
+
+def _start(text: str) -> str:
+    return text if len(text) <= _ANSWER_CHARACTERS else f"{text[:_ANSWER_CHARACTERS]}…"
 
 
 def _kind(results: Results, trial: TrialResult) -> str:

@@ -22,11 +22,25 @@ SAMPLED_ABOVE = 256 * 2**20
 
 @dataclass(frozen=True)
 class Target:
-    """What a trial is to run on."""
+    """What a trial is to run on, and to be judged by."""
 
     backend: str
     layout: Layout
     device: str
+    metrics: tuple[str, ...] = ()
+    """Those that the objective names, with the one that ranks trials first."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The tokens that a metric is a mean over. Its values compare only where these are the same."""
+
+    vocabulary: str
+    """A hash."""
+    source: str
+    """The model or the tokenizer that has it."""
+    instead: str
+    """The metric that compares all the same."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +72,8 @@ class Prepared:
     """The version of each file, folder and array that the trial is known to read."""
     rate: RateSettings = field(default_factory=RateSettings)
     """The planner fills it in."""
-    scored_on: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By metric, hashes of what two values must have in common to compare, such as the dev data."""
+    scored_on: dict[str, str] = field(default_factory=dict)
+    """Hashes of what two scores must have in common to compare, such as the dev data."""
 
 
 def misfit_problem(misfit: Misfit) -> Problem:
@@ -74,9 +88,26 @@ class Task(ABC, Generic[P]):
     params: type[P]
     placeholders: Mapping[str, Any]
     """A valid value for each required parameter, used to look for further problems after a first."""
-    metrics: tuple[str, ...]
     cosmetic: frozenset[str]
-    """Parameters that do not change the result, and so are no part of a trial's id."""
+    """Parameters that are no part of a trial's id: they change no result, or its fingerprint has them."""
+    metric_fixes: Mapping[str, str] = {}
+    """For a metric that it reports only under some parameters, how to get it."""
+
+    @abstractmethod
+    def prediction_metrics(self, params: P) -> tuple[str, ...]:
+        """The metrics that it computes from predictions. One of the user's may take the place of any."""
+
+    @abstractmethod
+    def measured_metrics(self, params: P) -> tuple[str, ...]:
+        """Its other metrics."""
+
+    @abstractmethod
+    def example_predictions(self, params: P) -> tuple[list[Any], list[dict[str, Any]]]:
+        """Right and wrong predictions with their dev rows, to try a metric on. Raises InputError."""
+
+    def unit(self, params: P, metric: str) -> Unit | None:
+        """What the metric is counted in, if trials may differ in that and it is known here."""
+        return None
 
     @abstractmethod
     def is_path(self, name: str, value: str, folder: Path) -> bool:

@@ -61,8 +61,9 @@ def copy_task_model(trial_dir: Path, into: Path) -> bool:
     if not (trial_dir / "model").is_dir():
         return False
     shutil.copytree(trial_dir / "model", into, dirs_exist_ok=True)
-    for file in (*trial_dir.glob("*_predict.json"), *trial_dir.glob("artifacts/samples.json")):
-        shutil.copy(file, into)
+    for pattern in ("*_predict.json", "artifacts/samples.json", "artifacts/answers.json"):
+        for file in trial_dir.glob(pattern):
+            shutil.copy(file, into)
     return True
 
 

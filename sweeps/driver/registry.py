@@ -96,7 +96,7 @@ class TrialRegistry:
         prepared = self.inputs.prepare(planned)
         trial = SweepTrial(planned, prepared, folder, stored, choice, len(self.trials))
         self.trials[planned.id] = trial
-        for name, hashed in prepared.scored_on.get(self.objective.metric, {}).items():
+        for name, hashed in prepared.scored_on.items():
             self._scored_on[name].add(hashed)
         self._by_setting[setting_of(trial)].append(trial)
         return trial

@@ -41,6 +41,6 @@ def find_trainable(settings: Settings, document: Document, problems: list[Proble
     from ..own.trainables import TASKS
 
     if isinstance(written, str) and written in TASKS:
-        return BuiltIn(written, TASKS[written], settings.backend)
+        return BuiltIn(written, TASKS[written], settings, document.folder)
     fix = FORMS if str(written).endswith(".py") else f"{suggest(str(written), TASKS)} {FORMS}"
     raise InputError(Problem(f"unknown trainable `{written}`", fix, ("trainable",)))

@@ -14,8 +14,11 @@ from ..policies.names import NAMES
 from ..scripts.job import values_of
 
 _USUAL_MODES = {
-    **dict.fromkeys(("loss", "ppl", "perplexity", "error", "wer", "cer", "mse", "rmse", "mae"), "min"),
+    **dict.fromkeys(
+        ("loss", "ppl", "perplexity", "error", "wer", "cer", "mse", "rmse", "mae", "byte"), "min"
+    ),
     **dict.fromkeys(("accuracy", "acc", "f1", "auc", "bleu", "rouge1", "rouge2", "rougel", "reward"), "max"),
+    **dict.fromkeys(("mcc", "pearson", "spearman", "match"), "max"),
 }
 """By the last word of a metric's name."""
 

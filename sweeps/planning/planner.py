@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..core.errors import InputError, Problem, suggest
 from ..core.hardware import Hardware
@@ -44,20 +44,15 @@ def make_plan(
 
     resolver = Resolver(document, settings, trainable, hardware)
     plan = Plan(document, settings, profile, hardware, trainable, space, resolver)
-    task, metric = plan.built_in, settings.objective.metric
-    if settings.parallel == "auto" and not task:
+    if settings.parallel == "auto" and not plan.built_in:
         cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
         problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))
-    if task and metric and metric not in task.metrics:
-        cause = f"no trial reports `{metric}`; {settings.trainable} reports {', '.join(task.metrics)}"
-        problems.append(Problem(cause, suggest(metric, task.metrics), ("objective", "metric")))
     problems += watch_problems(settings, [document.folder, plan.cwd])
-    if task and not any(requirement_problems(settings)):
-        problems += unreported(plan.objective, task.metrics, f"{settings.trainable} does not report")
     try:
         problems += _list_trials(plan, points)
     except ExpressionError as error:
         problems.append(Problem(str(error), error.fix, ("where",) if settings.where else ("space",)))
+    problems += _unknown_metrics(plan)
 
     if plan.prune != settings.prune:
         cause = "`seed` is an axis, so trials are grouped as replicates and none is pruned"
@@ -72,6 +67,22 @@ def make_plan(
         raise InputError(*obstacles)
     plan.notes += obstacles
     return plan
+
+
+def _unknown_metrics(plan: Plan) -> Iterator[Problem]:
+    """A problem for each metric of the objective that a built-in task's trials will not report."""
+    if not (task := plan.built_in):
+        return
+    name, metric = plan.settings.trainable, plan.objective.metric
+    all_params = [one.params for one in (*plan.trials, *plan.samples)] or [plan.resolver.fixed]
+    for metrics in filter(None, dict.fromkeys(map(task.metrics, all_params))):
+        if metric and metric not in metrics:
+            cause = f"no trial reports `{metric}`; {name} reports {', '.join(metrics)}"
+            yield Problem(
+                cause, task.metric_fixes.get(metric) or suggest(metric, metrics), ("objective", "metric")
+            )
+        if not any(requirement_problems(plan.settings)):
+            yield from unreported(plan.objective, metrics, f"{name} does not report")
 
 
 def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..core.errors import Key, Problem, dotted
 from ..core.hardware import Hardware, Placement
+from ..core.scoring.objective import Objective
 from ..core.secrets.redaction import redacted
 from ..core.task import Target, misfit_problem
 from ..core.validation import validate
@@ -54,6 +55,7 @@ class Resolver:
         resources = settings.resources
         self.device = hardware.device(resources.device)
         self.placement = Placement(hardware, self.device, resources.cpus_per_rank, resources.devices_per_rank)
+        self._metrics = Objective.from_json(settings.objective.model_dump()).metrics
         self.searches_layouts = any(axis.startswith("parallel.") for axis in settings.space)
         self.fixed = {
             name: self._anchored(name, value, ("params", name)) for name, value in settings.params.items()
@@ -68,7 +70,7 @@ class Resolver:
         return assign(self.fixed, searched)
 
     def target(self, layout: Layout) -> Target:
-        return Target(self._settings.backend, layout, self.device)
+        return Target(self._settings.backend, layout, self.device, self._metrics)
 
     def resolve(self, point: Point) -> tuple[PlannedTrial, list[Problem]]:
         """The trial at `point`, and what stands in its way. Each problem names the key to mend."""

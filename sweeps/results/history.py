@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.evaluations import sample_of
 from ..core.scoring.curve import Curve, Report
 from ..core.secrets.names import SECRET_NAME
 from ..core.secrets.redaction import HIDDEN, Redactor
@@ -52,6 +53,20 @@ def history(results: Results, trial: TrialResult, most_points: int) -> History:
         total = total or reports[-1].step
     diverged_at = _diverged_at(results, reports) if trial.state == TrialState.DIVERGED else None
     return History({name: kept[name] for name in whole}, total, diverged_at)
+
+
+def answers(trial: TrialResult, most: int) -> list[tuple[str, ...]]:
+    """Some of the answers that a trial has generated: each one's prompt, its reference and its text.
+
+    They are of the rows that come first in every sample, so that pruned trials have the same ones.
+    """
+    try:
+        listed = json.loads((TrialFolder(trial.dir).artifacts / "answers.json").read_bytes())
+        by_row = {one["row"]: (one["prompt"], one["reference"], one["text"]) for one in listed}
+        rows, redact = sample_of(max(by_row) + 1, most), Redactor()
+        return [tuple(map(redact, by_row[row])) for row in rows if row in by_row]
+    except (OSError, ValueError, KeyError, TypeError):  # there are none, or the file is a function's own
+        return []
 
 
 def thinned(by_step: dict[int, float], most: int) -> Series:

@@ -58,11 +58,47 @@ def _status_from_1(status: Json) -> Json:
 _SETTINGS_FILE = re.compile(
     r"^the file in env\.|^(?!the module ).+\.(?i:ya?ml|json[5c]?|jsonnet|toml|ini|cfg|conf|gin|args)$"
 )
+_TABLE = re.compile(r"(?i)\.(jsonl?|ndjson|csv|tsv|parquet)(\.gz)?$")
+_PER_TOKEN = ("eval_loss", "perplexity", "loss", "wikitext_perplexity")
 
 
 def _manifest_from_2(stored: Json) -> Json:
-    """Fewer kinds of secret were hidden."""
-    return stored | redacted({key: stored[key] for key in ("settings", "trials")})
+    """Fewer kinds of secret were hidden, and a loss per token could rank different tokenizers."""
+    notes = [*stored.get("notes", ()), *_ranking_across_tokenizers(stored)]
+    stored = _split_in_order(stored)
+    return stored | redacted({key: stored[key] for key in ("settings", "trials")}) | {"notes": notes}
+
+
+def _split_in_order(stored: Json) -> Json:
+    """Says that a language model's table was split in its order, which an export or a rerun must do too."""
+    if stored["settings"].get("trainable") not in ("causal_lm", "process_reward"):
+        return stored
+    if not any(_TABLE.search(str(one["params"].get("data"))) for one in stored["trials"]):
+        return stored
+
+    def in_order(record: Json) -> Json:
+        return record | {"params": record.get("params", {}) | {"shuffle": False}}
+
+    return stored | {
+        "settings": in_order(stored["settings"]),
+        "trials": list(map(in_order, stored["trials"])),
+    }
+
+
+def _ranking_across_tokenizers(stored: Json) -> list[str]:
+    """Format 1 has no hashes of the tokenizers, so their names must do."""
+    metric = stored["objective"]["metric"]
+    if stored["settings"].get("trainable") != "causal_lm" or metric not in _PER_TOKEN:
+        return []
+    hashes = stored.get("scored_on", {}).get("tokenizer")
+    sources = (one["params"].get("tokenizer") or one["params"].get("model") for one in stored["trials"])
+    if len(hashes or {source if isinstance(source, str) else None for source in sources}) < 2:
+        return []
+    instead = "wikitext_loss_per_byte" if metric.startswith("wikitext") else "eval_loss_per_byte"
+    return [
+        f"The trials {'have' if hashes else 'may have'} different tokenizers, and {metric} is a mean over "
+        f"tokens, so it cannot rank them. Rank by {instead}, and run with `--on-change redo`."
+    ]
 
 
 def _definition_from_2(definition: Json) -> Json:

@@ -1,7 +1,7 @@
 """Sweep folders that releases wrote, less their caches and mirrors, open, resume and export.
 
-`format_1/` holds three projects, each with its sweep folder. `format_2/` has a later folder for each, and a
-project whose script loads its best model.
+`format_1/` holds three projects, each with its sweep folder. `format_2/` has a later folder for each, a
+project whose script loads its best model, and one whose language model splits a table.
 """
 
 import shutil

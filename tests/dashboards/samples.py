@@ -1,16 +1,17 @@
 """Simulated sweeps for the tests of the report. Each takes the folder to write."""
 
+import json
 import math
 import random
 import time
 from pathlib import Path
 
 from sweeps import Sweep
-from sweeps.core.evaluations import Sample
+from sweeps.core.evaluations import Sample, sample_of
 from sweeps.core.messages import AtRung, Ended, Order
 from sweeps.core.scoring.curve import Report
 from tests.simulation import Simulation
-from tests.support import LOSS
+from tests.support import LOSS, write
 
 MARKUP = "</script><!--<script><img src=x onerror=\"document.title='owned'\"><a href='https://a.example'>提示</a>&lt;%{x}"
 
@@ -140,3 +141,15 @@ def on_a_sample(folder, rows=128, offset=-100, values=range(1, 9), run=Simulatio
     """The loss is `x` on the whole dev set. On the sample it ends `offset` from that, so any mix shows."""
     sweep = Sweep(name=Path(folder).name, trainable=print, objective=LOSS, space={"x": list(values)})
     return run(_OnSample(sweep, folder, rows, offset))
+
+
+def with_answers(folder):
+    """Trial 1 answers rightly. Trial 2 has answered a sample, with markup. Trial 3 has no answers."""
+    results = _run(folder, None, space={"x": [1, 2, 3]}, prune="none")
+    for trial, rows in zip(results.trials, (range(200), sample_of(200, 40)), strict=False):
+        texts = {row: f"a{row}" if trial.params["x"] == 1 else f"{MARKUP}\n{'long' * 999}" for row in rows}
+        listed = [
+            {"row": row, "prompt": f"q{row}", "reference": f"a{row}", "text": texts[row]} for row in rows
+        ]
+        write(trial.dir / "artifacts/answers.json", json.dumps(listed))
+    return results

@@ -191,6 +191,23 @@ def test_a_failed_row_has_its_cause_and_the_failures_have_ids(opened):
     assert "Traceback" in report.page.locator("dialog .error").inner_text()
 
 
+def test_the_answers_of_selected_trials_stand_beside_the_references(opened):
+    results, report = opened(samples.with_answers)
+    report.select(results.trials[2])
+    assert report.page.locator("#answers").is_hidden()
+    report.select(*results.trials[:2])
+    assert [text[-12:] for text in report.texts("#answers th")] == [
+        "prompt",
+        "reference",
+        *(one.id for one in results.trials[:2]),
+    ]
+    prompts, references, right, wrong = (report.texts(f"#answers td:nth-child({n})") for n in range(1, 5))
+    assert (len(prompts), [f"a{one[1:]}" for one in prompts], right) == (30, references, references)
+    assert {(text.startswith(MARKUP), len(text)) for text in wrong} == {(True, 401)}
+    assert report.texts("#answers .differs") == wrong
+    assert report.page.evaluate(LAYOUT_FAULTS) == []
+
+
 def test_selected_trials_are_compared_in_colours_of_their_own(opened):
     results, report = opened(samples.grid)
     chosen = [one for one in results.trials if one.point["note"] == "a" and one.point["width"] == 100]

@@ -113,7 +113,7 @@ def test_searched_layouts_that_do_not_fit_are_excluded():
         (["params.model={family: gpt2, kv_heads: null}", "parallel.tensor=2"], "cannot split a `gpt2` model"),
         (["backend=megatron", "parallel.zero=2"], "Megatron shards the optimiser alone"),
         (["backend=megatron", "parallel.context=2"], "needs TransformerEngine"),
-        (["params.model={family: bert, kv_heads: null}"], "causal_lm needs a causal model"),
+        (["params.model={family: bert, kv_heads: null}"], "a causal model is needed"),
         (["params.deepspeed={train_batch_size: 8}"], "use params.batch_size"),
         (["params.split=1"], "the weights of train, dev and test"),
         (["params.split=9999,1"], "leaves none of the 400 documents for dev"),

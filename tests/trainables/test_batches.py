@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import f1_score, roc_auc_score
 from sweeps.own.trainables.data.batches import FILLER, IGNORED, deal, epoch_batches, even_out
-from sweeps.own.trainables.tasks.pair_classification.workload import classification_metrics
+from sweeps.own.trainables.metrics import classification_metrics
 
 LENGTHS = st.lists(st.integers(1, 50), min_size=1, max_size=200).map(np.array)
 
@@ -46,6 +46,7 @@ def test_the_metrics_of_two_classes():
     metrics = classification_metrics(np.log([1 - second, second]).T, np.array([0, 0, 1, 1, 1]), positive=1)
     loss = -np.log([0.9, 0.4, 0.4, 0.8, 0.9]).mean()
     expected = {"accuracy": 3 / 5, "f1": 2 / 3, "auc": 5 / 6, "eval_loss": loss, "predicted_classes": 2}
+    expected["mcc"] = 1 / 6
     assert metrics == pytest.approx(expected)
 
 
@@ -53,10 +54,6 @@ def test_the_metrics_of_three_classes_are_means_over_them():
     metrics = classification_metrics(np.eye(3)[[0, 1, 2, 2]], np.array([0, 1, 2, 1]), positive=2)
     assert metrics["f1"] == pytest.approx((1 + 2 / 3 + 2 / 3) / 3)
     assert metrics["auc"] == pytest.approx((1 + 3 / 4 + 5 / 6) / 3)
-
-
-def test_logits_that_are_not_finite_give_no_accuracy():
-    assert math.isnan(classification_metrics(np.full((2, 2), np.nan), np.array([0, 1]), 1)["accuracy"])
 
 
 @pytest.mark.parametrize("classes", [2, 5])

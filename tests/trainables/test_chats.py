@@ -153,7 +153,7 @@ def test_a_malformed_chat_is_refused_by_its_line(runner, row, template, expected
 
 
 def test_a_plan_shows_an_example_the_sizes_and_the_cuts():
-    turns = [[{"role": "user", "content": "\x1b" + "x" * size}, MESSAGES[1]] for size in (1, 10, 30, 1)]
+    turns = [[{"role": "user", "content": "\x1b" + "x" * size}, MESSAGES[1]] for size in (1, 2, 10, 30)]
     write_rows("d.jsonl", [{"id": 1, "source": "web", "messages": own} for own in turns])
     write("t.jinja", SHORT)
     notes = plan("""
@@ -173,7 +173,7 @@ def test_a_plan_shows_an_example_the_sizes_and_the_cuts():
         "max_length 18 cuts 2 of 3 train rows. That leaves 1 with no label, and out of the split.",
         "A training example, with what is learnt in \u27e6 \u27e7.",
     ]
-    assert notes[-1].endswith("\nu:\\x1bx<|end|>a:\u27e6Yes?<|end|>\u27e7")
+    assert notes[-1].endswith("\nu:\\x1bxx<|end|>a:\u27e6Yes?<|end|>\u27e7")
     write("t.jinja", SHORT.replace("<|end|>", ";"))
     assert any("stopping is not learnt" in note for note in Sweep.from_file("s.yaml").plan()["notes"])
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sweeps.own.trainables.data.files import read_text
 from sweeps.own.trainables.data.splits import find_files
-from sweeps.own.trainables.tasks.pair_classification.examples import Columns, read_examples
+from sweeps.own.trainables.tasks.pair_classification.examples import Columns, Reading, read_examples
 
 from tests.support import plan, refusal, shared, write
 
@@ -33,9 +33,9 @@ def lines(label=str):
     return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in objects(label))
 
 
-def read(name, content, encoding=None, **columns):
+def read(name, content, encoding=None, problem=None, **columns):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_examples({"train": Path(name)}, Columns(**columns), encoding)
+    return read_examples({"train": Path(name)}, Reading(Columns(**columns), encoding, problem))
 
 
 SAVED = {
@@ -70,7 +70,7 @@ def test_how_a_file_was_saved_changes_nothing(name):
     examples = read(name, SAVED[name])
     train = examples.splits["train"]
     assert [[*texts, label] for texts, label in zip(train.texts, train.labels, strict=True)] == ROWS
-    assert examples.labels == ["0", "1"]
+    assert examples.labels.names == ["0", "1"]
     assert examples.digests == read("reference.json", lines()).digests
 
 
@@ -83,7 +83,7 @@ def test_named_columns_single_sentences_and_many_labels():
     text = 'review,stars,x\n"two\nlines",10,\nb,2,\nc,Neutral,\nd,neutral ,\n'
     examples = read("t.csv", text, text="review", label="stars")
     assert examples.splits["train"].texts[0] == ("two\nlines",)
-    assert examples.labels == ["2", "10", "Neutral"]
+    assert examples.labels.names == ["2", "10", "Neutral"]
 
 
 def test_a_legacy_encoding_is_named_and_never_guessed():
@@ -191,8 +191,11 @@ def test_a_plan_lists_the_problems_of_all_splits():
     ],
 )
 def test_real_data(folder, sizes, labels):
-    examples = read_examples(find_files(str(shared(f"data/{folder}"))), Columns(), None)
-    assert ([len(split.texts) for split in examples.splits.values()], examples.labels) == (sizes, labels)
+    examples = read_examples(find_files(str(shared(f"data/{folder}"))), Reading())
+    assert ([len(split.texts) for split in examples.splits.values()], examples.labels.names) == (
+        sizes,
+        labels,
+    )
 
 
 def test_a_folder_as_the_hub_has_it_or_half_unpacked():
@@ -227,21 +230,22 @@ def labelled(*labels):
 )
 def test_a_placeholder_is_no_class(labels, classes, left_out):
     examples = read("t.csv", labelled(*labels))
-    assert examples.labels == classes
+    assert examples.labels.names == classes
     assert len(examples.splits["train"].texts) == sum(str(label) in classes for label in labels)
     assert [left_out in note.cause for note in examples.notes] == [True] * bool(left_out)
 
 
 def test_a_placeholder_in_the_dev_file_alone():
     files = {"train": write("t.csv", labelled(0, 1)), "dev": write("d.csv", labelled(1, -1, "-", 0))}
-    assert read_examples(files, Columns(), None).splits["dev"].texts == [("row 0",), ("row 3",)]
+    assert read_examples(files, Reading()).splits["dev"].texts == [("row 0",), ("row 3",)]
 
 
 def test_scores_are_not_classes():
     files = {"train": write("t.csv", labelled(0.4, 1.8, 3)), "dev": write("d.csv", labelled(2.2))}
-    assert "d.csv:2: `label` holds scores" in refusal(read_examples, files, Columns(), None)
+    assert "t.csv:1: `label` holds scores" in refusal(read_examples, files, Reading())
     assert "t.csv:1: `label` holds scores" in refusal(read, "t.csv", labelled(*(n / 7 for n in range(50))))
-    assert "Each of the 3 is taken for a class" in read("t.csv", labelled(1, 1.5, 2)).notes[0].cause
+    assert "`problem: regression`" in refusal(read, "t.csv", labelled(1, 1.5, 2))
+    assert read("t.csv", labelled(1, 1.5, 2), problem="single_label").labels.names == ["1", "2", "1.5"]
 
 
 def test_columns_that_are_not_read_are_named():

@@ -18,7 +18,7 @@ from .test_chats import MESSAGES, SHORT, SMOLLM
 
 SIZES = {"vocab_size": 260, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 DECODERS = ("llama", "qwen2", "qwen3", "mistral", "gemma", "gemma2", "gemma3_text")
-CLASSIFIER = {"architectures", "id2label", "label2id", "pad_token_id"}
+CLASSIFIER = {"architectures", "id2label", "label2id", "problem_type", "pad_token_id"}
 
 
 def read(file):

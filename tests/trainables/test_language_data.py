@@ -11,6 +11,8 @@ from sweeps.own.trainables.data.batches import IGNORED
 from sweeps.own.trainables.data.sequences import LabelledExamples, Windows
 from tokenizers import Tokenizer
 
+from sweeps.core.task import Target
+from sweeps.own.search_spaces import Layout
 from sweeps.own.trainables import TASKS
 from tests.support import refusal, shared, write, write_rows
 
@@ -48,13 +50,13 @@ def test_windows_predict_every_token_but_the_first_exactly_once(count, length, s
     assert windows.targets(indices) == count - 1
 
 
-def test_a_split_takes_documents_in_order(runner):
+def test_a_split_draws_a_tables_rows_and_takes_the_lines_of_a_text_in_order(runner):
     inputs = prepared(
         runner, "causal_lm", write_rows("d.jsonl", [{"text": text} for text in "abcd"]), split="2,1,1"
     )
     assert [decoded(inputs, stream(inputs, name)) for name in ("train", "dev")] == [
-        "a<|end|>b<|end|>",
-        "c<|end|>",
+        "b<|end|>c<|end|>",
+        "d<|end|>",
     ]
     inputs = prepared(runner, "causal_lm", write("d.txt", "one\r\ntwo\r\n"), split=[1, 1])
     assert decoded(inputs, stream(inputs, "dev")) == "two\n"
@@ -146,5 +148,6 @@ def test_the_real_process_reward_sample(runner):
 def test_a_column_beside_the_solutions_is_named():
     file = write_rows("d.jsonl", [{"id": 1, "question": "1+1?", "input": "2 ки", "value": ["+"]}])
     task = TASKS["process_reward"]
-    (notice,) = task.data_problems(task.params(model=MODEL, data=str(file.absolute()), split="1,0"))
+    params = task.params(model=MODEL, data=str(file.absolute()), split="1,0")
+    (notice,) = task.check(params, Target("deepspeed", Layout(), "cpu"))
     assert notice.cause == "Of d.jsonl, these columns are not read: `question`"

@@ -105,7 +105,7 @@ def test_lora_agrees_with_peft(runner, layout, family):
     ]
     optimizer, curves = torch.optim.AdamW(groups, lr=1e-2), {"loss": [], "grad_norm": []}
     for indices in epoch_batches(workload.train.lengths, 6, 1234, 0)[:6]:
-        loss = loss_of(model, tensors(workload.train.arrays(indices)), inputs)
+        loss = loss_of(model, tensors(workload.train, indices, inputs), inputs)
         loss.backward()
         curves["loss"].append(loss.item())
         curves["grad_norm"].append(torch.nn.utils.clip_grad_norm_(trained, 0.3).item())
@@ -115,7 +115,7 @@ def test_lora_agrees_with_peft(runner, layout, family):
         assert outcome.series(name) == pytest.approx(values, abs=1e-5, rel=0), name
 
     dev = workload.dev
-    batch, score = tensors(dev.arrays(np.arange(len(dev.lengths)))), outcome.series("eval_loss")[-1]
+    batch, score = tensors(dev, np.arange(len(dev.lengths)), inputs), outcome.series("eval_loss")[-1]
     folder = shutil.copytree(outcome.dir / "model", Path("model"))
     adapted = peft.PeftModel.from_pretrained(plain_base(task, params, inputs)[1], folder)
     assert merge_adapter(folder) == []

@@ -7,6 +7,7 @@ from typing import Any
 
 from sweeps.core.errors import Problem
 from sweeps.core.task import Target
+from sweeps.own.search_spaces import Layout, Misfit
 
 from ..models.architecture import Architecture
 from ..params import TrainingParams
@@ -31,3 +32,13 @@ BACKENDS = {
     "deepspeed": Backend("deepspeed", deepspeed_support.problems),
     "megatron": Backend("megatron", megatron_support.problems),
 }
+
+
+def generation_misfits(layout: Layout) -> Iterator[Misfit]:
+    """What keeps either backend from generating: each new token must pass all layers on the same ranks."""
+    fix = "Use parallel.tensor, parallel.data or parallel.zero. Or rank by eval_loss, without params.metrics."
+    for key in ("pipeline", "context"):
+        if (size := getattr(layout, key)) > 1:
+            yield Misfit(key, f"is {size}, and such a layout cannot generate answers", fix)
+    if layout.sequence:
+        yield Misfit("sequence", "is on, and such a layout cannot generate answers", fix)

@@ -1,8 +1,10 @@
 """`Engine`, the interface through which the training loop uses a backend."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ import torch
 from sweeps.own.search_spaces import Layout
 
 from ..data.batches import Array, Batch, even_out
+from .generation import Continuation, Decoder, greedy_passes
 
 Tensors = dict[str, torch.Tensor]
 
@@ -82,6 +85,32 @@ class Engine(ABC):
             np.add.at(table, rows, values)
         return table[:-1]
 
+    @torch.no_grad()
+    def generate(self, wanted: Sequence[Continuation], stops: Collection[int], size: int) -> list[list[int]]:
+        """The greedy tokens after each prompt, on all ranks. A replica takes `size` prompts at once."""
+        order = sorted(range(len(wanted)), key=lambda index: len(wanted[index].prompt))
+        own = order[self.replica :: self.layout.data]
+
+        def passes(batch: Sequence[Continuation]) -> Iterator[bool]:
+            with self._decoding() as decoder:
+                yield from greedy_passes(decoder, batch, stops, self.device)
+
+        batches = (
+            [wanted[index] for index in own[start : start + size]] for start in range(0, len(own), size)
+        )
+        steps = itertools.chain.from_iterable(map(passes, batches))
+        is_busy = True
+        while is_busy:
+            is_busy = next(steps, False)
+            if self.layout.zero == 3:  # each pass gathers weights from all replicas, so none may sit it out
+                if not is_busy:
+                    list(passes([Continuation([0], 1)]))
+                is_busy = any(self.gather(is_busy))
+        made = dict(
+            one for part in self.gather([(index, wanted[index].tokens) for index in own]) for one in part
+        )
+        return [made[index] for index in range(len(wanted))]
+
     def gather(self, value: Any) -> list[Any]:
         """Each rank's value."""
         values = [value] * self.layout.ranks
@@ -115,6 +144,10 @@ class Engine(ABC):
     @abstractmethod
     def _evaluate(self, passes: list[Tensors], measure: Measure) -> list[torch.Tensor]:
         """`measure` of each pass, where this rank has logits."""
+
+    @abstractmethod
+    def _decoding(self) -> AbstractContextManager[Decoder]:
+        """The model in evaluation, with an empty cache. See `generation_misfits` for the layouts."""
 
     @abstractmethod
     def seed_dropout(self, seed: int) -> None:

@@ -69,6 +69,15 @@ class ChatTemplate:
         chat = _probe_chat(request)
         return self._apply(chat, chat.messages[:1], add_generation_prompt=True).text
 
+    def last_answer(self, chat: Chat) -> tuple[str, str]:
+        """The text after which the model gives the chat's last learnt answer, and that without its ending."""
+        turn = chat.learnt[-1]
+        prompt = self._apply(chat, chat.messages[:turn], add_generation_prompt=True).text
+        text = self._apply(chat, chat.messages[: turn + 1]).text
+        if text.startswith(prompt):
+            return prompt, text.removeprefix(prompt).removesuffix(self.after_answer())
+        return prompt, chat.messages[turn]["content"]
+
     def after_answer(self) -> str:
         """What it writes to end a turn of the assistant."""
         chat = _probe_chat("?")

@@ -4,7 +4,8 @@ import ast
 import contextlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Set
+from dataclasses import dataclass, field
 from typing import Any
 
 Message = dict[str, Any]
@@ -24,7 +25,7 @@ class MalformedChat(ValueError):
 
 @dataclass(frozen=True)
 class Chat:
-    place: str
+    place: str = field(repr=False)
     """Its file and line."""
     messages: list[Message]
     learnt: list[int]
@@ -65,6 +66,18 @@ def listed(cell: Any) -> list[Any]:
     return cell
 
 
+def is_json_answer(value: Any, unless_with: Set[str]) -> bool:
+    """Whether it is an object, a boolean or a list. A list of objects with any of these keys is none."""
+    if isinstance(value, list):
+        return not any(isinstance(one, dict) and unless_with & one.keys() for one in value)
+    return isinstance(value, dict | bool)
+
+
+def as_json(answer: Any) -> str:
+    """The text that such an answer is learnt as."""
+    return json.dumps(answer, ensure_ascii=False, default=str)
+
+
 def _message(turn: Any) -> Message:
     if not isinstance(turn, dict):
         raise MalformedChat("a turn of this chat is not an object")
@@ -74,7 +87,8 @@ def _message(turn: Any) -> Message:
         raise MalformedChat(f"a turn has the role `{role}`, which is not user, assistant, system or tool")
     if "tool_calls" in rest:
         rest["tool_calls"] = list(map(_tool_call, listed(rest["tool_calls"])))
-    text = _text(content)
+    is_json = known in ("assistant", "tool") and content and is_json_answer(content, {"type", "text"})
+    text = as_json(content) if is_json else _text(content)
     if known in ("user", "assistant") and not (text.strip() or rest.get("tool_calls")):
         raise MalformedChat(f"a turn of the {known} is empty")
     return {"role": known, "content": text, **rest}

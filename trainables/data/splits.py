@@ -17,6 +17,8 @@ _PLAIN_SUFFIXES = (*JSON_SUFFIXES, *DELIMITED_SUFFIXES, ".txt")
 _ONLY_SHARD = "-00000-of-00001"
 """Follows the split's name in a data set from the Hugging Face Hub."""
 
+WHOLE = "all"
+
 DATA_PATHS = ("data", "data.train", "data.dev", "data.test")
 """The parameters that name a data set's files."""
 
@@ -34,7 +36,7 @@ Data = Annotated[str | DataFiles, short_or_section(Annotated[str, Field(min_leng
 
 
 def find_files(data: str | DataFiles) -> dict[str, Path]:
-    """The file of each split. Raises InputError."""
+    """The file of each split, or under `WHOLE` the one file that is to be divided. Raises InputError."""
     if isinstance(data, DataFiles):
         files = {split: Path(path) for split, path in data.model_dump(exclude_none=True).items()}
         problems = [
@@ -49,13 +51,11 @@ def find_files(data: str | DataFiles) -> dict[str, Path]:
         return files
     folder = Path(data)
     if folder.is_file():
-        fix = "Give its folder, or name the files: `data: {train: FILE, dev: FILE}`."
-        raise InputError(
-            Problem(f"{folder} is one file, and a training and a dev file are needed", fix, _KEY)
-        )
+        return {WHOLE: folder}
     if not folder.is_dir():
-        fix = "Give a folder with train and dev files, `{train: FILE, dev: FILE}`, `afqmc` or `generated`."
-        raise InputError(Problem(f"the data folder {folder} does not exist", fix, _KEY, kind="absent"))
+        fix = "Give a file, a folder with train and dev files, `{train: FILE, dev: FILE}`, or `generated`."
+        cause = f"the data {'file' if folder.suffix else 'folder'} {folder} does not exist"
+        raise InputError(Problem(cause, fix, _KEY, kind="absent"))
     files, problems = {}, []
     for split, stems in _STEMS.items():
         found = _files_named(folder, stems)

@@ -22,6 +22,8 @@ _DELIMITERS = "\t,;|"
 _GAP = re.compile(r"[\s\ufeff\u200b,]*")
 _ROW_NUMBERS = re.compile(r"|id|idx|index|unnamed:0|indexlevel0")
 
+Row = dict[str, Any]
+
 
 @functools.lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
@@ -39,7 +41,7 @@ class Table:
     header_line: int = 1
     may_lack_header: bool = False
     """The line that was taken for the header has none of the expected names."""
-    rows: list[tuple[int, dict[str, Any]]] = field(default_factory=list)
+    rows: list[tuple[int, Row]] = field(default_factory=list)
     """Each row's line (in Parquet, its number), and its values by `column_key`."""
     problems: list[Problem] = field(default_factory=list)
 
@@ -63,7 +65,7 @@ class Table:
             self.complain(self.header_line, "the file has no rows", "Give it a header and at least one row.")
             self.raise_problems()
 
-    def text(self, line: int, row: dict[str, Any], column: str) -> str:
+    def text(self, line: int, row: Row, column: str) -> str:
         """The row's text in that column, which must not be blank."""
         value = row.get(column_key(column))
         text = str(value) if type(value) in (str, int, float) and value == value else ""
@@ -72,6 +74,11 @@ class Table:
         elif re.search("[\ud800-\udfff]", text):
             self.complain(line, f"`{column}` holds half of a surrogate pair", "Remove the broken \\u escape.")
         return text
+
+    def own_rows(self) -> list[Row]:
+        """The rows under the file's own names for its columns."""
+        names = {column_key(name): name for name in self.columns}
+        return [{names[key]: value for key, value in row.items() if key in names} for _, row in self.rows]
 
     def has(self, name: str) -> bool:
         return column_key(name) in map(column_key, self.columns)

@@ -26,6 +26,8 @@ CAUSAL = (
 )
 """The model types in which a token is known to read only those before it."""
 
+WITHOUT_KV_CACHE = ("falcon_mamba", "mamba", "mamba2", "openai-gpt", "recurrent_gemma", "rwkv", "xlstm")
+
 
 class LinearLayer(NamedTuple):
     """A linear layer's two sizes, of which tensor ranks split one."""
@@ -85,6 +87,22 @@ class Architecture:
         """Whether padding on the right is known to change nothing, even without a mask."""
         is_turned = self.config.get("use_bidirectional_attention") or self.config.get("is_causal") is False
         return self.family in CAUSAL and not is_turned
+
+    def unfit_for(self, classifier: bool) -> str | None:
+        """Why it cannot be trained as a classifier, or else as a causal language model."""
+        if self.family in CAUSAL or (classifier and self.family in ENCODERS):
+            return None
+        if self.config.get("is_encoder_decoder") and not classifier:
+            return "it has an encoder and a decoder"
+        if not classifier and (self.family in ENCODERS or self.family.endswith("bert")):
+            return "it is an encoder, and a causal model is needed"
+        from transformers.models.auto import modeling_auto  # it takes seconds, so the known types go first
+
+        if classifier and self.family not in modeling_auto.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES:
+            return "transformers has no text classifier of that type"
+        if not classifier and self.family not in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+            return "transformers has no causal language model of that type"
+        return None
 
     @property
     def is_llama_like(self) -> bool:

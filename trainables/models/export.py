@@ -133,9 +133,10 @@ def _config(model: Any, dtype: Any, inputs: dict[str, Any]) -> dict[str, Any]:
     for name in {"dtype", "torch_dtype"} & set(config) or {"dtype"}:
         config[name] = str(dtype).removeprefix("torch.")
     if "labels" in inputs:
-        for stale in ("num_labels", "_num_labels", "problem_type"):
+        for stale in ("num_labels", "_num_labels"):
             config.pop(stale, None)
-        config |= {name: getattr(model.config, name) for name in ("id2label", "label2id", "pad_token_id")}
+        of_the_head = ("id2label", "label2id", "problem_type", "pad_token_id")
+        config |= {name: getattr(model.config, name) for name in of_the_head}
     return config
 
 

@@ -13,6 +13,16 @@ from ..params import TrainingParams
 from . import sources
 from .architecture import Architecture
 
+_DROPOUTS = (
+    *("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout"),
+    *("embd_pdrop", "attn_pdrop", "resid_pdrop"),
+)
+_PROBLEM_TYPES = {
+    "single_label": "single_label_classification",
+    "multi_label": "multi_label_classification",
+    "regression": "regression",
+}
+
 
 def is_stand_in(tensor: torch.Tensor) -> bool:
     """Whether the tensor is a stand-in: it has a weight's shape and dtype, and takes no memory."""
@@ -65,12 +75,6 @@ class LoadedModel:
             self.body[name].data = tensor
 
 
-_DROPOUTS = (
-    *("hidden_dropout_prob", "attention_probs_dropout_prob", "dropout", "attention_dropout"),
-    *("embd_pdrop", "attn_pdrop", "resid_pdrop"),
-)
-
-
 @dataclass(frozen=True)
 class ModelSpec:
     """What a backend builds its model from."""
@@ -95,6 +99,7 @@ class ModelSpec:
         if labels := dict(enumerate(inputs.get("labels", ()))):
             names = {name: index for index, name in labels.items()}
             config.update({"id2label": labels, "label2id": names, "pad_token_id": inputs["pad_id"]})
+            config.problem_type = _PROBLEM_TYPES[inputs["problem"]]
         if params.dropout is not None:
             config.update({name: params.dropout for name in _DROPOUTS if hasattr(config, name)})
         config.use_cache = False

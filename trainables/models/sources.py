@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.core.errors import InputError, Problem
+from sweeps.own.search_spaces import stable_hash
 
 from ..data.files import Stamp, digest, stamp
 from ..params import TrainingParams
@@ -92,6 +93,23 @@ def _read_config(file: Path, stamp: Stamp) -> dict[str, Any]:
 
 def tokenizer_fingerprint(folder: Path) -> str:
     return "".join(digest(file)[:8] for file in _tokenizer_files(folder))
+
+
+def vocabulary_hash(folder: Path) -> str:
+    """The same for tokenizers that have the same vocabulary, whatever tokens they add to it."""
+    files = [file for name in ("tokenizer.json", "vocab.json") if (file := folder / name).is_file()]
+    return _vocabulary_hash(files[0], stamp(files[0])) if files else tokenizer_fingerprint(folder)
+
+
+@functools.cache
+def _vocabulary_hash(file: Path, stamp: Stamp) -> str:
+    try:
+        content = json.loads(file.read_bytes())
+        if file.stem == "vocab":
+            return stable_hash(sorted(content))
+        return stable_hash(sorted(content["model"]["vocab"]))
+    except (ValueError, KeyError, TypeError):  # loading it will say what is wrong
+        return digest(file)
 
 
 def _tokenizer_files(folder: Path) -> list[Path]:

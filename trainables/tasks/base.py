@@ -28,10 +28,18 @@ from ..schedule import Schedule
 
 P = TypeVar("P", bound=TrainingParams)
 
+_OWN_SCRIPT = (
+    "Or sweep a training script for this model as it is, such as one of transformers' examples: "
+    "`command: train.py --learning_rate ${lr}` in place of `trainable`."
+)
+
 UNKNOWN = "?"
 """Stands in for a required parameter that is missing or wrong."""
 
 GENERATED = "generated"
+
+FEW_ROWS = 8
+"""`sweep plan` tries the user's metric on about so many."""
 
 
 class TrainingTask(Task[P]):
@@ -47,10 +55,10 @@ class TrainingTask(Task[P]):
     token_settings: set[str] = set()
     """The task's own parameters that `tokenise` depends on."""
     placeholders = {"model": UNKNOWN, "data": UNKNOWN}
-    cosmetic = frozenset({"log_interval", "eval_batch_size"})
+    cosmetic = frozenset({"log_interval", "eval_batch_size", "shuffle"})
 
     @abstractmethod
-    def data_problems(self, params: P) -> Iterator[Problem]:
+    def data_problems(self, params: P, target: Target) -> Iterator[Problem]:
         """What is wrong with the data, or worth a note. May also raise InputError."""
 
     @abstractmethod
@@ -60,6 +68,9 @@ class TrainingTask(Task[P]):
     @abstractmethod
     def tokenise(self, params: P, cache: Path, tokenizer_folder: Path | None, into: Path) -> dict[str, Any]:
         """Writes the examples and `tokenizer.json`. Returns more inputs, with `vocab_size` among them."""
+
+    def measured_metrics(self, params: P) -> tuple[str, ...]:
+        return ("eval_loss", *TRAINING_METRICS)
 
     def count_examples(self, params: P, inputs: dict[str, Any]) -> int:
         """The number of training examples."""
@@ -92,7 +103,7 @@ class TrainingTask(Task[P]):
             return sources.is_folder(value, folder)
         if value in (GENERATED, "afqmc"):
             return any((folder / value).glob("train.*"))
-        return name in ("vocab_file", "checkpoint", "deepspeed", *self.paths)
+        return name in ("vocab_file", "checkpoint", "deepspeed", "metrics", *self.paths)
 
     def environment(self, target: Target) -> dict[str, str]:
         if target.device != "gpu":
@@ -111,7 +122,10 @@ class TrainingTask(Task[P]):
     def check(self, params: P, target: Target) -> Iterator[Problem]:
         yield from map(misfit_problem, batch_misfits(target.layout, params.batch_size))
         yield from params.problems(target.device)
-        for find in (lambda: self._model_problems(params, target), lambda: self.data_problems(params)):
+        for find in (
+            lambda: self._model_problems(params, target),
+            lambda: self.data_problems(params, target),
+        ):
             try:
                 yield from find()
             except InputError as error:
@@ -121,6 +135,12 @@ class TrainingTask(Task[P]):
         if params.model != UNKNOWN:
             yield from sources.presence_problems(params)
         model = self._architecture(params)
+        if model and (lack := model.unfit_for(self.is_classifier)):
+            fix = f"Use {'a BERT' if self.is_classifier else 'a GPT-2'} or a Llama. {_OWN_SCRIPT}"
+            yield Problem(
+                f"{self.name} cannot train a `{model.family}` model: {lack}", fix, ("params", "model")
+            )
+            return
         yield from BACKENDS[target.backend].problems(params, target, model, self.is_classifier)
         if model is None:
             return
@@ -132,9 +152,6 @@ class TrainingTask(Task[P]):
         if params.max_length > positions and not model.is_llama_like:
             cause = f"params.max_length is {params.max_length}, but the model has {positions} positions"
             yield Problem(cause, f"Use at most {positions}.", ("params", "max_length"))
-        if not self.is_classifier and model.family.endswith(("bert", "roberta", "electra", "ernie")):
-            cause = f"{self.name} needs a causal model, and `{model.family}` is not one"
-            yield Problem(cause, "Use a GPT-2 or a Llama.", ("params", "model"))
 
     def memory(self, params: P, target: Target) -> dict[str, int] | None:
         try:
@@ -146,9 +163,11 @@ class TrainingTask(Task[P]):
     def prepare(self, params: P, target: Target, cache: Path) -> Prepared:
         fingerprint, inputs = self.read(params, cache)
         data = dict(fingerprint)
-        folder = None if isinstance(params.model, ModelSizes) else sources.fetch(params.model)
+        if isinstance(params.model, str):
+            sources.fetch(params.model, with_weights=False)  # its configuration may spare the rest
         if problems := [one for one in self._model_problems(params, target) if not one.is_harmless]:
             raise InputError(*problems)
+        folder = sources.fetch(params.model) if isinstance(params.model, str) else None
         fingerprint[f"the code of {self.name}"] = self.revision
         if folder:
             fingerprint["the model"] = sources.fingerprint(folder)
@@ -177,7 +196,7 @@ class TrainingTask(Task[P]):
         inputs |= {"tokenizer": tokenizer and str(tokenizer), "backend": target.backend}
         baselines = {"accuracy": inputs["majority"]} if "majority" in inputs else {}
         prefix = self._prefix_in_steps(params, inputs)
-        scored_on = self.scored_on(params, data, tokens)
+        scored_on = self.scored_on(params, target.metrics[0], data, tokens) if target.metrics else {}
         return Prepared(inputs, fingerprint, prefix, baselines, scored_on=scored_on)
 
     def _token_key(self, params: P, fingerprint: dict[str, str]) -> str:
@@ -186,14 +205,13 @@ class TrainingTask(Task[P]):
         times = times_of_sampled(Path(one) for one in given if isinstance(one, str) and one.startswith("/"))
         return stable_hash([fingerprint, params.lowercase, params.max_length, *own, *times])
 
-    def scored_on(self, params: P, data: dict[str, str], tokens: Path) -> dict[str, dict[str, str]]:
+    def scored_on(self, params: P, metric: str, data: dict[str, str], tokens: Path) -> dict[str, str]:
         """The value of `Prepared.scored_on`. `data` is from `read`, and its names tell the splits."""
         own = [hashed for name, hashed in data.items() if re.search(r"\bdev\b", name)]
         whole = [hashed for name, hashed in data.items() if name.endswith("data")]
         settings = params.model_dump(include={"eval_examples"} if own else {"eval_examples", "split"})
         dev = stable_hash([own or whole or params.model_dump(include={"data"}), settings])
-        on_dev = (name for name in self.metrics if name not in TRAINING_METRICS)
-        return {name: {"task": self.name, "dev data": dev} for name in on_dev}
+        return {} if metric in TRAINING_METRICS else {"task": self.name, "dev data": dev}
 
     def preload(self, backend: str) -> None:
         for module in ("..loop", f"..backends.{backend}.engine", f".{self.name}.workload"):

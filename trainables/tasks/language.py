@@ -1,19 +1,19 @@
 """What the two language-model tasks share: their data files, and how those are split."""
 
-import itertools
-import re
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import PlainValidator
+from typing import Generic, TypeVar
 
 from sweeps.core.errors import InputError, Problem
 from sweeps.core.validation import Count
 from sweeps.own.search_spaces import Layout
 
+from ..data.dividing import UNUSED_WEIGHTS, Weights, at_random, in_order, overlap
 from ..data.indexed import indexed_files
 from ..data.splits import Data, find_files
+from ..data.tables import Row
 from ..params import TrainingParams
 
 GENERATED_NOTE = Problem(
@@ -23,25 +23,45 @@ GENERATED_NOTE = Problem(
 )
 
 
-def _weights(value: Any) -> list[float]:
-    parts = re.split(r"\s*[,/]\s*", value.strip()) if isinstance(value, str) else value
-    try:
-        weights = [float(part) for part in parts]
-    except (TypeError, ValueError):
-        weights = []
-    if len(weights) not in (2, 3) or not all(0 <= weight < 1e12 for weight in weights) or not sum(weights):
-        raise ValueError("it should be the weights of train, dev and test, such as 949,50,1")
-    return [*weights, 0.0][:3]
+D = TypeVar("D")
 
 
-_Weights = Annotated[list[float], PlainValidator(_weights, json_schema_input_type=str | list[float])]
+@dataclass(frozen=True, eq=False)
+class Corpus(Generic[D]):
+    """The documents of one file or of one split, which are all of one kind."""
+
+    path: str
+    documents: Sequence[D]
+    """Equal ones have the same `repr`."""
+    rows: Sequence[Row] = ()
+    """For each document, the row that a user's metric gets."""
+    is_table: bool = False
+    """Its documents stand alone, unlike the lines of a text, so a split may draw them at random."""
+    notices: Sequence[Problem] = ()
+    context_columns: Sequence[str] = ()
+    """Those that are put into instructions besides `input`."""
+    is_drawn: bool = False
+    """It is a split whose rows were drawn at random."""
+
+    @property
+    def keys(self) -> list[str]:
+        return list(map(repr, self.documents))
+
+    def part(self, indices: Sequence[int]) -> "Corpus[D]":
+        if isinstance(indices, range):
+            stretch = slice(indices.start, indices.stop)
+            return replace(self, documents=self.documents[stretch], rows=self.rows[stretch])
+        documents = [self.documents[index] for index in indices]
+        return replace(self, documents=documents, rows=[self.rows[index] for index in indices], is_drawn=True)
 
 
 class LanguageParams(TrainingParams):
     data: Data
     """A file to split, `{train: FILE, dev: FILE}`, a folder with such files, or `generated`."""
-    split: _Weights = [949, 50, 1]
-    """The weights of train, dev and test, which take one file's documents in this order."""
+    split: Weights = [949, 50, 1]
+    """The weights of train, dev and test, for one file."""
+    shuffle: bool = True
+    """Whether a table's rows are drawn at random for the splits, and not taken in their order."""
     eval_examples: Count | None = None
     """Evaluates on only this many examples of the dev split, and of each benchmark."""
 
@@ -56,30 +76,53 @@ class LanguageParams(TrainingParams):
         files = find_files(self.data)
         return {f"data.{name}": str(files[name]) for name in ("train", "dev")}
 
-    def splits(self, count: Callable[[str], int]) -> dict[str, tuple[str, slice]]:
-        """The file of each split, and its documents in that. `count` gives how many a file has."""
+    def splits(self, read: Callable[[str], Corpus[D]]) -> dict[str, Corpus[D]]:
+        """The documents of train and, if there are any, of dev. Raises InputError."""
         files = self.data_files()
         if whole := files.get("data"):
-            return {name: (whole, part) for name, part in self._shares(count(whole)).items()}
-        return {key.removeprefix("data."): (path, slice(0, count(path))) for key, path in files.items()}
+            return _divided(read(whole), tuple(self.split), self.shuffle, is_dev_cut=bool(self.eval_examples))
+        return {key.removeprefix("data."): read(path) for key, path in files.items()}
 
-    def split_notices(self) -> Iterator[Problem]:
+    def split_notes(self, splits: Mapping[str, Corpus[D]]) -> Iterator[Problem]:
         if "split" in self.model_fields_set and "data" not in self.data_files():
-            yield Problem(
-                "params.split has no effect, since train and dev have their own files", kind="notice"
-            )
+            yield UNUSED_WEIGHTS
+        yield from dict.fromkeys(notice for corpus in splits.values() for notice in corpus.notices)
+        if "dev" in splits and splits["dev"].is_table:
+            yield from _overlap(splits["train"], splits["dev"])
 
-    def _shares(self, documents: int) -> dict[str, slice]:
-        """The documents of train and, if it has weight, of dev. Raises InputError if either gets none."""
-        ends = [round(documents * weight / sum(self.split)) for weight in itertools.accumulate(self.split)]
-        ranges = {"train": slice(0, ends[0]), **({"dev": slice(ends[0], ends[1])} if self.split[1] else {})}
-        for name, part in ranges.items():
-            if part.start == part.stop:
-                cause = f"params.split leaves none of the {documents} documents for {name}"
-                raise InputError(
-                    Problem(cause, "Give it more weight, or use more data.", ("params", "split"))
-                )
-        return ranges
+
+def dev_for_metric(splits: Mapping[str, Corpus[D]]) -> Corpus[D]:
+    """The dev split, which a metric of predictions needs. Raises InputError."""
+    if "dev" not in splits:
+        cause = "params.split gives dev no weight, so there are no predictions to score"
+        raise InputError(Problem(cause, "Give it some, as in 9,1.", ("params", "split")))
+    return splits["dev"]
+
+
+def split_fingerprint(splits: Mapping[str, Corpus[D]]) -> dict[str, str]:
+    """Stands for `shuffle`, which is no part of a trial's id, where that has an effect."""
+    return {"the split of the data": "drawn"} if splits["train"].is_drawn else {}
+
+
+@functools.lru_cache(maxsize=8)
+def _divided(
+    corpus: Corpus[D], weights: tuple[float, ...], shuffle: bool, is_dev_cut: bool
+) -> dict[str, Corpus[D]]:
+    """Each keeps the file's order. But a dev split that is cut stays shuffled, so that its start is fair."""
+    if not (shuffle and corpus.is_table and any(weights[1:])):
+        parts = in_order(len(corpus.documents), weights)
+        return {name: corpus.part(part) for name, part in parts.items() if name != "test"}
+    parts = at_random(corpus.keys, weights)
+    return {
+        name: corpus.part(part if name == "dev" and is_dev_cut else sorted(part))
+        for name, part in parts.items()
+        if name != "test"
+    }
+
+
+@functools.lru_cache(maxsize=8)
+def _overlap(train: Corpus[D], dev: Corpus[D]) -> list[Problem]:
+    return overlap(train.keys, dev.keys)
 
 
 def _is_folder(data: str) -> bool:

@@ -6,6 +6,7 @@ const trials = data.trials.map((trial, place) => ({
   place,
   series: new Map(trial.series),
   metrics: new Map(trial.metrics),
+  answers: new Map(trial.answers),
   settings: new Map([...trial.settings, ...data.sharedSettings]),
   isFinal: trial.state === "completed",
   text: [trial.id, trial.sweep, trial.name, trial.state, ...trial.marks, trial.why, trial.error ?? ""].join(" ").toLowerCase(),

@@ -1,5 +1,6 @@
 """What a sweep optimises, and whether a trial's metrics meet its requirements."""
 
+import contextlib
 import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -38,6 +39,11 @@ class Objective:
     def scoring(self) -> "Objective":
         """The part that gives a trial its score."""
         return Objective(self.metric, self.mode, self.at)
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """All that it names, with the one that ranks first."""
+        return self.metric, *further_metrics(self)
 
     @property
     def is_score_alone(self) -> bool:
@@ -103,7 +109,8 @@ def further_metrics(objective: Objective) -> dict[str, tuple[str, int]]:
     """The metrics that `require` and `also` name, each with its place in one of the two lists."""
     named = {one.metric: ("also", place) for place, one in enumerate(objective.also)}
     for place, text in enumerate(objective.require):
-        named |= {name: ("require", place) for name in sorted(_parsed(text).names) if name not in named}
+        with contextlib.suppress(ExpressionError):  # the planner says what is wrong with it
+            named |= {name: ("require", place) for name in sorted(_parsed(text).names) if name not in named}
     return named
 
 

@@ -4,7 +4,6 @@ import dataclasses
 import faulthandler
 import gc
 import importlib
-import importlib.util
 import os
 import pickle
 import signal
@@ -20,6 +19,7 @@ from ...core.evaluations import EvaluationPlan, Timing
 from ...core.faults import Fault, fault_of
 from ...core.messages import Ended, Entry, Returned, Saved
 from ...core.scoring.curve import Report
+from ...core.source_file import import_file
 from ...core.trial import Save, Trial, TrialEnded
 from ...store.trial_folder import TrialFolder
 from ..own_mlflow import WarmMlflow
@@ -181,10 +181,4 @@ def _load(entry: Entry) -> Any:
         return getattr(importlib.import_module(entry.module), entry.function)
     assert entry.file
     sys.argv[0] = entry.file
-    stem = Path(entry.file).stem
-    name = f"_trainable_{stem}" if stem in sys.modules else stem
-    spec = importlib.util.spec_from_file_location(name, entry.file)
-    assert spec and spec.loader
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return getattr(module, entry.function)
+    return getattr(import_file(Path(entry.file)), entry.function)

@@ -1,6 +1,9 @@
 """Takes optimiser steps with DeepSpeed."""
 
+import contextlib
+import inspect
 import os
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,7 @@ from ...models.shortcuts import LabelledPositions, UsedRows, fuse_attention, kee
 from ...params import TrainingParams
 from .. import cpu_kernels
 from ..engine import Engine, Measure, Tensors, gather_on_first
+from ..generation import Decoder
 from . import internals, stages, ulysses
 from .config import deepspeed_config, own_config
 
@@ -53,6 +57,30 @@ def has_bf16(device: str) -> bool:
 def _other_rows_file(checkpoint: Path) -> Path:
     """Where only the used rows of the token table are trained, it says how far the others have decayed."""
     return checkpoint / f"other-rows-{torch.distributed.get_rank()}.pt"
+
+
+class _CachedModel:
+    """A Hugging Face model as a `Decoder`. `known` has the arguments that it takes."""
+
+    def __init__(self, model: Any, known: Container[str]) -> None:
+        self._model, self._known = model, known
+        self._cache: Any = None
+
+    def next_logits(self, tokens: torch.Tensor, positions: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        optional = {"position_ids": positions, "logits_to_keep": 1}
+        output = self._model(
+            input_ids=tokens,
+            attention_mask=mask,
+            past_key_values=self._cache,
+            use_cache=True,
+            **{name: value for name, value in optional.items() if name in self._known},
+        )
+        self._cache = output.past_key_values
+        logits: torch.Tensor = output.logits[:, -1]
+        return logits
+
+    def keep(self, rows: torch.Tensor) -> None:
+        self._cache.reorder_cache(rows)
 
 
 class DeepSpeedEngine(Engine):
@@ -149,6 +177,14 @@ class DeepSpeedEngine(Engine):
         if self._engine.module.training:
             self._engine.eval()
         return [self._forward(batch, measure) for batch in passes]
+
+    def _decoding(self) -> contextlib.AbstractContextManager[Decoder]:
+        if self._engine.module.training:
+            self._engine.eval()
+        if self._labelled:
+            self._labelled.places = None
+        model = self.adapted.get_base_model() if self.adapted else self._model
+        return contextlib.nullcontext(_CachedModel(self._engine, inspect.signature(model.forward).parameters))
 
     def _forward(self, batch: Tensors, measure: Measure) -> torch.Tensor:
         inputs = ulysses.own_piece(batch, self.layout) if self.layout.context > 1 else dict(batch)

@@ -1,6 +1,7 @@
 """Takes optimiser steps with megatron-core."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,10 @@ from ...models.shortcuts import LabelledPositions
 from ...params import TrainingParams
 from .. import cpu_kernels
 from ..engine import Engine, Measure, Tensors, gather_on_first
+from ..generation import Decoder
 from . import cpu_shim, internals, names, networks, shards
 from .config import Setup
+from .decoding import CachedModel
 from .pretrained import load_pretrained
 from .support import checkpoint_folder, is_installed
 
@@ -168,6 +171,11 @@ class MegatronEngine(Engine):
 
     def _evaluate(self, passes: list[Tensors], measure: Measure) -> list[torch.Tensor]:
         return self._run(passes, measure, is_training=False)
+
+    def _decoding(self) -> AbstractContextManager[Decoder]:
+        assert self._labelled
+        self._wrapped[0].eval()
+        return CachedModel(self._chunks[0], self._labelled, self._setup.model.vocab).installed()
 
     def whole_weights(self) -> Tensors | None:
         return gather_on_first(shards.collect(self._setup.model, self._chunks), self.device)

@@ -6,14 +6,15 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from sweeps.core.errors import InputError, Problem
 from sweeps.core.validation import Section
 
-from ...data.chats import Chat, MalformedChat, listed, parse_chat
+from ...data.chats import Chat, MalformedChat, as_json, is_json_answer, listed, parse_chat
 from ...data.files import Stamp, read_text, stamp, unpacked_name
-from ...data.tables import TABLE_SUFFIXES, Table, column_key, read_table
+from ...data.tables import TABLE_SUFFIXES, Row, Table, column_key, read_table
+from ..base import GENERATED
+from ..language import Corpus
 
 _NAME_COLUMNS = (
     "Name your columns like `columns: {text: body}`, `{messages: chat}` or `{instruction: q, response: a}`."
@@ -42,7 +43,7 @@ class Completion:
 
 @dataclass(frozen=True)
 class Instruction:
-    place: str
+    place: str = field(repr=False)
     """Its file and line."""
     system: str
     request: str
@@ -61,19 +62,17 @@ class Instruction:
 Document = str | Completion | Instruction | Chat
 
 
-@dataclass(frozen=True, eq=False)
-class Corpus:
-    """The documents of one file, which are all of one kind."""
+def texts_of(corpus: Corpus[Document]) -> list[str]:
+    """The documents as plain text, without any responses."""
+    return [one if isinstance(one, str) else _given_text(one) for one in corpus.documents]
 
-    documents: Sequence[Document]
-    notices: list[Problem] = field(default_factory=list)
-    context_columns: list[str] = field(default_factory=list)
-    """Those that are put into instructions besides `input`."""
 
-    @property
-    def texts(self) -> list[str]:
-        """The documents as plain text, without any responses."""
-        return [one if isinstance(one, str) else _given_text(one) for one in self.documents]
+def last_exchange(document: Completion | Instruction | Chat) -> tuple[str, str]:
+    """What is asked last and its answer, as the data has them."""
+    if isinstance(document, Chat):
+        turn = document.learnt[-1]
+        return document.messages[turn - 1]["content"], document.messages[turn]["content"]
+    return document.prompt if isinstance(document, Completion) else document.request, document.response
 
 
 def _given_text(document: Completion | Instruction | Chat) -> str:
@@ -84,39 +83,37 @@ def _given_text(document: Completion | Instruction | Chat) -> str:
     return (document.as_completion() if isinstance(document, Instruction) else document).prompt
 
 
-def is_table(path: Path) -> bool:
-    return unpacked_name(path).suffix in TABLE_SUFFIXES
-
-
 @functools.cache
-def generated_documents(count: int, seed: int, as_chats: bool = False) -> Corpus:
+def generated_documents(count: int, seed: int, as_chats: bool = False) -> Corpus[Document]:
     """Short stories whose last word is a name from their start, or chats that turn one into JSON."""
     generator = random.Random(seed)
     names, things = ("Ann", "Bo", "Cy", "Dee"), ("cup", "map", "key", "hat", "pen")
     picks = [(*generator.sample(names, 2), generator.choice(things)) for _ in range(count)]
     if not as_chats:
-        return Corpus([f"{one} gave {two} a {thing}. {two} thanked {one}" for one, two, thing in picks])
+        stories = [f"{one} gave {two} a {thing}. {two} thanked {one}" for one, two, thing in picks]
+        return Corpus(GENERATED, stories)
     rows = (
         Instruction(
             "", "", f"{one} gave {two} a {thing}.", json.dumps({"to": two, "from": one, "item": thing})
         )
         for one, two, thing in picks
     )
-    return Corpus([row.as_chat() for row in rows])
+    chats = [row.as_chat() for row in rows]
+    return Corpus(GENERATED, chats, [{"messages": chat.messages} for chat in chats])
 
 
-def read_corpus(path: Path, columns: Columns, encoding: str | None) -> Corpus:
+def read_corpus(path: Path, columns: Columns, encoding: str | None) -> Corpus[Document]:
     """The rows of a table, or the lines of any other file with their line ends."""
     return _read_corpus(path, stamp(path), columns, encoding)
 
 
 @functools.lru_cache(maxsize=4)
-def _read_corpus(path: Path, stamp: Stamp, columns: Columns, encoding: str | None) -> Corpus:
-    if not is_table(path):
+def _read_corpus(path: Path, stamp: Stamp, columns: Columns, encoding: str | None) -> Corpus[Document]:
+    if unpacked_name(path).suffix not in TABLE_SUFFIXES:
         text = read_text(path, encoding)
         if not text.strip():
             raise InputError(Problem("the file is empty", "Give it some text.", place=f"{path}:1"))
-        return Corpus(text.splitlines(keepends=True))
+        return Corpus(str(path), text.splitlines(keepends=True))
     named = columns.prompt or columns.instruction
     prompts = [named] if named else ["prompt", "instruction"]
     responses = [columns.response] if columns.response else ["response", "completion", "output"]
@@ -132,7 +129,7 @@ def _read_corpus(path: Path, stamp: Stamp, columns: Columns, encoding: str | Non
         raise InputError(table.lack(responses[0] if prompt else prompts[0], _NAME_COLUMNS))
     elif table.has(columns.text):
         texts = [table.text(line, row, columns.text) for line, row in table.rows]
-        corpus = Corpus(texts, table.unread([columns.text], _NAME_COLUMNS))
+        corpus = _corpus(table, texts, [columns.text])
     elif chat:
         corpus = _chats(table, None, chat)
     else:
@@ -141,17 +138,30 @@ def _read_corpus(path: Path, stamp: Stamp, columns: Columns, encoding: str | Non
     return corpus
 
 
-def _pairs(table: Table, prompt: str, response: str, is_instruction: bool) -> Corpus:
+def _corpus(
+    table: Table, documents: Sequence[Document], read: list[str], context: Sequence[str] = ()
+) -> Corpus[Document]:
+    return Corpus(
+        str(table.path), documents, table.own_rows(), True, table.unread(read, _NAME_COLUMNS), context
+    )
+
+
+def _answer(table: Table, line: int, row: Row, column: str) -> str:
+    value = row.get(key := column_key(column))
+    return table.text(line, {key: as_json(value)} if is_json_answer(value, {"role"}) else row, column)
+
+
+def _pairs(table: Table, prompt: str, response: str, is_instruction: bool) -> Corpus[Document]:
     if isinstance(table.rows[0][1].get(column_key(prompt)), list):
         return _chats(table, prompt, response)
     if not is_instruction and column_key(prompt) != "instruction":
         pairs = [
-            Completion(table.text(line, row, prompt), table.text(line, row, response))
+            Completion(table.text(line, row, prompt), _answer(table, line, row, response))
             for line, row in table.rows
         ]
-        return Corpus(pairs, table.unread([prompt, response], _NAME_COLUMNS))
+        return _corpus(table, pairs, [prompt, response])
 
-    def optional(line: int, row: dict[str, Any], column: str) -> str:
+    def optional(line: int, row: Row, column: str) -> str:
         value = row.get(column)
         is_given = value and value == value and column not in (column_key(prompt), column_key(response))
         return table.text(line, row, column) if is_given and str(value).strip() else ""
@@ -161,13 +171,13 @@ def _pairs(table: Table, prompt: str, response: str, is_instruction: bool) -> Co
         parts = [table.text(line, row, prompt), optional(line, row, "input"), optional(line, row, "context")]
         request, system = "\n\n".join(filter(None, parts)), optional(line, row, "system")
         instructions.append(
-            Instruction(f"{table.path}:{line}", system, request, table.text(line, row, response))
+            Instruction(f"{table.path}:{line}", system, request, _answer(table, line, row, response))
         )
     context = list(filter(table.has, ("context", "system")))
-    return Corpus(instructions, table.unread([prompt, response, "input", *context], _NAME_COLUMNS), context)
+    return _corpus(table, instructions, [prompt, response, "input", *context], context)
 
 
-def _chats(table: Table, given: str | None, learnt: str) -> Corpus:
+def _chats(table: Table, given: str | None, learnt: str) -> Corpus[Document]:
     """`given` is the column of the turns before those in `learnt`, if they stand apart."""
     chats = []
     for line, row in table.rows:
@@ -178,4 +188,4 @@ def _chats(table: Table, given: str | None, learnt: str) -> Corpus:
             )
         except MalformedChat as error:
             table.complain(line, str(error), _CHAT_FORM)
-    return Corpus(chats, table.unread([given or learnt, learnt, "system", "tools"], _NAME_COLUMNS))
+    return _corpus(table, chats, [given or learnt, learnt, "system", "tools"])

@@ -14,7 +14,7 @@ from ...data.batches import IGNORED
 from ...data.chat_template import PLAIN_TEMPLATE, ChatTemplate, Rendered
 from ...data.chats import Chat
 from ...data.files import read_text
-from ...data.sequences import Labelled
+from ...data.sequences import Labelled, write_labelled
 from .documents import Completion, Document, Instruction
 
 TEMPLATE_WORDS = ("auto", "none")
@@ -113,12 +113,17 @@ def encoder_of(loaded: tokenising.Loaded, setting: str) -> Encoder:
     return _encoder(loaded, read_text(Path(setting)))
 
 
-def trainable(examples: list[list[Example]], length: int, split: str) -> list[Labelled]:
-    """The examples cut to `length`, less those left with no label. Raises InputError if none remains."""
-    cut = (example.cut(length) for own in examples for example in own)
-    if kept := [example.shifted() for example in cut if example.has_label]:
-        return kept
-    raise InputError(no_answer(split, length))
+def write_examples(folder: Path, examples: list[list[Example]], length: int) -> list[int]:
+    """Stores each document's examples, cut to `length`, and returns how many of them are left with a label.
+
+    Raises InputError if none is.
+    """
+    cut = ([example.cut(length) for example in own] for own in examples)
+    kept = [[example.shifted() for example in own if example.has_label] for own in cut]
+    if not any(kept):
+        raise InputError(no_answer(folder.name, length))
+    write_labelled(folder, [example for own in kept for example in own])
+    return list(map(len, kept))
 
 
 def no_answer(split: str, length: int) -> Problem:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from sweeps.core.errors import Problem
 
 from ...data.chats import Chat
-from .documents import Corpus
+from ..language import Corpus
+from .documents import Document
 from .examples import Encoder, Example, no_answer
 
 _SAMPLED = 1000
@@ -16,45 +17,42 @@ _SHOWN_CHARACTERS = 400
 """Of each stretch of the example."""
 
 
-def preview(encoder: Encoder, splits: dict[str, tuple[Corpus, slice]], length: int) -> Iterator[Problem]:
+def preview(encoder: Encoder, splits: dict[str, Corpus[Document]], length: int) -> Iterator[Problem]:
     """The notes on each split's examples. Raises InputError for a chat that cannot be rendered."""
-    for name, (corpus, part) in splits.items():
+    for name, corpus in splits.items():
         if isinstance(corpus.documents[0], Chat) and not encoder.has_template:
             cause = "There is no chat template, so a plain one is used, and exported with the model"
             yield Problem(cause, "For another, give `chat_template: FILE`.", kind="notice")
         if (template := encoder.template_for(corpus.documents[0])) and encoder.end_of_turn(template) is None:
             cause = "The chat template ends an answer with no special token, so stopping is not learnt"
             yield Problem(cause, "Give one that does with `chat_template: FILE`.", kind="note")
-        sampled, cut, unlabelled = _counts(encoder, corpus, part.start, part.stop, length)
+        sampled, cut, unlabelled = _counts(encoder, corpus, length)
         if unlabelled == sampled:
             yield no_answer(name, length)
         elif cut:
             cause = (
                 f"max_length {length} cuts {cut} of {sampled} "
-                f"{'sampled ' * (sampled < part.stop - part.start)}{name} rows"
+                f"{'sampled ' * (sampled < len(corpus.documents))}{name} rows"
             )
             lost = f". That leaves {unlabelled} with no label, and out of the split" * bool(unlabelled)
             yield Problem(cause + lost, "Raise it to keep them whole.", kind="note")
         if name == "train":
             cause = "A training example, with what is learnt in \u27e6 \u27e7"
-            yield Problem(
-                cause, _shown(encoder, _sample(encoder, corpus, part.start, part.stop)[0][-1]), kind="notice"
-            )
+            yield Problem(cause, _shown(encoder, _sample(encoder, corpus)[0][-1]), kind="notice")
 
 
 @functools.lru_cache(maxsize=4)
-def _sample(encoder: Encoder, corpus: Corpus, start: int, stop: int) -> list[list[Example]]:
+def _sample(encoder: Encoder, corpus: Corpus[Document]) -> list[list[Example]]:
     """The examples of evenly spaced rows."""
-    count = min(_SAMPLED, stop - start)
-    return encoder.encode(
-        [corpus.documents[start + (stop - start) * place // count] for place in range(count)]
-    )
+    documents = corpus.documents
+    count = min(_SAMPLED, len(documents))
+    return encoder.encode([documents[len(documents) * place // count] for place in range(count)])
 
 
 @functools.lru_cache(maxsize=64)
-def _counts(encoder: Encoder, corpus: Corpus, start: int, stop: int, length: int) -> tuple[int, int, int]:
+def _counts(encoder: Encoder, corpus: Corpus[Document], length: int) -> tuple[int, int, int]:
     """Of the sampled rows: all, those that are cut, and those of which that leaves no label."""
-    rows = _sample(encoder, corpus, start, stop)
+    rows = _sample(encoder, corpus)
     cut = [[example.cut(length) for example in row] for row in rows]
     changed = sum(before != after for before, after in zip(rows, cut, strict=True))
     return len(rows), changed, sum(not any(example.has_label for example in row) for row in cut)

@@ -1,1 +1,1 @@
-"""Classifies sentences or pairs of sentences."""
+"""Classifies or scores sentences, or pairs of sentences."""

@@ -1,27 +1,24 @@
-"""Reads and checks the texts and labels of a classifier's data files."""
+"""Reads a classifier's data files into its splits: the texts, the labels and the test rows' ids."""
 
 import functools
 import hashlib
 import json
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from decimal import Decimal
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from sweeps.core.errors import InputError, Problem, counted
+from sweeps.core.errors import InputError, Problem
 from sweeps.core.validation import Section
 
+from ...data.dividing import at_random, overlap
 from ...data.files import Stamp, stamp
-from ...data.tables import Table, column_key, read_table
+from ...data.splits import WHOLE
+from ...data.tables import Row, column_key, read_table
+from .labels import NAME_COLUMNS, Labels, ProblemType, labels_of
 
 _DEFAULT_TEXTS = (("sentence1", "sentence2"), ("sentence",), ("text",))
-_NAME_COLUMNS = "Name your columns like `columns: {text: question1, pair: question2, label: answer}`."
-_NO_VALUE = re.compile(r"|nan|-?inf(inity)?|null|#?n/a|#(div/0!|value!|ref!|name\?|num!|null!)")
-_MARKS = re.compile(r"[-\u2013\u2014?._]+|\\n|<na>")
-_MAX_SHARE_OF_MINUS_ONE = 0.02
 
 
 class Columns(Section):
@@ -30,38 +27,75 @@ class Columns(Section):
     pair: str | None = None
     """The column of the second sentence. By default `sentence2`, if `text` is not given."""
     label: str = "label"
-    """The column of the label."""
+    """The column of the label, the list of labels or the score."""
     id: str | None = None
     """The column that names a test row. By default `id`, or else rows are numbered from 0."""
 
 
+class Reading(NamedTuple):
+    """The parameters that decide how the files are read."""
+
+    columns: Columns = Columns()
+    encoding: str | None = None
+    problem: ProblemType | None = None
+    split: tuple[float, ...] = ()
+
+
 @dataclass
 class Split:
-    texts: list[tuple[str, ...]] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    ids: list[Any] = field(default_factory=list)
+    texts: list[tuple[str, ...]]
+    labels: list[Any]
+    """Empty for the test split."""
+    ids: list[Any]
+    """Only of the test split."""
+    rows: list[Row]
+
+    @property
+    def keys(self) -> list[str]:
+        """Equal for rows whose texts differ only in case, in spaces or in their order."""
+        return ["\n".join(sorted(" ".join(text.casefold().split()) for text in own)) for own in self.texts]
 
 
 @dataclass
 class Examples:
+    """All of a classifier's data."""
+
     splits: dict[str, Split]
-    labels: list[str]
-    """Sorted, as the training file first spells them."""
+    labels: Labels
     notes: list[Problem]
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
         """A hash of each split's examples, so that saving a file in another way changes nothing."""
         return {
-            name: hashlib.sha256(json.dumps(vars(split)).encode()).hexdigest()[:16]
+            name: _digest({"texts": split.texts, "labels": split.labels, "ids": split.ids})
             for name, split in self.splits.items()
         }
 
+    @functools.cached_property
+    def dev_rows(self) -> list[Row]:
+        """As a user's metric gets them: with the file's own columns, and `label`."""
+        dev = self.splits["dev"]
+        labels = map(self.labels.as_in_file, dev.labels)
+        return [row | {"label": label} for row, label in zip(dev.rows, labels, strict=True)]
 
-def read_examples(files: dict[str, Path], columns: Columns, encoding: str | None) -> Examples:
+    @functools.cached_property
+    def dev_rows_digest(self) -> str:
+        return _digest(self.dev_rows)
+
+    @functools.cached_property
+    def varied_dev_rows(self) -> list[Row]:
+        """The first dev row of each class."""
+        first: dict[str, Row] = {}
+        for row, stratum in zip(self.dev_rows, self.labels.strata(self.splits["dev"].labels), strict=True):
+            for name in stratum if isinstance(stratum, tuple) else ():
+                first.setdefault(name, row)
+        return list(first.values())
+
+
+def read_examples(files: dict[str, Path], reading: Reading) -> Examples:
     """The examples in the files, read anew if they changed. Raises InputError with all their problems."""
-    stamped = tuple((split, path, stamp(path)) for split, path in files.items())
-    result = _read_examples(stamped, columns, encoding)
+    result = _read_examples(tuple((split, path, stamp(path)) for split, path in files.items()), reading)
     if isinstance(result, Examples):
         return result
     raise InputError(*result)
@@ -69,117 +103,69 @@ def read_examples(files: dict[str, Path], columns: Columns, encoding: str | None
 
 @functools.lru_cache(maxsize=16)
 def _read_examples(
-    files: tuple[tuple[str, Path, Stamp], ...], columns: Columns, encoding: str | None
+    files: tuple[tuple[str, Path, Stamp], ...], reading: Reading
 ) -> Examples | tuple[Problem, ...]:
-    reader = _Reader(columns, encoding)
-    splits, problems = {}, list[Problem]()
+    reader = _Reader(reading)
+    splits, problems = dict[str, Split](), list[Problem]()
     for name, path, _ in files:
         try:
-            splits[name] = reader.read(name, path)
+            splits |= reader.divide(path) if name == WHOLE else {name: reader.read(name, path)}
         except InputError as error:
             problems += error.problems
-    return tuple(problems) or Examples(
-        splits, sorted(reader.spellings.values(), key=_label_order), reader.notes
-    )
+    if problems:
+        return tuple(problems)
+    shared = overlap(splits["train"].keys, splits["dev"].keys) if "dev" in splits else []
+    return Examples(splits, reader.labels, [*reader.notes, *reader.labels.notes, *shared])
 
 
 class _Reader:
     """Reads the splits in turn. The first decides the text columns and the labels."""
 
-    def __init__(self, columns: Columns, encoding: str | None) -> None:
-        self.spellings: dict[str, str] = {}
-        self._columns, self._encoding = columns, encoding
+    def __init__(self, reading: Reading) -> None:
+        self._reading, columns = reading, reading.columns
+        self._id = columns.id or "id"
         named = (columns.text or "sentence1", *([columns.pair] if columns.pair else []))
         self._choices = (named,) if columns.text or columns.pair else _DEFAULT_TEXTS
-        self._knows_labels = False
-        self._training_labels: list[str] = []
+        self.labels = labels_of(reading.problem, columns.label)
         self.notes: list[Problem] = []
 
     def read(self, name: str, path: Path) -> Split:
-        columns = self._columns
-        other = [columns.id or "id"] if name == "test" else [columns.label]
+        columns = self._reading.columns
+        other = [self._id] if name == "test" else [columns.label]
         expected = [text for choice in self._choices for text in choice]
-        table = read_table(path, expected + other, self._encoding)
-        texts = next((choice for choice in self._choices if table.has(choice[0])), self._choices[0])
-        needed = [*texts, *(other if name != "test" or columns.id else [])]
-        table.require_columns(needed, _NAME_COLUMNS)
-        self._choices = (texts,)
-        split = Split()
-        other_key = column_key(other[0])
+        table = read_table(path, expected + other, self._reading.encoding)
+        names = next((choice for choice in self._choices if table.has(choice[0])), self._choices[0])
+        needed = [*names, *(other if name != "test" or columns.id else [])]
+        table.require_columns(needed, NAME_COLUMNS)
+        self._choices = (names,)
         if name == "train":
-            self.notes += table.unread([*needed, columns.id or "id"], _NAME_COLUMNS)
-            self._training_labels = [_cell(row.get(other_key)) for _, row in table.rows]
-        if name != "test":
-            self._leave_out_unlabelled(table, other_key)
-        for line, row in table.rows:
-            split.texts.append(tuple(table.text(line, row, text).strip() for text in texts))
-            if name == "test":
-                split.ids.append(_row_id(row.get(other_key), len(split.ids)))
-            else:
-                split.labels.append(self._label(table, line, row.get(other_key), is_training=name == "train"))
-        if name == "train" and not table.problems:
-            self._knows_labels = True
-            self._check_labels(table, split.labels)
+            self.notes += table.unread([*needed, self._id], NAME_COLUMNS)
+        labels = [] if name == "test" else self.labels.read(table, is_training=name == "train")
+        texts = [tuple(table.text(line, row, one).strip() for one in names) for line, row in table.rows]
         table.raise_problems()
-        return split
+        rows = table.own_rows()
+        return Split(texts, labels, self._ids(rows, range(len(rows))) if name == "test" else [], rows)
 
-    def _leave_out_unlabelled(self, table: Table, key: str) -> None:
-        labels = [_cell(row.get(key)) for _, row in table.rows]
-        for mark in sorted(found := _placeholders(self._training_labels, set(labels))):
-            cause = (
-                f"`{mark}` stands for no label in {counted(labels.count(mark), 'row')} of {table.path.name}, "
-                f"from line {table.rows[labels.index(mark)][0]} on. They are left out"
+    def divide(self, path: Path) -> dict[str, Split]:
+        """The splits of one file, each in the file's order."""
+        whole, splits = self.read("train", path), {}
+        for name, part in at_random(
+            whole.keys, self._reading.split, self.labels.strata(whole.labels)
+        ).items():
+            chosen = sorted(part)
+            labels = [] if name == "test" else [whole.labels[index] for index in chosen]
+            ids = self._ids(whole.rows, chosen) if name == "test" else []
+            texts, rows = [whole.texts[index] for index in chosen], [whole.rows[index] for index in chosen]
+            splits[name] = Split(texts, labels, ids, rows)
+        return splits
+
+    def _ids(self, rows: list[Row], chosen: Sequence[int]) -> list[Any]:
+        def given(row: Row) -> Any:
+            return next(
+                (value for name, value in row.items() if column_key(name) == column_key(self._id)), None
             )
-            self.notes.append(Problem(cause, "If it is a class, give it a name.", kind="note"))
-        table.rows = [row for row, label in zip(table.rows, labels, strict=True) if label not in found]
-        table.require_rows()
 
-    def _label(self, table: Table, line: int, value: Any, is_training: bool) -> str:
-        label = _cell(value)
-        key = label.casefold()
-        if _NO_VALUE.fullmatch(key):
-            table.complain(
-                line, f"this row has no `{self._columns.label}`", "Give it one label, or remove the row."
-            )
-        elif is_training:
-            self.spellings.setdefault(key, label)
-        elif self._knows_labels and key not in self.spellings:
-            if _are_scores(self.spellings):
-                raise InputError(self._scores_refusal(table, line))
-            known = ", ".join(list(self.spellings.values())[:10])
-            table.complain(line, f"the label `{label}` is not in the training data", f"Use one of: {known}.")
-        return self.spellings.get(key, label)
-
-    def _check_labels(self, table: Table, labels: list[str]) -> None:
-        count, rows = len(self.spellings), len(table.rows)
-        if count < 2:
-            table.complain(table.header_line, "all rows have the same label", "Training needs at least two.")
-        elif count > max(20, rows // 2) and _are_scores(self.spellings):
-            raise InputError(self._scores_refusal(table, table.header_line))
-        elif _are_scores(self.spellings):
-            cause = f"`{self._columns.label}` seems to hold scores. Each of the {count} is taken for a class"
-            self.notes.append(Problem(cause, "A near miss then counts as wrong.", kind="note"))
-        elif count > max(20, rows // 2):
-            cause = (
-                f"`{self._columns.label}` has {count} different values in {rows} rows, so it holds no classes"
-            )
-            table.complain(table.header_line, cause, _NAME_COLUMNS)
-        else:
-            uses = Counter(labels)
-            words = [label for label in uses if _label_order(label)[0]]
-            if count - len(words) > 1 and all(uses[word] == 1 for word in words):
-                for word in words:  # a slip in one cell would otherwise become a class
-                    cause = f"the label `{word}` is in this row alone, and the other labels are numbers"
-                    table.complain(table.rows[labels.index(word)][0], cause, "Correct it, or remove the row.")
-
-    def _scores_refusal(self, table: Table, line: int) -> Problem:
-        cause = f"`{self._columns.label}` holds scores, which are not classes, and this task only classifies"
-        fix = "Round them into a few classes, or sweep a regression script of your own with `command`."
-        return Problem(cause, fix, place=f"{table.path}:{line}")
-
-
-def _cell(value: Any) -> str:
-    return "" if isinstance(value, dict | list | None) else label_text(value)
+        return [_row_id(given(rows[index]), index) for index in chosen]
 
 
 def _row_id(value: Any, index: int) -> Any:
@@ -189,36 +175,5 @@ def _row_id(value: Any, index: int) -> Any:
     return int(value) if isinstance(value, str) and re.fullmatch(r"0|[1-9]\d{0,17}", value) else value
 
 
-def label_text(value: Any) -> str:
-    """One spelling for 1, "1", 1.0 and " 1 "."""
-    text = (value if isinstance(value, str) else json.dumps(value)).strip().strip("\ufeff\u200b")
-    if number := re.fullmatch(r"'?([-+]?\d{1,18}([.,]0+)?)", text):
-        return str(int(Decimal(number[1].replace(",", "."))))
-    return text
-
-
-def _label_order(label: str) -> tuple[bool, int, str]:
-    is_number = re.fullmatch(r"-?\d{1,18}", label) is not None
-    return not is_number, int(label) if is_number else 0, label.casefold()
-
-
-def _placeholders(training: Sequence[str], labels: Collection[str]) -> set[str]:
-    """Which of the `labels` say that a row has none, judging by those of the `training` rows.
-
-    SNLI writes `-` and its copy on the Hub -1. But `-` is a class beside `+`, and so is a common -1.
-    """
-    classes = {label for label in set(training) if not _MARKS.fullmatch(label.casefold())}
-    if len(classes) < 2 or not all(re.search(r"\w", label) for label in classes):
-        return set()
-    found = {label for label in labels if _MARKS.fullmatch(label.casefold())}
-    others = classes - {"-1"}
-    is_rare = training.count("-1") < _MAX_SHARE_OF_MINUS_ONE * len(training)
-    if "-1" in labels and is_rare and len(others) > 1 and all(map(str.isdecimal, others)):
-        found.add("-1")
-    return found
-
-
-def _are_scores(labels: Collection[str]) -> bool:
-    """Whether all are numbers, and some of them fractions."""
-    numbers = [re.fullmatch(r"[-+]?\d*([.,]\d+)?(e[-+]?\d+)?", label) for label in labels]
-    return len(labels) > 2 and all(numbers) and any(number and number[1] for number in numbers)
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]

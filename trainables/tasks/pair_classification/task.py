@@ -9,16 +9,21 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from sweeps.core.errors import InputError, Problem, suggest
+from sweeps.core.task import Target
 
 from ...data import tokenising
 from ...data.cache import is_built
+from ...data.dividing import UNUSED_WEIGHTS, Weights
 from ...data.downloads import AFQMC
 from ...data.sequences import write_sequences
-from ...data.splits import Data, find_files
-from ...params import TRAINING_METRICS, TrainingParams
-from ..base import GENERATED, UNKNOWN, TrainingTask
-from .examples import Columns, Examples, label_text, read_examples
-from .generated import write_generated
+from ...data.splits import WHOLE, Data, find_files
+from ...data.tables import Row
+from ...params import TrainingParams
+from ...user_metric import write_rows
+from ..base import FEW_ROWS, GENERATED, UNKNOWN, TrainingTask
+from .examples import Columns, Examples, Reading, read_examples
+from .generated import generated_rows, write_generated
+from .labels import ProblemType, label_text
 
 _GENERATED = Problem(
     "This sweep runs on generated data, not on AFQMC, so its scores say nothing about the real task",
@@ -27,41 +32,86 @@ _GENERATED = Problem(
 )
 
 
+_METRICS = {
+    "single_label": ("accuracy", "f1", "auc", "mcc", "predicted_classes"),
+    "multi_label": ("accuracy", "f1", "micro_f1", "macro_f1"),
+    "regression": ("pearson", "spearman", "mse"),
+}
+
+
 class PairParams(TrainingParams):
     data: Data
-    """`afqmc`, `generated`, a folder with train, dev and test files, or `{train: FILE, dev: FILE}`."""
+    """A file to split, `{train: FILE, dev: FILE}`, a folder with such files, `afqmc` or `generated`."""
+    split: Weights = [8, 2, 0]
+    """The weights of train, dev and test, which are drawn from one file with its labels in proportion."""
+    problem: ProblemType = "single_label"
+    """Whether a row has one class, a list of them, or a score."""
     columns: Columns = Columns()
     """Which columns of the files to read."""
     positive_label: Annotated[str, BeforeValidator(str)] | None = None
     """Of two labels, the one that F1 is about. By default the later in sorted order."""
 
+    @property
+    def reading(self) -> Reading:
+        problem = self.problem if "problem" in self.model_fields_set else None
+        return Reading(self.columns, self.encoding, problem, tuple(self.split))
+
 
 class PairClassification(TrainingTask[PairParams]):
     name = "pair_classification"
     params = PairParams
-    metrics = ("accuracy", "f1", "auc", "eval_loss", "predicted_classes", *TRAINING_METRICS)
     is_classifier = True
+    token_settings = {"problem"}
+    metric_fixes = {
+        name: f"Set `problem: {problem}` under `params`."
+        for problem, names in reversed(_METRICS.items())
+        for name in names
+    }
 
-    def data_problems(self, params: PairParams) -> Iterator[Problem]:
-        if params.data == GENERATED:
+    def prediction_metrics(self, params: PairParams) -> tuple[str, ...]:
+        return _METRICS[params.problem]
+
+    def data_problems(self, params: PairParams, target: Target) -> Iterator[Problem]:
+        if not params.split[1]:
+            yield Problem("params.split gives dev no weight", "Give it some, as in 8,2.", ("params", "split"))
+        elif params.data == GENERATED:
             yield _GENERATED
         elif params.data == "afqmc":
             if not AFQMC.is_present():
                 yield Problem(f"AFQMC (1.2 MB) will be downloaded into {AFQMC.folder}", kind="notice")
         elif params.data != UNKNOWN:
-            examples = read_examples(find_files(params.data), params.columns, params.encoding)
+            examples = read_examples(files := find_files(params.data), params.reading)
             _positive(params, examples)
+            if WHOLE in files:
+                sizes = " and ".join(f"{len(one.texts)} for {name}" for name, one in examples.splits.items())
+                yield Problem(f"Of the data's rows, there are {sizes}", kind="notice")
+            elif "split" in params.model_fields_set:
+                yield UNUSED_WEIGHTS
             yield from examples.notes
+
+    def example_predictions(self, params: PairParams) -> tuple[list[Any], list[Row]]:
+        if params.data in (GENERATED, "afqmc"):  # they have one form
+            rows = generated_rows(params.problem)["dev"][:FEW_ROWS]
+        else:
+            examples = read_examples(find_files(params.data), params.reading)
+            rows = examples.dev_rows[:FEW_ROWS]
+            rows += [row for row in examples.varied_dev_rows if row not in rows]
+        return [rows[place - place % 2]["label"] for place in range(len(rows))], rows
 
     def read(self, params: PairParams, cache: Path) -> tuple[dict[str, str], dict[str, Any]]:
         examples = _examples(params, cache)
-        name = Path(params.data).name.lower() if isinstance(params.data, str) else "test"
+        is_folder = isinstance(params.data, str) and not Path(params.data).is_file()
         inputs = {
-            "labels": examples.labels,
+            "labels": examples.labels.names,
+            "problem": params.problem,
             "positive": _positive(params, examples),
-            "predictions": f"{name}_predict.json",
+            "predictions": f"{Path(str(params.data)).name.lower() if is_folder else 'test'}_predict.json",
         }
-        return {f"the {split} data": hashed for split, hashed in examples.digests.items()}, inputs
+        fingerprint = {f"the {split} data": hashed for split, hashed in examples.digests.items()}
+        if params.metrics:
+            fingerprint["the rows for params.metrics"] = examples.dev_rows_digest
+            inputs["label_values"] = examples.labels.values
+        return fingerprint, inputs
 
     def tokenise(
         self, params: PairParams, cache: Path, tokenizer_folder: Path | None, into: Path
@@ -82,19 +132,22 @@ class PairClassification(TrainingTask[PairParams]):
         tokenizer.enable_truncation(params.max_length)
         # A language model's tokenizer puts nothing between two sentences, so a line break goes there.
         gap = "" if tokenizer.num_special_tokens_to_add(True) else "\n"
-        classes = {label: index for index, label in enumerate(examples.labels)}
         for name, split in examples.splits.items():
             encoded = tokenizer.encode_batch(
                 [(one[0], gap + one[1]) if len(one) > 1 else one[0] for one in split.texts]
             )
             fields = {"tokens": [one.ids for one in encoded], "segments": [one.type_ids for one in encoded]}
             write_sequences(into / name, fields)
-            rows = [classes[label] for label in split.labels] or split.ids
+            rows = examples.labels.targets(split.labels) or split.ids
             (into / name / "rows.json").write_text(json.dumps(rows))
         tokenizer.save(str(into / "tokenizer.json"))
-        dev = examples.splits["dev"].labels
-        majority = max(Counter(dev).values()) / len(dev)
-        return {"vocab_size": tokenising.vocab_size(tokenizer), "pad_id": pad_id, "majority": majority}
+        if params.metrics:
+            write_rows(into, examples.dev_rows)
+        summary: dict[str, Any] = {"vocab_size": tokenising.vocab_size(tokenizer), "pad_id": pad_id}
+        if params.problem == "single_label":
+            dev = examples.splits["dev"].labels
+            summary["majority"] = max(Counter(dev).values()) / len(dev)
+        return summary
 
 
 def _examples(params: PairParams, cache: Path) -> Examples:
@@ -103,18 +156,21 @@ def _examples(params: PairParams, cache: Path) -> Examples:
         AFQMC.fetch()
         data = str(AFQMC.folder)
     elif data == GENERATED:
-        data = str(cache / GENERATED)
+        data = str(cache / f"{GENERATED}-{params.problem}")
         if not is_built(Path(data)):
-            write_generated(Path(data))
-    return read_examples(find_files(data), params.columns, params.encoding)
+            write_generated(Path(data), params.problem)
+    return read_examples(find_files(data), params.reading)
 
 
 def _positive(params: PairParams, examples: Examples) -> int:
+    names = examples.labels.names
     if params.positive_label is None:
-        return len(examples.labels) - 1
-    wanted = label_text(params.positive_label).casefold()
-    labels = [label.casefold() for label in examples.labels]
+        return len(names) - 1
+    wanted, key = label_text(params.positive_label).casefold(), ("params", "positive_label")
+    labels = [label.casefold() for label in names]
+    if params.problem != "single_label":
+        raise InputError(Problem(f"params.positive_label has no use in {params.problem}", "Remove it.", key))
     if wanted not in labels:
         cause = f"params.positive_label is `{params.positive_label}`, which is no label of the data"
-        raise InputError(Problem(cause, suggest(wanted, examples.labels), ("params", "positive_label")))
+        raise InputError(Problem(cause, suggest(wanted, names), key))
     return labels.index(wanted)

@@ -9,12 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from sweeps.core.errors import Problem
-
 from ...data.files import Stamp, stamp
 from ...data.tables import read_table
 from ..base import GENERATED
-from ..language import LanguageParams, existing
+from ..language import Corpus, LanguageParams, existing
 
 Solution = tuple[str, list[int]]
 """The text, and for each placeholder in it the index of a reward token."""
@@ -27,24 +25,18 @@ class RewardParams(LanguageParams):
     """The verdicts on a step. Each must be one token."""
 
 
-def read_splits(params: RewardParams) -> dict[str, list[Solution]]:
-    splits = params.splits(lambda path: len(_solutions(params, path)[0]))
-    return {name: _solutions(params, path)[0][part] for name, (path, part) in splits.items()}
+def read_splits(params: RewardParams) -> dict[str, Corpus[Solution]]:
+    def read(data: str) -> Corpus[Solution]:
+        if data == GENERATED:
+            return _generated(params.placeholder, tuple(params.reward_tokens))
+        path = existing(data, "data")
+        return _read(path, stamp(path), params.encoding, params.placeholder, tuple(params.reward_tokens))
+
+    return params.splits(read)
 
 
-def unread_columns(params: RewardParams) -> list[Problem]:
-    return [notice for path in params.data_files().values() for notice in _solutions(params, path)[1]]
-
-
-def _solutions(params: RewardParams, data: str) -> tuple[list[Solution], list[Problem]]:
-    """With notices about the file."""
-    if data == GENERATED:
-        return _generated(params.placeholder), []
-    path = existing(data, "data")
-    return _read(path, stamp(path), params.encoding, params.placeholder, tuple(params.reward_tokens))
-
-
-def _generated(placeholder: str) -> list[Solution]:
+@functools.lru_cache(maxsize=4)
+def _generated(placeholder: str, rewards: tuple[str, ...]) -> Corpus[Solution]:
     """Sums whose steps are right, or end in a guess."""
     generator = random.Random(0)
     solutions = []
@@ -56,13 +48,14 @@ def _generated(placeholder: str) -> list[Solution]:
             for (a, b), bad in zip(terms, verdicts, strict=True)
         )
         solutions.append(("\n".join(steps), verdicts))
-    return solutions
+    rows = [{"input": text, "value": [rewards[one] for one in verdicts]} for text, verdicts in solutions]
+    return Corpus(GENERATED, solutions, rows)
 
 
 @functools.lru_cache(maxsize=4)
 def _read(
     path: Path, stamp: Stamp, encoding: str | None, placeholder: str, rewards: tuple[str, ...]
-) -> tuple[list[Solution], list[Problem]]:
+) -> Corpus[Solution]:
     table = read_table(path, ["input", "label", "value"], encoding)
     column = "value" if table.has("value") else "label"
     table.require_columns(["input", column], "The file needs `input`, with `label` or `value`.")
@@ -81,7 +74,8 @@ def _read(
         else:
             solutions.append((text, [rewards.index(verdict) for verdict in given]))
     table.raise_problems()
-    return solutions, table.unread(["input", column], "The task reads `input`, and `value` or else `label`.")
+    notices = table.unread(["input", column], "The task reads `input`, and `value` or else `label`.")
+    return Corpus(str(path), solutions, table.own_rows(), True, notices)
 
 
 def _listed(value: Any) -> list[Any]:
