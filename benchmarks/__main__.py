@@ -18,6 +18,8 @@ NAMES = (
     "throughput",
     "hook",
     "lora",
+    "regression",
+    "generation",
     "peak_memory",
     "replay",
     "gap_rule",
@@ -34,9 +36,11 @@ parser.add_argument(
     "--data",
     type=Path,
     default=Path("../shared/data"),
-    help="a folder with afqmc/, banking77/, curves/ and instructions/",
+    help="a folder with afqmc/, banking77/, curves/, instructions/ and stsb/",
 )
-parser.add_argument("--seeds", type=int, default=3, metavar="N", help="of finetune, lora_race and afqmc")
+parser.add_argument(
+    "--seeds", type=int, default=3, metavar="N", help="of finetune, lora_race, regression and afqmc"
+)
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(NAMES):
     parser.error(f"there is no benchmark {min(unknown)}")
