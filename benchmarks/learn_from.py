@@ -48,7 +48,7 @@ class Task:
             score = self._scores.get(tuple(trial.point.values()))
             status = Status(TrialState.FAILED if score is None else TrialState.COMPLETED, score)
             sampler.enter(trial)
-            sampler.end(trial.id, status)
+            sampler.learn(lambda _, status=status: status)
             yield Observation(trial.id, optuna_params(plan.space, trial.point), status)
 
     def trials_to_reach(self, seed: int, earlier: EarlierSweep | None) -> list[int]:

@@ -2,7 +2,7 @@
 
 from .plan import print_plan, print_replay
 from .progress import Progress, watch_sweep
-from .ranking import print_csv, print_next_steps, print_ranking
+from .ranking import print_csv, print_evaluation, print_next_steps, print_ranking
 from .terminal import harmless, print_lines
 from .verdict import print_verdict
 
@@ -10,6 +10,7 @@ __all__ = [
     "Progress",
     "harmless",
     "print_csv",
+    "print_evaluation",
     "print_lines",
     "print_next_steps",
     "print_plan",

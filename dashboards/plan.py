@@ -20,6 +20,9 @@ def print_plan(plan: dict[str, Any]) -> None:
     count += ", sampled as it runs," if plan["to_sample"] else ""
     left_out = f" {counted(len(excluded), 'point')} excluded." * bool(excluded)
     print_lines(f"Sweep {plan['name']}{profile}: {count} on {plan['device'].upper()} ranks.{left_out}")
+    if plan["repeats"] > 1:
+        raced = ", and only those that can still win get them all" * plan["is_raced"]
+        print_lines(f"Settings are ranked by their mean over {plan['repeats']} repeats{raced}.")
     axes = list(dict.fromkeys(name for trial in (*trials, *excluded) for name in trial["point"]))
 
     def values(trial: dict[str, Any]) -> list[str]:

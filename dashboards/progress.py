@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sweeps.results import Results, TrialResult, TrialState, can_win, counted, rank
+from sweeps.results import Results, TrialResult, TrialState, best_setting, counted, point_name, rank
 from sweeps.results.insights import share_saved
 
 from .answer import named_score
@@ -48,10 +48,14 @@ def live_view(results: Results, trials: Iterable[TrialResult], total: int, secon
             _latest(trial, results.objective.metric),
             sparkline(list(trial.details.status.rungs.values())),
         )
-    best = next((trial for trial in begun if can_win(trial, results.objective)), None)
     lines = [_counts(known, total), _usage(results, known, total, seconds)]
-    if best:
-        lines.append(f"best {named_score(results, best)}: {best.name}")
+    if (best := best_setting(known, results.objective)) and len(best.trials) > 1:
+        mean = f"mean {results.objective.metric} {number(best.score)}"
+        lines.append(
+            f"best {mean} after {len(best.completed)} of {len(best.trials)}: {point_name(best.point)}"
+        )
+    elif best:
+        lines.append(f"best {named_score(results, best.completed[0])}: {best.completed[0].name}")
     lines += filter(None, [sample_note(begun[:_MAX_ROWS])])
     return Group(rows, *(Text(harmless(line), "bold", no_wrap=True, overflow="ellipsis") for line in lines))
 

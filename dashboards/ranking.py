@@ -7,12 +7,47 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from operator import attrgetter
+from typing import Any
 
-from sweeps.results import Results, TrialResult, TrialState, can_win, show, table_rows
-from sweeps.results.insights import differing_settings, evidence, settings_of
+from sweeps.results import (
+    Results,
+    TrialResult,
+    TrialState,
+    can_win,
+    has_repeats,
+    setting_name,
+    show,
+    table_rows,
+    was_never_run,
+)
+from sweeps.results.confirmation import stored_verdict
+from sweeps.results.insights import differing_settings, own_verdict, settings_of
 
-from .answer import against_majority, doubts, front, named_score, no_doubts, no_winner, tie
-from .terminal import STYLES, as_final, console, duration, harmless, number, sample_note, score_text, table
+from .answer import (
+    against_majority,
+    doubts,
+    evaluated,
+    front,
+    held_out,
+    named_score,
+    no_doubts,
+    no_winner,
+    places,
+    state_counts,
+    tie,
+)
+from .terminal import (
+    STYLES,
+    as_final,
+    console,
+    duration,
+    harmless,
+    number,
+    print_lines,
+    sample_note,
+    score_text,
+    table,
+)
 from .verdict import print_verdict
 
 _MAX_ERRORS = 3
@@ -29,6 +64,7 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
         return lambda trial: as_final(trial, number(trial.metrics.get(name)))
 
     optional: list[tuple[object, str, Callable[[TrialResult], str]]] = [
+        (has_repeats(results), "mean", lambda one: number(one.mean) * (one.state == TrialState.COMPLETED)),
         (
             objective.at == "best",
             "at step",
@@ -52,17 +88,20 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
 def print_ranking(results: Results, limit: int | None = None, program: str = "sweep") -> None:
     out, columns, best = console(), _columns(results), results.best
     ranking = table(["#", *(header for header, _ in columns)])
-    for place, trial in enumerate(results.trials[:limit], 1):
-        has_place = can_win(trial, results.objective)
+    listed = [
+        pair for pair in zip(places(results), results.trials, strict=True) if not was_never_run(pair[1])
+    ]
+    for place, trial in listed[:limit]:
+        has_place = can_win(trial)
         style = None if has_place else "dim" if trial.broken else STYLES.get(trial.state)
         cells = (cell(trial) for _, cell in columns)
         ranking.add_row(
             str(place) if has_place else "", *cells, style="bold green" if trial is best else style
         )
     out.print("", ranking)
-    if len(results.trials) > ranking.row_count:
-        out.print(f"... and {len(results.trials) - ranking.row_count} more.")
-    states = Counter(trial.state for trial in results.trials)
+    if len(listed) > ranking.row_count:
+        out.print(f"... and {len(listed) - ranking.row_count} more.")
+    states = state_counts(results)
     lines = ["", f"{', '.join(f'{count} {state}' for state, count in states.items()) or 'No trials yet'}."]
     if any(trial.score is not None and trial.state != TrialState.COMPLETED for trial in results.trials):
         lines[-1] += " A score in brackets is from part of the schedule."
@@ -74,8 +113,9 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
     lines += [f"Trial {trial.id} failed: {trial.error}" for trial in failures[:_MAX_ERRORS]]
     if best:
         where = f" of {best.sweep}" if results.details.parts else ""
-        lines.append(f"Best: {best.name}, with {named_score(results, best)} (trial {best.id}{where}).")
-        lines += filter(None, (tie(results), front(results)))
+        name, score = setting_name(results, best), named_score(results, best)
+        lines.append(f"Best: {name}, with {score} (trial {best.id}{where}).")
+        lines += filter(None, (*held_out(results), tie(results), front(results)))
         if (compared := against_majority(results)) and not compared[1]:
             lines.append(compared[0])
         if doubted := doubts(results, program):
@@ -86,7 +126,9 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
     elif all(trial.is_finished for trial in results.trials):
         lines.append("No trial completed.")
     out.print("\n".join([*lines, *results.notes]), soft_wrap=True)
-    if verdict := evidence(results):
+    if verdict := own_verdict(results):
+        print_verdict(verdict, limit, results)
+    if verdict := stored_verdict(results):
         print_verdict(verdict, limit)
 
 
@@ -96,12 +138,22 @@ def print_next_steps(results: Results, program: str) -> None:
     steps[f"{program} report {folder}"] = "filter, compare and plot the trials, in one HTML file"
     if results.best:
         steps[f"{program} confirm {folder}"] = "is the win real? Reruns the best on fresh seeds"
+        if results.details.manifest.is_built_in:
+            steps[f"{program} evaluate {folder}"] = "the best trial's score on the test split"
         steps[f"{program} export {folder}"] = "the best trial's model"
     steps[f"{program} logs {folder}"] = "what the best trial printed"
     lines = [f"  {command.ljust(max(map(len, steps)))}  # {purpose}" for command, purpose in steps.items()]
     if any(trial.state == TrialState.FAILED for trial in results.trials):
         lines.append("To try the failed trials again, add `--retry-failed` to the command.")
     console().print("\n".join(["", "Next:", *lines]), soft_wrap=True)
+
+
+def print_evaluation(evaluation: dict[str, Any]) -> None:
+    """Prints what `Sweep.evaluate` returns."""
+    dev = evaluation["dev_metrics"]
+    rows = [(name, number(value), number(dev.get(name))) for name, value in evaluation["metrics"].items()]
+    console().print(table(("metric", f"{evaluation['rows']} held-out rows", "dev rows"), rows))
+    print_lines("", evaluated(evaluation), *evaluation["notes"])
 
 
 def print_csv(results: Results) -> None:

@@ -2,7 +2,7 @@
 
 import graphlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from .axes import Axis, Interval
@@ -15,14 +15,19 @@ Point = dict[str, Any]
 class Space:
     """The points that a sweep may try.
 
-    `fixed` holds the values that do not vary, by dotted name; expressions may use them.
+    `fixed` holds the values that do not vary, by dotted name; expressions may use them. The `undrawn` axes
+    keep their first value wherever points are drawn or `listed`.
     Raises graphlib.CycleError when conditions depend on each other.
     """
 
     def __init__(
-        self, axes: Sequence[Axis], where: Sequence[Expression] = (), fixed: Mapping[str, Any] | None = None
+        self,
+        axes: Sequence[Axis],
+        where: Sequence[Expression] = (),
+        fixed: Mapping[str, Any] | None = None,
+        undrawn: Collection[str] = (),
     ) -> None:
-        self.axes = _conditions_last(axes)
+        self.axes, self.undrawn = _conditions_last(axes), undrawn
         self._where = where
         self._fixed = dict(fixed or {})
 
@@ -48,7 +53,8 @@ class Space:
             raise ValueError(f"{axis.name} is continuous, so it has no grid")
         if not self.is_active(axis, point):
             return iter([point])
-        return ({**point, axis.name: value} for value in axis.domain.values)
+        values = axis.domain.values[: 1 if axis.name in self.undrawn else None]
+        return ({**point, axis.name: value} for value in values)
 
     def draw(self, pick: Callable[[Axis], Any]) -> Point:
         """One point, with `pick` giving the value of each axis that is active in it."""

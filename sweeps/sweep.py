@@ -155,6 +155,27 @@ class Sweep:
             function = trainable if callable(trainable) else None
             return confirm(self._results(dir), top, seeds, PlainObserver(), _checked(on_change), function)
 
+    def evaluate(
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        trial: str | None = None,
+        data: str | os.PathLike[str] | None = None,
+        address: str | None = None,
+    ) -> dict[str, Any]:
+        """Scores a built-in task on the test split or the file `data`, as `sweep evaluate --json` does.
+
+        `dir` is by default the folder of the last `run`, and `trial` the best one.
+        """
+        from .decision.evaluate import evaluate
+        from .decision.rerun import require_best
+        from .driver.observer import PlainObserver
+
+        results = self._results(dir)
+        chosen = results.find(trial) if trial else require_best(results)
+        with cluster.connected(address):
+            return evaluate(results, chosen, None if data is None else Path(data), PlainObserver())
+
     def report(
         self, dir: str | os.PathLike[str] | None = None, *, output: str | os.PathLike[str] | None = None
     ) -> Path:
@@ -169,6 +190,7 @@ class Sweep:
         *,
         trial: str | None = None,
         output: str | os.PathLike[str] | None = None,
+        refit: bool = False,
         merge: bool = False,
         dtype: "Dtype | None" = None,
         register: str | None = None,
@@ -180,6 +202,7 @@ class Sweep:
             dir: The sweep folder. By default that of the last `run`.
             trial: An id or its start. By default the best trial.
             output: By default `export` in the sweep folder. Nothing is overwritten.
+            refit: Trains a built-in task's setting anew, on its training and dev rows together.
             merge: A whole model, in place of a LoRA adapter.
             dtype: `bf16`, `fp16` or `fp32`. By default as trained.
             register: A name in MLflow's model registry.
@@ -197,7 +220,7 @@ class Sweep:
         chosen = results.find(trial) if trial else require_best(results)
         target = results.dir / "export" if output is None else Path(output)
         with cluster.connected(address):
-            notes = export(results, chosen, target, observer, dtype, merge)
+            notes = export(results, chosen, target, observer, dtype, merge, refit)
         for note in notes:
             observer.note(note)
         if register:

@@ -43,7 +43,8 @@ class Loop:
         self._trial, self._engine = workload.trial, workload.engine
         self._params: TrainingParams = workload.params
         self._schedule = Schedule.of(self._params, len(workload.train.lengths))
-        self._rungs = RungEvaluation(workload, self._schedule.total)
+        self._total = math.ceil(round(self._schedule.total * (self._params.refit or 1), 6))
+        self._rungs = RungEvaluation(workload, self._total)
         self._step = 0
         self._step_seconds = deque[float](maxlen=_TIMED_STEPS)
         self._best: float | None = None
@@ -57,12 +58,12 @@ class Loop:
         self._engine.seed_dropout(params.seed + 1)
         if self._trial.restore_dir:
             self._restore(self._trial.restore_dir)
-        if not schedule.total:
+        if not self._total:
             self._report(self._evaluate(), step=1, total=1)
-        elif self._step == schedule.total and params.save_model:  # `sweep export` starts here
+        elif self._step == self._total and (params.save_model or params.evaluate_on):  # a rerun starts here
             self._report(self._evaluate(), self._step, self._step)
         batches: list[Array] = []
-        while self._step < schedule.total:
+        while self._step < self._total:
             began = time.perf_counter()
             epoch, place = divmod(self._step, schedule.steps_per_epoch)
             if not place or not batches:
@@ -85,7 +86,7 @@ class Loop:
         return engine.train_step(passes, lambda logits, labels: workload.loss(logits, labels) * weight, rate)
 
     def _after_step(self, outcome: Step) -> None:
-        params, step, total = self._params, self._step, self._schedule.total
+        params, step, total = self._params, self._step, self._total
         if not outcome.skipped:
             self._losses.append(outcome.loss)
         is_rung, rows = self._rungs.is_due(step, self._step_seconds), self._rungs.rows
@@ -136,6 +137,8 @@ class Loop:
             self._workload.write_outputs()
             if self._params.save_model and (weights := self._engine.whole_weights()):
                 self._export(weights)
+            if self._params.evaluate_on:
+                self._workload.score_held_out()
         return evaluation
 
     def _export(self, weights: dict[str, torch.Tensor]) -> None:
@@ -148,7 +151,7 @@ class Loop:
     def _gives_score(self, evaluation: dict[str, float]) -> bool:
         objective = self._trial.objective
         if objective.at == "last" or objective.metric not in evaluation:
-            return self._step == self._schedule.total
+            return self._step == self._total
         cost = objective.cost(evaluation[objective.metric])
         if math.isfinite(cost) and (self._best is None or cost < self._best):
             self._best = cost

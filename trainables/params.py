@@ -2,13 +2,16 @@
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator
 
 from sweeps.core.errors import Problem, suggest
+from sweeps.core.task import MOST_FOLDS
 from sweeps.core.validation import Count, Natural, Section, Seed, short_or_section
 from sweeps.own.search_spaces import Layout, divisors
+
+from .data.dividing import RowsUsed
 
 TRAINING_METRICS = (
     "loss",
@@ -178,6 +181,22 @@ class TrainingParams(Section):
     """Steps between reports of the training metrics."""
     eval_interval: Count | None = None
     """Steps between evaluations, on top of those at the rungs."""
+    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | None = None
+    """Divides the training data into so many folds, and adds the axis `fold`."""
+    fold: Natural | None = None
+    """The one that takes the place of the dev data, counted from 0."""
+    refit: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Trains on the dev rows too, for this share of the schedule. `sweep export --refit` sets it."""
+    evaluate_on: str | None = None
+    """`test` or a file, which is scored apart from all reports. `sweep evaluate` sets it."""
+
+    @property
+    def rows_used(self) -> RowsUsed:
+        return RowsUsed(self.folds, self.fold or 0, bool(self.refit))
+
+    def held_out(self) -> Self:
+        """The parameters of the workload that has the rows of `evaluate_on` as its dev rows."""
+        return self
 
     def pass_size(self, layout: Layout) -> int:
         """The most examples in one training pass. By default a pipeline gets a pass for each stage."""
@@ -203,11 +222,32 @@ class TrainingParams(Section):
         """
         return layout.zero or int(is_mixed or layout.pipeline > 1)
 
+    def _fold_problems(self) -> Iterator[Problem]:
+        key = ("params", "fold")
+        if self.folds and self.fold is None:
+            cause = "params.folds has no fold to evaluate on, as when it is an axis"
+            yield Problem(cause, "Give it one value under `params`.", ("params", "folds"))
+        elif self.fold is not None and not self.folds:
+            yield Problem(
+                "params.fold needs params.folds", "Say how many there are, such as `folds: 5`.", key
+            )
+        elif self.folds and (self.fold or 0) >= self.folds:
+            yield Problem(f"params.fold is {self.fold}", f"The folds are 0 to {self.folds - 1}.", key)
+        if self.refit and self.folds:
+            yield Problem(
+                "params.refit trains on all folds", "Remove `folds` and `fold`.", ("params", "refit")
+            )
+        if self.refit:
+            yield Problem(
+                "With params.refit the dev rows are learnt, so their score says nothing", kind="note"
+            )
+
     def problems(self, device: str) -> Iterator[Problem]:
         """What is wrong between parameters that are each valid alone."""
         if self.precision == "fp16" and device == "cpu":
             cause = "params.precision is fp16, which CPU ranks do not have"
             yield Problem(cause, "Use bf16, fp32 or auto.", ("params", "precision"))
+        yield from self._fold_problems()
         if self.min_lr > self.lr:
             yield Problem(f"params.min_lr is above the rate {self.lr:g}", "Lower it.", ("params", "min_lr"))
         if self.vocab_file and not Path(self.vocab_file).is_file():

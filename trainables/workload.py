@@ -1,6 +1,7 @@
 """`Workload`, the interface through which the training loop uses a task."""
 
 import contextlib
+import json
 import math
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 import torch
 
+from sweeps.core.task import HELD_OUT_FILE
 from sweeps.core.trial import Trial
 
 from .backends.engine import Engine, Measure
@@ -112,6 +114,13 @@ class Workload(ABC, Generic[P]):
         """The metrics of the whole dev split, or none if there is no such split."""
         rows = np.arange(self.dev_rows)
         return self.metrics_of(self.measure_dev(rows, is_for_pruning), rows) if len(rows) else {}
+
+    def score_held_out(self) -> None:
+        """Writes the metrics of the rows of `evaluate_on` to a file, so that no report has them."""
+        inputs = self.inputs["held_out"] | {"tokens": self.inputs["held_out_tokens"]}
+        other = type(self)(self.trial, self.params.held_out(), inputs, self.engine)
+        metrics = {name: value for name, value in other.evaluate_dev().items() if math.isfinite(value)}
+        self.write_file(HELD_OUT_FILE, json.dumps({"rows": other.dev_rows, "metrics": metrics}))
 
     def write_outputs(self) -> None:
         """Writes what the task makes of the present weights. Called at the step that gives the score."""

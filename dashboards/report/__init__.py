@@ -7,14 +7,14 @@ plots, from the JSON that `data.py` makes. They use Plotly and DataTables, which
 import functools
 import importlib.util
 import re
-from collections import Counter
 from pathlib import Path
 
 import jinja2
 
-from sweeps.results import Results
+from sweeps.results import Results, setting_name
+from sweeps.results.confirmation import stored_verdict
 from sweeps.results.effects import effects
-from sweeps.results.insights import evidence, share_saved
+from sweeps.results.insights import own_verdict, share_saved
 
 from .. import answer, verdict
 from ..terminal import duration, sample_note
@@ -45,24 +45,26 @@ _SCRIPTS = (
 
 
 def render_report(results: Results) -> str:
-    found, compared = effects(results), evidence(results)
-    axes, overturned = axes_of(results), answer.overturned(results)
+    found, own, confirmed = effects(results), own_verdict(results), stored_verdict(results)
+    axes, overturned, reasons = axes_of(results), answer.overturned(results), answer.reasons(results)
     return _template().render(
         results=results,
         best=results.best,
         answer=answer,
-        states=Counter(trial.state for trial in results.trials),
+        name_of=functools.partial(setting_name, results),
+        states=answer.state_counts(results),
         sample_note=sample_note(results.trials),
         has_sample=any(trial.details.rung_rows for trial in results.trials),
         saved=share_saved(results.trials),
         device_time=duration(sum(trial.seconds * trial.details.ranks for trial in results.trials)),
         overturned=overturned,
         edge_warnings=[] if overturned else list(answer.edge_warnings(results, found)),
-        seeds=compared and {"headers": verdict.HEADERS, "rows": verdict.rows(compared)[:10]},
-        columns=tables.ranking(results, axes),
+        settings=own and verdict.settings_table(results, own["repeat"]),
+        confirmed=confirmed and verdict.verdict_table(confirmed),
+        columns=tables.ranking(results, axes, reasons),
         mattered=tables.what_mattered(results, axes, found),
         failures=tables.failures(results),
-        data=page_data(results, axes, found),
+        data=page_data(results, axes, found, reasons),
         plotly=_library("plotly", "package_data/plotly.min.js"),
         datatables=_library("itables", "html/dt_bundle.js"),
         styles=_library("itables", "html/dt_bundle.css") + (_HERE / "page.css").read_text(encoding="utf-8"),

@@ -1,18 +1,17 @@
 """The JSON from which the report's scripts draw. Whatever is keyed by a user's name is a list of pairs."""
 
 import shlex
-from collections import Counter, defaultdict
-from statistics import fmean
+from collections import Counter
+from collections.abc import Container
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
-from sweeps.results import SAMPLE, Results, TrialResult, can_win, setting_of, show
+from sweeps.results import SAMPLE, Results, TrialResult, can_win, show
 from sweeps.results.effects import Effect
 from sweeps.results.history import LogEnds, answers, history
 from sweeps.results.insights import settings_of
 
-from ..answer import reason
 from ..terminal import as_final, number, score_text
 from .axes import Axis
 
@@ -26,13 +25,15 @@ _DETAILED = 20
 _MOST_HEAT_MAP_VALUES = 40
 
 
-def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) -> dict[str, Any]:
+def page_data(
+    results: Results, axes: list[Axis], effects: dict[str, Effect], reasons: list[str]
+) -> dict[str, Any]:
     trials, objective = results.trials, results.objective
     varied = [axis for axis in axes if axis.varies]
     settings = [[(name, show(value)) for name, value in _settings(trial).items()] for trial in trials]
     shared = set.intersection(*map(set, settings)) if settings else set()
     folders = {one.name: shlex.quote(str(one.dir)) for one in results.details.parts or (results,)}
-    log_ends, means = LogEnds(results), _means(results)
+    log_ends = LogEnds(results)
     sampled = SAMPLE + objective.metric
     sizes = Counter(one.details.rung_rows for one in trials if one.details.rung_rows)
     start = min((span[1] for trial in trials for span in trial.details.status.spans), default=0)
@@ -51,7 +52,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "breaks a requirement": trial.broken,
             "on the Pareto front": trial.is_on_front,
         }
-        log, why, rows = log_ends.of(trial), reason(results, trial), trial.details.rung_rows
+        log, why, rows = log_ends.of(trial), reasons[place], trial.details.rung_rows
         return {
             "id": trial.id,
             "sweep": trial.sweep,
@@ -67,7 +68,10 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
             "scoreText": as_final(trial, score_text(trial)),
             "isScoreOnSample": bool(trial.sample_rows),
             "sample": (_label(sampled, rows), trial.details.status.compared_score) if rows else None,
-            "mean": (mean := means.get((trial.sweep, setting_of(trial)))),
+            "mean": (
+                mean := None if not can_win(trial) else trial.score if trial.mean is None else trial.mean
+            ),
+            "isDropped": bool(trial.details.dropped),
             "meanText": number(mean),
             "positions": [axis.positions[place] for axis in varied],
             "also": [trial.metrics.get(one.metric) for one in objective.also],
@@ -95,7 +99,7 @@ def page_data(results: Results, axes: list[Axis], effects: dict[str, Effect]) ->
         "mode": objective.mode,
         "also": [one.metric for one in objective.also],
         "axes": [{"name": one.name, "ticks": one.ticks, "isLog": one.is_log} for one in varied],
-        "heatAxes": _heat_axes(varied, effects),
+        "heatAxes": _heat_axes(varied, effects, objective.over),
         "sharedSettings": [pair for pair in settings[0] if pair in shared] if settings else [],
         "trials": [described(place, trial) for place, trial in enumerate(trials)],
         "questions": list(questions),
@@ -140,19 +144,10 @@ def _kind(results: Results, trial: TrialResult) -> str:
     return "infeasible" if trial.broken else trial.state if trial.is_finished else "unfinished"
 
 
-def _means(results: Results) -> dict[tuple[str, str], float]:
-    """The score of each setting that has a trial which can win. Replicates are averaged."""
-    scores: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    for trial in results.trials:
-        if can_win(trial, results.objective) and trial.score is not None:
-            scores[trial.sweep, setting_of(trial)].append(trial.score)
-    return {key: fmean(own) for key, own in scores.items()}
-
-
-def _heat_axes(varied: list[Axis], effects: dict[str, Effect]) -> list[int]:
+def _heat_axes(varied: list[Axis], effects: dict[str, Effect], averaged: Container[str]) -> list[int]:
     """The indexes of up to three axes, those that matter most first. Only a grid has any."""
     if not all(axis.ticks and len(axis.ticks) <= _MOST_HEAT_MAP_VALUES for axis in varied):
         return []
     names = [axis.name for axis in varied]
-    ordered = dict.fromkeys(name for name in (*effects, *names) if name in names and name != "seed")
+    ordered = dict.fromkeys(name for name in (*effects, *names) if name in names and name not in averaged)
     return [names.index(name) for name in ordered][:3] if len(ordered) > 1 else []

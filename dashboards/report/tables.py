@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sweeps.results import Results, TrialResult, TrialState, can_win, setting_of
+from sweeps.results import Results, TrialResult, TrialState, can_win, has_repeats, was_never_run
 from sweeps.results.effects import Effect
 
-from ..answer import cause, outlook, reason
+from ..answer import cause, outlook, places
 from ..terminal import as_final, duration, number, score_text
 from .axes import Axis
 
@@ -34,13 +34,14 @@ class Column:
     cells: list[Cell]
 
 
-def ranking(results: Results, axes: list[Axis]) -> list[Column]:
+def ranking(results: Results, axes: list[Axis], reasons: list[str]) -> list[Column]:
     objective, trials = results.objective, results.trials
+    reason = dict(zip(map(id, trials), reasons, strict=True))
 
     def texts(header: str, kind: str, text: Callable[[TrialResult], str]) -> Column:
         own = list(map(text, trials))
-        places = {one: place for place, one in enumerate(sorted(set(own)))}
-        return Column(header, kind, [(one, (0, places[one])) if one else _EMPTY for one in own])
+        order = {one: place for place, one in enumerate(sorted(set(own)))}
+        return Column(header, kind, [(one, (0, order[one])) if one else _EMPTY for one in own])
 
     def numbers(
         header: str, value: Callable[[TrialResult], float | None], text: Callable[[Any], str]
@@ -54,19 +55,33 @@ def ranking(results: Results, axes: list[Axis]) -> list[Column]:
         return Column(name, "number", [_score(trial, value, number(value)) for trial, value in values])
 
     def why(trial: TrialResult) -> str:
-        hope = f" It could still have won: {outlook(trial)}." if trial in results.could_still_win else ""
-        return reason(results, trial) + hope
+        is_hopeful = trial in results.could_still_win
+        return reason[id(trial)] + (
+            f" It could still have won: {outlook(results, trial)}." if is_hopeful else ""
+        )
 
     scores = [_score(one, one.score, score_text(one), one.sample_rows) for one in trials]
-    places = [(str(n) * can_win(trial, objective), (0, n)) for n, trial in enumerate(trials, 1)]
+    numbered = enumerate(zip(places(results), trials, strict=True), 1)
+    ranks: list[Cell] = [(str(place) * can_win(trial), (0, n)) for n, (place, trial) in numbered]
     optional = [
-        (True, Column("#", "number", list(places))),
+        (True, Column("#", "number", ranks)),
         (True, texts("trial", "id", lambda one: one.id)),
         (True, Column(objective.metric, "number", scores)),
+        (
+            has_repeats(results),
+            numbers("mean", lambda one: one.mean if can_win(one) or one.broken else None, number),
+        ),
         (objective.at == "best", numbers("at step", lambda one: one.score_step, str)),
         *((True, further(one.metric)) for one in objective.also),
         (objective.also, texts("Pareto front", "", lambda one: "yes" * one.is_on_front)),
-        (True, texts("state", "", lambda one: one.state + ", added" * one.is_added)),
+        (
+            True,
+            texts(
+                "state",
+                "",
+                lambda one: one.state + ", added" * one.is_added + ", dropped" * was_never_run(one),
+            ),
+        ),
         (results.details.parts, texts("sweep", "setting", lambda one: one.sweep)),
         *((True, _setting(axis)) for axis in axes),
         (True, numbers("time", lambda one: one.seconds or None, duration)),
@@ -96,16 +111,23 @@ def _setting(axis: Axis) -> Column:
 
 def what_mattered(results: Results, axes: list[Axis], effects: dict[str, Effect]) -> dict[str, Any] | None:
     """For each axis its effect and the best trials' values; and the one that alone parts the first two."""
-    best = [place for place, trial in enumerate(results.trials) if can_win(trial, results.objective)]
+    own = places(results)
+    best = [
+        n for n, trial in enumerate(results.trials) if can_win(trial) and own[n - 1 : n] != own[n : n + 1]
+    ]
     if not (effects and best):
         return None
-    by_name, top = {axis.name: axis for axis in axes}, best[: min(max(3, len(results.trials) // 10), 10)]
+    by_name, top = {axis.name: axis for axis in axes}, best[: min(max(3, max(own) // 10), 10)]
     rows = [(name, _EFFECTS[effect], _values(by_name[name], top)) for name, effect in effects.items()]
-    first = results.trials[0]
-    second = next((n for n in best if setting_of(results.trials[n]) != setting_of(first)), 0)
+    second = best[:2][-1]
     parting = [name for name in effects if by_name[name].positions[0] != by_name[name].positions[second]]
-    is_parted = len(parting) == 1 < len(effects) and first.score != results.trials[second].score
-    return {"rows": rows, "top": len(top), "parting": parting[0] if is_parted else None}
+    is_parted = len(parting) == 1 < len(effects) and not results.tied
+    return {
+        "rows": rows,
+        "top": len(top),
+        "unit": "setting" if has_repeats(results) else "trial",
+        "parting": parting[0] if is_parted else None,
+    }
 
 
 def _values(axis: Axis, trials: list[int]) -> list[str]:

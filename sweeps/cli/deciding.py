@@ -120,6 +120,27 @@ def confirm(
     raise typer.Exit(0 if verdict["finalists"][0]["scores"] else 1)
 
 
+def evaluate(
+    dir: Folder,
+    trial: TrialId = None,
+    data: Annotated[Path | None, typer.Option(metavar="FILE", help="[default: the test split]")] = None,
+    as_json: AsJson = False,
+    address: Address = None,
+) -> None:
+    """Score a built-in task's winner on the test split. The ranking stays as it is."""
+    from ..decision.evaluate import evaluate
+    from ..decision.rerun import require_best
+    from ..own.dashboards import print_evaluation
+    from ..results import Results
+    from ..scheduling import cluster
+
+    loaded = Results.load(dir)
+    chosen = loaded.find(trial) if trial else require_best(loaded)
+    with progress() as observer, cluster.connected(address):
+        evaluation = evaluate(loaded, chosen, data, observer)
+    (print_json if as_json else print_evaluation)(evaluation)
+
+
 def export(
     dir: Folder,
     trial: TrialId = None,
@@ -132,6 +153,9 @@ def export(
     merge: Annotated[
         bool, typer.Option("--merge", help="A whole model, in place of a LoRA adapter.")
     ] = False,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Train its setting anew, on the training and dev rows together.")
+    ] = False,
 ) -> None:
     """Write the best trial as a Hugging Face folder."""
     from ..decision.export import export
@@ -143,7 +167,7 @@ def export(
     loaded, output = Results.load(dir), output or dir / "export"
     chosen = loaded.find(trial) if trial else require_best(loaded)
     with progress() as observer, cluster.connected(address):
-        notes = export(loaded, chosen, output, observer, dtype, merge)
+        notes = export(loaded, chosen, output, observer, dtype, merge, refit)
     files = ", ".join(sorted(file.name for file in output.iterdir()))
     print(f"Trial {chosen.id} is in {output}: {files}.", *notes, sep="\n")
     if name:

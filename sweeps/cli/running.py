@@ -108,7 +108,7 @@ def add(
 
     results = Results.load(dir)
     trial = add(results, read_assignments(values or ()), copy_of)
-    if trial.is_finished and not trial.pruned:
+    if trial.details.status.is_final and not trial.pruned:
         told = f"The sweep has run it already: {trial}"
     else:
         is_live = results.details.folder.is_locked()

@@ -18,6 +18,11 @@ ABSENT = "absent"
 """In place of the hash of a watched file that is not there."""
 SAMPLED_ABOVE = 256 * 2**20
 """Of a larger file, a task's fingerprint has only a sample."""
+MOST_FOLDS = 100
+TEST_SPLIT = "test"
+"""As a task's `evaluate_on`, in place of a file."""
+HELD_OUT_FILE = "held_out.json"
+"""Where a trial with `evaluate_on` writes the number of those rows and their metrics."""
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ def _from_here(name: str, value: Any, plan: Plan) -> Any:
 
 
 def _completed(given: Point, copied: Point, plan: Plan, results: Results) -> Point:
-    """The point in the order of the axes. An axis may be left out only where there is no choice to make."""
+    """The point in the order of the axes. Only one that has one value, or is averaged, may be left out."""
     values, point, missing = copied | given, dict[str, Any](), []
     fixed = at_every_depth(plan.resolver.fixed)
     for axis in plan.space.axes:
@@ -127,7 +127,7 @@ def _completed(given: Point, copied: Point, plan: Plan, results: Results) -> Poi
             continue
         if value is not _ABSENT:
             point[axis.name] = _spelt(axis, value)
-        elif len(set(map(show, axis.domain.extremes))) == 1:
+        elif len(set(map(show, axis.domain.extremes))) == 1 or axis.name in plan.objective.over:
             point[axis.name] = axis.domain.extremes[0]
         elif axis.name in fixed:
             point[axis.name] = fixed[axis.name]
@@ -136,7 +136,9 @@ def _completed(given: Point, copied: Point, plan: Plan, results: Results) -> Poi
     drawn = [one for one in results.trials if not one.is_added]
     if drawn and not results.details.manifest.settings.space:
         missing = [
-            name for name in drawn[0].point if name not in values and all(name in one.point for one in drawn)
+            name
+            for name in drawn[0].point
+            if name not in values | point and all(name in one.point for one in drawn)
         ]
     if missing:
         fix = (

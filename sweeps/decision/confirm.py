@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError, Problem
-from ..core.scoring.ranking import SEED, unseeded
+from ..core.scoring.objective import SEED
+from ..core.scoring.repeats import setting_point
 from ..driver.observer import Observer
 from ..driver.resuming.changes import OnChange
 from ..driver.run import RunOptions
 from ..file.settings import Settings
 from ..kinds.command import Command
-from ..own.search_spaces import canonical
+from ..own.search_spaces import Point, canonical
 from ..planning.plan import Plan
-from ..results import Results, TrialResult
-from ..results.comparison import compare, finalists, store_verdict
+from ..results import Results, TrialResult, settings_in
+from ..results.comparison import compare
+from ..results.confirmation import finalists, over_seeds, store_verdict
 from ..scheduling.run import run_plan
 from ..scripts.outputs import moved_into_trial, outputs_of
 from ..store.folder import SweepFolder
@@ -43,7 +45,10 @@ def confirm(
     on_change: OnChange | None = None,
     function: Callable[..., Any] | None = None,
 ) -> dict[str, Any]:
-    """Runs in `confirm/` inside the sweep folder, so asking for more seeds or finalists only adds to it."""
+    """Reruns the finalists, on each seed with all their folds, and returns the verdict.
+
+    The reruns are a sweep in `confirm/`, so asking for more seeds or finalists only adds to it.
+    """
     best = require_best(results)
     if top < 1 or seeds < 2:
         raise InputError(Problem(f"top is {top} and seeds is {seeds}", "An interval needs 2 seeds or more."))
@@ -60,16 +65,26 @@ def confirm(
         refuse_changes(results, chosen, function)
     used = [trial.params.get(SEED) for trial in results.trials]
     fresh = list(itertools.islice((seed for seed in itertools.count(_FIRST_SEED) if seed not in used), seeds))
-    points = [unseeded(resolved_point(results, one)) | {SEED: seed} for seed in fresh for one in chosen]
+    points = [point | {SEED: seed} for seed in fresh for point in _unseeded_points(results, chosen)]
     own_places = _own_outputs(Settings.from_json(with_secrets(results, stored_keys(results))), {*points[0]})
-    plan = plan_again(results, points, {"checkpoint": {"keep": 0}, **own_places}, function)
+    keys = {"checkpoint": {"keep": 0}, "objective": over_seeds(results.objective).to_json(), **own_places}
+    plan = plan_again(results, points, keys, function)
     _refuse_overwriting(plan, chosen)
     folder = SweepFolder(parent.shown / parent.confirmation.name)
     share_cache(folder, parent)
     options = RunOptions(on_change, mirrors=mirrors_of(plan, folder, observer.note))
-    verdict = compare(run_plan(plan, folder, observer, options)) | {"selected": best.id}
+    verdict = compare(run_plan(plan, folder, observer, options), [SEED]) | {"selected": best.id}
     store_verdict(results, verdict)
     return verdict
+
+
+def _unseeded_points(results: Results, chosen: list[TrialResult]) -> list[Point]:
+    """The points of all trials of these trials' settings, without their seeds."""
+    repeats = {trial.id: setting.trials for setting in settings_in(results) for trial in setting.trials}
+    points = (
+        setting_point(resolved_point(results, one), [SEED]) for trial in chosen for one in repeats[trial.id]
+    )
+    return list({canonical(one): one for one in points}.values())
 
 
 def _own_outputs(settings: Settings, axes: Collection[str]) -> dict[str, Any]:

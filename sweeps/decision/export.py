@@ -1,9 +1,7 @@
 """`sweep export`: a trial's model, its predictions, and a sweep file that reproduces it."""
 
 import io
-import math
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +10,29 @@ from ruamel.yaml import YAML
 from ..core.errors import InputError, Problem
 from ..core.secrets.names import SECRET_NAME
 from ..core.secrets.redaction import HIDDEN, redacted
-from ..core.state import Checkpoint, Status, TrialState
 from ..core.template import join_words
 from ..driver.observer import Observer
-from ..driver.run import RunOptions, open_registry
 from ..file.settings import Settings
-from ..planning.plan import Plan
-from ..results import Results, TrialResult
-from ..results.comparison import confirmed_instead
-from ..scheduling.run import run_plan
-from ..store.checkpoints import Store, checkpoint_key, open_store
-from ..store.folder import SweepFolder
+from ..results import Results, TrialResult, setting_name
+from ..results.confirmation import confirmed_instead
+from ..store.checkpoints import checkpoint_key
 from ..store.outputs import new_folder
 from ..store.secrets.files import hide_in_folder
-from ..store.trial_folder import TrialFolder
 from .dtype import Dtype, convert
 from .rerun import (
     hidden_keys,
     in_this_project,
     manifest_of,
-    plan_again,
-    refuse_changes,
-    resolved_point,
-    share_cache,
     stored_keys,
     written_env,
+)
+from .retraining import (
+    final_checkpoint,
+    refit_params,
+    require_completed,
+    run_again,
+    score_doubts,
+    without_layout,
 )
 from .trial_secrets import redactor_of
 from .weights import Scored, copy_own_weights, copy_task_model, has_only_own_format
@@ -49,20 +45,28 @@ def export(
     observer: Observer,
     dtype: Dtype | None = None,
     merge: bool = False,
+    refit: bool = False,
 ) -> list[str]:
     """Returns what the user should know of it. The folder appears only once it is whole."""
-    if trial.state != TrialState.COMPLETED:
-        raise InputError(
-            Problem(f"trial {trial.id} is {trial.outcome}", "Only a completed trial can be exported.")
-        )
+    require_completed(trial, "exported")
+    is_built_in = results.details.manifest.is_built_in
+    if refit and not is_built_in:
+        fix = "Leave it out. The export's sweep.yaml has the setting, to run your code on all the data."
+        raise InputError(Problem("--refit is for the built-in tasks, whose data sweep knows", fix))
+    changes = refit_params(results, trial) if refit else {}
     with new_folder(target) as draft:
-        notes = _copy_weights(results, trial, draft, observer)
+        if is_built_in:
+            notes = _task_model(results, trial, draft, observer, changes)
+        else:
+            notes = _copy_weights(results, trial, draft)
+        notes += [] if refit else _repeat_notes(results, trial)
         notes += [f"It breaks the requirement {text}." for text in trial.broken]
         if (other := confirmed_instead(results)) and other.id != trial.id:
-            notes.append(f"`sweep confirm` found {other.name} clearly better. That is trial {other.id}.")
+            name = setting_name(results, other)
+            notes.append(f"`sweep confirm` found {name} clearly better. That is trial {other.id}.")
         notes += _merge_adapter(results, draft) if merge else []
         notes += convert(draft, dtype) if dtype else []
-        (draft / "sweep.yaml").write_text(_sweep_file(results, trial), encoding="utf-8")
+        (draft / "sweep.yaml").write_text(_sweep_file(results, trial, changes), encoding="utf-8")
         if hidden := hide_in_folder(draft, redactor_of(results, trial)):  # last, so that it sees every file
             notes.append(f"Secrets were replaced with stars in {', '.join(hidden)}.")
         for weights in draft.rglob("*.safetensors"):  # the library makes them private
@@ -70,15 +74,21 @@ def export(
     return notes
 
 
-def _copy_weights(results: Results, trial: TrialResult, into: Path, observer: Observer) -> list[str]:
+def _repeat_notes(results: Results, trial: TrialResult) -> list[str]:
+    if trial.mean is None:
+        return []
+    scores = f"It scored {trial.score:.4g}, and the mean of its setting, {trial.mean:.4g}, is what to expect."
+    has_folds = results.details.manifest.is_built_in and trial.params.get("folds")
+    return [f"{scores}{' It has not learnt its own fold: `--refit` trains on all rows.' * bool(has_folds)}"]
+
+
+def _copy_weights(results: Results, trial: TrialResult, into: Path) -> list[str]:
     def fetch_checkpoint(folder: Path) -> bool:
-        if found := _checkpoint(results, trial):
+        if found := final_checkpoint(results, trial):
             found[0].get(checkpoint_key(trial.id, found[1].step), folder)
         return found is not None
 
     manifest = results.details.manifest
-    if manifest.is_built_in:
-        return [] if copy_task_model(trial.dir, into) else _run_again(results, trial, into, observer)
     # Weights that a script wrote in a format of its own go before those that a hook has kept.
     fetch = None if manifest.settings.command and has_only_own_format(trial.dir) else fetch_checkpoint
     last_step = trial.details.status.loaded_step or trial.details.status.step
@@ -103,81 +113,32 @@ def _merge_adapter(results: Results, folder: Path) -> list[str]:
     return merge_adapter(folder)
 
 
-def _run_again(results: Results, trial: TrialResult, into: Path, observer: Observer) -> list[str]:
-    """Has the trial write its model: from its final checkpoint if that will do, and else from the start."""
-    refuse_changes(
-        results, [trial], fix="Put it back, or first `sweep run` with `--on-change keep` or `redo`."
-    )
-    parent, notes = results.details.folder, []
-    params = stored_keys(results).get("params", {}) | trial.details.status.overrides | {"save_model": True}
-    point = _without_layout(resolved_point(results, trial))
-    overrides = {"params": params, "parallel": trial.layout, "objective": results.objective.scoring.to_json()}
-    plan = plan_again(results, [point], overrides | {"checkpoint": {"keep": 0}})
-    place = parent.path if parent.is_writable() else into.parent
-    with tempfile.TemporaryDirectory(prefix="exporting-", dir=place) as scratch:
-        folder = SweepFolder(scratch)
-        share_cache(folder, parent)
-        is_of_last = results.objective.at == "last"
-        if not (is_of_last and _start_from_checkpoint(plan, folder, results, trial, observer)):
-            observer.note("The weights that gave its score were not kept, so the trial is trained again.")
-        again = run_plan(plan, folder, observer, RunOptions())
-        if again.best is None:
-            raise InputError(
-                Problem(f"the trial could not be run again: {again.trials[0].error}", "Mend that first.")
-            )
-        if not math.isclose(again.best.score or 0, trial.score or 0, rel_tol=1e-6):
-            notes.append(
-                f"The exported model scores {again.best.score:.6g}, and the trial scored {trial.score:.6g}."
-            )
-        copy_task_model(again.best.dir, into)
-    return notes
+def _task_model(
+    results: Results, trial: TrialResult, into: Path, observer: Observer, refit: dict[str, Any]
+) -> list[str]:
+    """Has a built-in task write its model, unless it has. `refit` are the parameters of a refit, if any."""
+    if not refit and copy_task_model(trial.dir, into):
+        return []
+    with run_again(results, trial, refit | {"save_model": True}, into.parent, observer) as again:
+        copy_task_model(again.dir, into)
+    if refit:
+        (into / "answers.json").unlink(missing_ok=True)  # those are to prompts that it has learnt
+        return [
+            "It was trained anew on the training and dev rows together, so it has no dev score of its own."
+        ]
+    return score_doubts(trial, again, "exported model")
 
 
-def _without_layout(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if not name.startswith("parallel.")}
-
-
-def _checkpoint(results: Results, trial: TrialResult) -> tuple[Store, Checkpoint] | None:
-    """That of its last step, if it was kept."""
-    manifest, status = manifest_of(results), trial.details.status
-    store = open_store(manifest.source.checkpoints, results.details.folder.trials, manifest.uid)
-    saved = status.checkpoint
-    if not (saved and saved.step == status.step and store.has(trial.id, status.step)):
-        return None
-    if damage := store.damage(trial.id, saved):
-        fix = "Restore it from a copy. Without that checkpoint's folder, a built-in task is trained again."
-        raise InputError(Problem(f"trial {trial.id} cannot be exported, since {damage}", fix))
-    return store, saved
-
-
-def _start_from_checkpoint(
-    plan: Plan, folder: SweepFolder, results: Results, trial: TrialResult, observer: Observer
-) -> bool:
-    found = _checkpoint(results, trial)
-    if found is None or not TrialFolder(trial.dir).has_reports_before(found[1]):
-        return False
-    store, saved = found
-    with open_registry(plan, folder, observer.note) as registry:
-        again = registry.add(plan.example)
-        registry.update_manifest()
-        store.send(checkpoint_key(trial.id, saved.step), registry.store, checkpoint_key(again.id, saved.step))
-        again.folder.path.mkdir(exist_ok=True)
-        shutil.copy(TrialFolder(trial.dir).reports, again.folder.reports)
-        status = Status()
-        status.start_from(saved)
-        registry.record(again, status)
-    return True
-
-
-def _sweep_file(results: Results, trial: TrialResult) -> str:
+def _sweep_file(results: Results, trial: TrialResult, refit: dict[str, Any]) -> str:
     """The exported folder may be moved, so its paths are absolute."""
     manifest, keys = manifest_of(results), stored_keys(results)
     home = Path(manifest.source.folder)
-    params = _without_layout(in_this_project(results, trial.params))
+    params = without_layout(in_this_project(results, trial.params)) | refit
     keys |= {
         "name": f"{manifest.name}-best",
         "params": params | trial.details.status.overrides,
-        "objective": results.objective.to_json(),
+        "objective": (results.objective.scoring if refit else results.objective).to_json()
+        | ({"at": "last"} if refit else {}),
         "prune": "none",
     }
     if trial.details.ranks > 1 or "parallel" in keys:
@@ -189,6 +150,9 @@ def _sweep_file(results: Results, trial: TrialResult) -> str:
     keys |= _absolute_paths(manifest.settings, home)
     env = {name: value for name, value in written_env(results).items() if not SECRET_NAME.search(name)}
     lines = [f"# Trial {trial.id} of the sweep {manifest.name}: {results.objective.metric} {trial.score!r}."]
+    lines += [
+        "# With `refit` it learns the dev rows too, so the score of a run of this file says nothing."
+    ] * bool(refit)
     if missing := [name for name in manifest.settings.env if name not in env]:
         lines.append(f"# It also had these under `env`: {', '.join(missing)}.")
     if manifest.source.is_function:

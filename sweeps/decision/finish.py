@@ -8,7 +8,7 @@ from ..driver.observer import Observer
 from ..driver.resuming.changes import OnChange
 from ..driver.run import RunOptions
 from ..planning.plan import Plan
-from ..results import Results
+from ..results import Results, settings_in
 from ..scheduling.run import run_plan
 from ..tracking.mirror import mirrors_of
 from .rerun import manifest_of, plan_whole
@@ -23,14 +23,23 @@ def finish(
     on_change: OnChange | None,
     plan: Plan | None = None,
 ) -> Results:
-    """Without `names`, those that could still have won. Without a `plan`, the folder's settings count."""
+    """Finishes these trials, by default those that could still have won, with the other repeats of each.
+
+    Without a `plan`, the folder's settings count.
+    """
     chosen = [results.find(name) for name in names] or results.could_still_win
+    repeats = {trial.id: setting.trials for setting in settings_in(results) for trial in setting.trials}
     for trial in (one for one in chosen if one.state in (TrialState.FAILED, TrialState.DIVERGED)):
         fix = "`sweep run --retry-failed` tries failed trials again."
         raise InputError(Problem(f"trial {trial.id} was not pruned: it {trial.state}", fix))
     plan, folder = plan or _stored_plan(results), results.details.folder
     mirrors = mirrors_of(plan, folder, observer.note)
-    options = RunOptions(on_change, mirrors=mirrors, finish=[trial.id for trial in chosen])
+    others = [
+        one for trial in chosen for one in repeats[trial.id] if not one.details.status.is_stopped_by_user
+    ]
+    options = RunOptions(
+        on_change, mirrors=mirrors, finish=list(dict.fromkeys(one.id for one in (*chosen, *others)))
+    )
     return run_plan(plan, folder, observer, options)
 
 
@@ -38,8 +47,10 @@ def _stored_plan(results: Results) -> Plan:
     """Refuses one that is not quite the sweep, as when `--set` gave an axis of relative paths."""
     plan, source = plan_whole(results), manifest_of(results).source
     drawn = (plan.admit(trial.point) for trial in results.trials if trial.point in plan.space)
-    ids = {one.id for one in plan.trials or filter(None, drawn)}
-    has_all = all(trial.id in ids or trial.is_added for trial in results.trials)
+    is_listed = plan.trials and not results.details.manifest.has_single_draws
+    ids = {one.id for one in (plan.trials if is_listed else filter(None, drawn))}
+    planned = (own.trials for own in settings_in(results) if not any(one.is_added for one in own.trials))
+    has_all = all(trial.id in ids for trials in planned for trial in trials)
     if not has_all or plan.source().checkpoints != source.checkpoints:
         raise InputError(
             Problem(f"the settings stored in {results.dir} do not give its trials here", _OTHER_WAY)

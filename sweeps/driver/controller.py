@@ -9,7 +9,7 @@ from ..core.evaluations import Timing
 from ..core.hardware import Shape
 from ..core.messages import Answer, Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved, TrainsAgain
 from ..core.scoring.curve import Report
-from ..core.scoring.ranking import can_win
+from ..core.scoring.ranking import winner
 from ..core.state import Status, TrialState
 from ..own.search_spaces import point_name
 from .attempts.attempt import Attempt
@@ -81,7 +81,10 @@ class Controller:
             self._end(attempt, Ended(stopped=True))
         self.edits.close()
         self.halt.refusal = self.edits.refusal or self.halt.refusal
+        self.queue.record_dropped()
         self.registry.update_manifest(at_once=True)
+        if self.registry.manifest.dropped and not self.queue.has_work:
+            self._attempts.checkpoints.settle()
 
     def state_of(self, trial_id: str) -> TrialState:
         return self.registry.trials[trial_id].state
@@ -170,6 +173,7 @@ class Controller:
             return
         self._ticked_at = time.monotonic()
         self.registry.folder.lock.confirm()
+        self.queue.record_dropped()
         self.registry.update_manifest()
         self.edits.tick()
         self._announcer.publish_waiting(
@@ -186,7 +190,8 @@ class Controller:
         if not self._additions or self._is_closed:
             return
         for trial, is_new in self._additions.take_in_while_running():
-            self._announcer.note(f"Trial {trial.id} was added: {point_name(trial.point)}.")
+            if trial.is_added:
+                self._announcer.note(f"Trial {trial.id} was added: {point_name(trial.point)}.")
             self.queue.take_added(trial, is_new)
 
     def _mind_budget(self) -> None:
@@ -195,7 +200,7 @@ class Controller:
         queue, running = self.queue, list(self._running.values())
         trials, objective = self.registry.trials.values(), self.registry.objective
         if urgent := self.budget.urgent(trials, running, objective, queue.urgent):
-            queue.hurry(urgent, is_spared=not any(can_win(trial, objective) for trial in trials))
+            queue.hurry(urgent, is_spared=not winner(list(trials), objective))
             queue.runs_only_urgent |= self.budget.needs_devices(urgent, running)
         if self.budget.is_used_up(running):
             self._announcer.note_once("The budget is used up. Run again with a larger one to go on.")
@@ -237,8 +242,11 @@ class Controller:
         for trial_id, why in policy.beaten(self.queue.begun).items():
             trials[trial_id].status.prune(why)
             self._record(trials[trial_id])
-        if not (self._is_closed or self.queue.has_work) and (rescued := policy.rescue()):
-            self._announcer.note(f"The trials that beat {rescued} have not completed, so it runs to its end.")
+        if not self._is_closed and (rescued := self.queue.rescue()):
+            cause = f"The trials that beat {rescued} have not completed"
+            if self.registry.plan.repeats.are_raced:
+                cause = f"The setting of the pruned trial {rescued} can still win"
+            self._announcer.note(f"{cause}, so it runs to its end.")
             self.registry.spare(rescued)
             self.queue.put_back(trials[rescued])
 

@@ -10,6 +10,7 @@ from ..core.durability import flush
 from ..core.scoring.curve import Curve
 from ..core.scoring.protection import Protection
 from ..core.scoring.ranking import setting_of
+from ..core.scoring.repeats import Dropped
 from ..core.state import Status, TrialState
 from ..core.task import Prepared
 from ..own.search_spaces import Interval, Layout
@@ -62,27 +63,39 @@ class TrialRegistry:
         self.extra: set[str] = set()
         """The ids of the added trials that do not count towards `search.trials`."""
         self._by_setting: defaultdict[str, list[SweepTrial]] = defaultdict(list)
+        self._repeats: dict[str, list[SweepTrial]] = {}
         self._scored_on: defaultdict[str, set[str]] = defaultdict(set)
         self._listed, self._next_listing = -1, 0.0
 
     @property
     def to_sample(self) -> int:
-        return max(0, self.manifest.to_sample - len(self.trials) + len(self.extra))
+        """How many more trials the sampler is to draw, which it does by whole settings."""
+        left = max(0, self.manifest.to_sample - len(self.trials) + len(self.extra))
+        return left - left % self.plan.repeats.count
 
     def sample_at_least(self, count: int) -> None:
         """Makes room for the starts that are given to a search which has had all its trials."""
         if count > self.to_sample:
             self.manifest.to_sample = len(self.trials) - len(self.extra) + count
 
-    @property
-    def may_draw_more_seeds(self) -> bool:
-        """Whether the sampler may yet draw a setting again. On a continuous axis it never does."""
-        axes = (axis for axis in self.plan.space.axes if axis.when is None)
-        return self.to_sample > 0 and not any(isinstance(axis.domain, Interval) for axis in axes)
+    def may_be_drawn_again(self, trial: SweepTrial) -> bool:
+        """Whether the sampler may draw its setting with another seed. On a continuous axis it never does."""
+        over = self.objective.over
+        axes = (axis for axis in self.plan.space.axes if axis.when is None and axis.name not in over)
+        is_drawn = self.to_sample and (trial.point.keys() & over) - self.plan.repeats.listed.keys()
+        return bool(is_drawn) and not any(isinstance(axis.domain, Interval) for axis in axes)
 
-    def replicates(self, trial: SweepTrial) -> list[SweepTrial]:
-        """The trial, and those that differ from it only in their seed."""
-        return self._by_setting[setting_of(trial)]
+    def repeats_of(self, trial: SweepTrial) -> list[SweepTrial]:
+        """All trials of its setting."""
+        return self._repeats[trial.id]
+
+    def has_begun(self, trial: SweepTrial) -> bool:
+        """Whether any trial of its setting has."""
+        return any(one.stored for one in self._repeats[trial.id])
+
+    def add_repeats(self, planned: PlannedTrial) -> list[SweepTrial]:
+        """Adds the missing trials of this one's setting, and returns them. Raises as `add` does."""
+        return [self.add(one) for one in self.plan.repeats_of(planned) if one.id not in self.trials]
 
     def add(self, planned: PlannedTrial) -> SweepTrial:
         """Prepares a trial and adds it, but not to the journal.
@@ -98,7 +111,8 @@ class TrialRegistry:
         self.trials[planned.id] = trial
         for name, hashed in prepared.scored_on.items():
             self._scored_on[name].add(hashed)
-        self._by_setting[setting_of(trial)].append(trial)
+        self._repeats[trial.id] = self._by_setting[setting_of(trial, self.objective)]
+        self._repeats[trial.id].append(trial)
         return trial
 
     def end_search(self, reason: str | None) -> None:
@@ -107,6 +121,12 @@ class TrialRegistry:
             self.manifest.ended = reason
             self.mark_manifest_stale()
             self.update_manifest(at_once=True)
+
+    def record_dropped(self, dropped: dict[str, Dropped]) -> None:
+        """Records the settings that the race has dropped, in place of the earlier ones."""
+        if dropped != self.manifest.dropped:
+            self.manifest.dropped = dropped
+            self.mark_manifest_stale()
 
     def mark_manifest_stale(self) -> None:
         self._listed = -1

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from ..planning.sampling import DefinedSpace, Params, with_secrets
 from ..planning.starts import among
 from ..policies.base import Policy
 from ..policies.names import GRID_COHORT, SAMPLED_COHORT
+from ..policies.per_repeat import PerRepeatPolicy, Repeats
 from ..policies.registry import describe, make_policy
 from ..results import Results
 from ..store.checkpoints import open_store
@@ -33,6 +35,7 @@ from .queue.stopping import has_stopping_rule
 from .queue.trial_queue import TrialQueue
 from .registry import TrialRegistry
 from .resuming.changes import OnChange
+from .resuming.repeats import carry_over, note_excess
 from .resuming.resume import Resume
 from .sweep_trial import SweepTrial
 
@@ -64,7 +67,7 @@ def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) 
             settings=plan.public_settings(),
             uid=identity.uid,
             source=dataclasses.replace(plan.source(), dir=str(folder.path)),
-            policy=describe(plan.prune),
+            policy=describe(plan.prune) + f" over {[*plan.repeats.listed]}" * plan.repeats.are_raced,
         )
         folder.trials.mkdir(exist_ok=True)
         store = open_store(plan.checkpoint_storage, folder.trials, manifest.uid)
@@ -99,26 +102,37 @@ def make_controller(
     listed = {one["id"]: one["point"] for one in earlier.trials} if earlier else {}
     if lost := lost_trials(folder, listed, registry.journal.trials):
         observer.note(f"{counted(len(lost), 'trial')}: to start again, since {folder.journal} has lost them.")
+    if earlier:
+        carry_over(earlier, registry, options.finish is not None, observer.note)
     add_trials(plan, registry, [listed[one] for one in lost])
+    note_excess(registry, observer.note)
     additions = Additions(registry, observer.note)
     added = additions.take_in()
     starts = unmet_starts(plan, registry)
-    registry.sample_at_least(len(starts))
+    registry.sample_at_least(len(starts) * plan.repeats.count)
     only_finishes = options.finish is not None
     earlier_sweeps = plan.earlier_sweeps() if registry.to_sample and not only_finishes else {}
     count = len(registry.trials) + registry.to_sample
-    reviewer = make_policy(plan.prune, plan.objective, count, count, name=settings.name)
+    racing = None
+    if plan.repeats.are_raced:
+        from .queue.racing import Racing  # SciPy takes a while to import
+
+        racing = Racing(registry)
+    reviewer = _policy(plan, racing, count, count)
     Resume(registry, earlier, reviewer, options.on_change, options.retry_failed).reconcile(observer.note)
-    for trial in (one for one in added if one.status.pruned):
+    for trial in (one for one in added if one.is_added and one.status.pruned):
         registry.record(trial, Status(), anew=True)
     for trial_id in options.finish or ():
         registry.spare(trial_id)
+    if racing:
+        racing.take_all()
+        registry.record_dropped(registry.manifest.dropped | racing.dropped)
     registry.update_manifest()
     observer.begin(Results.load(folder.shown))
     for stored in registry.journal.trials.values():  # mends what a crash or a lost server left out
         announcer.mirror(stored)
 
-    policy, sampler = policy_of(plan, len(registry.journal.trials), count)
+    policy, sampler = policy_of(plan, len(registry.journal.trials), count, racing)
     if sampler:
         sampler.starts.extend(starts)
         for path, other in earlier_sweeps.items():
@@ -132,7 +146,9 @@ def make_controller(
         registry.end_search(earlier.ended if earlier else None)
 
     auto_layout = AutoLayout(plan, rank_memory)
-    queue = TrialQueue(registry, missing, policy, sampler, auto_layout, only_finishes, announcer.note_once)
+    queue = TrialQueue(
+        registry, missing, policy, sampler, racing, auto_layout, only_finishes, announcer.note_once
+    )
     return Controller(
         registry, queue, None if only_finishes else additions, announcer, options.on_change, is_folder_shared
     )
@@ -147,11 +163,24 @@ def _learning_note(path: Path, earlier: EarlierSweep) -> str:
     )
 
 
-def policy_of(plan: Plan, trials_so_far: int, expected: int) -> tuple[Policy, TrialSampler | None]:
+def _policy(plan: Plan, repeats: Repeats | None, expected: int, cohort: int) -> Policy:
+    def make(expected: int) -> Policy:
+        return make_policy(plan.prune, plan.objective, expected, cohort, plan.settings.name)
+
+    return (
+        PerRepeatPolicy(lambda: make(math.ceil(expected / plan.repeats.count)), repeats)
+        if repeats
+        else make(expected)
+    )
+
+
+def policy_of(
+    plan: Plan, trials_so_far: int, expected: int, repeats: Repeats | None = None
+) -> tuple[Policy, TrialSampler | None]:
     """The pruning policy, and an adaptive sampler if there is one."""
     search, gangs = plan.settings.search, plan.gangs_at_once(plan.example.layout)
     cohort = max(SAMPLED_COHORT if plan.to_sample or has_stopping_rule(search) else GRID_COHORT, 2 * gangs)
-    policy = make_policy(plan.prune, plan.objective, expected, cohort, plan.settings.name)
+    policy = _policy(plan, repeats, expected, cohort)
     seed = (search.seed + trials_so_far) % 2**32  # or a resumed search would draw the same again
     return policy, TrialSampler(plan, seed) if plan.to_sample else None
 
@@ -160,21 +189,26 @@ def add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:
     """Fills the registry with the plan's trials.
 
     A search goes on from every stored trial that it could have drawn itself, and from those `lost`.
+    Each brings the other repeats of its setting.
     """
     for planned in plan.samples:
         plan.prepare(planned, registry.folder.cache)
-    for place, planned in enumerate(plan.trials):
-        registry.add(planned).is_wanted = place < plan.first
-    for stored in registry.journal.trials.values() if plan.to_sample else ():
+    keeps_stored = plan.to_sample or registry.manifest.has_single_draws
+    for stored in registry.journal.trials.values() if keeps_stored else ():
         point = with_secrets(plan.space, stored.definition.point, stored.params)
         if isinstance(plan.space, DefinedSpace):
             plan.space.recall(stored.params)
         admitted = plan.admit(point) if point in plan.space else None
         if admitted and admitted.id == stored.definition.id:
-            registry.add(admitted)
-    for point in lost if plan.to_sample else ():
-        if point in plan.space and (admitted := plan.admit(point)) and admitted.id not in registry.trials:
-            registry.add(admitted)
+            registry.add_repeats(admitted)
+    for point in lost if keeps_stored else ():
+        if point in plan.space and (admitted := plan.admit(point)):
+            registry.add_repeats(admitted)
+    for place, planned in enumerate(plan.trials):
+        if not keeps_stored:
+            registry.add(planned).is_wanted = place < plan.first
+        elif len(registry.trials) + plan.repeats.count <= len(plan.trials):
+            registry.add_repeats(planned)
 
 
 def unmet_starts(plan: Plan, registry: TrialRegistry) -> list[Params]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from ..core.errors import Problem
+from ..core.scoring.objective import REPEATED
 from ..core.secrets.redaction import HIDDEN
 from ..core.validation import Count, Natural, Section, Seed, constructed, short_or_section, validate
 from . import layers
@@ -110,6 +111,8 @@ class ObjectiveSettings(FurtherObjective):
     """Conditions on a trial's metrics, such as `latency_ms < 20`. A trial that breaks one cannot win."""
     also: Annotated[list[FurtherObjective], pydantic.BeforeValidator(_listed)] = []
     """Further objectives, such as `{metric: peak_memory_mb, mode: min}`. Results mark the Pareto front."""
+    over: Annotated[list[str], pydantic.BeforeValidator(_listed)] = list(REPEATED)
+    """Axes whose trials are averaged, and raced. `[]` ranks each trial alone."""
 
 
 class Search(Section):

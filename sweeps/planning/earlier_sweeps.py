@@ -1,6 +1,7 @@
 """The sweeps of `search.learn_from`: whether each can guide this one, and its trials in this one's space."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from optuna.distributions import BaseDistribution
 
 from ..core.errors import InputError, Problem
 from ..core.scoring.objective import Objective
+from ..core.scoring.repeats import Dropped, mean_status, setting_key
 from ..core.state import Status, TrialState
 from ..own.search_spaces import Space, at_every_depth, flatten
 from ..store.folder import SweepFolder
@@ -22,7 +24,7 @@ _LEAVE_OUT = "Take it out of search.learn_from."
 
 @dataclass(frozen=True)
 class Observation:
-    """A finished trial of an earlier sweep, on the axes that it shares with this one."""
+    """A finished trial or a mean of repeats in an earlier sweep, on the axes that it shares with this one."""
 
     id: str
     drawn: Drawn
@@ -38,8 +40,9 @@ class EarlierSweep:
 
 def read_earlier(path: Path, objective: Objective, space: Space) -> EarlierSweep:
     """Raises InputError, with a problem that has no place yet."""
-    trials = _finished_trials(path, objective)
-    completed = [one for one in trials if one.status.state is TrialState.COMPLETED]
+    settings, dropped = _finished_settings(path, objective)
+    trials = [own[0] for own in settings]
+    completed = [one for own in settings for one in own if one.status.state is TrialState.COMPLETED]
     reported = {name for one in completed for name in one.status.metrics}
     for name in (one.metric for one in objective.also if completed and one.metric not in reported):
         raise InputError(Problem(f"{path} never reported `{name}`, which objective.also names", _LEAVE_OUT))
@@ -48,15 +51,19 @@ def read_earlier(path: Path, objective: Objective, space: Space) -> EarlierSweep
     drawn = [_within(values, known) if known else optuna_params(space, values) for values in given]
     # A trial outside a range may owe its score to that. But an axis with no value in common is ignored.
     shared = {name for params, _ in drawn for name in params}
-    observations = [
-        Observation(trial.definition.id, own, trial.status)
-        for trial, values, own in zip(trials, given, drawn, strict=True)
-        if own[0] and values.keys() & shared <= own[0].keys()
-    ]
+    observations = []
+    for repeats, values, own in zip(settings, given, drawn, strict=True):
+        why = next(filter(None, (dropped.get(one.definition.id) for one in repeats)), None)
+        if own[0] and values.keys() & shared <= own[0].keys():
+            status = mean_status([one.status for one in repeats], why)
+            observations.append(Observation(repeats[0].definition.id, own, status))
     return EarlierSweep(observations, frozenset(one.definition.id for one in completed))
 
 
-def _finished_trials(path: Path, objective: Objective) -> list[StoredTrial]:
+def _finished_settings(
+    path: Path, objective: Objective
+) -> tuple[list[list[StoredTrial]], dict[str, Dropped]]:
+    """The finished trials of each setting, and the evidence of those that were dropped."""
     folder = SweepFolder(path)
     if (manifest := folder.read_manifest()) is None:
         cause = f"search.learn_from names {path}, which is not a sweep folder"
@@ -68,15 +75,19 @@ def _finished_trials(path: Path, objective: Objective) -> list[StoredTrial]:
         fix = f"{_LEAVE_OUT} Or run it again with this objective, which scores its stored curves anew."
         raise InputError(Problem(cause, fix))
     stored = Journal(folder.journal).trials
-    listed = (stored[one["id"]] for one in manifest.trials if one["id"] in stored)
-    return [one for one in listed if one.status.is_final and one.definition.objective.scoring == theirs]
+    settings = defaultdict[str, list[StoredTrial]](list)
+    for listed in manifest.trials:
+        trial = stored.get(listed["id"])
+        if trial and trial.status.is_final and trial.definition.objective.scoring == theirs:
+            settings[setting_key(listed["id"], listed["point"], manifest.objective)].append(trial)
+    return list(settings.values()), manifest.dropped
 
 
 def _on_axes(trial: StoredTrial, space: Space) -> dict[str, Any]:
     """Its values for this space's axes, whether it searched them or held them fixed."""
     definition = trial.definition
     values = at_every_depth(definition.params) | flatten(definition.layout, "parallel.") | definition.point
-    return {axis.name: values[axis.name] for axis in space.axes if axis.name in values}
+    return {axis.name: values[axis.name] for axis in space.axes if axis.name in values.keys() - space.undrawn}
 
 
 def _distributions(space: DefinedSpace) -> dict[str, BaseDistribution]:

@@ -14,7 +14,6 @@ from ..core.errors import InputError, Problem, counted
 from ..core.hardware import Hardware, Placement
 from ..core.scoring.objective import Objective
 from ..core.scoring.protection import RateSettings
-from ..core.scoring.ranking import has_replicates
 from ..core.secrets.redaction import Redactor, anonymous, redacted, secrets_in
 from ..core.task import Prepared, SchedulePrefix
 from ..file.document import Document
@@ -23,10 +22,10 @@ from ..kinds.base import Mentions, Trainable
 from ..kinds.built_in import BuiltIn
 from ..kinds.watched import of_settings, of_variables
 from ..own.search_spaces import ExpressionError, Layout, Point, Space, flatten, shown_params
-from ..policies.names import is_auto
 from ..scripts.job import filled_where_known, values_of
 from ..store.manifest import Source
 from .points import PlannedTrial, Resolver
+from .repeats import Repeats
 
 if TYPE_CHECKING:
     from .earlier_sweeps import EarlierSweep
@@ -89,11 +88,13 @@ class Plan:
     def cwd(self) -> Path:
         return self.trainable.workdir or self.document.folder
 
+    @cached_property
+    def repeats(self) -> Repeats:
+        return Repeats(self.settings, self.space)
+
     @property
     def prune(self) -> Any:
-        """To prune single replicates would leave only the lucky seeds in a mean."""
-        asked = self.settings.prune
-        return "none" if has_replicates(self.settings.space) and is_auto(asked) else asked
+        return "none" if self.repeats.forbid_pruning else self.settings.prune
 
     @property
     def pauses(self) -> bool:
@@ -197,6 +198,12 @@ class Plan:
         can_run = all(one.is_harmless or (on_any_machine and one.kind == "absent") for one in problems)
         return trial if can_run else None
 
+    def repeats_of(self, trial: PlannedTrial, on_any_machine: bool = False) -> list[PlannedTrial]:
+        """The trials of all repeats of this one's setting, in their order."""
+        if self.repeats.count == 1:
+            return [trial]
+        return list(filter(None, (self.admit(one, on_any_machine) for one in self.repeats.of(trial.point))))
+
     def public_settings(self) -> Settings:
         """The settings as a sweep folder keeps them: with absolute paths, and without their secrets."""
         return Settings.from_json(redacted(self._plain_settings()))
@@ -229,6 +236,8 @@ class Plan:
             "device": self.resolver.device,
             "trials": [self._described(trial, redact) for trial in self.trials],
             "to_sample": self.to_sample,
+            "repeats": self.repeats.count,
+            "is_raced": self.repeats.are_raced,
             "excluded": [
                 {"params": shown_params(left.params, left.point), "point": left.point, "reason": left.reason}
                 for left in self.excluded

@@ -9,11 +9,13 @@ from ..core.hardware import Hardware
 from ..core.scoring.objective import unreported
 from ..file.document import Document
 from ..file.settings import MAX_TRIALS, defined_space, read_settings
+from ..kinds.built_in import BuiltIn
 from ..kinds.registry import find_trainable
 from ..own.search_spaces import ExpressionError, Point, show
 from .checks import requirement_problems, setting_problems, watch_problems
 from .plan import Exclusion, Plan
 from .points import MAX_MISSES, PlannedTrial, Resolver
+from .repeats import with_fold_axis
 from .spaces import read_space
 
 
@@ -37,6 +39,8 @@ def make_plan(
         trainable = find_trainable(settings, document, problems)
     except InputError as error:
         problems += error.problems
+    if isinstance(trainable, BuiltIn):
+        settings = with_fold_axis(settings)
     space, found = read_space(settings, trainable.defaults() if trainable else {}, defined_space(document))
     problems += found
     if trainable is None:
@@ -48,15 +52,13 @@ def make_plan(
         cause = "`parallel: auto` needs a built-in task, whose memory can be estimated"
         problems.append(Problem(cause, "Give `ranks`, or the sizes under `parallel`.", ("parallel",)))
     problems += watch_problems(settings, [document.folder, plan.cwd])
+    problems += plan.repeats.problems()
     try:
         problems += _list_trials(plan, points)
     except ExpressionError as error:
         problems.append(Problem(str(error), error.fix, ("where",) if settings.where else ("space",)))
     problems += _unknown_metrics(plan)
 
-    if plan.prune != settings.prune:
-        cause = "`seed` is an axis, so trials are grouped as replicates and none is pruned"
-        problems.append(Problem(cause, "To prune all the same, set `prune: cautious`.", kind="note"))
     if plan.placement.share(1) < 1 and any(one.ranks > 1 for one in (*plan.trials, *plan.samples)):
         cause = "resources.devices_per_rank holds only for trials of one rank; the others take whole devices"
         problems.append(Problem(cause, kind="note"))
@@ -98,12 +100,14 @@ def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
     else:
         from .sampling import random_points
 
+        if plan.repeats.count > MAX_TRIALS:
+            return []
         # Every choice and the ends of every range are checked, whichever the sampler comes to draw.
         plan.samples, problems = _resolve_all(plan, space.corners(), MAX_TRIALS)
         plan.excluded.clear()
         if any(problem.kind == "error" for problem in problems):
             return problems
-        wanted = search.trials or 1
+        wanted = plan.repeats.settings_to_draw
         is_random = search.sampler == "random" and not search.learn_from  # those may change from run to run
         drawn, found = _resolve_all(plan, random_points(space, search.seed), wanted if is_random else 1)
         problems += found
@@ -117,10 +121,12 @@ def _list_trials(plan: Plan, given: list[Point] | None) -> list[Problem]:
                 cause = f"The space has only {len(drawn)} points to draw, of the {wanted} asked for"
                 problems.append(Problem(cause, kind="note"))
         else:
-            plan.to_sample, plan.samples = wanted, [*plan.samples, *drawn]
+            plan.to_sample, plan.samples = wanted * plan.repeats.count, [*plan.samples, *drawn]
             plan.excluded.clear()
     if search.start and (plan.trials or plan.samples) and not any(one.kind == "error" for one in problems):
         problems += _put_starts_first(plan)
+    if search.sampler != "grid":
+        plan.trials = _with_repeats(plan, plan.trials)
     if not plan.trials and not plan.samples and all(problem.is_harmless for problem in problems):
         reasons = sorted({left.reason for left in plan.excluded})
         cause = f"every point is excluded{': ' if reasons else ''}{'; '.join(reasons[:3])}"
@@ -138,7 +144,7 @@ def _put_starts_first(plan: Plan) -> list[Problem]:
     def admit(point: Point) -> PlannedTrial | None:
         return plan.admit(point, on_any_machine=True)
 
-    plan.starts, problems = starts.read_starts(search, space, admit)
+    plan.starts, problems = starts.read_starts(search, space, admit, plan.repeats.count)
     if plan.trials:
         if search.sampler == "grid":
             matched = starts.among(plan.starts, space, plan.trials, search.seed)
@@ -147,8 +153,17 @@ def _put_starts_first(plan: Plan) -> list[Problem]:
                 plan.starts, lambda one: starts.completions(one, space, admit, search.seed)
             )
         first = list(filter(None, matched))
-        plan.trials, plan.first = _distinct([*first, *plan.trials])[: search.trials], len(first)
+        repeated = _with_repeats(plan, first)
+        if search.sampler == "grid":
+            plan.trials = _distinct([*repeated, *plan.trials])
+        else:
+            plan.trials = _distinct([*first, *plan.trials])[: plan.repeats.settings_to_draw]
+        plan.first = len(repeated)
     return problems
+
+
+def _with_repeats(plan: Plan, trials: Iterable[PlannedTrial]) -> list[PlannedTrial]:
+    return _distinct(one for trial in trials for one in plan.repeats_of(trial, on_any_machine=True))
 
 
 def _distinct(trials: Iterable[PlannedTrial]) -> list[PlannedTrial]:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import optuna
@@ -11,6 +11,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from ..core.errors import InputError, Problem
 from ..core.quiet import quiet_optuna
+from ..core.scoring.repeats import setting_point
 from ..core.secrets.redaction import HIDDEN, redacted
 from ..own.search_spaces import Axis, Choice, Integers, Interval, Point, Space, canonical, stable_hash
 
@@ -23,8 +24,10 @@ Drawn = tuple[Params, dict[str, BaseDistribution]]
 class DefinedSpace(Space):
     """A space that a function draws from an Optuna trial. It returns the point, or None for what it drew."""
 
-    def __init__(self, define: Callable[[Any], Any], fixed: Mapping[str, Any]) -> None:
-        super().__init__((), (), fixed)
+    def __init__(
+        self, define: Callable[[Any], Any], fixed: Mapping[str, Any], undrawn: Sequence[Axis]
+    ) -> None:
+        super().__init__(undrawn, (), fixed, [axis.name for axis in undrawn])
         self._define = define
         self.drawn: dict[str, Drawn] = {}
         """What the sampler chose for each point."""
@@ -33,11 +36,14 @@ class DefinedSpace(Space):
         returned = self._define(trial)
         point = dict(trial.params if returned is None else returned)
         try:
-            self.drawn[canonical(point)] = dict(trial.params), dict(trial.distributions)
+            self.drawn[self.key(point)] = dict(trial.params), dict(trial.distributions)
         except TypeError as error:
             fix = "Return plain values, and look objects up in the trainable."
             raise InputError(Problem(f"the point {point} cannot be stored as JSON: {error}", fix)) from None
-        return point
+        return point | {axis.name: axis.domain.extremes[0] for axis in self.axes}
+
+    def key(self, point: Point) -> str:
+        return canonical(setting_point(point, self.undrawn))
 
     def recall(self, params: dict[str, Any]) -> None:
         """Draws a stored trial's point again. If the function has changed, it may be another, or none."""
@@ -52,7 +58,7 @@ class DefinedSpace(Space):
         return itertools.islice(random_points(self, 0), _CORNERS)
 
     def __contains__(self, point: Point) -> bool:
-        return canonical(point) in self.drawn
+        return self.key(point) in self.drawn
 
 
 def _label(name: str, value: Any) -> Any:
@@ -76,7 +82,7 @@ def distribution(axis: Axis) -> BaseDistribution:
 def optuna_params(space: Space, point: Point) -> Drawn:
     """A point as the parameters and distributions of an Optuna trial, less what is outside the space."""
     if isinstance(space, DefinedSpace):
-        return space.drawn.get(canonical(point), ({}, {}))
+        return space.drawn.get(space.key(point), ({}, {}))
     axes = [axis for axis in space.axes if axis.name in point]
     params = {axis.name: _label(axis.name, own) for axis in axes for own in axis.spellings(point[axis.name])}
     return params, {axis.name: distribution(axis) for axis in axes if axis.name in params}
@@ -100,6 +106,8 @@ def suggest_point(space: Space, trial: optuna.Trial) -> Point:
 
     def pick(axis: Axis) -> Any:
         match axis.domain:
+            case Choice(values) if axis.name in space.undrawn:
+                return values[0]
             case Choice(values):
                 labels = [_label(axis.name, value) for value in values]
                 return values[labels.index(trial.suggest_categorical(axis.name, labels))]

@@ -35,7 +35,8 @@ def read_space(
         if settings.search.sampler == "grid" or settings.where:
             fix = 'Give `search={"sampler": "tpe", "trials": 20}`, and put conditions inside the function.'
             raise InputError(Problem("a space that is a function has no grid, and takes no `where`", fix))
-        return DefinedSpace(define, fixed), problems
+        folds = [parse_axis(name, values) for name, values in settings.space.items()]
+        return DefinedSpace(define, fixed, folds), problems
 
     def is_sound(expression: Expression, key: Key) -> bool:
         known = [*settings.space, *fixed]
@@ -66,8 +67,10 @@ def read_space(
         else:
             if is_sound(rule, ("where", index)):
                 rules.append(rule)
+    repeated = () if settings.search.sampler == "grid" else settings.objective.over
+    undrawn = [axis.name for axis in axes if axis.name in repeated and isinstance(axis.domain, Choice)]
     try:
-        return Space(axes, rules, fixed), problems
+        return Space(axes, rules, fixed, undrawn), problems
     except graphlib.CycleError as error:
         cycle = error.args[1]
         cause = f"the conditions of {' -> '.join(cycle)} depend on each other"

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..core.errors import InputError, Key, Problem, dotted, suggest
+from ..core.scoring.repeats import setting_point
 from ..file.settings import Search
 from ..own.search_spaces import Choice, Point, Space, canonical, point_name, show, stable_hash
 from .points import MAX_MISSES, PlannedTrial
@@ -15,8 +16,8 @@ from .sampling import DefinedSpace, Params, optuna_params, random_points
 Admit = Callable[[Point], PlannedTrial | None]
 
 
-def read_starts(search: Search, space: Space, admit: Admit) -> tuple[list[Params], list[Problem]]:
-    """The distinct starts at which some trial can run, and the problems of the others."""
+def read_starts(search: Search, space: Space, admit: Admit, runs: int) -> tuple[list[Params], list[Problem]]:
+    """The distinct starts at which some trial can run, and the problems of the others. Each takes `runs`."""
     starts: dict[str, Params] = {}
     problems: list[Problem] = []
     for place, written in enumerate(search.start):
@@ -27,8 +28,9 @@ def read_starts(search: Search, space: Space, admit: Admit) -> tuple[list[Params
             starts[canonical(start)] = start
         except InputError as error:
             problems += error.problems
-    if search.trials and len(starts) > search.trials:
-        cause = f"search.start has {len(starts)} points, which count towards search.trials, {search.trials}"
+    if search.trials and len(starts) > max(1, search.trials // runs):
+        points = f"{len(starts)} points{f' of {runs} repeats each' * (runs > 1)}"
+        cause = f"search.start has {points}, which count towards search.trials, {search.trials}"
         problems.append(Problem(cause, "Raise `trials`.", ("search", "trials")))
     return list(starts.values()), problems
 
@@ -50,7 +52,7 @@ def _on_axes(written: Mapping[str, Any], space: Space, key: Key) -> Params:
             problems.append(Problem(cause, "Widen the axis, or add the point with `sweep add`.", key))
     if problems:
         raise InputError(*problems)
-    return optuna_params(space, point)[0]
+    return optuna_params(space, setting_point(point, space.undrawn))[0]
 
 
 def by_axis(written: Mapping[str, Any], space: Space, prefix: str = "") -> Iterator[tuple[str, Any]]:

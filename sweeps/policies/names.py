@@ -23,15 +23,21 @@ class GapRule:
     """Where trials pause, they do so at their first rung from here on."""
     error: float = 1.5
     """Of the standard error of its gap, where that was measured on a sample of the dev rows."""
+    least_chance: float = 0.07
+    """A setting gets further seeds and folds while it has this chance of ending ahead of the leader."""
 
 
 RULES = {
     "auto": GapRule(),
-    "cautious": GapRule(pace=3, noise=2, first_rung=20, error=2.5),
-    "moderate": GapRule(pace=0.75, noise=0.5, first_pause=10, error=1),
-    "aggressive": GapRule(pace=0.3, noise=0, first_pause=10, error=0.5),
+    "cautious": GapRule(pace=3, noise=2, first_rung=20, error=2.5, least_chance=0.02),
+    "moderate": GapRule(pace=0.75, noise=0.5, first_pause=10, error=1, least_chance=0.12),
+    "aggressive": GapRule(pace=0.3, noise=0, first_pause=10, error=0.5, least_chance=0.2),
 }
 NAMES = (*RULES, "none")
+
+
+def is_off(prune: Any) -> bool:
+    return prune is None or prune is False or prune == "none"
 
 
 def is_auto(prune: Any) -> bool:

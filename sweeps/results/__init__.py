@@ -10,20 +10,26 @@ from ..core.errors import InputError, Problem, suggest
 from ..core.errors import counted as counted
 from ..core.evaluations import SAMPLE as SAMPLE
 from ..core.scoring.objective import Objective
-from ..core.scoring.outlook import chances, likeliest
-from ..core.scoring.ranking import can_win as can_win
-from ..core.scoring.ranking import pareto_front, tied, winner
+from ..core.scoring.ranking import Setting, ranked_settings, tied
+from ..core.scoring.ranking import best_setting as best_setting
 from ..core.scoring.ranking import rank as rank
 from ..core.scoring.ranking import setting_of as setting_of
+from ..core.scoring.repeats import counted_repeats as counted_repeats
+from ..core.scoring.repeats import repeat_noun as repeat_noun
+from ..core.scoring.repeats import setting_point
 from ..core.secrets.redaction import anonymous
 from ..core.state import TrialState as TrialState
 from ..own.search_spaces import flatten
+from ..own.search_spaces import point_name as point_name
 from ..own.search_spaces import show as show
 from ..store.folder import SweepFolder
 from ..store.manifest import Manifest
+from .ranking import ranked, with_dropped
 from .trial_result import TrialResult as TrialResult
+from .trial_result import can_win as can_win
 from .trial_result import on_sample as on_sample
 from .trial_result import trial_json
+from .trial_result import was_never_run as was_never_run
 
 if TYPE_CHECKING:
     import optuna
@@ -86,13 +92,13 @@ class Results:
             return cls._of(sweeps[0], sweeps[0].manifest.name)
         doubts, names = check_comparable(sweeps), names_of(sweeps)
         parts = tuple(map(cls._of, sweeps, names))
-        ranked, could_win = _ranked([one for part in parts for one in part.trials], parts[0].objective)
+        trials, could_win = ranked([one for part in parts for one in part.trials], parts[0].objective)
         ranges = {name: is_log for part in parts for name, is_log in part.details.ranges.items()}
         return dataclasses.replace(
             parts[0],
             name=" + ".join(names),
             profile=None,
-            trials=ranked,
+            trials=trials,
             to_sample=sum(part.to_sample for part in parts),
             notes=[*doubts, *(f"{part.name}: {note}" for part in parts for note in part.notes)],
             could_still_win=could_win,
@@ -105,13 +111,13 @@ class Results:
         trials = [
             one if one.sweep == name else dataclasses.replace(one, sweep=name) for one in sweep.trials()
         ]
-        ranked, could_win = _ranked(trials, sweep.objective)
+        trials, could_win = ranked(with_dropped(trials, manifest.dropped, sweep.objective), sweep.objective)
         tracking = manifest.settings.storage.tracking
         return cls(
             name,
             manifest.profile,
             sweep.objective,
-            ranked,
+            trials,
             manifest.to_sample,
             [*manifest.notes, *(str(one) for one in (manifest.ended, damage) if one)],
             sweep.folder.shown,
@@ -124,8 +130,8 @@ class Results:
 
     @property
     def best(self) -> TrialResult | None:
-        """The best completed trial that meets the requirements. Of replicates, that of the best setting."""
-        return self.trials[0] if self.trials and can_win(self.trials[0], self.objective) else None
+        """The best completed trial that meets the requirements. Of repeats, that of the best setting."""
+        return self.trials[0] if self.trials and can_win(self.trials[0]) else None
 
     @property
     def nearest(self) -> TrialResult | None:
@@ -134,8 +140,15 @@ class Results:
 
     @property
     def tied(self) -> list[TrialResult]:
-        """The other trials with exactly the best score. Of replicates, one a setting with that mean."""
-        return tied(self.trials, self.objective)
+        """The other trials with exactly the best score. Of repeats, one for each setting with that mean."""
+        return [one.completed[0] for one in tied(self.trials, self.objective)]
+
+    @property
+    def settings(self) -> list[dict[str, Any]]:
+        """Where seeds or folds are averaged: each setting with its mean and its margin, best first."""
+        from .comparison import settings_json
+
+        return settings_json(self) if has_repeats(self) else []
 
     @property
     def pareto_front(self) -> list[TrialResult]:
@@ -177,8 +190,12 @@ class Results:
         return self
 
     def find(self, wanted: str) -> TrialResult:
-        """The trial with this name, or whose id starts so. Raises InputError unless there is just one."""
+        """The trial with this name, or whose id starts so. Raises InputError unless there is just one.
+
+        The name of a setting with repeats gives its best trial.
+        """
         matches = [trial for trial in self.trials if trial.id.startswith(wanted) or trial.name == wanted]
+        matches = matches or [trial for trial in self.trials if setting_name(self, trial) == wanted][:1]
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -201,6 +218,7 @@ class Results:
             "tracking_uri": self.tracking_uri,
             "notes": self.notes,
             "sweeps": [{"name": one.name, "dir": str(one.dir)} for one in self.details.parts or (self,)],
+            "settings": self.settings,
             "trials": [trial_json(trial) for trial in self.trials],
         }
 
@@ -217,11 +235,35 @@ class Results:
         return f"<Results of {self.name}: {counted(len(self.trials), 'trial')}, best {self.best}>"
 
 
+def has_repeats(results: Results) -> bool:
+    """Whether some setting has several trials."""
+    return len({(one.sweep, setting_of(one, results.objective)) for one in results.trials}) < len(
+        results.trials
+    )
+
+
+def averaged_axes(results: Results) -> list[str]:
+    """Those of `objective.over` that the sweep has."""
+    return [name for name in results.objective.over if any(name in one.point for one in results.trials)]
+
+
+def settings_in(results: Results) -> list[Setting[TrialResult]]:
+    """The settings with their trials, best first."""
+    return ranked_settings(results.trials, results.objective)
+
+
+def setting_name(results: Results, trial: TrialResult) -> str:
+    """The trial's name, and for one of several repeats without its seed and fold."""
+    is_repeat = trial.mean is not None or trial.details.dropped
+    return point_name(setting_point(trial.point, results.objective.over)) if is_repeat else trial.name
+
+
 def table_rows(results: Results) -> list[dict[str, Any]]:
     """The ranking with a flat row for each trial, for CSV and pandas."""
     leading = (*["sweep"] * bool(results.details.parts), "id", "state", "score", "progress")
     objective = results.objective
     optional = {
+        "mean": has_repeats(results),
         "score_step": objective.at == "best",
         "broken": objective.require,
         "is_on_front": objective.also,
@@ -238,16 +280,3 @@ def table_rows(results: Results) -> list[dict[str, Any]]:
         | ({"broken": "; ".join(trial.broken)} if objective.require else {})
         for trial in results.trials
     ]
-
-
-def _ranked(trials: list[TrialResult], objective: Objective) -> tuple[list[TrialResult], list[TrialResult]]:
-    """The trials with their front and chances, and those worth finishing. A key is a sweep and an id."""
-    front = {(one.sweep, one.id) for one in pareto_front(trials, objective)}
-    by_key = {(one.sweep, one.id): one for one in rank(trials, objective)}
-    best = winner(trials, objective)
-    statuses = {key: one.details.status for key, one in by_key.items()}
-    found = chances(statuses, best.details.status if best else None, objective)
-    for key, one in by_key.items():
-        if (one.is_on_front, one.chance_of_winning) != (key in front, found.get(key)):
-            by_key[key] = dataclasses.replace(one, is_on_front=key in front, chance_of_winning=found.get(key))
-    return list(by_key.values()), [by_key[key] for key in likeliest(found)]

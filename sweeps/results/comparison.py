@@ -1,119 +1,155 @@
-"""Whether one setting beats the others by more than the noise between seeds.
+"""Whether one setting's mean beats the others' by more than the noise between seeds and folds.
 
-The verdict of `sweep confirm` is stored, and holds only for the finalists and the objective that it was
-about.
+It serves the repeats of a sweep and the reruns of `sweep confirm` alike.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
 from statistics import fmean, stdev
 from typing import Any
 
-from ..core.durability import read_json, write_json
-from ..core.scoring.objective import Objective
-from ..core.scoring.ranking import SEED, setting_key, setting_of, unseeded
+from ..core.scoring.objective import SEED, Objective
+from ..core.scoring.ranking import Setting
+from ..core.scoring.repeats import Dropped, mean, repeat_noun
 from ..core.state import TrialState
 from ..own.search_spaces import canonical, point_name
-from ..store.folder import SweepFolder
-from ..store.migrations import upgraded_verdict
-from . import Results, TrialResult
+from . import Results, TrialResult, averaged_axes, settings_in
 
 CONFIDENCE = 0.95
 
+Scores = Mapping[tuple[Any, ...], float]
+"""A setting's scores, by their value on each axis that is averaged."""
 
-def interval(values: Sequence[float], confidence: float = CONFIDENCE) -> list[float] | None:
-    """Student's confidence interval for the mean, or None for fewer than two values."""
-    if len(values) < 2:
-        return None
+
+def _student(freedom: int, confidence: float) -> float:
     from scipy.special import stdtrit
 
-    half = float(stdtrit(len(values) - 1, (1 + confidence) / 2)) * stdev(values) / math.sqrt(len(values))
-    return [fmean(values) - half, fmean(values) + half]
+    return float(stdtrit(freedom, (1 + confidence) / 2))
+
+
+def interval(scores: Scores, confidence: float = CONFIDENCE) -> list[float] | None:
+    """Student's confidence interval for the mean, or None for fewer than two scores.
+
+    Scores that share a seed or a fold are not independent. So each axis gives an interval from the means at
+    its values, and those add up as errors do.
+    """
+    halves = []
+    for axis in zip(*scores, strict=True):
+        grouped = defaultdict[Any, list[float]](list)
+        for value, score in zip(axis, scores.values(), strict=True):
+            grouped[value].append(score)
+        if len(means := list(map(fmean, grouped.values()))) > 1:
+            halves.append(_student(len(means) - 1, confidence) * stdev(means) / math.sqrt(len(means)))
+    return [fmean(scores.values()) + side * math.hypot(*halves) for side in (-1, 1)] if halves else None
 
 
 def compare_scores(
-    scores: Mapping[str, Mapping[Any, float]], objective: Objective, order: Sequence[str] = ()
+    scores: Mapping[str, Scores], objective: Objective, dropped: Mapping[str, Dropped] = {}
 ) -> dict[str, Any]:
-    """Compares settings with the leader, by each one's score for each seed.
-
-    Without their `order`, all are taken to have had the same seeds.
+    """Compares settings, which are given best first, with the leader on the repeats that both have.
 
     The leader is known only afterwards, so its leads' intervals are widened to hold for all pairs at once.
+    Likewise, the settings that a race has kept were lucky on average. So their means' intervals are widened
+    by the share that it has `dropped`, as Benjamini and Yekutieli do, and those get none.
     """
-    seeds = max(map(len, scores.values()))
-    names = order or sorted(scores, key=lambda one: setting_key(scores[one].values(), seeds, objective))
-    leader, pairs = scores[names[0]], max(1, math.comb(len(names), 2))
+    names = list(scores)
+    leader, for_all_pairs = scores[names[0]], 1 - (1 - CONFIDENCE) / max(1, math.comb(len(names), 2))
+    for_kept = 1 - (1 - CONFIDENCE) * (1 - len(dropped) / len(names))
     finalists = []
-    for name in names:
-        own = scores[name]
-        leads = [objective.cost(own[seed]) - objective.cost(leader[seed]) for seed in own if seed in leader]
-        leads = leads if own is not leader else []
-        behind = interval(leads, 1 - (1 - CONFIDENCE) / pairs)
+    for place, (name, own) in enumerate(scores.items()):
+        shared = [one for one in own if place and one in leader]
+        leads = {one: objective.cost(own[one]) - objective.cost(leader[one]) for one in shared}
+        behind, why = interval(leads, for_all_pairs), dropped.get(name)
+        is_beaten = behind[0] > 0 if behind else not own and len(leader) > 1
+        if why and why.behind is not None:  # it has too few repeats to show its noise, which the race knows
+            half = _student(why.freedom, for_all_pairs) * why.error
+            behind, is_beaten = (
+                None if why.is_estimated else [why.behind - half, why.behind + half],
+                why.behind > half,
+            )
         finalists.append(
             {
                 "name": name,
                 "scores": list(own.values()),
-                "mean": fmean(own.values()) if own else None,
-                "interval": interval(list(own.values())),
-                "behind": fmean(leads) if leads else None,
+                "mean": mean(list(own.values())) if own else None,
+                "interval": None if why else interval(own, for_kept),
+                "behind": fmean(leads.values()) if leads else None,
                 "behind_interval": behind,
-                "is_beaten": own is not leader and (behind[0] > 0 if behind else not own and len(leader) > 1),
+                "is_beaten": bool(place) and (is_beaten or (why is not None and why.cause != "behind")),
             }
         )
     is_clear = len(names) > 1 and all(one["is_beaten"] for one in finalists[1:])
     return {"winner": names[0] if is_clear else None, "finalists": finalists}
 
 
-def compare(results: Results) -> dict[str, Any]:
-    """Compares the settings of a sweep in which `seed` is an axis."""
-    names: dict[str, str] = {}
-    scores: dict[str, dict[Any, float]] = {}
-    for trial in results.trials:
-        name = point_name(point := unseeded(trial.point))
-        name = names.setdefault(canonical(point), f"{name} ({trial.id})" if name in scores else name)
-        own = scores.setdefault(name, {})
-        if trial.state == TrialState.COMPLETED and not trial.broken and trial.score is not None:
-            own[canonical(trial.point[SEED])] = trial.score
-    seeds = list({canonical(trial.point[SEED]): trial.point[SEED] for trial in results.trials}.values())
-    verdict = compare_scores(scores, results.objective, list(scores))
-    return verdict | {"metric": results.objective.metric, "seeds": seeds}
+def _named(results: Results) -> dict[str, Setting[TrialResult]]:
+    """Names that would be equal, as those of rates that round alike, get the id of a trial."""
+    named: dict[str, Setting[TrialResult]] = {}
+    for setting in settings_in(results):
+        name, trial = point_name(setting.point), setting.trials[0]
+        name += f" of {trial.sweep}" * bool(results.details.parts)
+        named[f"{name} ({trial.id})" if name in named else name] = setting
+    return named
 
 
-def finalists(results: Results, top: int) -> list[TrialResult]:
-    """A trial of each of the best settings. Pruned ones fill up, if too few have completed."""
-    best: dict[str, TrialResult] = {}
-    for trial in results.trials:
-        if (trial.state == TrialState.COMPLETED and not trial.broken) or trial.pruned:
-            best.setdefault(setting_of(trial), trial)
-    return list(best.values())[:top]
+def _scores(setting: Setting[TrialResult], axes: Sequence[str]) -> Scores:
+    """Trials that are equal on these axes give one score, their mean, if all of them have completed."""
+    grouped = defaultdict[tuple[Any, ...], list[TrialResult]](list)
+    for trial in setting.trials if setting.can_win else ():
+        grouped[tuple(canonical(trial.point.get(name)) for name in axes)].append(trial)
+    whole = {
+        key: own
+        for key, own in sorted(grouped.items())
+        if {one.state for one in own} == {TrialState.COMPLETED}
+    }
+    return {key: mean([one.score or 0 for one in own]) for key, own in whole.items()}
 
 
-def _grounds(results: Results, count: int) -> dict[str, Any]:
-    """A trial's edition goes up when it is run anew, as after its code has changed."""
-    editions = {trial.id: trial.details.edition for trial in finalists(results, count)}
-    return {"objective": results.objective.to_json(), "finalists": editions}
+def compare(results: Results, axes: Collection[str] = ()) -> dict[str, Any]:
+    """The verdict on a sweep's settings. Its noise is that over `axes`, by default all that are averaged."""
+    named, axes = _named(results), list(axes or averaged_axes(results))
+    leader = next(iter(named.values()))
+    own = {(one.sweep, one.id) for one in leader.trials}
+    dropped = {}
+    for name, setting in named.items():
+        if (why := setting.trials[0].details.dropped) and setting is not leader:
+            is_to_leader = (setting.trials[0].sweep, why.rival) in own
+            dropped[name] = why if is_to_leader else Dropped(why.cause, why.rival, why.repeats)
+    verdict = compare_scores(
+        {name: _scores(one, axes) for name, one in named.items()}, results.objective, dropped
+    )
+    seeds = {canonical(one.point[SEED]): one.point[SEED] for one in results.trials if SEED in one.point}
+    seeds = dict(sorted(seeds.items()))
+    return verdict | {
+        "metric": results.objective.metric,
+        "seeds": list(seeds.values()),
+        "repeat": repeat_noun(axes),
+    }
 
 
-def store_verdict(results: Results, verdict: dict[str, Any]) -> None:
-    grounds = _grounds(results, len(verdict["finalists"]))
-    write_json(results.details.folder.verdict, verdict | {"grounds": grounds})
+def settings_json(results: Results) -> list[dict[str, Any]]:
+    """The value of `Results.settings`."""
+    named = _named(results)
+    names = {(one.sweep, one.id): name for name, setting in named.items() for one in setting.trials}
 
+    def evidence(trial: TrialResult) -> dict[str, Any] | None:
+        if not (why := trial.details.dropped):
+            return None
+        shown = {key: asdict(why)[key] for key in ("cause", "repeats", "behind", "chance", "is_estimated")}
+        return shown | {"rival": names.get((trial.sweep, why.rival))}
 
-def stored_verdict(results: Results) -> dict[str, Any] | None:
-    """The verdict that `sweep confirm` stored, if it still holds."""
-    folder = results.details.folder
-    verdict: dict[str, Any] = read_json(folder.verdict)
-    if not results.best or verdict.get("selected") != results.best.id:
-        return None
-    verdict = upgraded_verdict(verdict, SweepFolder(folder.confirmation).manifest)
-    then, now = verdict.pop("grounds"), _grounds(results, len(verdict["finalists"]))
-    return verdict if all(now[name] == then[name] for name in then) else None
-
-
-def confirmed_instead(results: Results) -> TrialResult | None:
-    """The finalist that clearly won on fresh seeds, if that is not the sweep's best trial."""
-    if results.details.parts or not (verdict := stored_verdict(results)):
-        return None
-    named = {point_name(unseeded(one.point)): one for one in finalists(results, len(verdict["finalists"]))}
-    found = named.get(verdict["winner"])
-    return None if found is results.best else found
+    return [
+        compared
+        | {
+            "point": setting.point,
+            "trials": [one.id for one in setting.trials],
+            "scores": [one.score for one in setting.completed],
+            "mean": setting.score,
+            "metrics": dict(setting.metrics),
+            "broken": setting.broken,
+            "dropped": evidence(setting.trials[0]),
+        }
+        for setting, compared in zip(named.values(), compare(results)["finalists"], strict=True)
+    ]

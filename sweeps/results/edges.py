@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from ..core.scoring.ranking import can_win
+from ..core.scoring.ranking import Setting
 from ..own.search_spaces import canonical
-from . import Results, show
+from . import Results, TrialResult, settings_in, show
 from .effects import Effect
 from .insights import is_number
 
@@ -63,12 +63,17 @@ def _matters(results: Results, axis: str, effects: dict[str, Effect]) -> bool:
     # In a range, near values count as its own.
     reach = len(values) // 5 if axis in results.details.ranges else 0
     near = set(values[max(0, own - reach) : own + reach + 1])
-    cost = results.objective.cost
-    contenders = [one for one in results.trials if can_win(one, results.objective)]
-    costs = [cost(one.score or 0) for one in contenders]
+    contenders = [one for one in settings_in(results) if one.can_win]
+    costs = [_expected_cost(one, results) for one in contenders]
     far = [one for one in contenders if not (is_number(value := one.point.get(axis)) and value in near)]
-    lead = min((cost(one.score or 0) for one in far), default=math.inf) - costs[0]
+    lead = min((_expected_cost(one, results) for one in far), default=math.inf) - costs[0]
     return lead > _LEAST_LEAD[effects[axis]] * max(0, median(costs) - costs[0])
+
+
+def _expected_cost(setting: Setting[TrialResult], results: Results) -> float:
+    """The mean of a dropped setting is over other repeats than the winner's."""
+    why = setting.trials[0].details.dropped
+    return results.objective.cost(why.expected) if why and why.expected is not None else setting.costs[0]
 
 
 def _extended(kind: str, values: Any, best: Any) -> tuple[str, list[Any]] | None:

@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.scoring.objective import Objective
-from ..core.scoring.ranking import SEED
 from ..core.state import TrialState
 from ..own.search_spaces import canonical
 from . import Results, TrialResult
@@ -69,13 +68,13 @@ class Effect(enum.Enum):
 
 
 def effects(results: Results) -> dict[str, Effect]:
-    """The effect of each axis that varies, but `seed`. The one that explains the most comes first."""
+    """The effect of each axis that varies and is not averaged. The one that explains the most comes first."""
     counted = [(one, curve) for one in results.trials if (curve := _curve(one, results.objective))]
     settings = [settings_of(one) for one, _ in counted]
     found = {name: _term([own.get(name) for own in settings]) for name in differing_settings(results)}
     terms = {name: term for name, term in found.items() if term is not None}
     tests = _tests(_places([curve for _, curve in counted]), terms) if terms else {}
-    tests.pop(SEED, None)
+    tests = {name: test for name, test in tests.items() if name not in results.objective.over}
     clear = _discoveries({name: chance for name, (_, chance) in tests.items() if chance is not None})
 
     def effect(name: str) -> Effect:

@@ -2,22 +2,21 @@
 
 from typing import Any
 
-from ..core.scoring.ranking import SEED, has_replicates
 from ..core.state import TrialState
 from ..own.search_spaces import canonical, flatten
-from . import Results, TrialResult
-from .comparison import compare, stored_verdict
+from . import Results, TrialResult, has_repeats
+from .comparison import compare
+from .confirmation import stored_verdict
 
 
 def evidence(results: Results) -> dict[str, Any] | None:
-    """What `sweep confirm` found, if that still holds; or else what the replicates say."""
-    if results.details.parts:
-        return None
-    if verdict := stored_verdict(results):
-        return verdict
-    has_seeds = all(SEED in trial.point for trial in results.trials)
-    is_replicated = has_seeds and any(has_replicates(trial.point) for trial in results.trials)
-    return compare(results) if results.best and is_replicated else None
+    """What `sweep confirm` found, if that still holds; or else what the sweep's own repeats say."""
+    return stored_verdict(results) or own_verdict(results)
+
+
+def own_verdict(results: Results) -> dict[str, Any] | None:
+    """The comparison of the settings over their seeds and folds, if they have any and one can win."""
+    return compare(results) if results.best and has_repeats(results) else None
 
 
 def settings_of(trial: TrialResult) -> dict[str, Any]:
@@ -41,7 +40,8 @@ def differing_settings(results: Results) -> list[str]:
 def share_saved(trials: list[TrialResult]) -> float | None:
     """The share that pruning saved, of the compute that the finished trials would have taken in full."""
     ended = [trial for trial in trials if trial.state in (TrialState.COMPLETED, TrialState.PRUNED)]
-    weights = [(trial.details.status.pace or 0) * trial.details.ranks for trial in ended]
+    paces = [trial.details.status.pace or trial.seconds_to_finish or 0 for trial in ended]
+    weights = [pace * trial.details.ranks for pace, trial in zip(paces, ended, strict=True)]
     weights = weights if all(weights) else [1.0] * len(ended)
     unrun = sum(
         weight * (1 - trial.progress)

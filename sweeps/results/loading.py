@@ -143,6 +143,10 @@ def _check_pair(one: FolderReader, other: FolderReader) -> None:
         if {*getattr(mine, key)} != {*getattr(theirs, key)}:
             cause = f"{here} and {there} differ in objective.{key}, so they have no common ranking"
             raise InputError(Problem(cause, _RUN_AGAIN))
+    axes = {name for sweep in (one, other) for trial in sweep.manifest.trials for name in trial["point"]}
+    if differing := axes & ({*mine.over} ^ {*theirs.over}):
+        cause = f"only one of {here} and {there} averages {min(differing)}, so they have no common ranking"
+        raise InputError(Problem(cause, _RUN_AGAIN))
     for name, hashes in one.manifest.scored_on.items():
         if {*hashes}.isdisjoint(other.manifest.scored_on.get(name, hashes)):
             cause = f"{here} and {there} differ in their {name}, so their {mine.metric} does not compare"

@@ -11,6 +11,7 @@ import optuna
 from optuna.trial import TrialState as OptunaState
 
 from ..core.quiet import quiet_optuna
+from ..core.scoring.repeats import setting_point
 from ..core.state import TrialState
 from ..store.journal import Journal, direction, objective_values
 from . import Results
@@ -78,10 +79,9 @@ def importances(results: Results) -> dict[str, float]:
         study = optuna.create_study()
         try:
             for place, trial in enumerate(ranked):
-                known = {name: spaces[name] for name in trial.params}
-                study.add_trial(
-                    optuna.trial.create_trial(params=trial.params, distributions=known, value=place)
-                )
+                params = setting_point(trial.params, results.objective.over)
+                known = {name: spaces[name] for name in params}
+                study.add_trial(optuna.trial.create_trial(params=params, distributions=known, value=place))
             evaluator = optuna.importance.PedAnovaImportanceEvaluator(
                 target_quantile=max(0.1, 3 / len(ranked))
             )

@@ -9,6 +9,7 @@ from typing import Any
 from ..core.evaluations import SAMPLE
 from ..core.scoring.curve import Report
 from ..core.scoring.objective import broken
+from ..core.scoring.repeats import Dropped, is_repeat
 from ..core.secrets.redaction import redacted
 from ..core.state import Status, TrialState
 from ..own.search_spaces import Layout, point_name, shown_params
@@ -28,6 +29,8 @@ class TrialDetails:
     """Goes up each time that the trial is run anew."""
     checkpoint: tuple[str | None, str, int] | None = None
     """`storage.checkpoints`, the sweep's uid, and the step."""
+    dropped: Dropped | None = None
+    """Why its setting gets no further repeats, if it gets none."""
 
     @property
     def rung_rows(self) -> int:
@@ -63,7 +66,7 @@ class TrialResult:
     score_step: int | None = None
     """The step that gave the score. Under `at: best` it may be well before the last."""
     broken: list[str] = field(default_factory=list)
-    """The requirements that keep a completed trial from winning, each with the values that break it."""
+    """The requirements that keep a completed trial from winning. Of repeats, those that their means break."""
     is_on_front: bool = False
     """Under `objective.also`: no other trial is as good in every objective, and better in one."""
     sweep: str = ""
@@ -81,6 +84,8 @@ class TrialResult:
     """Of a pruned trial: how long that would take at its pace, from its checkpoint if that was kept."""
     sample_rows: int = 0
     """The size of the sample of dev rows that `score` and `pruned` are on, or 0 for the whole set."""
+    mean: float | None = None
+    """Where it is one of several repeats: the mean score of those that have completed."""
     details: TrialDetails = field(default_factory=TrialDetails, repr=False)
 
     @property
@@ -114,6 +119,8 @@ class TrialResult:
     @property
     def outcome(self) -> str:
         """The state in words, such as `pruned at 20%`."""
+        if was_never_run(self):
+            return "dropped"
         if self.early_stop_step:
             return f"{self.state} early, at step {self.early_stop_step}"
         is_partial = self.progress and self.state != TrialState.COMPLETED
@@ -130,6 +137,15 @@ class TrialResult:
         return f"{self.id} {self.name}: {self.outcome}{score}{error}{breaks}"
 
 
+def can_win(trial: TrialResult) -> bool:
+    return trial.state == TrialState.COMPLETED and not trial.broken
+
+
+def was_never_run(trial: TrialResult) -> bool:
+    """Whether it is pruned only in that the race has dropped its setting."""
+    return trial.state == TrialState.PRUNED and not trial.details.status.is_final
+
+
 def trial_result(
     folder: SweepFolder,
     manifest: Manifest,
@@ -140,6 +156,9 @@ def trial_result(
 ) -> TrialResult:
     """Makes a result of the manifest's listing and the status. `more` are the fields that neither has."""
     layout, saved = status.layout or listed["layout"], status.checkpoint
+    is_judged_alone = status.state is TrialState.COMPLETED and not is_repeat(
+        listed["point"], manifest.objective
+    )
     stopped_early = status.stopped_early if status.state is TrialState.COMPLETED else None
     return TrialResult(
         listed["id"],
@@ -156,7 +175,7 @@ def trial_result(
         pruned=status.pruned.to_json() if status.pruned else None,
         score_step=status.score_step,
         early_stop_step=status.step if stopped_early else None,
-        broken=broken(manifest.objective, status.metrics) if status.state is TrialState.COMPLETED else [],
+        broken=broken(manifest.objective, status.metrics) if is_judged_alone else [],
         sweep=manifest.name,
         start_time=datetime.fromtimestamp(status.spans[0][1], UTC) if status.spans else None,
         seconds_to_finish=_seconds_to_finish(folder, manifest, listed["id"], status),

@@ -57,6 +57,7 @@ class SweepFolder:
         self.slurm_job = self.path / "slurm.json"
         self.confirmation = self.path / "confirm"
         self.verdict = self.confirmation / "verdict.json"
+        self.evaluations = self.path / "evaluations"
         self._requests = self.path / "requests"
         self._lock_file = self.path / "sweep.lock"
         self.lock = FolderLock(self._lock_file, self.shown)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ..core.scoring.objective import Objective
+from ..core.scoring.repeats import Dropped
 from ..file.settings import Settings
 
 FORMAT = 3
@@ -59,6 +60,10 @@ class Manifest:
     """Why no further trial is started, though more were asked for."""
     added: dict[str, str | None] = field(default_factory=dict)
     """For each file of `sweep add` that the run has read: its trial's id, or None if it cannot run."""
+    dropped: dict[str, Dropped] = field(default_factory=dict)
+    """The settings that the race has dropped, each under the id of one of its trials."""
+    has_single_draws: bool = False
+    """Its random search has drawn seeds and folds like other axes, so it has trials that no plan lists."""
 
     @property
     def is_built_in(self) -> bool:
@@ -70,6 +75,7 @@ class Manifest:
             "objective": self.objective.to_json(),
             "settings": self.settings.to_json(),
             "source": vars(self.source),
+            "dropped": {trial: vars(why) for trial, why in self.dropped.items()},
         }
 
     @classmethod
@@ -78,5 +84,6 @@ class Manifest:
             "objective": Objective.from_json(stored["objective"]),
             "settings": Settings.from_json(stored["settings"]),
             "source": Source(**stored["source"]),
+            "dropped": {trial: Dropped(**why) for trial, why in stored.get("dropped", {}).items()},
         }
         return cls(**{**stored, **typed})

@@ -38,7 +38,13 @@ def upgraded_trial(definition: Json, status: Json, trials: Path) -> tuple[Json, 
 
 def upgraded_verdict(verdict: Json, reruns_manifest: Path) -> Json:
     """The content of `confirm/verdict.json`. Of its grounds, format 1 has only the reruns' objective."""
-    return {"grounds": {"objective": read_json(reruns_manifest).get("objective")}} | verdict
+    if "repeat" in verdict:
+        return verdict
+    reruns = read_json(reruns_manifest)
+    grounds = verdict.get("grounds", {"objective": reruns.get("objective")})
+    if any("fold" in one["point"] for one in reruns.get("trials", ())):
+        grounds = _over_seeds(grounds)
+    return verdict | {"grounds": grounds, "repeat": "seed"}
 
 
 # From format 1 to 2
@@ -65,8 +71,21 @@ _PER_TOKEN = ("eval_loss", "perplexity", "loss", "wikitext_perplexity")
 def _manifest_from_2(stored: Json) -> Json:
     """Fewer kinds of secret were hidden, and a loss per token could rank different tokenizers."""
     notes = [*stored.get("notes", ()), *_ranking_across_tokenizers(stored)]
-    stored = _split_in_order(stored)
+    stored = _averaged_over_seeds(_split_in_order(stored))
     return stored | redacted({key: stored[key] for key in ("settings", "trials")}) | {"notes": notes}
+
+
+def _averaged_over_seeds(stored: Json) -> Json:
+    """Says that an axis `fold` was not averaged, and that a random search drew single trials."""
+    settings = stored["settings"]
+    axes = {name for one in stored["trials"] for name in one["point"]}
+    if axes & {"seed", "fold"} and settings.get("search", {}).get("sampler") == "random":
+        stored = stored | {"has_single_draws": True}
+    return _over_seeds(stored) | {"settings": _over_seeds(settings)} if "fold" in axes else stored
+
+
+def _over_seeds(record: Json) -> Json:
+    return record | {"objective": record["objective"] | {"over": ["seed"]}}
 
 
 def _split_in_order(stored: Json) -> Json:

@@ -59,7 +59,7 @@ def _has(file: Path, content: bytes) -> bool:
 
 def shipped_folders(inputs: Mapping[str, Any]) -> dict[str, str]:
     """The inputs that name folders on the driver: the tokenised data, and pretrained weights."""
-    return {name: inputs[name] for name in ("tokens", "model") if inputs.get(name)}
+    return {name: inputs[name] for name in ("tokens", "held_out_tokens", "model") if inputs.get(name)}
 
 
 def input_key(folder: str) -> str:

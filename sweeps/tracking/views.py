@@ -14,7 +14,7 @@ from ..core.evaluations import SAMPLE
 from ..core.quiet import quiet_mlflow
 from ..core.secrets.redaction import redacted
 from ..own.search_spaces import flatten
-from ..results import Results, TrialState
+from ..results import Results, TrialState, has_repeats
 from .names import mlflow_name
 
 if TYPE_CHECKING:
@@ -45,15 +45,16 @@ def _views(results: Results) -> dict[str, dict[str, Any]]:
         return {
             "searchFilter": own + condition,
             "orderByKey": columns[0],
-            "orderByAsc": objective.mode == "min",
+            "orderByAsc": objective.mode == "min" or metrics[0] == "sweep/place",
             "selectedColumns": columns,
         }
 
     feasible = " AND tags.feasible = 'true'" * _leaves_out_infeasible(results)
     compared = _compared_metric(results)
     is_sampled = compared != objective.metric
+    means = ["sweep/place", "sweep/mean", "sweep/repeats"] * has_repeats(results)
     return {
-        "ranking": view(feasible, ["sweep/score"], ["state"]),
+        "ranking": view(feasible, [*means, "sweep/score"], ["state"]),
         "pruned": view(f" AND {_PRUNED}", [compared, "sweep/progress"], ["sample_rows"] * is_sampled),
     }
 

@@ -16,11 +16,12 @@ from mlflow.exceptions import MlflowException
 from ..core.durability import write_json
 from ..core.scoring.curve import Report
 from ..core.scoring.objective import broken
+from ..core.scoring.repeats import is_repeat
 from ..core.secrets.names import is_surely_secret
 from ..core.secrets.redaction import HIDDEN, Redactor, redacted
 from ..core.state import TrialState
-from ..own.search_spaces import flatten, point_name, show
-from ..results import Results
+from ..own.search_spaces import flatten, point_name, show, stable_hash
+from ..results import Results, settings_in
 from ..store.folder import SweepFolder
 from ..store.journal import StoredTrial
 from ..store.secrets.record import trial_redactor
@@ -46,13 +47,18 @@ def _texts(values: Mapping[str, Any], redact: Redactor) -> Iterator[tuple[str, s
         yield mlflow_name(redact(name)), redact(text)[:_MAX_VALUE]
 
 
+def _feasibility_tags(missed: list[str]) -> dict[str, str]:
+    return {"feasible": show(not missed), "broken": "; ".join(missed)}
+
+
 def _state_tags(trial: StoredTrial) -> dict[str, Any]:
     status = trial.status
     tags = {"state": status.state, "error": status.error or ""}
-    if status.state is TrialState.COMPLETED:
+    if status.state is TrialState.COMPLETED and not is_repeat(
+        trial.definition.point, trial.definition.objective
+    ):
         # Also without requirements, so that one which was removed leaves no stale tag.
-        missed = broken(trial.definition.objective, status.metrics)
-        tags |= {"feasible": show(not missed), "broken": "; ".join(missed)}
+        tags |= _feasibility_tags(broken(trial.definition.objective, status.metrics))
     if status.sample_rows or status.pruned:
         tags["sample_rows"] = str(status.sample_rows)
     return tags | flatten(status.pruned.to_json() if status.pruned else {}, "pruned.")
@@ -76,6 +82,8 @@ class _Child:
     edition: int
     version: str = ""
     """Which state of the trial the run shows."""
+    means: str = ""
+    """Likewise for the means of its setting."""
     attempt: int = 0
     offset: int = 0
     steps: dict[str, int] | None = None
@@ -115,7 +123,12 @@ class MlflowWriter:
         for run in self._runs(f"tags.`sweep.uid` = '{manifest.uid}'" if uri else ""):
             tags = run.data.tags
             if "sweep.trial" in tags:
-                child = _Child(run.info.run_id, int(tags["sweep.edition"]), tags.get("sweep.version", ""))
+                child = _Child(
+                    run.info.run_id,
+                    int(tags["sweep.edition"]),
+                    tags.get("sweep.version", ""),
+                    tags.get("sweep.means", ""),
+                )
                 self._children[tags["sweep.trial"]] = child
             elif "sweep.parent" in tags:
                 parent = run
@@ -254,9 +267,11 @@ class MlflowWriter:
             }
             front = " ".join(trial.id for trial in results.pareto_front)
             tags |= {"best.pareto_front": front} if front else {}
-            is_new = known.metrics.get("sweep/best_score") != best.score
-            point = Metric("sweep/best_score", best.score, int(time.time() * 1000), 0)
+            score = best.score if best.mean is None else best.mean
+            is_new = known.metrics.get("sweep/best_score") != score
+            point = Metric("sweep/best_score", score, int(time.time() * 1000), 0)
             self._log(self._parent, tags=tags, points=[point] * is_new)
+        self._write_settings(results)
         self._client.set_terminated(self._parent, parent_status(results))
         from ..own.dashboards import report
 
@@ -265,6 +280,28 @@ class MlflowWriter:
         # A server may let us log runs, and not edit the experiment.
         with contextlib.suppress(MlflowException):
             store_views(self._client, self._experiment, results)
+
+    def _write_settings(self, results: Results) -> None:
+        """Gives each repeat's run its setting's mean, and the place that orders MLflow's table."""
+        for place, setting in enumerate(settings_in(results), 1):
+            if not is_repeat(setting.trials[0].point, results.objective):
+                continue
+            means = {
+                "sweep/place": place,
+                "sweep/repeats": len(setting.completed),
+                "sweep/mean": setting.score,
+            }
+            tags = {
+                "setting": point_name(setting.point),
+                "dropped": show(bool(setting.trials[0].details.dropped)),
+            }
+            tags["sweep.means"] = stable_hash([means, tags, setting.broken])
+            now = int(time.time() * 1000)
+            points = [Metric(name, value, now, 0) for name, value in means.items() if value is not None]
+            for trial in setting.trials:
+                if (child := self._children.get(trial.id)) and child.means != tags["sweep.means"]:
+                    feasibility = _feasibility_tags(setting.broken) if trial in setting.completed else {}
+                    self._log(child.run_id, points, tags=tags | feasibility)
 
     def _log(
         self,

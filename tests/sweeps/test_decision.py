@@ -9,7 +9,7 @@ import pytest
 from sweeps import Results, Sweep
 from sweeps.core.scoring.objective import Objective
 from sweeps.decision.export import export
-from sweeps.results.comparison import compare_scores
+from sweeps.results.comparison import compare_scores, interval
 from sweeps.results.insights import evidence
 from sweeps.tracking.model_registry import register
 from tests.simulation import Simulation, Watcher
@@ -21,10 +21,10 @@ HIGH = Objective("score", "max")
 def simulated(means, generator):
     seeds = [generator.gauss(0, 1) for _ in range(5)]
     scores = {
-        name: {n: mean + seed + generator.gauss(0, 1) for n, seed in enumerate(seeds)}
+        name: {(n,): mean + seed + generator.gauss(0, 1) for n, seed in enumerate(seeds)}
         for name, mean in means.items()
     }
-    return compare_scores(scores, HIGH)
+    return compare_scores(dict(sorted(scores.items(), key=lambda pair: -sum(pair[1].values()))), HIGH)
 
 
 def test_the_intervals_cover_and_a_tie_is_seldom_called_a_win():
@@ -39,16 +39,27 @@ def test_the_intervals_cover_and_a_tie_is_seldom_called_a_win():
         all(one["behind_interval"][0] <= 0 <= one["behind_interval"][1] for one in verdict["finalists"][1:])
         for verdict in ties
     ]
-    print(
-        sum(covered) / len(covered), sum(leads) / len(leads), sum(bool(verdict["winner"]) for verdict in ties)
-    )
     assert 0.94 < sum(covered) / len(covered) < 0.96
     assert sum(leads) / len(leads) > 0.94
     assert sum(bool(verdict["winner"]) for verdict in ties) < 0.05 * 2000
     assert sum(simulated({"a": 5, "b": 0, "c": 0}, generator)["winner"] == "a" for _ in range(200)) > 180
 
 
-def test_seeds_on_an_axis_are_replicates_and_the_best_mean_wins():
+def test_an_interval_over_seeds_and_folds_covers_though_scores_share_them():
+    generator, covered = random.Random(0), 0
+    for _ in range(500):
+        seeds, folds = ([generator.gauss(0, 1) for _ in range(count)] for count in (3, 5))
+        scores = {
+            (a, b): seed + fold + generator.gauss(0, 0.3)
+            for a, seed in enumerate(seeds)
+            for b, fold in enumerate(folds)
+        }
+        low, high = interval(scores)
+        covered += low <= 0 <= high
+    assert covered >= 0.95 * 500
+
+
+def test_seeds_on_an_axis_are_repeats_and_the_best_mean_wins():
     table = {1: [0, 9, 9], 2: [3, 4, 3.5], 3: [7, 8, 7.5]}
     sweep = Sweep(trainable=print, objective=LOSS, space={"x": [1, 2, 3], "seed": [0, 1, 2]})
     results = Simulation(sweep, loss=lambda params, step: table[params["x"]][params["seed"]]).run()
@@ -145,7 +156,7 @@ class TestRuns:
         assert export(results, results.best, Path("model"), watcher) == []
         assert any("trained again" in note for note in watcher.notes) == (at == "best")
 
-        rows = read_rows(results.dir / "cache/generated/dev.json")
+        rows = read_rows(results.dir / "cache/generated-single_label/dev.json")
         model, tokenizer = (
             AutoModelForSequenceClassification.from_pretrained("model"),
             AutoTokenizer.from_pretrained("model"),

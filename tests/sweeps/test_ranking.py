@@ -38,9 +38,8 @@ def test_a_setting_with_a_seed_that_diverged_comes_after_those_without():
 @pytest.mark.parametrize("seed", range(4))
 def test_how_often_a_sampler_drew_a_setting_does_not_count(seed):
     search = {"sampler": "random", "trials": 6, "seed": seed}
-    sweep = Sweep(
-        trainable=print, objective=LOSS, space={"x": [0, 1, 2, 3], "seed": [1, 2, 3]}, search=search
-    )
+    space = {"x": [0, 1, 2, 3], "seed": {"int": [1, 3]}}
+    sweep = Sweep(trainable=print, objective=LOSS, space=space, search=search)
     results = Simulation(sweep, loss=lambda params, step: params["x"]).run()
     lowest = min(one.point["x"] for one in results.trials)
     assert (results.best.point["x"], evidence(results)["finalists"][0]["name"]) == (lowest, f"x={lowest}")
@@ -54,9 +53,9 @@ def test_a_setting_that_still_has_seeds_to_run_may_yet_win():
         trial("c", 0, 3),
         trial("c", 1, 0, "running"),
     ]
-    assert ids(may_end_in_top(trials, LOW, 1, False)) == "a0 c0"
-    assert ids(may_end_in_top(trials, LOW, 1, True)) == "a0 b0 c0"
-    assert may_end_in_top(trials, LOW, 0, True) == []
+    assert ids(may_end_in_top(trials, LOW, 1, lambda own: own[-1].state == "running")) == "a0 c0"
+    assert ids(may_end_in_top(trials, LOW, 1, lambda own: True)) == "a0 b0 c0"
+    assert may_end_in_top(trials, LOW, 0, lambda own: True) == []
 
 
 def test_unfinished_trials_are_compared_at_a_rung_that_both_have_reached():
@@ -109,4 +108,5 @@ def test_a_trial_that_breaks_a_requirement_stands_between_the_winners_and_the_un
 
 def test_trials_that_are_equal_in_every_objective_are_both_on_the_front():
     trials = [single(name, score, metrics={"ms": 1}) for name, score in (("a", 1), ("b", 1), ("c", 2))]
-    assert ids(pareto_front(trials, Objective("loss", "min", also=(Objective("ms", "min"),)))) == "a b"
+    front = pareto_front(trials, Objective("loss", "min", also=(Objective("ms", "min"),)))
+    assert ids(one.trials[0] for one in front) == "a b"

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sweeps import InputError, Results, Sweep
+from sweeps import InputError, Sweep
 from sweeps.core.messages import Ended
 from sweeps.store.journal import Journal
 from tests.simulation import Simulation
@@ -135,7 +135,8 @@ EDITS = st.fixed_dictionaries(
     {},
     optional={
         "x": st.sets(st.integers(0, 9), min_size=1).map(sorted),
-        "seeds": st.sampled_from([[], [], [0, 1], [1, 2]]),
+        "seeds": st.sampled_from([[], [0, 1], [1, 2], [0, 1, 2]]),
+        "folds": st.sampled_from([[], [], [0, 1], [0, 1, 2]]),
         "metric": st.sampled_from(["loss", "gain", "typo"]),
         "mode": st.sampled_from(["min", "max"]),
         "at": st.sampled_from(["last", "best"]),
@@ -151,6 +152,7 @@ EDITS = st.fixed_dictionaries(
         "add": st.integers(0, 14),
     },
 )
+AXES = {"x": "x", "seed": "seeds", "fold": "folds"}
 RUNS = st.tuples(EDITS, st.none() | st.integers(0, 60), st.booleans(), st.sampled_from([None, None, "redo"]))
 
 
@@ -159,9 +161,9 @@ def edited_sweep(keys):
 
     return Sweep(
         trainable=train,
-        space={"x": keys["x"]} | ({"seed": keys["seeds"]} if keys["seeds"] else {}),
+        space={name: keys[key] for name, key in AXES.items() if keys[key]},
         objective={name: keys[name] for name in ("metric", "mode", "at", "require", "also")},
-        prune="auto" if keys["seeds"] else keys["prune"],
+        prune=keys["prune"],
         search=keys["sampler"],
     )
 
@@ -169,23 +171,23 @@ def edited_sweep(keys):
 def answer(results):
     """Also the front, and the nearest trial where none can win."""
     named = filter(None, (results.best, results.nearest, *results.pareto_front))
-    return [(one.id, one.score, one.broken) for one in named]
+    return [(one.id, one.score, one.mean, one.broken) for one in named]
 
 
 @settings(max_examples=int(os.environ.get("SWEEP_EXAMPLES", 25)))
 @given(st.lists(RUNS, min_size=1, max_size=5), st.integers(1, 3), st.booleans(), st.integers(0, 99))
 def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(runs, gangs, saves, seed):
-    """The curves never cross. One point diverges late, and ranks are sometimes lost.
+    """The curves never cross, but one fold is hard. One point diverges late, and ranks are sometimes lost.
 
     Of the metrics that are required, one is known from the start and one only at the end.
     """
     keys = {"x": list(range(10)), "seeds": [], "metric": "loss", "mode": "min", "at": "last", "code": 0}
-    keys |= {"prune": "auto", "sampler": {}, "require": [], "also": []}
+    keys |= {"folds": [], "prune": "auto", "sampler": {}, "require": [], "also": []}
     added = []
 
     def metrics(params, step):
         place = (params["x"] * (7 if keys["code"] else 3) + seed) % 10
-        luck = (params["x"] + 1) * (params.get("seed", 0) + 1) % 3 / 2 if "seed" in params else 0
+        luck = (params["x"] + 1) * (params.get("seed", 0) + 1) % 3 / 1000 + 20 * (params.get("fold", 0) % 2)
         loss = math.nan if (params["x"], step) == (seed % 12, 19) else place + luck + params["x"] / 100
         gain = (place * 3) % 10 + luck + params["x"] / 100 + step / 20
         late = {"late": (params["x"] * 2 + seed) % 5} if step == 20 else {}
@@ -205,10 +207,7 @@ def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(
         for number, (edit, turns, is_killed, on_change) in enumerate([({}, None, False, None), *runs]):
             keys |= edit
             if "add" in edit:
-                has_seeds = "seed" in Results.load(f"{folder}/kept").details.manifest.settings.space
-                added.append(
-                    Sweep().add({"x": edit["add"]} | ({"seed": 1} if has_seeds else {}), f"{folder}/kept")
-                )
+                added.append(Sweep().add({"x": edit["add"]}, f"{folder}/kept"))
             current = simulation(f"{folder}/kept")
             try:
                 results = current.run(turns, is_killed=is_killed, on_change=on_change)
@@ -231,6 +230,11 @@ def test_after_any_edits_and_interruptions_the_winner_is_that_of_a_fresh_folder(
             assert not completed.keys() & {one.id for one in last.assignments} or last is current
             assert not any(one.pruned for one in results.trials if one.is_added)
             assert {one.id for one in added} == {one.id for one in results.trials if one.is_added}
+            assert all(
+                len(one["scores"]) == len(one["trials"])
+                for one in results.settings[:1]
+                if results.best and one["point"]["x"] != seed % 12
+            )
             fresh = simulation(f"{folder}/fresh-{number}")
             if added:
                 fresh.run(turns=0)

@@ -1,11 +1,11 @@
-"""Divides the rows of one file into train, dev and test, and tells when dev rows are training rows too."""
+"""Divides rows into train, dev and test or into folds, and tells when dev rows are training rows too."""
 
 import hashlib
 import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator
 
@@ -13,8 +13,16 @@ from sweeps.core.errors import InputError, Problem
 
 _SPLITS = ("train", "dev", "test")
 
+ROWS_OF_A_REFIT = 64
+"""A refit with no dev rows is scored on so many that it has learnt, since a trial needs a score."""
 UNUSED_WEIGHTS = Problem(
     "params.split has no effect, since train and dev have their own files", kind="notice"
+)
+
+
+NO_TEST_SPLIT = Problem(
+    "the data has no test split",
+    "Name a file to score on, as in `sweep evaluate DIR --data test.csv`.",
 )
 
 
@@ -36,6 +44,19 @@ Stratum = tuple[str, ...] | float
 """A row's classes, or its score."""
 
 
+class RowsUsed(NamedTuple):
+    """Which rows a trial trains and is evaluated on, if not simply on the train and the dev split."""
+
+    folds: int | None = None
+    fold: int = 0
+    is_refit: bool = False
+    """It trains on both splits."""
+
+    @property
+    def needs_dev(self) -> bool:
+        return not (self.folds or self.is_refit)
+
+
 def in_order(count: int, weights: Sequence[float]) -> Parts:
     """Gives each split one stretch of the rows. Raises InputError if train or a weighted dev gets none."""
     ends = [round(count * weight / sum(weights)) for weight in itertools.accumulate(weights)]
@@ -53,21 +74,55 @@ def at_random(keys: Sequence[str], weights: Sequence[float], strata: Sequence[St
     >>> sorted(index // 4 for index in parts["dev"]), len(parts["train"])
     ([0, 1], 6)
     """
+    groups, places = _drawn(keys, strata)
+    parts: Parts = dict(zip(_SPLITS, _dealt(groups, weights, strata), strict=True))
+    if _lacking(parts, weights):
+        singly = ([index] for group in groups for index in group)
+        parts = dict(zip(_SPLITS, _dealt(singly, weights, strata), strict=True))
+    return _checked({name: sorted(part, key=places.__getitem__) for name, part in parts.items()}, weights)
+
+
+def fold_at_random(keys: Sequence[str], used: RowsUsed, strata: Sequence[Stratum] = ()) -> Parts:
+    """One fold as dev, and the others as train. They are drawn as by `at_random`. Raises InputError.
+
+    >>> parts = fold_at_random([*"abcdef"], RowsUsed(folds=3, fold=1), [("x",)] * 3 + [("y",)] * 3)
+    >>> sorted(index // 3 for index in parts["dev"]), len(parts["train"])
+    ([0, 1], 4)
+    """
+    groups, places = _drawn(keys, strata)
+    folds = _dealt(groups, [1] * _checked_folds(used, len(groups)), ())
+    dev = sorted(folds.pop(used.fold), key=places.__getitem__)
+    return {"train": sorted(index for fold in folds for index in fold), "dev": dev}
+
+
+def fold_in_order(count: int, used: RowsUsed) -> Parts:
+    """One stretch of the rows as dev, and those before and after it as train. Raises InputError."""
+    start, stop = (count * fold // _checked_folds(used, count) for fold in (used.fold, used.fold + 1))
+    return {"train": [*range(start), *range(stop, count)], "dev": range(start, stop)}
+
+
+def _checked_folds(used: RowsUsed, rows: int) -> int:
+    if not used.folds or rows < used.folds:
+        cause = f"params.folds is {used.folds}, but the training data has only {rows} different rows"
+        raise InputError(Problem(cause, "Use fewer folds, or more data.", ("params", "folds")))
+    return used.folds
+
+
+def _drawn(keys: Sequence[str], strata: Sequence[Stratum]) -> tuple[list[list[int]], dict[int, int]]:
+    """The groups of rows with equal keys in the order to deal them, and each row's place in the draw."""
     by_key = defaultdict[str, list[int]](list)
     for index, key in enumerate(keys):
         by_key[key].append(index)
     drawn = [by_key[key] for key in sorted(by_key, key=lambda key: hashlib.sha256(key.encode()).digest())]
     # Single rows come last in their stratum, where they even out the shares.
     groups = sorted(drawn, key=lambda group: (strata[group[0]] if strata else (), -len(group)))
-    parts = _dealt(groups, weights, strata)
-    if _lacking(parts, weights):
-        parts = _dealt(([index] for group in groups for index in group), weights, strata)
-    places = {index: place for place, group in enumerate(drawn) for index in group}
-    return _checked({name: sorted(part, key=places.__getitem__) for name, part in parts.items()}, weights)
+    return groups, {index: place for place, group in enumerate(drawn) for index in group}
 
 
-def _dealt(groups: Iterable[list[int]], weights: Sequence[float], strata: Sequence[Stratum]) -> Parts:
-    """Gives each group of rows to the split that is furthest behind its share."""
+def _dealt(
+    groups: Iterable[list[int]], weights: Sequence[float], strata: Sequence[Stratum]
+) -> list[list[int]]:
+    """Gives each group of rows to the part that is furthest behind its share. New classes go to the first."""
     parts: list[list[int]] = [[] for _ in weights]
     shares, dealt, trained_on = [weight / sum(weights) for weight in weights], 0, set[str]()
     for group in groups:
@@ -77,7 +132,7 @@ def _dealt(groups: Iterable[list[int]], weights: Sequence[float], strata: Sequen
         classes = {name for stratum in own if isinstance(stratum, tuple) for name in stratum}
         parts[behind.index(max(behind)) if classes <= trained_on else 0] += group
         trained_on |= classes
-    return dict(zip(_SPLITS, parts, strict=True))
+    return parts
 
 
 def _lacking(parts: Parts, weights: Sequence[float]) -> str | None:
@@ -90,6 +145,12 @@ def _checked(parts: Parts, weights: Sequence[float]) -> Parts:
         cause = f"params.split leaves none of the {sum(map(len, parts.values()))} documents for {name}"
         raise InputError(Problem(cause, "Give it more weight, or use more data.", ("params", "split")))
     return {name: part for name, part in parts.items() if part}
+
+
+def folds_notice(folds: int, rows: int) -> Problem:
+    return Problem(
+        f"The {rows} training rows make {folds} folds, each of which is the dev data once", kind="notice"
+    )
 
 
 def overlap(train: Iterable[str], dev: Sequence[str]) -> list[Problem]:

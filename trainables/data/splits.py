@@ -26,16 +26,16 @@ DATA_PATHS = ("data", "data.train", "data.dev", "data.test")
 class DataFiles(Section):
     train: str
     """The file to train on."""
-    dev: str
-    """The file to evaluate on."""
+    dev: str | None = None
+    """The file to evaluate on. With `folds`, none is needed."""
     test: str | None = None
-    """A file that a classifier predicts labels for. Other tasks leave it untouched."""
+    """A file for `sweep evaluate`, and which a classifier predicts labels for."""
 
 
 Data = Annotated[str | DataFiles, short_or_section(Annotated[str, Field(min_length=1)], DataFiles)]
 
 
-def find_files(data: str | DataFiles) -> dict[str, Path]:
+def find_files(data: str | DataFiles, needs_dev: bool = True) -> dict[str, Path]:
     """The file of each split, or under `WHOLE` the one file that is to be divided. Raises InputError."""
     if isinstance(data, DataFiles):
         files = {split: Path(path) for split, path in data.model_dump(exclude_none=True).items()}
@@ -46,6 +46,9 @@ def find_files(data: str | DataFiles) -> dict[str, Path]:
             for split, path in files.items()
             if not path.is_file()
         ]
+        if needs_dev and not data.dev:
+            fix = "Name the file to evaluate on, or set `params.folds`."
+            problems.append(Problem("`params.data.dev` is missing", fix, _KEY))
         if problems:
             raise InputError(*problems)
         return files
@@ -64,7 +67,7 @@ def find_files(data: str | DataFiles) -> dict[str, Path]:
             problems.append(Problem(cause, "Name the files: `data: {train: FILE, dev: FILE}`.", _KEY))
         elif found:
             files[split] = found[0]
-        elif split != "test":
+        elif split == "train" or (split == "dev" and needs_dev):
             fix = f"Add {split}.jsonl, .csv or .tsv, or name the files: `data: {{train: FILE, dev: FILE}}`."
             problems.append(Problem(f"{folder} has no {split} file", fix, _KEY, kind="absent"))
     if problems:

@@ -5,6 +5,7 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -161,6 +162,16 @@ class TrainingTask(Task[P]):
         return memory.estimate(model, params, target, not self.is_classifier) if model else None
 
     def prepare(self, params: P, target: Target, cache: Path) -> Prepared:
+        """With `evaluate_on`, it tokenises once more, with those rows in the place of the dev split."""
+        prepared = self._prepare(params.model_copy(update={"evaluate_on": None}), target, cache)
+        if not params.evaluate_on:
+            return prepared
+        held_out = self._prepare(params.held_out(), target, cache).inputs
+        return replace(
+            prepared, inputs=prepared.inputs | {"held_out": held_out, "held_out_tokens": held_out["tokens"]}
+        )
+
+    def _prepare(self, params: P, target: Target, cache: Path) -> Prepared:
         fingerprint, inputs = self.read(params, cache)
         data = dict(fingerprint)
         if isinstance(params.model, str):
@@ -203,14 +214,18 @@ class TrainingTask(Task[P]):
         own = [params.model_dump(include=self.token_settings)] if self.token_settings else []
         given = (value for name, value in flatten(params.model_dump()).items() if name in self.paths)
         times = times_of_sampled(Path(one) for one in given if isinstance(one, str) and one.startswith("/"))
-        return stable_hash([fingerprint, params.lowercase, params.max_length, *own, *times])
+        return stable_hash(
+            [fingerprint, params.lowercase, params.max_length, *own, *times, *_rows_used(params)]
+        )
 
     def scored_on(self, params: P, metric: str, data: dict[str, str], tokens: Path) -> dict[str, str]:
         """The value of `Prepared.scored_on`. `data` is from `read`, and its names tell the splits."""
         own = [hashed for name, hashed in data.items() if re.search(r"\bdev\b", name)]
         whole = [hashed for name, hashed in data.items() if name.endswith("data")]
         settings = params.model_dump(include={"eval_examples"} if own else {"eval_examples", "split"})
-        dev = stable_hash([own or whole or params.model_dump(include={"data"}), settings])
+        dev = stable_hash(
+            [own or whole or params.model_dump(include={"data"}), settings, *_rows_used(params)]
+        )
         return {} if metric in TRAINING_METRICS else {"task": self.name, "dev data": dev}
 
     def preload(self, backend: str) -> None:
@@ -224,6 +239,15 @@ class TrainingTask(Task[P]):
 
         workload = import_module(f".{self.name}.workload", __package__).WORKLOAD
         train(trial, self.params.model_validate(trial.params), inputs, workload)
+
+
+def _rows_used(params: TrainingParams) -> list[Any]:
+    """What a hash needs besides the data's, which for the usual rows is nothing."""
+    return (
+        []
+        if params.rows_used.needs_dev and not params.evaluate_on
+        else [params.rows_used, params.evaluate_on]
+    )
 
 
 @functools.cache

@@ -4,13 +4,26 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 from sweeps.core.errors import InputError, Problem
+from sweeps.core.task import MOST_FOLDS, TEST_SPLIT
 from sweeps.core.validation import Count
 from sweeps.own.search_spaces import Layout
 
-from ..data.dividing import UNUSED_WEIGHTS, Weights, at_random, in_order, overlap
+from ..data.dividing import (
+    NO_TEST_SPLIT,
+    ROWS_OF_A_REFIT,
+    UNUSED_WEIGHTS,
+    RowsUsed,
+    Weights,
+    at_random,
+    fold_at_random,
+    fold_in_order,
+    folds_notice,
+    in_order,
+    overlap,
+)
 from ..data.indexed import indexed_files
 from ..data.splits import Data, find_files
 from ..data.tables import Row
@@ -52,7 +65,15 @@ class Corpus(Generic[D]):
             stretch = slice(indices.start, indices.stop)
             return replace(self, documents=self.documents[stretch], rows=self.rows[stretch])
         documents = [self.documents[index] for index in indices]
-        return replace(self, documents=documents, rows=[self.rows[index] for index in indices], is_drawn=True)
+        rows = [self.rows[index] for index in indices] if self.rows else ()
+        return replace(self, documents=documents, rows=rows, is_drawn=self.is_table)
+
+    def __add__(self, other: "Corpus[D]") -> "Corpus[D]":
+        """Raises InputError if they are of different kinds."""
+        if (self.is_table, type(self.documents[0])) != (other.is_table, type(other.documents[0])):
+            cause = f"{self.path} and {other.path} hold different kinds of data, which cannot be joined"
+            raise InputError(Problem(cause, "Give both in one form.", ("params", "data")))
+        return replace(self, documents=[*self.documents, *other.documents], rows=[*self.rows, *other.rows])
 
 
 class LanguageParams(TrainingParams):
@@ -69,25 +90,38 @@ class LanguageParams(TrainingParams):
         """The examples in one evaluation pass. Logits over a whole vocabulary leave no room for more."""
         return self.eval_batch_size or self.pass_size(layout)
 
+    def held_out(self) -> Self:
+        return self.model_copy(update={"eval_examples": None})
+
     def data_files(self) -> dict[str, str]:
         """The files that are read, by the parameter that names each. Raises InputError."""
+        given = {} if self.evaluate_on in (None, TEST_SPLIT) else {"evaluate_on": self.evaluate_on or ""}
         if isinstance(self.data, str) and not _is_folder(self.data):
-            return {"data": self.data}
-        files = find_files(self.data)
-        return {f"data.{name}": str(files[name]) for name in ("train", "dev")}
+            return {"data": self.data} | given
+        files = find_files(self.data, self.rows_used.needs_dev)
+        names = ["train", *["dev"] * (not self.folds), *["test"] * (self.evaluate_on == TEST_SPLIT)]
+        return {f"data.{name}": str(files[name]) for name in names if name in files} | given
 
     def splits(self, read: Callable[[str], Corpus[D]]) -> dict[str, Corpus[D]]:
         """The documents of train and, if there are any, of dev. Raises InputError."""
         files = self.data_files()
-        if whole := files.get("data"):
-            return _divided(read(whole), tuple(self.split), self.shuffle, is_dev_cut=bool(self.eval_examples))
-        return {key.removeprefix("data."): read(path) for key, path in files.items()}
+        is_cut, used = bool(self.eval_examples), self.rows_used
+        splits = {key.removeprefix("data."): read(path) for key, path in files.items()}
+        if whole := splits.pop("data", None):
+            splits |= _divided(whole, tuple(self.split), self.shuffle, is_cut)
+        if self.evaluate_on:  # it gives no tokens to train on, so those need not be made again
+            if not (held_out := splits.get("evaluate_on") or splits.get("test")):
+                raise InputError(NO_TEST_SPLIT)
+            return {"train": held_out, "dev": held_out}
+        return _as_used(splits["train"], splits.get("dev"), used, self.shuffle, is_cut)
 
     def split_notes(self, splits: Mapping[str, Corpus[D]]) -> Iterator[Problem]:
         if "split" in self.model_fields_set and "data" not in self.data_files():
             yield UNUSED_WEIGHTS
         yield from dict.fromkeys(notice for corpus in splits.values() for notice in corpus.notices)
-        if "dev" in splits and splits["dev"].is_table:
+        if self.folds and not self.evaluate_on:
+            yield folds_notice(self.folds, sum(len(one.documents) for one in splits.values()))
+        elif "dev" in splits and splits["dev"].is_table and not (self.refit or self.evaluate_on):
             yield from _overlap(splits["train"], splits["dev"])
 
 
@@ -111,12 +145,37 @@ def _divided(
     """Each keeps the file's order. But a dev split that is cut stays shuffled, so that its start is fair."""
     if not (shuffle and corpus.is_table and any(weights[1:])):
         parts = in_order(len(corpus.documents), weights)
-        return {name: corpus.part(part) for name, part in parts.items() if name != "test"}
+        return {name: corpus.part(part) for name, part in parts.items()}
     parts = at_random(corpus.keys, weights)
     return {
         name: corpus.part(part if name == "dev" and is_dev_cut else sorted(part))
         for name, part in parts.items()
-        if name != "test"
+    }
+
+
+@functools.lru_cache(maxsize=MOST_FOLDS)
+def _as_used(
+    train: Corpus[D], dev: Corpus[D] | None, used: RowsUsed, shuffle: bool, is_dev_cut: bool
+) -> dict[str, Corpus[D]]:
+    """The train and dev split of a trial. Folds are of both that are given."""
+    if used.needs_dev:
+        return {"train": train} | ({"dev": dev} if dev else {})
+    if isinstance(train.documents, range):
+        cause = "folds and refits need rows, and Megatron's data is one stream of tokens"
+        raise InputError(
+            Problem(cause, "Give the text or the table that it was made from.", ("params", "data"))
+        )
+    both = train + dev if dev else train
+    if used.is_refit:
+        return {"train": both, "dev": dev or both.part(range(min(len(both.documents), ROWS_OF_A_REFIT)))}
+    parts = (
+        fold_at_random(both.keys, used)
+        if shuffle and both.is_table
+        else fold_in_order(len(both.documents), used)
+    )
+    return {
+        name: both.part(part if name == "dev" and is_dev_cut else sorted(part))
+        for name, part in parts.items()
     }
 
 

@@ -5,7 +5,7 @@ if (data.heatAxes.length) {
   const [down, across] = first.ticks.length >= second.ticks.length ? [first, second] : [second, first];
   const panelAxis = third?.ticks.length <= MOST_PANELS ? third : null;
   const having = (among, axis, value) => among.filter((trial) => axis.positionOf(trial) === value);
-  const hasMean = (trial) => trial.isFinal && trial.kind !== "infeasible";
+  const hasMean = (trial) => trial.isFinal && trial.kind !== "infeasible" && !trial.isDropped;
 
   // The shade follows a score's place among the others, so that one wild score does not make the rest alike.
   const means = distinct(trials.filter(hasMean).map((trial) => trial.mean)).sort((one, other) => (data.mode === "min" ? other - one : one - other));
@@ -14,7 +14,7 @@ if (data.heatAxes.length) {
   function cell([best]) {
     if (!best) return element("td");
     const properties = {dataset: {trial: best.place}, title: `${best.id} ${labelOf(best)}`};
-    if (!hasMean(best)) return element("td", {...properties, className: "quiet"}, best.isFinal ? "cannot win" : best.state);
+    if (!hasMean(best)) return element("td", {...properties, className: "quiet"}, best.isDropped ? "dropped" : best.isFinal ? "cannot win" : best.state);
     return element("td", {...properties, className: best.kind, style: {background: shade(best.mean)}}, best.meanText + (best.kind === "winner" ? " ★" : ""));
   }
 

@@ -14,6 +14,10 @@ UNMEASURED = 1e6
 BOUNDLESS = UNMEASURED / 2
 """The most that a measured value misses by, so that it is still nearer than one that has none."""
 
+SEED, FOLD = "seed", "fold"
+REPEATED = (SEED, FOLD)
+"""The axes that are averaged, unless `objective.over` names others."""
+
 Metrics = Mapping[str, float]
 
 _parsed = functools.cache(Expression)
@@ -30,6 +34,8 @@ class Objective:
     """Expressions over a trial's metrics. A trial that breaks one cannot win."""
     also: tuple["Objective", ...] = ()
     """With these, trials have a Pareto front."""
+    over: tuple[str, ...] = REPEATED
+    """Trials that differ only in these axes are the repeats of one setting, and are averaged."""
 
     def cost(self, value: float) -> float:
         """`value` on a scale where lower is better."""
@@ -52,14 +58,14 @@ class Objective:
     def to_json(self) -> dict[str, Any]:
         also = [{"metric": one.metric, "mode": one.mode} for one in self.also]
         more = {name: value for name, value in {"require": list(self.require), "also": also}.items() if value}
-        return {"metric": self.metric, "mode": self.mode, "at": self.at, **more}
+        over = {} if self.over == REPEATED else {"over": list(self.over)}
+        return {"metric": self.metric, "mode": self.mode, "at": self.at, **more, **over}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         also = tuple(map(cls.from_json, stored.get("also", ())))
-        return cls(
-            stored["metric"], stored["mode"], stored.get("at", "last"), tuple(stored.get("require", ())), also
-        )
+        require, over = tuple(stored.get("require", ())), tuple(stored.get("over", REPEATED))
+        return cls(stored["metric"], stored["mode"], stored.get("at", "last"), require, also, over)
 
     def __str__(self) -> str:
         required = f", if {' and '.join(self.require)}" if self.require else ""
@@ -88,7 +94,7 @@ def is_feasible(objective: Objective, metrics: Metrics) -> bool:
     return not any(_shortfall(text, metrics) for text in objective.require)
 
 
-def broken(objective: Objective, metrics: Metrics) -> list[str]:
+def broken(objective: Objective, metrics: Metrics, are_means: bool = False) -> list[str]:
     """Each requirement that does not hold, with the values that break it.
 
     >>> broken(Objective("f1", "max", require=("ms < 20", "mb < 9", "f1 > 0")), {"ms": 31.5, "f1": 0.9})
@@ -96,7 +102,9 @@ def broken(objective: Objective, metrics: Metrics) -> list[str]:
     """
 
     def value(name: str) -> str:
-        return f"{name} is {show(metrics[name])}" if name in metrics else f"{name} has no finite value"
+        if name not in metrics:
+            return f"{name} has no finite value"
+        return f"{name} is {show(metrics[name])}{' on average' * are_means}"
 
     return [
         f"{text} ({', '.join(map(value, sorted(_parsed(text).names)))})"

@@ -1,23 +1,19 @@
 """The one ranking of a sweep's trials. Whatever needs to know which is best asks here.
 
-Trials whose points differ only in `seed` are replicates of one setting, and settings are ranked by their
-mean. Where `seed` is no axis, each trial is a setting of its own. A trial that breaks one of
-`objective.require` counts like one that did not complete.
+Its unit is the setting: trials that differ only in the axes of `objective.over` count by their means, for
+the score, the requirements and the further objectives alike. Without such axes, each trial is a setting.
 """
 
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from operator import itemgetter, le
-from statistics import fmean
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter, le
+from typing import Any, Generic, Protocol, TypeVar
 
-from ...own.search_spaces import canonical
 from ..state import TrialState
-from .objective import Metrics, Objective, is_feasible, shortfalls
-
-SEED = "seed"
+from .objective import Metrics, Objective, broken, is_feasible, shortfalls
+from .repeats import mean, mean_metrics, setting_key, setting_point
 
 _STATE_ORDER: dict[str, int] = {state: place for place, state in enumerate(TrialState)}
 
@@ -49,28 +45,8 @@ class Rankable(Protocol):
 T = TypeVar("T", bound=Rankable)
 
 
-def unseeded(point: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in point.items() if name != SEED}
-
-
-def has_replicates(axes: Collection[str]) -> bool:
-    return SEED in axes and len(axes) > 1
-
-
-def setting_of(trial: Rankable) -> str:
-    """A key that all replicates of a setting have, and no other trial."""
-    return canonical(unseeded(trial.point)) if SEED in trial.point else trial.id
-
-
-def setting_key(scores: Collection[float], trials: int, objective: Objective) -> tuple[float, float, float]:
-    """Sorts settings, best first, by the `scores` of those of their `trials` that completed.
-
-    A mean that lacks a diverged seed is too good, so a setting comes after those with a larger share of
-    completed trials. How often a sampler drew it does not count.
-    """
-    if not scores:
-        return 0, math.inf, math.inf
-    return -len(scores) / trials, objective.cost(fmean(scores)), min(map(objective.cost, scores))
+def setting_of(trial: Rankable, objective: Objective) -> str:
+    return setting_key(trial.id, trial.point, objective)
 
 
 def _cost(trial: Rankable, objective: Objective) -> float:
@@ -84,54 +60,70 @@ def further_costs(metrics: Metrics, objective: Objective) -> tuple[float, ...]:
     )
 
 
-def can_win(trial: Rankable, objective: Objective) -> bool:
-    return trial.state == TrialState.COMPLETED and is_feasible(objective, trial.metrics)
+class Setting(Generic[T]):
+    """All trials of one setting, with the means of those that have completed."""
+
+    def __init__(self, trials: list[T], objective: Objective) -> None:
+        self.trials, self._objective = trials, objective
+        self.completed = sorted(
+            (one for one in trials if one.state == TrialState.COMPLETED),
+            key=lambda one: (_cost(one, objective), further_costs(one.metrics, objective)),
+        )
+        """Best first."""
+        self.share = len(self.completed) / len(trials)
+        costs = [_cost(one, objective) for one in self.completed] or [math.inf]
+        self.costs = (mean(costs), *(further_costs(self.metrics, objective) if objective.also else ()))
+        """The mean in each objective, on a scale where lower is better."""
+        self.can_win = bool(self.completed) and (
+            not objective.require or is_feasible(objective, self.metrics)
+        )
+
+    @functools.cached_property
+    def metrics(self) -> Metrics:
+        return mean_metrics([one.metrics for one in self.completed])
+
+    @property
+    def score(self) -> float | None:
+        return self._objective.cost(self.costs[0]) if math.isfinite(self.costs[0]) else None
+
+    @property
+    def point(self) -> dict[str, Any]:
+        return setting_point(self.trials[0].point, self._objective.over)
+
+    @property
+    def broken(self) -> list[str]:
+        """The requirements that its means break."""
+        is_broken = self.completed and not self.can_win
+        return broken(self._objective, self.metrics, len(self.completed) > 1) if is_broken else []
+
+    @property
+    def place(self) -> tuple[float, ...]:
+        """Sorts those that can win first, then those that break a requirement, the nearest first.
+
+        A mean that lacks a diverged seed or a hard fold is too good, so a setting comes after those with a
+        larger share of completed trials. Further objectives break a tie.
+        """
+        if not self.completed:
+            return (2,)
+        if self.can_win:
+            return 0, -self.share, *self.costs, _cost(self.completed[0], self._objective)
+        return 1, -self.share, sum(shortfalls(self._objective, self.metrics).values()), self.costs[0]
 
 
-def _contenders(trials: Iterable[T], objective: Objective) -> list[T]:
-    """Those that can win, best first."""
-    return sorted(
-        (trial for trial in trials if can_win(trial, objective)),
-        key=lambda trial: (_cost(trial, objective), further_costs(trial.metrics, objective)),
-    )
-
-
-def _infeasible(trials: Iterable[T], objective: Objective) -> list[T]:
-    """The completed trials that break a requirement, the nearest to meeting them all first."""
-    return sorted(
-        (one for one in trials if one.state == TrialState.COMPLETED and not can_win(one, objective)),
-        key=lambda one: (sum(shortfalls(objective, one.metrics).values()), _cost(one, objective)),
-    )
-
-
-def _mean_costs(contenders: Sequence[Rankable], objective: Objective) -> tuple[float, ...]:
-    rows = ((_cost(one, objective), *further_costs(one.metrics, objective)) for one in contenders)
-    return tuple(map(fmean, zip(*rows, strict=True)))
-
-
-def _settings(trials: Iterable[T], objective: Objective) -> list[list[T]]:
-    """All trials of each setting, the best setting first. Further objectives break a tie."""
-    settings: defaultdict[tuple[str, str], list[T]] = defaultdict(list)
+def ranked_settings(trials: Iterable[T], objective: Objective) -> list[Setting[T]]:
+    """The settings of these trials, best first, and in a tie as they were given."""
+    grouped: defaultdict[tuple[str, str], list[T]] = defaultdict(list)
     for trial in trials:
-        settings[trial.sweep, setting_of(trial)].append(trial)
-
-    def key(own: list[T]) -> tuple[float, ...]:
-        contenders = _contenders(own, objective)
-        share, mean, best = setting_key([one.score or 0 for one in contenders], len(own), objective)
-        return share, mean, *(_mean_costs(contenders, objective)[1:] if objective.also else ()), best
-
-    return sorted(settings.values(), key=key)
+        grouped[trial.sweep, setting_of(trial, objective)].append(trial)
+    return sorted((Setting(own, objective) for own in grouped.values()), key=attrgetter("place"))
 
 
 def rank(trials: Sequence[T], objective: Objective) -> list[T]:
-    """Sorts trials best first, and in a tie as they were given.
+    """Sorts trials best first: the completed ones by their settings, and then the rest.
 
-    The winner is the best trial of the best setting.
-
-    Completed trials that break a requirement follow those that can win. Scores at different points of a
-    schedule, or on other rows, do not compare. So the rest are sorted by those before their score.
+    Scores at different points of a schedule, or on other rows, do not compare. So the rest are sorted by
+    those before their score.
     """
-    contenders = [trial for own in _settings(trials, objective) for trial in _contenders(own, objective)]
     others = sorted(
         (trial for trial in trials if trial.state != TrialState.COMPLETED),
         key=lambda one: (
@@ -141,62 +133,56 @@ def rank(trials: Sequence[T], objective: Objective) -> list[T]:
             _cost(one, objective),
         ),
     )
-    return contenders + _infeasible(trials, objective) + others
+    return [trial for setting in ranked_settings(trials, objective) for trial in setting.completed] + others
+
+
+def best_setting(trials: Iterable[T], objective: Objective) -> Setting[T] | None:
+    return next((one for one in ranked_settings(trials, objective)[:1] if one.can_win), None)
 
 
 def winner(trials: Sequence[T], objective: Objective) -> T | None:
     """The best trial of the best setting, if any can win."""
-    best = _settings(trials, objective)[:1]
-    return next((trial for own in best for trial in _contenders(own, objective)), None)
+    return best.completed[0] if (best := best_setting(trials, objective)) else None
 
 
-def tied(trials: Sequence[T], objective: Objective) -> list[T]:
-    """The best trial of each other setting whose score is exactly that of the winner's setting."""
-    found: list[T] = []
-    to_equal = None
-    for own in _settings(trials, objective):
-        contenders = _contenders(own, objective)
-        key = setting_key([one.score or 0 for one in contenders], len(own), objective)[:2]
-        if not contenders or key != (to_equal := to_equal or key):
-            break
-        found.append(contenders[0])
-    return found[1:]
+def contenders(trials: Iterable[T], objective: Objective) -> list[Setting[T]]:
+    """The settings that can win and have completed as many of their repeats as any, best first."""
+    feasible = [one for one in ranked_settings(trials, objective) if one.can_win]
+    return [one for one in feasible if one.share == feasible[0].share]
 
 
-def pareto_front(trials: Sequence[T], objective: Objective) -> list[T]:
-    """The trials of the settings that no other equals or beats in every objective, and beats in one.
+def tied(trials: Sequence[T], objective: Objective) -> list[Setting[T]]:
+    """The other settings whose score is exactly that of the best."""
+    settings = contenders(trials, objective)
+    return [one for one in settings[1:] if one.costs[0] == settings[0].costs[0]]
 
-    Only trials that can win count. Without `objective.also` it is empty.
+
+def pareto_front(trials: Sequence[T], objective: Objective) -> list[Setting[T]]:
+    """The `contenders` that no other equals or beats in every objective, and beats in one.
+
+    Without `objective.also` it is empty.
     """
-    settings = (
-        _contenders(own, objective) for own in (_settings(trials, objective) if objective.also else ())
-    )
-    front: list[tuple[tuple[float, ...], list[T]]] = []
-    for costs, own in sorted(
-        ((_mean_costs(own, objective), own) for own in settings if own), key=itemgetter(0)
-    ):
-        is_beaten = any(other != costs and all(map(le, other, costs)) for other, _ in front)
-        if not (is_beaten or math.inf in costs):
-            front.append((costs, own))
-    return [trial for _, own in front for trial in own]
+    front: list[Setting[T]] = []
+    for own in contenders(trials, objective) if objective.also else ():
+        is_beaten = any(one.costs != own.costs and all(map(le, one.costs, own.costs)) for one in front)
+        if not (is_beaten or math.inf in own.costs):
+            front.append(own)
+    return front
 
 
-def may_end_in_top(trials: Sequence[T], objective: Objective, count: int, may_get_seeds: bool) -> list[T]:
+def may_end_in_top(
+    trials: Sequence[T], objective: Objective, count: int, is_open: Callable[[list[T]], bool]
+) -> list[T]:
     """The completed trials that are among the best `count`, and then those that could still come to be.
 
-    A setting's mean is open while one of its trials is unfinished or may be retried, or while a sampler
-    `may_get_seeds` for it. `trials` must have all trials of each setting that it has one of. Trials that
-    break a requirement get only the places that are left.
+    `is_open` says of a setting's trials whether its mean may yet change. `trials` must have all trials of
+    each setting that it has one of.
     """
     decided: list[T] = []
     undecided: list[T] = []
-    for own in _settings(trials, objective):
-        is_open = (may_get_seeds and SEED in own[0].point) or any(
-            one.state == TrialState.FAILED or not TrialState(one.state).is_final for one in own
-        )
-        (undecided if is_open else decided).extend(_contenders(own, objective)[:count])
-    kept = decided[:count] + undecided
-    return kept + _infeasible(trials, objective)[: max(0, count - len(kept))]
+    for setting in ranked_settings(trials, objective):
+        (undecided if is_open(setting.trials) else decided).extend(setting.completed[:count])
+    return decided[:count] + undecided
 
 
 def is_ahead(rungs: Mapping[int, float], other: Mapping[int, float], objective: Objective) -> bool:

@@ -32,7 +32,9 @@ class Attempts:
         plan, settings = registry.plan, registry.plan.settings
         self._registry, self._queue, self._announcer = registry, queue, announcer
         self._files = TrialFiles(registry, is_folder_shared, announcer.note)
-        self.checkpoints = Checkpoints(registry, queue.auto_layout.checkpoint_bytes, announcer.note_once)
+        self.checkpoints = Checkpoints(
+            registry, queue.auto_layout.checkpoint_bytes, queue.why_dropped, announcer.note_once
+        )
         self._failures = Failures(settings.limits, queue, announcer.note)
         self._advice = ScoreAdvice(registry)
         stay_warm = bool(plan.built_in) or settings.reuse_ranks

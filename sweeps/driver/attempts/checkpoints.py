@@ -12,21 +12,29 @@ from ...core.errors import InputError, Problem
 from ...core.messages import Saved
 from ...core.scoring.outlook import LEAST_CHANCE, MOST_NAMED, chance_of_winning, worth_finishing
 from ...core.scoring.ranking import may_end_in_top, rank, winner
+from ...core.scoring.repeats import Dropped
 from ...core.state import Checkpoint, TrialState
 from ..registry import TrialRegistry
 from ..sweep_trial import SweepTrial
 from .attempt import Attempt
+
+_HOPELESS = 0.001
+"""A dropped setting may come back while the race goes on, so it keeps a checkpoint above this chance."""
 
 
 class Checkpoints:
     """Keeps a run's checkpoints within their limits. `estimate` guesses the bytes of a trial's."""
 
     def __init__(
-        self, registry: TrialRegistry, estimate: Callable[[SweepTrial], int], note: Callable[[str], None]
+        self,
+        registry: TrialRegistry,
+        estimate: Callable[[SweepTrial], int],
+        why_dropped: Callable[[SweepTrial], Dropped | None],
+        note: Callable[[str], None],
     ) -> None:
         self._registry, self._settings = registry, registry.plan.settings.checkpoint
         self._free_disk = registry.plan.settings.limits.free_disk
-        self._estimate, self._note = estimate, note
+        self._estimate, self._why_dropped, self._note = estimate, why_dropped, note
         self._holders = {one.id: one for one in registry.trials.values() if registry.has_checkpoint(one)}
         self._largest = max(map(_bytes, self._holders.values()), default=0)
         self._leader = winner(list(registry.trials.values()), registry.objective)
@@ -84,7 +92,8 @@ class Checkpoints:
         for folder in filter(None, (self._registry.folder.path, self._registry.store.local(""))):
             if (free := free_bytes(folder)) <= needed:
                 how = f"has {free / 1e6:,.0f} MB left, and the sweep needs {needed / 1e6:,.0f} MB"
-                return self.disk_shortage(running) if self._drop_pruned() else full_disk(folder, how)
+                has_freed = self._drop_pruned() or self._keep_best(lambda trials: False)
+                return self.disk_shortage(running) if has_freed else full_disk(folder, how)
         return None
 
     def release(self, trial: SweepTrial) -> None:
@@ -99,7 +108,21 @@ class Checkpoints:
             self._drop_pruned(but=worth_finishing(pruned, self._leader.status, objective))
         else:
             self._drop_pruned(but=rank(list(pruned), objective)[:MOST_NAMED])
-        self._drop_beaten()
+        self._keep_best(self._is_open)
+
+    def settle(self) -> None:
+        """Drops those of the dropped settings, once the race is over."""
+        self._keep_best(lambda trials: self._is_open(trials) and not self._why_dropped(trials[0]))
+
+    def _is_open(self, trials: list[SweepTrial]) -> bool:
+        """Whether a setting may yet get another place: by a retry, a further repeat or a finished trial."""
+        if any(one.state is TrialState.FAILED for one in trials):
+            return True
+        if dropped := self._why_dropped(trials[0]):
+            return dropped.chance >= _HOPELESS
+        is_raced = self._registry.plan.repeats.are_raced
+        is_unfinished = any(not one.status.is_final or (is_raced and one.status.pruned) for one in trials)
+        return is_unfinished or self._registry.may_be_drawn_again(trials[0])
 
     def _drop_pruned(self, but: Collection[SweepTrial] = ()) -> bool:
         """Drops the checkpoints of pruned trials. Returns whether there were any."""
@@ -108,15 +131,17 @@ class Checkpoints:
             self._drop(trial)
         return bool(dropped)
 
-    def _drop_beaten(self) -> None:
-        """Keeps the final checkpoints of the best trials, and of those that could still be among them."""
-        registry, rivals = self._registry, self._rivals()
-        kept = set(
-            may_end_in_top(rivals, registry.objective, self._settings.keep, registry.may_draw_more_seeds)
-        )
-        for trial in rivals:
-            if self._is_spare(trial) and trial not in kept:
-                self._drop(trial)
+    def _keep_best(self, is_open: Callable[[list[SweepTrial]], bool]) -> bool:
+        """Drops the final checkpoints but those of the best trials, and of the settings that `is_open` names.
+
+        Returns whether it dropped any.
+        """
+        rivals = self._rivals()
+        kept = set(may_end_in_top(rivals, self._registry.objective, self._settings.keep, is_open))
+        beaten = [trial for trial in rivals if self._is_spare(trial) and trial not in kept]
+        for trial in beaten:
+            self._drop(trial)
+        return bool(beaten)
 
     def _room(self) -> float:
         limit = self._settings.max_disk
@@ -127,9 +152,9 @@ class Checkpoints:
         return trial.id in self._holders and trial.state is TrialState.COMPLETED
 
     def _rivals(self) -> list[SweepTrial]:
-        """The completed trials that hold a checkpoint, with the replicates that their ranking depends on."""
+        """The completed trials that hold a checkpoint, with the repeats that their ranking depends on."""
         holders = filter(self._is_spare, self._holders.values())
-        trials = {one for trial in holders for one in self._registry.replicates(trial)}
+        trials = {one for trial in holders for one in self._registry.repeats_of(trial)}
         return sorted(trials, key=lambda one: one.position)
 
     def _drop(self, trial: SweepTrial) -> None:

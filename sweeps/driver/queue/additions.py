@@ -21,12 +21,16 @@ class Additions:
         self._registry, self._space, self._note = registry, registry.plan.space, note
 
     def take_in(self) -> list[SweepTrial]:
-        """Adds or marks the trials of the files that are new, and returns them. Writes nothing."""
+        """Adds or marks the trials of the files that are new, and returns them. Writes nothing.
+
+        A new setting brings its other seeds and folds as ordinary trials, since only a whole mean can win.
+        """
         manifest, trials = self._registry.manifest, []
         for name, added in read_added(self._registry.folder, manifest.added).items():
             file = self._registry.folder.added / name
             try:
                 trial = added and self._trial_of(added)
+                repeats = self._registry.add_repeats(trial.planned) if trial else []
                 cause = "" if added else "it is damaged"
             except InputError as error:
                 trial, cause = None, error.problems[0].cause
@@ -34,7 +38,8 @@ class Additions:
                 trial, cause = None, str(error)
             manifest.added[name] = trial.id if trial else None
             if trial:
-                trials.append(trial)
+                trials += [trial, *repeats]
+                self._registry.extra.update(one.id for one in repeats)
             else:
                 what = f"The added trial {point_name(added.listing['point'])}" if added else "An added trial"
                 manifest.notes.append(f"{what} is left out, since {cause}. To drop it, delete {file}.")
@@ -70,7 +75,9 @@ class Additions:
         registry, before = self._registry, len(self._registry.trials)
         trials = [(trial, trial.position >= before) for trial in dict.fromkeys(self.take_in())]
         for trial, is_new in trials:
-            if trial.status.pruned or (is_new and trial.stored and not self._still_stands(trial)):
+            if (trial.is_added and trial.status.pruned) or (
+                is_new and trial.stored and not self._still_stands(trial)
+            ):
                 registry.record(trial, Status(), anew=True)
         registry.update_manifest(at_once=bool(trials))
         return trials

@@ -4,12 +4,14 @@ import itertools
 import random
 import warnings
 from collections import deque
-from collections.abc import Container
+from collections.abc import Callable, Container
+from dataclasses import dataclass
 
 import optuna
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState as OptunaState
 
+from ...core.scoring.repeats import setting_point
 from ...core.state import Status
 from ...file.settings import MAX_TRIALS
 from ...planning.earlier_sweeps import EarlierSweep
@@ -22,8 +24,19 @@ from .sampler_study import SamplerStudy, pooled
 _SAMPLER_TRIES = 10
 
 
+@dataclass(eq=False)
+class _Draw:
+    """A trial of the sampler's study, and the ids of the sweep's trials that it stands for."""
+
+    asked: optuna.Trial
+    trials: list[str]
+
+
 class TrialSampler:
-    """Draws new trials of a plan from its Optuna sampler."""
+    """Draws new trials of a plan from its Optuna sampler.
+
+    Where settings have listed repeats, a draw is the first trial of one, and the sampler learns their mean.
+    """
 
     def __init__(self, plan: Plan, seed: int) -> None:
         self._objective, self._space, self._admit = plan.objective, plan.space, plan.admit
@@ -33,7 +46,10 @@ class TrialSampler:
         self._own = SamplerStudy(own, plan.objective, plan.settings.name)
         self._earlier: list[optuna.Study] = []
         self._fallback = random_points(plan.space, seed)
-        self._asked: dict[str, optuna.Trial] = {}
+        self._repeats_of = plan.repeats_of
+        self._draws: dict[str, _Draw] = {}
+        """By the id of each of their trials."""
+        self._untold: list[_Draw] = []
         self._seed, self._seeds = seed, random.Random(seed)
         self.starts: deque[Params] = deque()
         """Those of `search.start` that no trial is at yet."""
@@ -55,9 +71,9 @@ class TrialSampler:
             into.tell(into.running_at(observation.drawn), observation.status, is_own=False)
 
     def _is_new(self, trial: PlannedTrial | None, taken: Container[str], is_start: bool = False) -> bool:
-        return (
-            trial is not None and trial.id not in taken and (is_start or trial.id not in self._done_elsewhere)
-        )
+        ids = [one.id for one in self._repeats_of(trial)] if trial else []
+        is_done_elsewhere = not (is_start or self._done_elsewhere.isdisjoint(ids))
+        return bool(ids) and not (is_done_elsewhere or any(one in taken for one in ids))
 
     def sample(self, taken: Container[str]) -> PlannedTrial | None:
         """A trial whose id is not `taken`, or None when the space has no more to give."""
@@ -84,7 +100,8 @@ class TrialSampler:
             point = suggest_point(self._space, asked)
             trial = self._admit(point) if not fixed or is_at(fixed, self._space, point) else None
             if trial and self._is_new(trial, taken, is_start=bool(fixed)):
-                self._asked |= {trial.id: asked} if study is self._own.study else {}
+                if study is self._own.study:
+                    self._add_draw(trial, asked)
                 return trial
             study.tell(asked, state=OptunaState.FAIL)
         return None
@@ -97,16 +114,28 @@ class TrialSampler:
         points = itertools.chain(itertools.islice(self._fallback, MAX_MISSES), self._space.listed(MAX_TRIALS))
         return next((trial for trial in map(self._admit, points) if self._is_new(trial, taken)), None)
 
+    def _add_draw(self, trial: PlannedTrial, asked: optuna.Trial) -> None:
+        draw = _Draw(asked, [one.id for one in self._repeats_of(trial)])
+        self._draws |= dict.fromkeys(draw.trials, draw)
+        self._untold.append(draw)
+
     def enter(self, trial: PlannedTrial) -> optuna.Trial | None:
         """The study's trial at this point. One that was not drawn now joins it, if it is in the space."""
-        if trial.id not in self._asked and trial.point in self._space:
-            self._asked[trial.id] = self._own.running_at(optuna_params(self._space, trial.point))
-        return self._asked.get(trial.id)
+        draw = self._draws.get(trial.id)
+        runs_again = draw and len(draw.trials) == 1 and draw not in self._untold
+        if (runs_again or not draw) and trial.point in self._space:
+            point = setting_point(trial.point, self._space.undrawn)
+            self._add_draw(trial, self._own.running_at(optuna_params(self._space, point)))
+        return self._draws[trial.id].asked if trial.id in self._draws else None
 
-    def end(self, trial_id: str, status: Status) -> None:
-        """Tells the sampler the result of a trial that has entered, and reached a final state."""
-        if asked := self._asked.pop(trial_id, None):
-            self._own.tell(asked, status)
+    def learn(self, outcome_of: Callable[[list[str]], Status | None]) -> None:
+        """Tells the sampler of each draw that has an outcome by now. That is asked for by trials' ids."""
+        untold, self._untold = self._untold, []
+        for draw in untold:
+            if outcome := outcome_of(draw.trials):
+                self._own.tell(draw.asked, outcome)
+            else:
+                self._untold.append(draw)
 
 
 def _named_sampler(name: str, seed: int) -> BaseSampler:

@@ -5,16 +5,16 @@ and those children go on from a copy of that checkpoint.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..sweep_trial import SweepTrial
 
 
 class SharedPrefix:
-    """Groups the trials that share their start, and says who saves for whom."""
+    """Groups the trials that share their start, and says who saves for whom: none for a dropped one."""
 
-    def __init__(self, is_on: bool) -> None:
-        self._is_on = is_on
+    def __init__(self, is_on: bool, is_dropped: Callable[[SweepTrial], object]) -> None:
+        self._is_on, self._is_dropped = is_on, is_dropped
         self._groups: defaultdict[object, list[SweepTrial]] = defaultdict(list)
 
     def add(self, trial: SweepTrial) -> None:
@@ -26,7 +26,8 @@ class SharedPrefix:
         """Each of the others that has not ended, with the last step that the two have in common."""
         if prefix := trial.prepared.prefix:
             for other in self._groups.get((prefix.group, trial.planned.layout), ()):
-                if other is not trial and other.prepared.prefix and not other.status.is_final:
+                is_over = other.status.is_final or (self._is_dropped(other) and not other.is_spared)
+                if other is not trial and other.prepared.prefix and not is_over:
                     yield other, int(min(prefix.shared, other.prepared.prefix.shared))
 
     def save_at(self, parent: SweepTrial) -> tuple[int, ...]:

@@ -6,11 +6,10 @@ gain takes it back.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from ...core.errors import counted
 from ...core.scoring.objective import Objective
-from ...core.scoring.ranking import can_win, further_costs, pareto_front, setting_of, tied, winner
+from ...core.scoring.ranking import Setting, best_setting, pareto_front, tied
 from ...file.settings import Search
 from ...own.search_spaces import show
 from ..sweep_trial import SweepTrial
@@ -33,9 +32,11 @@ def stop_of(
     search: Search, objective: Objective, trials: Sequence[SweepTrial], order: Mapping[str, int]
 ) -> Stop | None:
     """Why the search has ended, if it has. `order` numbers the trials as they began."""
-    if not (best := winner(trials, objective)):
+    if not (best := best_setting(trials, objective)):
         return None
-    if _reaches(search.target, objective, [one for one in trials if setting_of(one) == setting_of(best)]):
+    if not all(one.status.is_final for one in best.trials):  # one lucky seed must not end it
+        return None
+    if search.target is not None and best.share == 1 and best.costs[0] <= objective.cost(search.target):
         why, key = f"{objective.metric} has reached {show(search.target)}", "target"
     elif search.patience and _without_gain(objective, trials, best, order) >= search.patience:
         why, key = f"{counted(search.patience, 'trial')} brought no gain", "patience"
@@ -44,20 +45,13 @@ def stop_of(
     return Stop(f"The search has ended, since {why}. To go on, change search.{key}.", key == "target")
 
 
-def _reaches(target: float | None, objective: Objective, replicates: list[SweepTrial]) -> bool:
-    """By their mean, so that one lucky seed does not."""
-    if target is None or not all(can_win(one, objective) for one in replicates):
-        return False
-    return objective.cost(fmean(one.score or 0 for one in replicates)) <= objective.cost(target)
-
-
 def _without_gain(
-    objective: Objective, trials: Sequence[SweepTrial], best: SweepTrial, order: Mapping[str, int]
+    objective: Objective, trials: Sequence[SweepTrial], best: Setting[SweepTrial], order: Mapping[str, int]
 ) -> int:
-    """A gain is a better score, or a new place on the Pareto front. To equal an earlier trial is none."""
+    """A gain is a better score, or a new place on the Pareto front. To equal an earlier setting is none."""
     first_at: dict[object, int] = {}
-    for one in pareto_front(trials, objective) or (best, *tied(trials, objective)):
-        place = (one.score, further_costs(one.metrics, objective))
-        first_at[place] = min(order[one.id], first_at.get(place, order[one.id]))
+    for setting in pareto_front(trials, objective) or (best, *tied(trials, objective)):
+        began = max(order[one.id] for one in setting.completed)
+        first_at[setting.costs] = min(began, first_at.get(setting.costs, began))
     last_gain = max(first_at.values())
     return sum(one.status.is_final and order[one.id] > last_gain for one in trials)

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from ...core.errors import counted
 from ...core.hardware import Shape
 from ...core.rungs import RungScores
-from ...core.state import Pruned
+from ...core.scoring.repeats import Dropped, mean_status
+from ...core.state import Pruned, Status
 from ...policies.base import Action, Policy
 from ..auto_layout import AutoLayout
 from ..registry import TrialRegistry
@@ -15,10 +17,14 @@ from .sampler import TrialSampler
 from .shared_prefix import SharedPrefix
 from .stopping import Stop, has_stopping_rule, stop_of
 
+if TYPE_CHECKING:
+    from .racing import Racing
+
 
 class TrialQueue:
     """Holds new trials by the shape of gang that they need, and those that have begun and are to go on.
 
+    With `racing`, only a setting's first trial counts as new, and the race offers the others.
     A run that `only_finishes` the `missing` trials draws no others, and heeds no stopping rule.
     """
 
@@ -28,13 +34,15 @@ class TrialQueue:
         missing: Sequence[SweepTrial],
         policy: Policy,
         sampler: TrialSampler | None,
+        racing: "Racing | None",
         auto_layout: AutoLayout,
         only_finishes: bool,
         note: Callable[[str], None],
     ) -> None:
         self._registry, self.missing, self.policy, self._sampler = registry, missing, policy, sampler
         self.auto_layout, self._placement, self._note = auto_layout, registry.plan.placement, note
-        self.prefixes = SharedPrefix(registry.objective.at == "last")
+        self._racing, self._only_finishes = racing, only_finishes
+        self.prefixes = SharedPrefix(registry.objective.at == "last", self.why_dropped)
         self.begun: dict[str, SweepTrial] = {}
         self._new: defaultdict[Shape, deque[SweepTrial]] = defaultdict(deque)
         self._to_sample = 0 if only_finishes else registry.to_sample
@@ -50,12 +58,14 @@ class TrialQueue:
                 auto_layout.note_too_big(trial.status.too_big)
             if trial.status.is_final:
                 self._enter(trial)
-                self._tell_end(trial)
+                self.policy.end(trial.id, trial.status)
         for trial in missing:
             self._add(trial)
+        self._tell_sampler()
         self._apply_stopping_rule()
         if sampler and self.to_sample and sampler.is_used_up(registry.trials):
             self._end_sampling()
+        self.record_dropped()
 
     def _add(self, trial: SweepTrial) -> None:
         self.prefixes.add(trial)
@@ -64,11 +74,15 @@ class TrialQueue:
         elif trial.is_added:
             self._choose_layout(trial)
             self.put_back(trial)
+        elif self._racing and self._racing.hold(trial):
+            self._choose_layout(trial)
         else:
             self._add_new(trial)
 
     def take_added(self, trial: SweepTrial, is_new: bool) -> None:
         """Queues a trial that `sweep add` names while the sweep runs. It goes first, and is not pruned."""
+        if self._racing:
+            self._racing.update(trial)
         if trial.status.is_final:
             if is_new:
                 self._enter(trial)
@@ -92,6 +106,8 @@ class TrialQueue:
         self._new.clear()
         for trial in trials:
             self._add_new(trial)
+        for trial in self._racing.held if self._racing else ():
+            self._choose_layout(trial)
 
     def shape(self, trial: SweepTrial) -> Shape:
         return self._placement.shape(trial.choice.layout)
@@ -101,6 +117,8 @@ class TrialQueue:
         if trial.id not in self.policy:
             asked = self._sampler.enter(trial.planned) if self._sampler else None
             self.policy.enter(trial.id, asked, trial.prepared.rate.peak)
+            if self._racing:
+                self._racing.release(trial)
         if trial.is_spared or self.spares_all:
             self.policy.spare(trial.id)
         self.policy.observe(trial.id, trial.status)
@@ -116,6 +134,8 @@ class TrialQueue:
         if trial.id not in self.policy:
             for queue in (queue for queue in self._new.values() if trial in queue):
                 queue.remove(trial)
+            if self._racing:
+                self._racing.update(trial)
         self._enter(trial)
         self.begun[trial.id] = trial
 
@@ -124,13 +144,53 @@ class TrialQueue:
         if trial is self.urgent:
             self.urgent, self.runs_only_urgent = None, False
         self.begun.pop(trial.id, None)
-        self._tell_end(trial)
+        self.policy.end(trial.id, trial.status)
+        if self._racing:
+            self._racing.update(trial)
+        self._tell_sampler()
         self._apply_stopping_rule()
 
-    def _tell_end(self, trial: SweepTrial) -> None:
-        self.policy.end(trial.id, trial.status)
+    def _tell_sampler(self) -> None:
         if self._sampler:
-            self._sampler.end(trial.id, trial.status)
+            self._sampler.learn(self._outcome_of)
+
+    def _outcome_of(self, repeats: list[str]) -> Status | None:
+        """The mean of these trials, once they have all ended or their setting is dropped."""
+        trials = [self._registry.trials[one] for one in repeats if one in self._registry.trials]
+        statuses, dropped = [one.status for one in trials], self.why_dropped(trials[0]) if trials else None
+        have_ended = all(one.is_final and not (self._racing and one.pruned) for one in statuses)
+        return mean_status(statuses, dropped) if trials and (dropped or have_ended) else None
+
+    def why_dropped(self, trial: SweepTrial) -> Dropped | None:
+        """The evidence, if the race has dropped its setting for now."""
+        return self._racing.why_dropped(trial) if self._racing else None
+
+    def record_dropped(self) -> None:
+        """Has the manifest show the dropped settings. A run that only finishes some brings no other back."""
+        if self._racing:
+            earlier = self._registry.manifest.dropped if self._only_finishes else {}
+            self._registry.record_dropped(earlier | self._racing.dropped)
+
+    def rescue(self) -> str | None:
+        """A pruned trial that is to run to its end after all."""
+        if not self._racing:
+            return None if self.has_work else self.policy.rescue()
+        is_over = self._only_finishes or (self._stop and self._stop.holds_paused)
+        return (
+            None
+            if is_over or self._offered or (self._is_breadth_first and self.has_work)
+            else self._racing.rescue()
+        )
+
+    @property
+    def _is_breadth_first(self) -> bool:
+        """Whether all settings start before any is repeated. Samplers and stopping rules need means."""
+        return not (self._sampler or self._may_stop)
+
+    @property
+    def _offered(self) -> Collection[SweepTrial]:
+        """The further repeats that are to run."""
+        return self._unheld(self._racing.offered) if self._racing else ()
 
     def _apply_stopping_rule(self) -> None:
         if not self._may_stop:
@@ -139,6 +199,7 @@ class TrialQueue:
         search, trials = registry.plan.settings.search, list(registry.trials.values())
         self._stop = stop = stop_of(search, registry.objective, trials, registry.journal.order)
         waiting = (*self.begun.values(), *(trial for queue in self._new.values() for trial in queue))
+        waiting += tuple(self._racing.offered if self._racing else ())
         if stop and (self._to_sample > self.to_sample or any(map(self._is_held, waiting))):
             self._note(stop.reason)
             registry.end_search(stop.reason)
@@ -149,11 +210,11 @@ class TrialQueue:
         """Whether the end of the search keeps it from running."""
         if not self._stop or trial.is_spared or trial is self.urgent:
             return False
-        return self._stop.holds_paused if trial.stored else not trial.is_wanted
+        return self._stop.holds_paused if self._registry.has_begun(trial) else not trial.is_wanted
 
     @property
     def to_sample(self) -> int:
-        starts = len(self._sampler.starts) if self._sampler else 0
+        starts = len(self._sampler.starts) * self._registry.plan.repeats.count if self._sampler else 0
         return min(starts, self._to_sample) if self._stop else self._to_sample
 
     def _unheld(self, trials: Collection[SweepTrial]) -> Collection[SweepTrial]:
@@ -172,13 +233,15 @@ class TrialQueue:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._unheld(self.begun.values()) or self.to_sample or any(map(self._waiting, self._new)))
+        has_new = self.to_sample or any(map(self._waiting, self._new))
+        return bool(has_new or self._unheld(self.begun.values()) or self._offered)
 
     def demand(self) -> Mapping[Shape, int]:
         """How many trials wait for each shape of gang. Raises InputError, as `take` does."""
         if self._sampler and self._sampled_shape is None and not any(map(self._waiting, self._new)):
             self._sample()  # the shape is part of the point, so the point cannot wait for the gang
         wanted = Counter(map(self.shape, self._unheld(self.begun.values())))
+        wanted.update(map(self.shape, self._offered))
         wanted.update({shape: len(queue) for shape in self._new if (queue := self._waiting(shape))})
         if self.to_sample and (shape := self._sampled_shape):
             wanted[shape] += self.to_sample
@@ -220,6 +283,15 @@ class TrialQueue:
             (one for one in self.begun.values() if one.is_added and self._may_run(one, shape)), None
         ):
             return self.begun.pop(added.id)
+        repeat = next((one for one in self._offered if self._may_run(one, shape)), None)
+        goes_first = repeat and self._racing and self._racing.has_score(repeat) and not self._is_breadth_first
+        if not goes_first and (trial := self._take_paused_or_new(shape)):
+            return trial
+        if repeat:
+            self._enter(repeat)
+        return repeat
+
+    def _take_paused_or_new(self, shape: Shape) -> SweepTrial | None:
         has_new = self._has_new(shape)
         if chosen := self.policy.choose(self._runnable(shape), has_new):
             return self.begun.pop(chosen)
@@ -241,10 +313,13 @@ class TrialQueue:
         if not (self._sampler and self.to_sample):
             return
         if planned := self._sampler.sample(self._registry.trials):
-            trial = self._registry.add(planned)
-            trial.is_wanted = True
-            self._add(trial)
-            self._to_sample -= 1
+            trials = self._registry.add_repeats(planned)
+            if self._racing:
+                self._racing.update(trials[0])
+            for trial in trials:
+                trial.is_wanted = True
+                self._add(trial)
+            self._to_sample = min(self._to_sample - len(trials), self._registry.to_sample)
         else:
             self._end_sampling()
 

@@ -254,7 +254,8 @@ def _splits(params: LmParams) -> dict[str, Corpus[Any]]:
 
 
 def _is_indexed(params: LmParams) -> bool:
-    return bool(indexed_files(params.data if isinstance(params.data, str) else params.data.dev))
+    data = params.data
+    return bool(indexed_files(data if isinstance(data, str) else data.dev or data.train))
 
 
 @functools.lru_cache(maxsize=2)
@@ -293,7 +294,7 @@ def _template(encoder: Encoder, labelled: dict[str, Corpus[Document]]) -> ChatTe
 def _data_notices(params: LmParams) -> Iterator[Problem]:
     """A tokenizer that is yet to be downloaded leaves only the sizes to show."""
     splits = _splits(params)
-    if params.data != GENERATED:
+    if params.data != GENERATED and not (params.folds or params.evaluate_on):
         sizes = " and ".join(f"{len(corpus.documents)} for {name}" for name, corpus in splits.items())
         yield Problem(f"Of the data's documents, there are {sizes}", kind="notice")
     yield from params.split_notes(splits)

@@ -5,20 +5,22 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweeps.core.errors import InputError, Problem
+from sweeps.core.task import TEST_SPLIT
 from sweeps.core.validation import Section
 
-from ...data.dividing import at_random, overlap
+from ...data.dividing import NO_TEST_SPLIT, ROWS_OF_A_REFIT, RowsUsed, at_random, fold_at_random, overlap
 from ...data.files import Stamp, stamp
 from ...data.splits import WHOLE
 from ...data.tables import Row, column_key, read_table
 from .labels import NAME_COLUMNS, Labels, ProblemType, labels_of
 
 _DEFAULT_TEXTS = (("sentence1", "sentence2"), ("sentence",), ("text",))
+_HELD_OUT = "held out"
 
 
 class Columns(Section):
@@ -39,6 +41,7 @@ class Reading(NamedTuple):
     encoding: str | None = None
     problem: ProblemType | None = None
     split: tuple[float, ...] = ()
+    evaluate_on: str | None = None
 
 
 @dataclass
@@ -55,6 +58,15 @@ class Split:
         """Equal for rows whose texts differ only in case, in spaces or in their order."""
         return ["\n".join(sorted(" ".join(text.casefold().split()) for text in own)) for own in self.texts]
 
+    def part(self, indices: Sequence[int]) -> "Split":
+        """Those labelled rows, in the order of the file."""
+        chosen = sorted(indices)
+        texts, labels = [self.texts[index] for index in chosen], [self.labels[index] for index in chosen]
+        return Split(texts, labels, [], [self.rows[index] for index in chosen])
+
+    def __add__(self, other: "Split") -> "Split":
+        return Split(self.texts + other.texts, self.labels + other.labels, [], self.rows + other.rows)
+
 
 @dataclass
 class Examples:
@@ -63,6 +75,32 @@ class Examples:
     splits: dict[str, Split]
     labels: Labels
     notes: list[Problem]
+    is_divided: bool = False
+    """Its splits were drawn from one file."""
+    held_out: Split | None = None
+    """The rows of `evaluate_on`, with their labels."""
+    _as_used: dict[RowsUsed, "Examples"] = field(default_factory=dict)
+
+    def as_used(self, used: RowsUsed) -> "Examples":
+        """The examples with those as train and dev that a trial uses as such. Raises InputError.
+
+        Folds are of the training file, or of all that one file has besides its test split.
+        """
+        if used not in self._as_used:
+            train, dev = self.splits["train"], self.splits.get("dev")
+            notes = overlap(train.keys, dev.keys) if dev and used.needs_dev else []
+            if dev and (used.is_refit or (used.folds and self.is_divided)):
+                train += dev
+            if used.folds:
+                train, dev = map(
+                    train.part, fold_at_random(train.keys, used, self.labels.strata(train.labels)).values()
+                )
+            dev = self.held_out or dev or train.part(range(min(len(train.texts), ROWS_OF_A_REFIT)))
+            splits = {"train": train, "dev": dev} | {
+                name: one for name, one in self.splits.items() if name == "test"
+            }
+            self._as_used[used] = Examples(splits, self.labels, [*self.notes, *notes])
+        return self._as_used[used]
 
     @functools.cached_property
     def digests(self) -> dict[str, str]:
@@ -93,11 +131,13 @@ class Examples:
         return list(first.values())
 
 
-def read_examples(files: dict[str, Path], reading: Reading) -> Examples:
+def read_examples(files: dict[str, Path], reading: Reading, used: RowsUsed = RowsUsed()) -> Examples:  # noqa: B008
     """The examples in the files, read anew if they changed. Raises InputError with all their problems."""
+    if reading.evaluate_on not in (None, TEST_SPLIT):
+        files = files | {_HELD_OUT: Path(reading.evaluate_on or "")}
     result = _read_examples(tuple((split, path, stamp(path)) for split, path in files.items()), reading)
     if isinstance(result, Examples):
-        return result
+        return result.as_used(used)
     raise InputError(*result)
 
 
@@ -110,12 +150,16 @@ def _read_examples(
     for name, path, _ in files:
         try:
             splits |= reader.divide(path) if name == WHOLE else {name: reader.read(name, path)}
+            if name == "test" and reading.evaluate_on == TEST_SPLIT:
+                splits[_HELD_OUT] = reader.labelled_test(path)
         except InputError as error:
             problems += error.problems
-    if problems:
-        return tuple(problems)
-    shared = overlap(splits["train"].keys, splits["dev"].keys) if "dev" in splits else []
-    return Examples(splits, reader.labels, [*reader.notes, *reader.labels.notes, *shared])
+    held_out = splits.pop(_HELD_OUT, None)
+    if problems or (reading.evaluate_on and not held_out):
+        return tuple(problems or [NO_TEST_SPLIT])
+    return Examples(
+        splits, reader.labels, [*reader.notes, *reader.labels.notes], files[0][0] == WHOLE, held_out
+    )
 
 
 class _Reader:
@@ -152,12 +196,18 @@ class _Reader:
         for name, part in at_random(
             whole.keys, self._reading.split, self.labels.strata(whole.labels)
         ).items():
-            chosen = sorted(part)
-            labels = [] if name == "test" else [whole.labels[index] for index in chosen]
-            ids = self._ids(whole.rows, chosen) if name == "test" else []
-            texts, rows = [whole.texts[index] for index in chosen], [whole.rows[index] for index in chosen]
-            splits[name] = Split(texts, labels, ids, rows)
+            splits[name] = own = whole.part(part)
+            if name == "test":
+                splits[name] = replace(own, labels=[], ids=self._ids(whole.rows, sorted(part)))
+                splits |= {_HELD_OUT: own} if self._reading.evaluate_on == TEST_SPLIT else {}
         return splits
+
+    def labelled_test(self, path: Path) -> Split:
+        try:
+            return self.read(_HELD_OUT, path)
+        except InputError as error:
+            cause = f"{path} cannot be scored without a label in each row"
+            raise InputError(replace(NO_TEST_SPLIT, cause=cause), error.problems[0]) from None
 
     def _ids(self, rows: list[Row], chosen: Sequence[int]) -> list[Any]:
         def given(row: Row) -> Any:

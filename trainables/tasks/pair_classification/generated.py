@@ -61,7 +61,7 @@ def generated_rows(problem: ProblemType) -> dict[str, list[Row]]:
                 seen.add(pair)
                 texts = {"sentence1": pair[0], "sentence2": pair[1]}
                 label = _label(problem, pair, is_alike)
-                rows.append({"id": len(rows), **texts} if split == "test" else {**texts, "label": label})
+                rows.append(({"id": len(rows)} if split == "test" else {}) | {**texts, "label": label})
     return splits
 
 

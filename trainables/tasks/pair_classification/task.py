@@ -13,10 +13,10 @@ from sweeps.core.task import Target
 
 from ...data import tokenising
 from ...data.cache import is_built
-from ...data.dividing import UNUSED_WEIGHTS, Weights
+from ...data.dividing import UNUSED_WEIGHTS, Weights, folds_notice
 from ...data.downloads import AFQMC
 from ...data.sequences import write_sequences
-from ...data.splits import WHOLE, Data, find_files
+from ...data.splits import Data, DataFiles, find_files
 from ...data.tables import Row
 from ...params import TrainingParams
 from ...user_metric import write_rows
@@ -54,7 +54,11 @@ class PairParams(TrainingParams):
     @property
     def reading(self) -> Reading:
         problem = self.problem if "problem" in self.model_fields_set else None
-        return Reading(self.columns, self.encoding, problem, tuple(self.split))
+        return Reading(self.columns, self.encoding, problem, tuple(self.split), self.evaluate_on)
+
+    def examples_in(self, data: str | DataFiles) -> Examples:
+        """Raises InputError."""
+        return read_examples(find_files(data, self.rows_used.needs_dev), self.reading, self.rows_used)
 
 
 class PairClassification(TrainingTask[PairParams]):
@@ -72,7 +76,7 @@ class PairClassification(TrainingTask[PairParams]):
         return _METRICS[params.problem]
 
     def data_problems(self, params: PairParams, target: Target) -> Iterator[Problem]:
-        if not params.split[1]:
+        if not params.split[1] and params.rows_used.needs_dev:
             yield Problem("params.split gives dev no weight", "Give it some, as in 8,2.", ("params", "split"))
         elif params.data == GENERATED:
             yield _GENERATED
@@ -80,9 +84,13 @@ class PairClassification(TrainingTask[PairParams]):
             if not AFQMC.is_present():
                 yield Problem(f"AFQMC (1.2 MB) will be downloaded into {AFQMC.folder}", kind="notice")
         elif params.data != UNKNOWN:
-            examples = read_examples(files := find_files(params.data), params.reading)
+            examples = params.examples_in(params.data)
             _positive(params, examples)
-            if WHOLE in files:
+            if params.folds:
+                yield folds_notice(
+                    params.folds, sum(len(examples.splits[one].texts) for one in ("train", "dev"))
+                )
+            elif isinstance(params.data, str) and Path(params.data).is_file():
                 sizes = " and ".join(f"{len(one.texts)} for {name}" for name, one in examples.splits.items())
                 yield Problem(f"Of the data's rows, there are {sizes}", kind="notice")
             elif "split" in params.model_fields_set:
@@ -93,7 +101,7 @@ class PairClassification(TrainingTask[PairParams]):
         if params.data in (GENERATED, "afqmc"):  # they have one form
             rows = generated_rows(params.problem)["dev"][:FEW_ROWS]
         else:
-            examples = read_examples(find_files(params.data), params.reading)
+            examples = params.examples_in(params.data)
             rows = examples.dev_rows[:FEW_ROWS]
             rows += [row for row in examples.varied_dev_rows if row not in rows]
         return [rows[place - place % 2]["label"] for place in range(len(rows))], rows
@@ -159,7 +167,7 @@ def _examples(params: PairParams, cache: Path) -> Examples:
         data = str(cache / f"{GENERATED}-{params.problem}")
         if not is_built(Path(data)):
             write_generated(Path(data), params.problem)
-    return read_examples(find_files(data), params.reading)
+    return params.examples_in(data)
 
 
 def _positive(params: PairParams, examples: Examples) -> int:
