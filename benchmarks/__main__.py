@@ -21,6 +21,8 @@ NAMES = (
     "regression",
     "generation",
     "peak_memory",
+    "racing",
+    "repeats",
     "replay",
     "gap_rule",
     "chances",

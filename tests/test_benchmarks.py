@@ -1,8 +1,10 @@
-"""The arithmetic behind the figures of the races."""
+"""The arithmetic behind the figures of the races, and a few draws of the simulated race over repeats."""
+
+from statistics import fmean
 
 import pytest
 
-from benchmarks import race_tables
+from benchmarks import race_tables, racing
 from benchmarks.gang_time import steps_and_evaluations
 from benchmarks.race_tables import ASHA, LOOP, Entry
 from sweeps.core.scoring.curve import Report
@@ -40,3 +42,10 @@ def test_a_pause_counts_neither_as_steps_nor_as_an_evaluation(is_timed):
         for step, time, metrics in marks
     ]
     assert steps_and_evaluations(reports, [0, 100], "f1") == (10, 9)
+
+
+def test_a_race_costs_under_half_of_the_grid_and_picks_as_well_as_three_repeats_of_everything():
+    draws = [racing.one_draw(shape, gap, seed=0) for shape in racing.SHAPES for gap in racing.GAPS]
+    means = {name: fmean(draw[name] for draw in draws) for name in draws[0]}
+    assert means["cost"] <= 0.5 and means["regret"] <= means["regret of three repeats"]
+    assert min(means["a mean's interval covers"], means["all margins' intervals cover"]) > 0.9

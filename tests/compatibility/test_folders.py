@@ -1,7 +1,7 @@
 """Sweep folders that releases wrote, less their caches and mirrors, open, resume and export.
 
 `format_1/` holds three projects, each with its sweep folder. `format_2/` has a later folder for each, a
-project whose script loads its best model, and one whose language model splits a table.
+project whose script loads its best model, one whose language model splits a table, and one with repeats.
 """
 
 import shutil
@@ -11,7 +11,7 @@ import pytest
 
 from sweeps import Results, Sweep
 from sweeps.decision.export import export
-from sweeps.results.comparison import stored_verdict
+from sweeps.results.confirmation import stored_verdict
 from tests.simulation import Simulation, Watcher
 from tests.support import mlflow_runs
 
@@ -148,3 +148,36 @@ def test_a_result_that_cannot_be_scored_again_is_named_until_the_user_decides(on
         notes = simulation.run(**options).notes
         assert ["196d20428857" in one and "--on-change redo" in one for one in notes] == [True] * doubted
         assert len(simulation.assignments) == (runs if options else 0)
+
+
+def repeated(name):
+    """The stored results, and a simulation of the next run, in which `lr=0.01` has one lucky repeat."""
+    shutil.copytree(Path(__file__).with_name("format_2") / "repeats", "project")
+    table = {0.001: [0.72, 0.80, 0.88], 0.01: [0.65, 0.75, 0.91]}
+
+    def accuracy(params, step):
+        return {"accuracy": table.get(params["lr"], [0.5] * 3)[params.get("fold", params.get("seed"))]}
+
+    def run():
+        simulation = Simulation(Sweep.from_file(f"project/{name}.yaml"), f"project/{name}", loss=accuracy)
+        return simulation.run(), {one.id for one in simulation.assignments}
+
+    return Results.load(f"project/{name}"), run
+
+
+def test_folds_of_format_2_keep_their_winner_until_a_run_says_that_it_averages_them():
+    before, run = repeated("folds")
+    assert (before.best.name, before.objective.over) == ("lr=0.01 fold=2", ("seed",))
+    after, trained = run()
+    assert (after.best.name, trained) == ("lr=0.001 fold=2", set())
+    assert "Trials that differ only in fold are now averaged" in after.notes[-1]
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_the_single_trials_that_a_random_search_of_format_2_drew_stay_in_its_ranking(runs):
+    before, run = repeated("seeds")
+    for _ in range(runs):
+        after, trained = run()
+    assert {(one.id, one.score) for one in before.trials} <= {(one.id, one.score) for one in after.trials}
+    assert {one["name"] for one in after.settings} == {f"lr={one.params['lr']}" for one in before.trials}
+    assert trained.isdisjoint(one.id for one in before.trials) and len(after.settings[0]["scores"]) == 3

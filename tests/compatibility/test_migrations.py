@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from sweeps import Results
-from sweeps.results.comparison import stored_verdict
+from sweeps.results.confirmation import stored_verdict
 from sweeps.store.folder import SweepFolder
 from sweeps.store.journal import Journal
 from sweeps.store.migrations import upgraded_trial
@@ -31,7 +31,7 @@ def test_a_released_folder_is_read_in_the_newest_format_and_left_as_it_was(folde
     before, written = contents(folder), json.loads((folder / "sweep.json").read_bytes())
     results = Results.load(folder)
     manifest, stored = results.details.manifest, Journal(folder / "study.journal").trials.values()
-    assert (len(STORED), manifest.format, manifest.settings.checkpoint.inexact) == (9, 3, False)
+    assert (len(STORED), manifest.format, manifest.settings.checkpoint.inexact) == (11, 3, False)
     assert manifest.settings.limits.grace == written["settings"]["limits"]["grace"]
     assert {trial.id for trial in results.trials} >= {listed["id"] for listed in written["trials"]}
     assert {(one.status.is_reviewed, one.definition.has_all_data) for one in stored} == {(False, False)}
@@ -83,4 +83,4 @@ def test_a_verdict_of_format_1_holds_under_the_objective_of_its_reruns(mode, hol
     del verdict["grounds"]
     write(folder.verdict, json.dumps(verdict))
     write(reruns, reruns.read_text().replace('"mode": "min"', f'"mode": "{mode}"'))
-    assert stored_verdict(Results.load("stored")) == (verdict if holds else None)
+    assert stored_verdict(Results.load("stored")) == (verdict | {"repeat": "seed"} if holds else None)
