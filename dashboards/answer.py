@@ -176,10 +176,15 @@ def outlook(results: Results, trial: TrialResult) -> str:
 
 def no_doubts(results: Results) -> str | None:
     """When trials were pruned, and none of them is worth finishing."""
-    chances = [one.chance_of_winning for one in results.trials if one.chance_of_winning is not None]
-    if results.could_still_win or not chances:
+    lost = [one for one in results.trials if one.chance_of_winning is not None]
+    if results.could_still_win or not lost:
         return None
-    return f"No pruned trial is worth finishing: the best chance of winning is {percent(max(chances))}."
+    chance = percent(max(one.chance_of_winning or 0 for one in lost))
+    return f"No {_lost_noun(lost)} is worth finishing: the best chance of winning is {chance}."
+
+
+def _lost_noun(trials: list[TrialResult]) -> str:
+    return "dropped setting" if all(one.details.dropped for one in trials) else "pruned trial"
 
 
 def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
@@ -187,9 +192,8 @@ def doubts(results: Results, program: str = "sweep") -> tuple[str, str] | None:
     if not (trials := results.could_still_win):
         return None
     named = "; ".join(f"{setting_name(results, one)} ({one.id}, {outlook(results, one)})" for one in trials)
-    noun = "dropped setting" if all(one.details.dropped for one in trials) else "pruned trial"
     return (
-        f"{counted(len(trials), noun)} could still have won: {named}. "
+        f"{counted(len(trials), _lost_noun(trials))} could still have won: {named}. "
         f"To run {'it' if len(trials) == 1 else 'them'} to the end:",
         " && ".join(_finish_commands(results, program)),
     )

@@ -63,8 +63,12 @@ def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]
     def further(name: str) -> Callable[[TrialResult], str]:
         return lambda trial: as_final(trial, number(trial.metrics.get(name)))
 
+    def mean(trial: TrialResult) -> str:
+        text = number(trial.mean) * (trial.state == TrialState.COMPLETED)
+        return f"({text})" if text and trial.details.dropped else text
+
     optional: list[tuple[object, str, Callable[[TrialResult], str]]] = [
-        (has_repeats(results), "mean", lambda one: number(one.mean) * (one.state == TrialState.COMPLETED)),
+        (has_repeats(results), "mean", mean),
         (
             objective.at == "best",
             "at step",
@@ -105,6 +109,8 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
     lines = ["", f"{', '.join(f'{count} {state}' for state, count in states.items()) or 'No trials yet'}."]
     if any(trial.score is not None and trial.state != TrialState.COMPLETED for trial in results.trials):
         lines[-1] += " A score in brackets is from part of the schedule."
+    if any(trial.mean is not None and trial.details.dropped for trial in results.trials):
+        lines[-1] += " A mean in brackets is over part of the repeats."
     lines += filter(None, [sample_note(results.trials[:limit])])
     waits = Counter(trial.waiting_for for trial in results.trials if trial.waiting_for)
     lines += [f"{count} waiting for {reason}." for reason, count in waits.items()]

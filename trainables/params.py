@@ -231,8 +231,6 @@ class TrainingParams(Section):
             yield Problem(
                 "params.fold needs params.folds", "Say how many there are, such as `folds: 5`.", key
             )
-        elif self.folds and (self.fold or 0) >= self.folds:
-            yield Problem(f"params.fold is {self.fold}", f"The folds are 0 to {self.folds - 1}.", key)
         if self.refit and self.folds:
             yield Problem(
                 "params.refit trains on all folds", "Remove `folds` and `fold`.", ("params", "refit")

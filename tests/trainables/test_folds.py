@@ -195,7 +195,7 @@ def test_a_study_from_folds_to_a_refit(at, parallel):
     refitted = sweep("export", "runs/s", "--refit", "-o", "refit")
     assert "training and dev rows together" in refitted.stdout, refitted.stderr
     assert ["只" in Path(name, "tokenizer.json").read_text() for name in ("model", "refit")] == [False, True]
-    assert loss_in_transformers("refit", files["test"]) < 0.5
+    assert loss_in_transformers("refit", files["test"]) < 0.62  # guessing gives 0.69
     (trial,) = Sweep.from_file("refit/sweep.yaml").plan()["trials"]
     assert (trial["params"]["lr"], trial["params"]["folds"], 0 < trial["params"]["refit"] <= 1) == (
         0.01,

@@ -105,6 +105,9 @@ def _checked_folds(used: RowsUsed, rows: int) -> int:
     if not used.folds or rows < used.folds:
         cause = f"params.folds is {used.folds}, but the training data has only {rows} different rows"
         raise InputError(Problem(cause, "Use fewer folds, or more data.", ("params", "folds")))
+    if used.fold >= used.folds:
+        fix = f"The folds are 0 to {used.folds - 1}."
+        raise InputError(Problem(f"params.fold is {used.fold}", fix, ("params", "fold")))
     return used.folds
 
 
