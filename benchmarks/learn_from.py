@@ -11,7 +11,7 @@ from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.quiet import quiet_optuna
 from sweeps.core.state import Status, TrialState
-from sweeps.driver.run import policy_of
+from sweeps.driver.queue.sampler import TrialSampler
 from sweeps.planning.earlier_sweeps import EarlierSweep, Observation
 from sweeps.planning.sampling import optuna_params
 
@@ -39,8 +39,7 @@ class Task:
             objective={"metric": "value", "mode": self._mode},
             search={"sampler": "tpe", "trials": len(self._scores), "seed": seed},
         )._plan(Hardware(({"CPU": 1},)), None, to_run=True)
-        sampler, taken = policy_of(plan, 0, plan.size)[1], set[str]()
-        assert sampler
+        sampler, taken = TrialSampler(plan), set[str]()
         if earlier:
             sampler.learn_from(earlier, ())
         while trial := sampler.sample(taken):

@@ -2,7 +2,7 @@
 
 from . import axes, wandb_distributions
 from .axes import AXIS_KEYS, Axis, AxisError, Choice, Integers, Interval, parse_axis
-from .dotted import assign, at_every_depth, flatten
+from .dotted import NoSuchElement, assign, at_every_depth, flatten, parents_of
 from .expressions import MAX_LENGTH, Expression, ExpressionError
 from .identity import canonical, point_name, show, stable_hash
 from .layouts import (
@@ -31,6 +31,7 @@ __all__ = [
     "Layout",
     "Misfit",
     "ModelShape",
+    "NoSuchElement",
     "Point",
     "Space",
     "assign",
@@ -43,6 +44,7 @@ __all__ = [
     "flatten",
     "model_misfits",
     "own_misfits",
+    "parents_of",
     "parse_axis",
     "point_name",
     "show",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from .axes import Axis, Interval
-from .dotted import flatten
+from .dotted import flatten, parents_of
 from .expressions import Expression, ExpressionError
 
 Point = dict[str, Any]
@@ -90,6 +90,9 @@ class Space:
         return next((rule for rule in applicable if not rule.holds(values)), None)
 
     def is_active(self, axis: Axis, point: Point) -> bool:
+        """Whether the axis exists at this point: its condition holds, and no axis above it is null."""
+        if any(point.get(parent, "") is None for parent in parents_of(axis.name)):
+            return False
         if axis.when is None:
             return True
         values = self._values(point)
@@ -100,15 +103,17 @@ class Space:
 
 
 def _conditions_last(axes: Sequence[Axis]) -> list[Axis]:
-    """The axes in their written order, except that each follows those that its condition names."""
+    """The axes in their written order, except that each follows its parents and those in its condition."""
     by_name = {axis.name: axis for axis in axes}
-    needs = {
-        axis.name: [
-            other for other in by_name if any(f"{name}.".startswith(f"{other}.") for name in axis.when.names)
-        ]
-        for axis in axes
-        if axis.when
-    }
+
+    def needed_by(axis: Axis) -> list[str]:
+        named = {*parents_of(axis.name)}
+        named.update(
+            one for name in (axis.when.names if axis.when else ()) for one in (name, *parents_of(name))
+        )
+        return [name for name in by_name if name in named]
+
+    needs = {axis.name: needed_by(axis) for axis in axes}
     graphlib.TopologicalSorter(needs).prepare()
     ordered: dict[str, Axis] = {}
 

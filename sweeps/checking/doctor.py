@@ -1,6 +1,7 @@
 """`sweep doctor`: what stands between this machine and a sweep."""
 
 import importlib.metadata
+import importlib.util
 import os
 import shutil
 import sys
@@ -10,6 +11,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from ..core.distribution import WHOLE, installed
 from ..core.errors import InputError, counted
 from ..core.hardware import Hardware, c_compiler
 from ..core.messages import Assignment, Ended, Entry, Event
@@ -55,14 +57,17 @@ def diagnose(source: SweepSource | None) -> Iterator[Finding]:
             yield from _stores(source.plan(hardware, None, to_run=True))
         except InputError as error:
             yield Finding("FAILED", "sweep file", "it cannot run here", str(error))
-    yield _all_reduce(hardware)
+    if importlib.util.find_spec("torch"):
+        yield _all_reduce(hardware)
+    else:
+        yield Finding("note", "all-reduce", "not tried, since there is no torch")
 
 
 def _versions() -> Iterator[Finding]:
     from packaging.requirements import Requirement
 
     found = []
-    for need in map(Requirement, importlib.metadata.requires("sweep-orchestrator") or ()):
+    for need in map(Requirement, importlib.metadata.requires(installed()) or ()):
         is_optional = need.marker is not None
         if is_optional and not any(
             need.marker and need.marker.evaluate({"extra": one}) for one in ("megatron", "postgres")
@@ -89,7 +94,7 @@ def _devices(hardware: Hardware) -> Finding:
     counts = hardware.counts()
     text = ", ".join(f"{count} {kind[:-1].upper()}s" for kind, count in counts.items() if count)
     if counts["gpus"]:
-        if failure := torch_failure(None, {}, needs_torch=True):
+        if failure := torch_failure(None, {}, needs_torch=installed() == WHOLE):
             return Finding("FAILED", "devices", f"{text}, but {failure.cause}", failure.fix)
     elif shutil.which("nvidia-smi"):
         fix = f"Check `nvidia-smi`, and that {VISIBLE_DEVICES['gpu']} does not hide them."
@@ -155,9 +160,11 @@ def _stores(plan: Plan) -> Iterator[Finding]:
         from ..tracking.writer import is_server, open_experiment
 
         client = MlflowClient(storage.tracking)
-        if not (is_server(storage.tracking) or client.get_experiment_by_name(plan.settings.name)):
+        if not (is_server(storage.tracking) or client.get_experiment_by_name(plan.settings.experiment)):
             return
-        run = client.create_run(open_experiment(client, plan.settings.name), run_name="sweep doctor").info
+        run = client.create_run(
+            open_experiment(client, plan.settings.experiment), run_name="sweep doctor"
+        ).info
         try:
             client.log_text(run.run_id, "probe", "probe.txt")
         finally:

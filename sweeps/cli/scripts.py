@@ -57,7 +57,7 @@ def parse(
     )
     if parsed["problem"]:
         lines.append(f"It ran out of memory: {parsed['error']}" if parsed["error"] else "It has diverged.")
-    print_lines(head, *lines)
+    print_lines(head, *lines, *parsed["notes"])
 
 
 def check(

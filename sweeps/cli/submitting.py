@@ -44,10 +44,11 @@ def submit(
     if dry_run:
         print(text, end="")
         return
-    job, shown = jobs.submit(text, name, folder, print_note), shlex.quote(str(folder.shown))
+    asking = jobs.submit(text, folder, print_note)
+    job, shown = asking[-1], shlex.quote(str(folder.shown))
     log = shlex.quote(str(folder.shown / script.log_name(job)))
     print(f"Submitted Slurm job {job}. To follow it, and to stop it:")
-    print(f"  squeue -j {job}")
+    print(f"  squeue {shlex.join(asking)}")
     print(f"  tail -F {log}")
     print(f"  {program()} results {shown}")
     print(f"  {program()} stop {shown}")

@@ -10,6 +10,7 @@ from typing import Any
 from .evaluations import EvaluationPlan, Timing
 from .faults import Fault
 from .scoring.curve import Curve, Report
+from .scoring.lessons import Lesson
 from .scoring.objective import Objective
 from .state import Checkpoint
 
@@ -93,6 +94,8 @@ class Assignment:
     hook_may_evaluate: bool = True
     """False once an evaluation that a hook added has left a trace in its script."""
     may_prune: bool = True
+    lessons: tuple[Lesson, ...] = ()
+    """What other trials have shown of the script's log."""
 
 
 class Order(enum.Enum):

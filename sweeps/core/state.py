@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from .faults import Fault, is_blameless
 from .scoring.curve import Curve
+from .scoring.lessons import Lesson
 
 
 class TrialState(enum.StrEnum):
@@ -134,6 +135,8 @@ class Status:
     """By rung, the objective's vector of `Sample.errors`."""
     skips_evaluations: bool = False
     """It was not evaluated on the whole dev set at every rung, since that would not have paid."""
+    lessons: list[Lesson] = field(default_factory=list)
+    """Those that its log was read with."""
 
     @property
     def state(self) -> TrialState:
@@ -243,7 +246,7 @@ class Status:
             self.score, self.score_step = curve.sample_score, curve.sampled_at
         self.progress, self.step, self.reports = curve.progress, curve.step, curve.reports
         self.rungs, self.protected = dict(curve.rungs), list(curve.protected)
-        self.loaded_step = curve.loaded_step
+        self.loaded_step, self.lessons = curve.loaded_step, list(curve.lessons)
         self.take_metrics(curve)
 
     def take_metrics(self, curve: Curve) -> None:
@@ -274,6 +277,7 @@ class Status:
         fields["also_rungs"] = {
             name: _with_keys(int, one) for name, one in fields.get("also_rungs", {}).items()
         }
+        fields["lessons"] = [Lesson(*one) for one in fields.get("lessons", ())]
         if checkpoint := fields.get("checkpoint"):
             fields["checkpoint"] = Checkpoint(**checkpoint)
         if pruned := fields.get("pruned"):

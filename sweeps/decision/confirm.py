@@ -24,6 +24,7 @@ from ..store.folder import SweepFolder
 from ..tracking.mirror import mirrors_of
 from .rerun import (
     plan_again,
+    plan_for_checks,
     refuse_changes,
     require_best,
     resolved_point,
@@ -52,8 +53,8 @@ def confirm(
     best = require_best(results)
     if top < 1 or seeds < 2:
         raise InputError(Problem(f"top is {top} and seeds is {seeds}", "An interval needs 2 seeds or more."))
-    settings = results.details.manifest.settings
-    if settings.command and "seed}" not in canonical([settings.command, settings.config]):
+    command = plan_for_checks(results).trainable if results.details.manifest.settings.command else None
+    if isinstance(command, Command) and not command.takes_seed():
         fix = "Put `${seed}` in the command, and the seed that was used under `params`."
         raise InputError(
             Problem("the command takes no seed from the sweep, so all reruns would be alike", fix)

@@ -13,8 +13,13 @@ _TORCH_NAMES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
 
 def convert(folder: Path, dtype: Dtype) -> list[str]:
     """In place, a file at a time. Returns what the user should know of it. Raises InputError."""
-    import safetensors.torch
-    import torch
+    try:
+        import safetensors.torch
+        import torch
+    except ModuleNotFoundError as error:
+        raise InputError(
+            Problem(f"--dtype needs {error.name}", "Install it, or leave --dtype out.")
+        ) from None
 
     if not (files := sorted(folder.glob("*.safetensors"))):
         raise InputError(Problem("--dtype needs safetensors, and the trial has other files", "Leave it out."))

@@ -178,8 +178,8 @@ def _absolute_paths(settings: Settings, project: Path) -> dict[str, Any]:
             {"trainable": str(project / settings.trainable)} if ".py:" in settings.trainable else {}
         )
     keys |= {"command": join_words(settings.command), "workdir": str(project / (settings.workdir or ""))}
-    if isinstance(settings.config, str):
-        keys["config"] = str(project / settings.config)
+    files = {"config": settings.config, "base_config": settings.base_config}
+    keys |= {key: str(project / file) for key, file in files.items() if isinstance(file, str)}
     if (python := settings.python) and "/" in python and python[0] not in "~$":
         keys["python"] = str(project / python)
     return keys

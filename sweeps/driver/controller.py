@@ -9,6 +9,7 @@ from ..core.evaluations import Timing
 from ..core.hardware import Shape
 from ..core.messages import Answer, Assignment, AtRung, Ended, Event, Noted, Order, Placed, Saved, TrainsAgain
 from ..core.scoring.curve import Report
+from ..core.scoring.lessons import Lesson
 from ..core.scoring.ranking import winner
 from ..core.state import Status, TrialState
 from ..own.search_spaces import point_name
@@ -53,6 +54,7 @@ class Controller:
         self._ticked_at = 0.0
         if any(trial.status.trains_again for trial in registry.trials.values()):
             self._end_pruning()
+        self._run_misread_again("Their logs were misread")
         self._prune_waiting()
         self.tick({})
 
@@ -144,6 +146,7 @@ class Controller:
                     attempt.place(event.is_warm)
                 case Report():
                     attempt.add(event)
+                    self._learn(event.lessons)
                 case Timing():
                     order = attempts.plan_evaluations(attempt, event)
                 case AtRung():
@@ -256,10 +259,29 @@ class Controller:
             return
         self.queue.spare_all()
         pruned = [trial for trial in self.registry.trials.values() if trial.status.pruned]
-        again = f" {counted(len(pruned), 'pruned trial')}: to run again." * bool(pruned)
-        self._announcer.note(
-            f"The script trains more than once, so no trial is pruned on its first training.{again}"
+        self._run_again(
+            pruned, "The script trains more than once, so no trial is pruned on its first training"
         )
+
+    def _learn(self, lessons: Sequence[Lesson]) -> None:
+        """Takes in what a trial has shown of its script's log. Verdicts that came before it are void."""
+        new = [one for one in lessons if one not in self.queue.lessons]
+        self.queue.lessons |= dict.fromkeys(new)
+        if cause := next((one for one in new if one.bears_on(self.registry.objective)), None):
+            self.queue.judge_anew()
+            if not self._run_misread_again(str(cause)):
+                self._announcer.note(f"{cause}.")
+
+    def _run_misread_again(self, cause: str) -> bool:
+        """Returns whether any pruned trial was misread."""
+        trials = self.registry.trials.values()
+        if pruned := [one for one in trials if one.status.pruned and self.queue.is_misread(one)]:
+            self._run_again(pruned, cause)
+        return bool(pruned)
+
+    def _run_again(self, pruned: list[SweepTrial], cause: str) -> None:
+        again = f" {counted(len(pruned), 'pruned trial')}: to run again." * bool(pruned)
+        self._announcer.note(f"{cause}.{again}")
         for trial in pruned:
             self.registry.record(trial, Status(), anew=True)
             self.queue.put_back(trial)

@@ -132,22 +132,28 @@ def make_controller(
     for stored in registry.journal.trials.values():  # mends what a crash or a lost server left out
         announcer.mirror(stored)
 
-    policy, sampler = policy_of(plan, len(registry.journal.trials), count, racing)
+    def new_policy() -> Policy:
+        policy = policy_of(plan, count, racing)
+        if registry.journal.trials.keys() - registry.trials.keys():
+            policy.note_lost_rivals()
+        return policy
+
+    sampler = TrialSampler(plan) if plan.to_sample else None
     if sampler:
         sampler.starts.extend(starts)
         for path, other in earlier_sweeps.items():
             sampler.learn_from(other, registry.trials)
             observer.note(_learning_note(path, other))
-    if registry.journal.trials.keys() - registry.trials.keys():
-        policy.note_lost_rivals()
-    missing = missing_trials(list(registry.trials.values()), settings.search.seed if policy.prunes else None)
+    missing = missing_trials(
+        list(registry.trials.values()), settings.search.seed if reviewer.prunes else None
+    )
     if only_finishes:
         missing = [trial for trial in missing if trial.status.is_spared]
         registry.end_search(earlier.ended if earlier else None)
 
     auto_layout = AutoLayout(plan, rank_memory)
     queue = TrialQueue(
-        registry, missing, policy, sampler, racing, auto_layout, only_finishes, announcer.note_once
+        registry, missing, new_policy, sampler, racing, auto_layout, only_finishes, announcer.note_once
     )
     return Controller(
         registry, queue, None if only_finishes else additions, announcer, options.on_change, is_folder_shared
@@ -174,15 +180,11 @@ def _policy(plan: Plan, repeats: Repeats | None, expected: int, cohort: int) -> 
     )
 
 
-def policy_of(
-    plan: Plan, trials_so_far: int, expected: int, repeats: Repeats | None = None
-) -> tuple[Policy, TrialSampler | None]:
-    """The pruning policy, and an adaptive sampler if there is one."""
+def policy_of(plan: Plan, expected: int, repeats: Repeats | None = None) -> Policy:
+    """A new pruning policy for a run of so many trials."""
     search, gangs = plan.settings.search, plan.gangs_at_once(plan.example.layout)
     cohort = max(SAMPLED_COHORT if plan.to_sample or has_stopping_rule(search) else GRID_COHORT, 2 * gangs)
-    policy = _policy(plan, repeats, expected, cohort)
-    seed = (search.seed + trials_so_far) % 2**32  # or a resumed search would draw the same again
-    return policy, TrialSampler(plan, seed) if plan.to_sample else None
+    return _policy(plan, repeats, expected, cohort)
 
 
 def add_trials(plan: Plan, registry: TrialRegistry, lost: list[Point]) -> None:

@@ -85,6 +85,8 @@ class CommandSettings(Section):
     """Where commands run. By default this file's folder."""
     config: Any = None
     """A file with `${name}` in it, or a mapping. It is filled in for each trial, and is `${config}`."""
+    base_config: str | None = None
+    """Your own YAML, JSON or TOML file. `${config}` is a copy with the dotted parameters set."""
     resume: Annotated[Resume | list[str], short_or_section(Words, Resume)] | None = None
     """The arguments that make the script go on from its own checkpoint."""
     hooks: Literal["auto", "none"] = "auto"

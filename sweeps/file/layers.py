@@ -1,5 +1,6 @@
 """Lays a profile and `--set` options over a sweep file."""
 
+import contextlib
 import copy
 import re
 from collections.abc import Mapping
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..core.errors import InputError, Key, Problem, suggest
-from ..own.search_spaces import Expression, ExpressionError, axes
+from ..own.search_spaces import Expression, ExpressionError, NoSuchElement, assign, axes, flatten
 from .document import Document, Origin
 from .reading import YamlReader
 
@@ -122,6 +123,9 @@ def _merge(result: Document, into: dict[str, Any], layer: Document, tree: dict[s
         if isinstance(value, dict) and isinstance(into.get(name), dict) and not _replaces(key, value):
             _merge(result, into[name], layer, value, key)
             continue
+        if isinstance(value, dict) and isinstance(into.get(name), list) and key[0] == "params":
+            with contextlib.suppress(NoSuchElement):  # then the mapping is meant to replace the list
+                value = assign(into, flatten({name: value}))[name]
         into[name] = copy.deepcopy(value)
         result.origins = {old: origin for old, origin in result.origins.items() if old[: len(key)] != key}
         result.origins |= {new: origin for new, origin in layer.origins.items() if new[: len(key)] == key}

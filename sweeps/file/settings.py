@@ -170,6 +170,8 @@ class Storage(Section):
     """A database URL, such as `postgresql://user@host/db`, that is to hold the Optuna study too."""
     tracking: str | None = None
     """An MLflow tracking URI. By default a SQLite store in the sweep folder."""
+    experiment: Annotated[str, pydantic.Field(min_length=1)] | None = None
+    """The MLflow experiment, by default the sweep's name. On Databricks, a path such as `/Shared/sweeps`."""
     checkpoints: str | None = None
     """A folder, or an `s3://` URI. By default the sweep folder."""
 
@@ -283,6 +285,11 @@ class Settings(CommandSettings):
     def declared_layout(self) -> Parallel:
         """Under `auto`, one rank until the run decides."""
         return self.parallel if isinstance(self.parallel, Parallel) else Parallel()
+
+    @property
+    def experiment(self) -> str:
+        """The name of its MLflow experiment."""
+        return self.storage.experiment or self.name
 
     def to_json(self) -> dict[str, Any]:
         """The form that a sweep folder stores. `env` may hold secrets, so only its names are there."""

@@ -13,6 +13,7 @@ from .shell import Word, text_of, texts_of
 
 _WRAPPERS = ("nohup", "time", "exec", "srun", "stdbuf", "nice", "timeout", "env", "command", "setsid")
 _ENVIRONMENT_RUNNERS = ("uv", "poetry", "pdm", "pipenv", "pixi", "conda", "mamba", "micromamba")
+_CONTAINERS = ("apptainer", "singularity", "docker", "podman")
 _OTHER_LAUNCHERS = (*PROGRAMS, "mpirun", "horovodrun", "xtuner")
 _FLAG = re.compile(r"--?[A-Za-z]|[\w.+]+=")
 _STAGE = re.compile(r"(?i)-*(?:do[_-]\w+|(?:only[_-])?(?:eval|evaluate|test|predict)(?:[_-]only)?|resume\w*)")
@@ -54,16 +55,18 @@ class Call:
 
 
 def is_wrapper(program: str) -> bool:
-    return PurePosixPath(program).name in (*_WRAPPERS, *_ENVIRONMENT_RUNNERS)
+    return PurePosixPath(program).name in (*_WRAPPERS, *_ENVIRONMENT_RUNNERS, *_CONTAINERS)
 
 
 def chooses_environment(wrappers: list[Word]) -> bool:
-    return any(text in _ENVIRONMENT_RUNNERS for text in texts_of(wrappers))
+    return any(
+        PurePosixPath(text).name in (*_ENVIRONMENT_RUNNERS, *_CONTAINERS) for text in texts_of(wrappers)
+    )
 
 
 def without_wrappers(words: list[Word]) -> tuple[list[Word], list[Word]]:
     """The command, and what stood before it, such as `nohup` or `srun -N 2`."""
-    texts = texts_of(words)
+    texts = ["".join(piece.text or "" for piece in word) for word in words[:1]] + texts_of(words[1:])
     if not (texts and is_wrapper(texts[0])) or (texts[0] in _ENVIRONMENT_RUNNERS and "run" not in texts[1:3]):
         return words, []
     start = next((n for n in range(1, len(texts)) if is_job(texts[n:]) or texts[n] in ("bash", "sh")), 0)

@@ -22,6 +22,8 @@ from .shell import Shell, quoted
 from .templates import Step, move_outputs, step_of
 
 _EVALUATES = re.compile(r"(?i)--do_eval(?![= ](?:false|0))|--eval(?:uation)?_strategy[= ](?:steps|epoch)")
+_SCORES = re.compile(r"(?i)eval|test|predict|infer|scor|plot|generat|decod|convert|export|merge|collect")
+"""In the name of a program that comes after a training, and is not what that has prepared for."""
 
 Keys = dict[str, Any]
 _Section = list[list[Call]]
@@ -64,7 +66,12 @@ def _are_jobs(sections: list[_Section]) -> list[bool]:
         is_looped = [bool(call.loops) for call in firsts]
         is_job = is_looped if any(is_looped) else [*is_job[1:], True]
     if not any(call.loops for call in itertools.compress(firsts, is_job)):
-        return is_job
+        later = range(is_job.index(True), len(sections))
+        grids = [
+            n for n in later if len(sections[n]) > 1 and not _SCORES.search(" ".join(program_of(firsts[n])))
+        ]
+        is_prepared_for = grids and not any(map(is_launched, itertools.compress(firsts, is_job)))
+        return [n in grids for n in range(len(sections))] if is_prepared_for else is_job
     return [one and (bool(call.loops) or is_launched(call)) for one, call in zip(is_job, firsts, strict=True)]
 
 

@@ -178,7 +178,7 @@ class Shell:
 
     def axis(self, variable: str) -> str:
         """The name of a loop's axis, which no parameter may have too."""
-        name = "task" if variable == "SLURM_ARRAY_TASK_ID" else variable
+        name = "task" if re.fullmatch(r"(?:SLURM|LSB|PBS)_[A-Z_]+", variable) else variable
         while name in GIVEN or self._origins.setdefault(name, self) is not self:
             name += "_each"
         return name

@@ -111,6 +111,10 @@ class Trainable(ABC):
         """A trial's script and arguments, if it is a command."""
         return []
 
+    def where_printed(self, metric: str, folder: TrialFolder, ranks: int) -> str | None:
+        """Where the logs seem to have a metric that was not reported, and how to read it."""
+        return None
+
     def own_checkpoints(self, folder: TrialFolder) -> tuple[list[Path], list[Path]]:
         """The checkpoints that it wrote itself: those that are whole, oldest first, and the others."""
         return [], []

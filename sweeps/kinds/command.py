@@ -7,23 +7,24 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import webencodings
 
-from ..core.errors import InputError, Key, Problem, dotted, suggest
+from ..core.errors import InputError, Key, Problem
+from ..core.scoring.objective import SEED
 from ..core.secrets.redaction import secrets_in_configuration
 from ..core.task import Prepared, Target
 from ..core.template import ENV, Template
 from ..core.variables import reserved_problem
-from ..file.command_settings import LauncherSettings, Resume
+from ..file.command_settings import Resume
 from ..file.document import Document
-from ..file.settings import Parallel, Settings, defined_space
-from ..own.search_spaces import ExpressionError, canonical
-from ..scripts.guards import line_problems
+from ..file.settings import Settings, defined_space
+from ..own.search_spaces import ExpressionError, canonical, flatten
+from ..scripts.base_config import BaseConfig
 from ..scripts.job import (
     GIVEN,
     UNKNOWN,
@@ -35,15 +36,19 @@ from ..scripts.job import (
     values_of,
 )
 from ..scripts.launchers import LAUNCHERS, OWNED_VARIABLES
-from ..scripts.launchers.programs import SelfLaunch, find_program
 from ..scripts.logs.formats import NAMES as FORMATS
+from ..scripts.logs.hints import LINES_SEARCHED, hint_for
+from ..scripts.logs.tail import last_lines
 from ..scripts.outputs import outputs_of
-from ..scripts.recognition import Launch, recognise, split_flags
+from ..scripts.recognition import Launch
 from ..store.own_checkpoints import trusted_checkpoints
 from ..store.trial_folder import TrialFolder
 from . import fingerprints
 from .base import Mentions, Trainable
-from .watched import assignments_of, of_variables, settings_words, texts
+from .launches import is_hydra_app, programs_ranks, read_launch, runs_python, self_launch
+from .shared_outputs import with_own_outputs
+from .templates import Templates, is_among, null_value_notes
+from .watched import assignments_of, of_variables, settings_words, text_hash, texts
 
 _PLACEHOLDERS = {name: f"${{{name}}}" for name in GIVEN}
 _OF_THE_JOB = re.compile(r"(?:SLURM|PBS|LSB)_|(?:HOSTNAME|TMPDIR|PWD|PATH)$")
@@ -70,17 +75,20 @@ class Command(Trainable):
         lines: dict[Key, list[str]] = {("before", n): words for n, words in enumerate(settings.before)}
         lines[("command",)] = settings.command or []
         lines |= {("after", n): words for n, words in enumerate(settings.after)}
-        self._launches = {key: _read_launch(settings, key, words, problems) for key, words in lines.items()}
+        self._launches = {key: read_launch(settings, key, words, problems) for key, words in lines.items()}
         self._main = self._launches[("command",)]
         resume = Resume(args=settings.resume) if isinstance(settings.resume, list) else settings.resume
         metrics, python = settings.metrics, settings.python
+        base = self._base_config()
+        config_name, config = (base.name, None) if base else self._config()
         self._job = Job(
             list(self._launches.values()),
             len(settings.before),
             str(self._path("python", python)) if python and "/" in python and "${" not in python else python,
             {name: value for name, value in settings.env.items() if "${" in value},
             resume.args if resume else [],
-            *self._config(),
+            config_name,
+            config,
             metrics.format or (None if metrics.patterns else "auto"),
             metrics.patterns,
             metrics.files,
@@ -89,31 +97,45 @@ class Command(Trainable):
             allows_hooks=settings.hooks == "auto",
             allows_inexact=settings.checkpoint.inexact,
             resume_pattern=(resume.checkpoint or _usual_pattern(resume)) if resume else None,
+            base_config=base,
+            is_hydra_app=is_hydra_app(self._main, self._cwd),
         )
-        named = (name for _, text in self._templates() for name in re.findall(r"\$\{env\.(\w+)", text))
+        self._templates = Templates(settings, self._job, self._launches, bool(defined_space(document)))
+        named = (name for _, text in self._templates for name in re.findall(r"\$\{env\.(\w+)", text))
         self._job = dataclasses.replace(self._job, variables=tuple(named))
         self.name = canonical(
             [[launch.launcher, *launch.options, *launch.words] for launch in self._job.launches]
         )
         self.ranks = max((launch.ranks or 0 for launch in self._job.launches), default=0) or None
-        if self.ranks is None and (asked := _programs_ranks(settings, self._main, self._cwd)):
+        if self.ranks is None and (asked := programs_ranks(settings, self._main, self._cwd)):
             self.ranks, self.has_ranks_in_id = asked, False
         self.python, self.resumes_from_store = self._job.python, self._job.hook_saves
         self.main_python = (written := self._main.python or self.python) and os.path.expanduser(written)  # noqa: PTH111
-        self.runs_in_known_python = _runs_python(self._main)
+        self.runs_in_known_python = runs_python(self._main)
         self.logs_writes = settings.hooks == "auto"
-        self.runs_only_python = all(map(_runs_python, self._job.launches))
+        self.runs_only_python = all(map(runs_python, self._job.launches))
         problems += [reserved_problem(name) for name in settings.env if name.startswith(OWNED_VARIABLES)]
         if metrics.format not in (None, *FORMATS):
             cause = (
                 f"metrics.format is {canonical(metrics.format)}, but it should be one of {', '.join(FORMATS)}"
             )
             problems.append(Problem(cause, "Change the value.", ("metrics", "format")))
-        if found := list(self._template_problems()):
+        found, used = self._templates.problems()
+        if found:
             raise InputError(*found)
-        problems += _shared_output_notes(settings, self._job.config)
-        if isinstance(self._job.config, str):
-            self.secrets = secrets_in_configuration(self._job.config)
+        if isinstance(text := base.text if base else self._job.config, str):
+            self.secrets = secrets_in_configuration(text)
+        self._written_config = self._job.config
+        if base:
+            elsewhere, notes = self._templates.lacking_in(base, used)
+            self._job = dataclasses.replace(self._job, not_in_base=elsewhere)
+            problems += notes
+        axes = [
+            name for name, axis in settings.space.items() if not (isinstance(axis, list) and len(axis) < 2)
+        ]
+        if axes or defined_space(document):
+            self._job, notices = with_own_outputs(self._job, settings, axes or ["any drawn"], self._cwd)
+            problems += notices
 
     def origin(self, project: Path) -> dict[str, str | None]:
         program = program_of(self._main.words, "")[0]
@@ -121,6 +143,14 @@ class Command(Trainable):
 
     def _path(self, key: str, written: str) -> Path:
         return self._document.origin((key,)).folder / os.path.expanduser(written)  # noqa: PTH111 - never raises
+
+    def _base_config(self) -> BaseConfig | None:
+        if (written := self._settings.base_config) is None:
+            return None
+        if self._settings.config is not None:
+            fix = "Keep `base_config` for a file as it is, or `config` for one with `${name}` in it."
+            raise InputError(Problem("both `config` and `base_config` are given", fix, ("config",)))
+        return BaseConfig.read(self._path("base_config", written), written)
 
     def _config(self) -> tuple[str, Any]:
         written = self._settings.config
@@ -135,42 +165,6 @@ class Command(Trainable):
             cause = f"the configuration {written} cannot be read: {getattr(error, 'strerror', None) or error}"
             raise InputError(Problem(cause, "Give a UTF-8 text file, or a mapping.", ("config",))) from None
 
-    def _templates(self) -> Iterator[tuple[Key, str]]:
-        job = self._job
-        for key, launch in self._launches.items():
-            yield from ((key, word) for word in (*launch.options, *launch.words))
-        yield from ((("env", name), text) for name, text in job.env.items())
-        yield from ((("resume",), word) for word in job.resume)
-        yield from ((("metrics",), text) for text in (*job.files, job.total, job.epochs) if text)
-        yield ("python",), job.python or ""
-        yield ("config",), job.config if isinstance(job.config, str) else " ".join(texts(job.config))
-
-    def _template_problems(self) -> Iterator[Problem]:
-        settings, used = self._settings, set[str]()
-        known = values_of(settings.params, {}) | dict.fromkeys([*settings.space, *GIVEN])
-        for key, text in self._templates():
-            try:
-                names = Template(text).names(known)
-            except ExpressionError as error:
-                yield Problem(str(error), error.fix, key)
-                continue
-            used |= names
-            for name in sorted(names - known.keys()):
-                is_drawn = defined_space(self._document)
-                if not (is_drawn or name.startswith((ENV, *(f"{axis}." for axis in settings.space)))):
-                    fix = f"{suggest(name, known)} A variable is `${{env.NAME}}`, and a plain `$` is `$$`."
-                    yield Problem(f"`${{{name}}}` is neither an axis nor a parameter", fix, key)
-        for axis in settings.space:
-            is_used = any(f"{one}.".startswith(f"{axis}.") or axis.startswith(f"{one}.") for one in used)
-            if not (is_used or axis.startswith("parallel.") or any(axis in rule for rule in settings.where)):
-                cause = (
-                    f"nothing passes the axis `{axis}` to the program, so its trials would all be the same"
-                )
-                yield Problem(cause, f"Use `${{{axis}}}` in the command.", ("space", axis))
-        if (self._job.config is not None) != ("config" in used and "config" not in settings.params):
-            cause = "`config` and `${config}` go together, and one of them is missing"
-            yield Problem(cause, "Give the file under `config`, and `${config}` in the command.", ("config",))
-
     def _values(self, params: dict[str, Any], ranks: int) -> dict[str, Any]:
         """Variables stay as they are written, since they may be secret."""
         variables = {name: f"${{{ENV}{name}}}" for name in self._job.variables}
@@ -179,7 +173,7 @@ class Command(Trainable):
 
     def check(self, params: dict[str, Any], target: Target) -> tuple[Any, list[Problem]]:
         values, problems = self._values(params, target.layout.ranks), list(self._absences)
-        for key, text in self._templates():
+        for key, text in self._templates:
             try:
                 filled = Template(text).text(values)
                 is_amount = key == ("metrics",) and text not in self._job.files
@@ -199,10 +193,24 @@ class Command(Trainable):
             problems.append(
                 Problem(f"params.{name} is still {UNKNOWN}", fix, ("params", name), kind="absent")
             )
-        return params, [*problems, *_null_value_notes(self._main.words, values)]
+        if base := self._job.base_config:
+            settings = {
+                name: one for name, one in flatten(params).items() if name not in self._job.not_in_base
+            }
+            for name in settings:
+                if obstacle := base.obstacle(name, settings):
+                    cause = f"`{name}` cannot be set in {self._settings.base_config}, since {obstacle}"
+                    problems.append(Problem(cause, "Name a key of that file.", ("params", *name.split("."))))
+        return params, [*problems, *null_value_notes(self._main.words, values)]
 
     def command_line(self, params: dict[str, Any], ranks: int) -> list[str]:
-        return filled_words((_self_launch(self._main) or self._main).words, self._values(params, ranks))
+        words = self._job.words(self._job.main, params, self._values(params, ranks))
+        return (self_launch(dataclasses.replace(self._main, words=words)) or Launch(words)).words
+
+    def where_printed(self, metric: str, folder: TrialFolder, ranks: int) -> str | None:
+        logs = (folder.log(rank) for rank in {ranks - 1, 0})
+        hint = hint_for(metric, (line for log in logs for line in last_lines(log, LINES_SEARCHED, 2**20)))
+        return str(hint) if hint else None
 
     def _programs(self) -> Iterator[tuple[Key, Launch, str, list[str]]]:
         for key, launch in self._launches.items():
@@ -258,8 +266,10 @@ class Command(Trainable):
                         hashes |= fingerprints.of_file(file, self._cwd)
                     elif file.suffix == ".sh":
                         hashes[word] = fingerprints.digest(file.read_bytes())
-        if self._job.config is not None:
-            hashes["the configuration"] = fingerprints.digest(canonical(self._job.config).encode())
+        if self._written_config is not None:
+            hashes["the configuration"] = fingerprints.digest(canonical(self._written_config).encode())
+        if base := self._job.base_config:
+            hashes[f"the base_config {base.name}"] = text_hash(base.text, Path(base.name).suffix)
         return hashes
 
     def prepare(self, params: dict[str, Any], target: Target, cache: Path) -> Prepared:
@@ -267,9 +277,11 @@ class Command(Trainable):
 
     def mentions(self, params: dict[str, Any]) -> Mentions:
         job, values = self._job, self._values(params, 1)
-        lines = [filled_where_known([*launch.options, *launch.words], values) for launch in job.launches]
+        lines = [filled_where_known(launch.options, values) for launch in job.launches]
         with contextlib.suppress(ExpressionError, KeyError):  # `check` has reported any that matter
-            lines += [settings_words(job.rendered_config(values))] if job.config is not None else []
+            lines = [[*options, *job.words(number, params, values)] for number, options in enumerate(lines)]
+            lines += [settings_words(job.rendered_config(params, values))] if job.config is not None else []
+            lines += [self._base_assignments(params, values)] if job.base_config else []
         own = values_of(params, self._shell_variables() | self._settings.env) | _PLACEHOLDERS
         env = {name: "".join(filled_where_known([text], own)) for name, text in job.env.items()}
         for launch in job.launches if job.variables else ():
@@ -283,9 +295,31 @@ class Command(Trainable):
 
     def given_texts(self, params: dict[str, Any]) -> list[str]:
         """The values on a trial's command lines and in its configuration, any of which may be a path."""
-        words = [word for launch in self._job.launches for word in launch.words]
-        words += assignments_of(self._job.config)
-        return [word.split("=", 1)[-1] for word in filled_words(words, self._values(params, 1))]
+        job, values = self._job, self._values(params, 1)
+        words = [word for number in range(len(job.launches)) for word in job.words(number, params, values)]
+        words += filled_words(assignments_of(job.config), values) + self._base_assignments(params, values)
+        return [word.split("=", 1)[-1] for word in words]
+
+    def _base_assignments(self, params: dict[str, Any], values: Mapping[str, Any]) -> list[str]:
+        """The texts in a trial's copy of the base configuration, as `name=text`."""
+        base = self._job.base_config
+        own = {} if base is None else base.values | self._job.settings(params, values)
+        replaced = [name for name, value in flatten(params).items() if isinstance(value, list)]
+        kept = {
+            name: one for name, one in own.items() if isinstance(one, str) and not is_among(name, replaced)
+        }
+        listed = [(name, text) for name in replaced for text in texts(own.get(name))]
+        return [f"{name}={text}" for name, text in (*kept.items(), *listed)]
+
+    def takes_seed(self) -> bool:
+        """Whether a parameter `seed` would reach the script."""
+        base = self._job.base_config
+        is_in_base = base is not None and SEED in {
+            *base.values,
+            *self._settings.params,
+            *self._settings.space,
+        }
+        return is_in_base or self._templates.pass_all or any("seed}" in text for _, text in self._templates)
 
     def _shell_variables(self) -> dict[str, str]:
         """Those that the templates take from the shell, less the ones that differ with each job."""
@@ -300,75 +334,5 @@ class Command(Trainable):
         return trusted_checkpoints(folder, self._job.resume_pattern) if self._job.resume else ([], [])
 
 
-def _runs_python(launch: Launch) -> bool:
-    """Whether its program is the interpreter that sweep gives it."""
-    return program_of(launch.words, "")[0][:1] == [""]
-
-
 def _usual_pattern(resume: Resume) -> str | None:
     return "**/checkpoint-*" if any("${checkpoint}" in word for word in resume.args) else None
-
-
-def _shared_output_notes(settings: Settings, config: Any) -> Iterator[Problem]:
-    """`config` is the text or the mapping that is filled in for each trial."""
-    axes = [name for name, axis in settings.space.items() if not (isinstance(axis, list) and len(axis) < 2)]
-    for key, words in (("command", settings.command or []), ("config", assignments_of(config))):
-        for output in outputs_of(words):
-            if axes and not output.is_log and output.is_shared(axes):
-                cause = f"trials would write over each other's files in {output.path} ({output.name})"
-                yield Problem(cause, "Give `${trial_dir}` there.", (key,), kind="note")
-
-
-def _null_value_notes(words: Sequence[str], values: Mapping[str, Any]) -> Iterator[Problem]:
-    for before, word in itertools.pairwise(words):
-        match = re.fullmatch(r"([-+\w.]+=)?\$\{([\w.]+)\}", word)
-        flag = match and (match[1] or (before if re.fullmatch(r"--?[A-Za-z][\w.-]*", before) else None))
-        if match and flag and values.get(match[2], "") is None:
-            name, own = match[2], flag.rstrip("=")
-            cause = f"where `{name}` is null, `{flag}` is passed with no value"
-            fix = f"To leave it out there, write `${{{name}:+{own}}} ${{{name}}}`."
-            yield Problem(cause, fix if own.startswith("-") else "", ("command",), kind="notice")
-
-
-def _read_launch(settings: Settings, key: Key, words: list[str], problems: list[Problem]) -> Launch:
-    """Raises InputError, or adds to `problems` what need not stop the planning."""
-    if found := list(line_problems(words, key)):
-        raise InputError(*found)
-    launch, chosen = recognise(words), settings.launcher
-    if not isinstance(chosen, LauncherSettings):
-        chosen = LauncherSettings.model_validate({"name": chosen})
-    if key == ("command",) and chosen.name != "none":
-        started = "accelerate" if words[:2] == ["accelerate", "launch"] else launch.launcher
-        if started not in ("none", chosen.name) or started == "accelerate":
-            cause = f"the launcher is {chosen.name}, but the command starts {started}"
-            problems.append(Problem(cause, "Take the launcher out of the command.", key))
-        extra = split_flags(LAUNCHERS[chosen.name], chosen.options)
-        launch.launcher, launch.options = chosen.name, launch.options + extra.options
-        launch.owned |= extra.owned
-    if key == ("command",) and settings.ranks:
-        launch.ranks = None
-    if not launch.words or (launch.words[0].startswith("-") and launch.words[0] != "-m"):
-        fix = "Start it with the script. Flags for the launcher go under `launcher.options`."
-        raise InputError(Problem(f"{dotted(key)} names no program", fix, key))
-    if owned := (_self_launch(launch) or launch).owned:
-        flags = ", ".join(f"--{flag}" for flag in owned)
-        cause = f"sweep chooses ports, devices, nodes and log folders, so it replaces {flags}"
-        problems.append(Problem(cause, key=key, kind="notice"))
-    return launch
-
-
-def _programs_ranks(settings: Settings, launch: Launch, cwd: Path) -> int | None:
-    """Those that a program which starts its own asks for, where the sweep file does not give a layout."""
-    has_layout = settings.ranks or settings.declared_layout != Parallel()
-    if has_layout or any(axis.startswith("parallel.") for axis in settings.space):
-        return None
-    if launch.launcher == "accelerate":
-        asked: SelfLaunch | None = SelfLaunch([], LAUNCHERS["accelerate"], launch.options, launch.owned)
-    else:
-        asked = _self_launch(launch)
-    return asked.ranks(settings.env, cwd) if asked else None
-
-
-def _self_launch(launch: Launch) -> SelfLaunch | None:
-    found = find_program(launch.words) if launch.launcher == "none" else None
-    return found[1] if found else None

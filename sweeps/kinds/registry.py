@@ -1,5 +1,6 @@
 """Chooses the kind of trainable that a sweep's settings describe. A new kind is named here."""
 
+from ..core.distribution import require_whole
 from ..core.errors import InputError, Problem, suggest
 from ..file.command_settings import CommandSettings
 from ..file.document import Document
@@ -41,6 +42,7 @@ def find_trainable(settings: Settings, document: Document, problems: list[Proble
     from ..own.trainables import TASKS
 
     if isinstance(written, str) and written in TASKS:
+        require_whole(f"the built-in task {written}", ("trainable",))
         return BuiltIn(written, TASKS[written], settings, document.folder)
     fix = FORMS if str(written).endswith(".py") else f"{suggest(str(written), TASKS)} {FORMS}"
     raise InputError(Problem(f"unknown trainable `{written}`", fix, ("trainable",)))

@@ -96,8 +96,13 @@ def settings_hash(path: Path) -> str | None:
         text = re.sub(r"\r\n?", "\n", read_quietly(path).decode("utf-8-sig", "surrogateescape"))
     except OSError:
         return None
+    return text_hash(text, path.suffix)
+
+
+def text_hash(text: str, suffix: str) -> str:
+    """That of a settings file's text."""
     with contextlib.suppress(ValueError, YAMLError, RecursionError):  # then any edit counts
-        text = _without_formatting(text, path.suffix.lower())
+        text = _without_formatting(text, suffix.lower())
     return digest(text.encode(errors="surrogateescape"))
 
 

@@ -12,6 +12,7 @@ from ..kinds.watched import names_anything
 from ..own.search_spaces import Expression, ExpressionError
 from ..policies.names import NAMES
 from ..scripts.job import values_of
+from ..scripts.logs.names import metric_name
 
 _USUAL_MODES = {
     **dict.fromkeys(
@@ -35,7 +36,7 @@ def setting_problems(settings: Settings) -> Iterator[Problem]:
 
 def _objective_problems(settings: Settings) -> Iterator[Problem]:
     objective = settings.objective
-    if objective.metric.startswith("test_"):
+    if metric_name(objective.metric).startswith("test_"):
         cause = f"The objective {objective.metric} seems to be from the test split"
         yield Problem(cause, "The winner's score will be too good. Rank by a validation metric.", kind="note")
     seen = set()
@@ -73,6 +74,9 @@ def list_problem(condition: Expression, key: Key) -> Problem:
 
 
 def _storage_problems(settings: Settings) -> Iterator[Problem]:
+    if (settings.storage.tracking or "").startswith("databricks") and not settings.experiment.startswith("/"):
+        fix = "Set `storage.experiment` to one, such as /Shared/sweeps."
+        yield Problem("On Databricks, an experiment is an absolute path", fix, ("storage", "tracking"))
     storage = settings.storage
     for key, example in (("study", "postgresql://user@host/db"), ("tracking", "http://host:5000")):
         if (url := getattr(storage, key)) and ":" not in url and url != "databricks":

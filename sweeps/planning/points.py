@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import Key, Problem, dotted
+from ..core.errors import InputError, Key, Problem, dotted
 from ..core.hardware import Hardware, Placement
 from ..core.scoring.objective import Objective
 from ..core.secrets.redaction import redacted
@@ -15,7 +15,7 @@ from ..core.validation import validate
 from ..file.document import Document
 from ..file.settings import Parallel, Settings, UpTo
 from ..kinds.base import Trainable
-from ..own.search_spaces import Layout, Point, assign, own_misfits, stable_hash
+from ..own.search_spaces import Layout, NoSuchElement, Point, assign, own_misfits, stable_hash
 
 MAX_CPU_RANKS = 256
 MAX_MISSES = 1000
@@ -57,6 +57,9 @@ class Resolver:
         self.placement = Placement(hardware, self.device, resources.cpus_per_rank, resources.devices_per_rank)
         self._metrics = Objective.from_json(settings.objective.model_dump()).metrics
         self.searches_layouts = any(axis.startswith("parallel.") for axis in settings.space)
+        self._default_lists = {
+            name: own for name, own in trainable.defaults().items() if isinstance(own, list)
+        }
         self.fixed = {
             name: self._anchored(name, value, ("params", name)) for name, value in settings.params.items()
         }
@@ -67,7 +70,13 @@ class Resolver:
             for name, value in point.items()
             if not name.startswith("parallel.")
         }
-        return assign(self.fixed, searched)
+        parents = {name.partition(".")[0] for name in searched if "." in name}
+        lists = {name: own for name, own in self._default_lists.items() if name in parents}
+        try:
+            return assign(lists | self.fixed, searched)
+        except NoSuchElement as error:
+            problem = Problem(str(error), "Elements are counted from 0.", ("space", error.name))
+            raise InputError(*self._document.placed([problem])) from None
 
     def target(self, layout: Layout) -> Target:
         return Target(self._settings.backend, layout, self.device, self._metrics)

@@ -130,6 +130,8 @@ def running(hardware: Hardware, as_head: bool = False) -> Iterator[None]:
     with private_folder() as home, contextlib.nullcontext() if as_head else ray_internals.single_machine():
         # Without this file in its home, Ray asks the cloud metadata addresses, even with usage stats off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        if (credentials := Path.home() / ".aws").is_dir():  # the gangs' actors write checkpoints to S3
+            Path(home, ".aws").symlink_to(credentials)
         private = {
             "HOME": home,
             "NETRC": os.environ.get("NETRC", str(Path.home() / ".netrc")),  # W&B's logger is a Ray actor

@@ -1,17 +1,23 @@
 """What a command trial runs, as it is sent to the gangs."""
 
 import contextlib
+import itertools
 import json
 import os
+import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..core.scoring.lessons import Lesson
 from ..core.template import ENV, Template, with_points
-from ..own.search_spaces import ExpressionError
+from ..own.search_spaces import ExpressionError, at_every_depth, flatten
+from .arguments import OVERRIDE, already_passed, for_hydra, passes_all, spelt
+from .base_config import BaseConfig
+from .logs.clues import Clues, schedule_in
 from .recognition import Launch, is_python
 
 GIVEN = ("trial_dir", "trial_id", "ranks", "local_rank", "config", "checkpoint", "port")
@@ -22,6 +28,20 @@ LOCAL_RANK = "\0local_rank\0"
 
 UNKNOWN = "???"
 """A parameter's value that the user has yet to fill in."""
+
+_OUR_PATH = re.compile(r"\$\{(?:trial_dir|checkpoint|config)\}")
+
+
+@dataclass(frozen=True)
+class OwnOutputs:
+    """The templates that take the place of outputs which trials would share."""
+
+    words: dict[tuple[int, int], str] = field(default_factory=dict)
+    """By the number of the command, or -1 for `resume`, and the word's place in it."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """By the name of a parameter, or of a key in the base configuration."""
+    moves_hydra: bool = False
+    """Whether Hydra's own folder is set too. By default that is named after the second of the start."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +71,11 @@ class Job:
     """Whether a hook resumes the script where it cannot show that the result is the same."""
     resume_pattern: str | None = None
     """Where the script's own checkpoints are, if that is known."""
+    base_config: BaseConfig | None = None
+    not_in_base: frozenset[str] = frozenset()
+    """The parameters that the base configuration lacks, and that reach the script in another way."""
+    own_outputs: OwnOutputs = field(default_factory=OwnOutputs)
+    is_hydra_app: bool = False
 
     @property
     def is_hooked(self) -> bool:
@@ -61,7 +86,53 @@ class Job:
     def hook_saves(self) -> bool:
         return self.is_hooked and not self.resume
 
-    def rendered_config(self, values: Mapping[str, Any]) -> str:
+    @property
+    def has_config(self) -> bool:
+        return self.config is not None or self.base_config is not None
+
+    def settings(self, params: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters by their dotted names, with outputs in the trial's own folder."""
+        own = self.own_outputs.settings
+        return flatten(params) | {name: Template(text).text(values) for name, text in own.items()}
+
+    def words(
+        self, number: int, params: Mapping[str, Any], values: Mapping[str, Any], resumes: bool = False
+    ) -> list[str]:
+        """One of the commands, filled in. `values` are those of its templates."""
+        written, moved = self.launches[number].words, self.own_outputs.words
+        templates = [moved.get((number, place), word) for place, word in enumerate(written)]
+        if number == self.main and self.own_outputs.moves_hydra:  # Hydra takes its overrides in one stretch
+            ends = (
+                n + 1 for n, word in enumerate(written) if OVERRIDE.match(word) or passes_all(word, params)
+            )
+            templates.insert(max(ends, default=len(written)), "hydra.run.dir=${trial_dir}")
+        templates += [moved.get((-1, place), word) for place, word in enumerate(self.resume)] * resumes
+        words: list[str] = []
+        for template in templates:
+            if style := passes_all(template, params):
+                own = {name: one for name, one in self.settings(params, values).items() if name in values}
+                words += spelt(style, own, already_passed(written, values))
+            else:
+                words += self._filled_word(template, values)
+        return words
+
+    def _filled_word(self, template: str, values: Mapping[str, Any]) -> list[str]:
+        """In `name=value`, null is spelt out, and for Hydra the paths that sweep gives are quoted."""
+        if "$" in template and (override := OVERRIDE.fullmatch(template)):
+            value = Template(override[2]).value(values)
+            if (value is None and ":+" not in template) or (
+                self.is_hydra_app and _OUR_PATH.match(override[2])
+            ):
+                return [override[1] + for_hydra(value)]
+        return Template(template).words(values)
+
+    def rendered_config(self, params: Mapping[str, Any], values: Mapping[str, Any]) -> str:
+        """The text of the trial's `${config}`."""
+        if self.base_config:
+            settings = self.settings(params, values)
+            return self.base_config.with_settings(
+                {name: one for name, one in settings.items() if name not in self.not_in_base}
+            )
         if isinstance(self.config, str):
             return Template(self.config).text(values, self.config_name.endswith((".json", ".yaml", ".yml")))
         return with_points(json.dumps(_filled(self.config, values), indent=1, ensure_ascii=False))
@@ -74,6 +145,12 @@ class Job:
         )
         return total, epochs
 
+    def clues(self, params: Mapping[str, Any], words: list[str], lessons: tuple[Lesson, ...]) -> Clues:
+        """What helps to read the log of the command with these words."""
+        flags = itertools.pairwise(part for word in words for part in word.split("=", 1))
+        in_file = (self.base_config.values | flatten(params)).items() if self.base_config else ()
+        return Clues(self.total_and_epochs(params)[1], *schedule_in([*in_file, *flags]), lessons)
+
     def interpreter(self, launch: Launch, values: Mapping[str, Any]) -> str:
         """The Python that a command runs on: by default the one that sweep itself runs on."""
         written = launch.python or self.python
@@ -82,14 +159,7 @@ class Job:
 
 def values_of(params: Mapping[str, Any], env: Mapping[str, str]) -> dict[str, Any]:
     """Parameters at every depth under their dotted names, and variables under `env.`."""
-    return {f"{ENV}{name}": value for name, value in env.items()} | dict(_named(params, ""))
-
-
-def _named(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        yield f"{prefix}{name}", value
-        if isinstance(value, dict):
-            yield from _named(value, f"{prefix}{name}.")
+    return {f"{ENV}{name}": value for name, value in env.items()} | at_every_depth(params)
 
 
 def _filled(value: Any, values: Mapping[str, Any]) -> Any:

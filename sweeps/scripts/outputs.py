@@ -1,14 +1,14 @@
 """The places that a command line tells its script to write to. Its words are templates."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 _RESULTS = r"out(?:puts?)?|save(?:_?model)?|results?|work|exp|run|default_root|model_(?:save|output)"
 _LOGS = r"log(?:s|ging)?|tensorboard|tb"
 _NAME = re.compile(
     rf"(?:\w+\.)*(?:out(?:put)?|save|(?:{_RESULTS})_?(?:dir|folder)|(?:out(?:put)?|save)_(?:path|file)"
-    rf"|model_(?:save|output)_path|(?P<logs>(?:{_LOGS})_?dir))"
+    rf"|model_(?:save|output)_path|hydra\.run\.dir|(?P<logs>(?:{_LOGS})_?dir))"
 )
 _NO_PATH = re.compile(r"(?i)[-+]?[\d.]+(?:e-?\d+)?|true|false|yes|no|none|null|-.*|/dev/.*|.*://.*|")
 _HOLE = re.compile(r"\$\{[^{}]*\}")
@@ -51,11 +51,15 @@ def outputs_of(words: Sequence[str]) -> Iterator[Output]:
 
 
 def moved_into_trial(
-    lines: Sequence[Sequence[str]], main: int, chosen: Sequence[Output]
+    lines: Sequence[Sequence[str]],
+    main: int,
+    chosen: Sequence[Output],
+    is_input: Callable[[str], bool] | None = None,
 ) -> list[list[str]] | None:
     """A trial's commands, with the `chosen` outputs of the `main` one inside `${trial_dir}`.
 
-    Later commands follow them there. None if that or an earlier command may read what is there beforehand.
+    Later commands follow them there. So do other paths in there, in that and earlier commands, unless
+    `is_input` says that they are read as they stand. Without it, any such path makes the result None.
 
     >>> lines = [["a.py", "--out", "o", "--log_dir=o/l"], ["b.py", "o/model"]]
     >>> moved_into_trial(lines, 0, list(outputs_of(lines[0])))
@@ -71,12 +75,13 @@ def moved_into_trial(
             targets[path], is_top_taken = f"${{trial_dir}}{inner}", is_top_taken or not inner
     moved = [[_moved_word(word, targets) for word in words] for words in lines]
     written = {output.place for output in outputs_of(lines[main])}
-    is_read = any(
-        word != moved[number][place] and not (number == main and place in written)
-        for number in range(main + 1)
-        for place, word in enumerate(lines[number])
-    )
-    return None if is_read else moved
+    for number, words in enumerate(lines[: main + 1]):
+        for place, word in enumerate(words):
+            if word != moved[number][place] and not (number == main and place in written):
+                if is_input is None:
+                    return None
+                moved[number][place] = word if is_input(word.split("=", 1)[-1]) else moved[number][place]
+    return moved
 
 
 def _moved_word(word: str, targets: dict[str, str]) -> str:

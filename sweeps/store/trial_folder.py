@@ -13,11 +13,12 @@ from pydantic_core import from_json
 
 from ..core.evaluations import Sample
 from ..core.scoring.curve import Report
+from ..core.scoring.lessons import Lesson
 from ..core.state import Checkpoint, Status
 
-_REPORT = re.compile(rb'{"step": .*, "skipped": [^{]*(?:{"rows": \d+, "errors": {.*}})?}')
+_REPORT = re.compile(rb'{"step": .*, "skipped": [^{]*(?:{"rows": \d+, "errors": {.*}})?(?:, "lessons": .*)?}')
 """Far quicker than parsing the line."""
-_SELDOM = ("keeps_best", "loaded_step", "is_summary", "sample")
+_SELDOM = ("lessons", "keeps_best", "loaded_step", "is_summary", "sample")
 """Fields of a report that are written only where they are set."""
 
 
@@ -113,6 +114,8 @@ def reports_in(lines: bytes) -> list[Report]:
             row = parse(line)
             if "sample" in row:
                 row["sample"] = Sample(**row["sample"])
+            if "lessons" in row:
+                row["lessons"] = tuple(Lesson(*one) for one in row["lessons"])
             row["metrics"] = {name: float(n) for name, n in row["metrics"].items()}
             reports.append(Report(**row))
     return reports

@@ -51,7 +51,7 @@ def _close(results: Results, uri: str) -> int:
     from mlflow import MlflowClient
 
     client, closed = MlflowClient(uri, uri), 0
-    if (experiment := client.get_experiment_by_name(results.details.manifest.name)) is None:
+    if (experiment := client.get_experiment_by_name(results.details.manifest.settings.experiment)) is None:
         return 0
     stored = Journal(results.details.folder.journal).trials
     condition = f"tags.`sweep.uid` = '{results.details.manifest.uid}' AND attributes.status = 'RUNNING'"

@@ -114,7 +114,7 @@ class MlflowWriter:
         client = MlflowClient(uri, uri) if uri else local_client(folder.tracking_uri, folder.mlflow_database)
         self._client = client
         artifacts = None if is_server(uri) else (folder.mlflow / "artifacts").as_uri()
-        self._experiment = open_experiment(client, manifest.name, artifacts)
+        self._experiment = open_experiment(client, manifest.settings.experiment, artifacts)
         notes = {"mlflow.note.content": "\n\n".join(manifest.notes)[:_MAX_VALUE]} if manifest.notes else {}
         self._tags = {"sweep.uid": manifest.uid, **notes}
         self._children: dict[str, _Child] = {}

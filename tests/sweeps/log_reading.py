@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sweeps.core.scoring.curve import Curve
 from sweeps.core.scoring.objective import Objective
+from sweeps.scripts.logs.clues import Clues
 from sweeps.scripts.logs.merging import Merger
 from sweeps.scripts.logs.reader import LogReader
 from sweeps.scripts.logs.summary import parse_log
@@ -14,9 +15,9 @@ def parsed(text):
     return parse_log(Path("a.log"))
 
 
-def curve_of(text, metric="loss", total=None, epochs=None, **reader):
+def curve_of(text, metric="loss", total=None, epochs=None, clues=None, **reader):
     log, merger, curve = (
-        LogReader(**reader, epochs=epochs),
+        LogReader(**reader, clues=Clues(epochs, **clues or {})),
         Merger(total, epochs, 0),
         Curve(Objective(metric, "min")),
     )

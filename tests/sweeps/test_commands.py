@@ -98,11 +98,11 @@ def test_a_launcher_in_the_command_loses_the_flags_that_choose_devices_and_ports
         ("--output_dir out/${trial_id} --save true --save_steps 5 --data_dir d", None, False),
     ],
 )
-def test_a_plan_warns_of_an_output_folder_that_trials_share(arguments, config, is_shared):
+def test_an_output_folder_that_trials_would_share_becomes_each_ones_own(arguments, config, is_shared):
     write("base.yaml", "output_dir: 'out/${a}'  # here")
     space = {"a": [1, 2], "b": [1, 2], "c": [1]}
     notes = command(f"${{a}} ${{b}} ${{c}} {arguments}", space=space, config=config).plan()["notes"]
-    assert ["write over each other" in note for note in notes] == [True] * is_shared
+    assert ["each writes into its own folder" in note for note in notes] == [True] * is_shared
 
 
 @pytest.mark.parametrize(

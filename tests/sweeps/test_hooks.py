@@ -53,7 +53,7 @@ def test_a_hook_that_does_not_fit_says_so_and_leaves_the_script_to_its_log(versi
 
 
 def merged(*events, patterns=()):
-    merger, reports = HookMerger(None, None, 0, "eval_loss", patterns), []
+    merger, reports = HookMerger(None, None, 0, ["eval_loss"], patterns), []
     for event in events:
         if isinstance(event, Reading):
             reports.append(merger.report(CONSOLE, event))

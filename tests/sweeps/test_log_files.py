@@ -87,7 +87,7 @@ def test_a_bar_repeats_a_validation_loss_that_was_measured_once():
 
 def followed(*writes, metric="eval_loss", **settings):
     """The steps and values of the metric, as a run reads them after each write."""
-    follower = Follower({0: Path("0.log")}, Path("out"), LogSettings(objective=metric, **settings))
+    follower = Follower({0: Path("0.log")}, Path("out"), LogSettings(wanted=[metric], **settings))
     merger, curve, values = Merger(None, None, 0), Curve(Objective(metric, "min")), []
     for place, files in enumerate(writes, 1):
         for name, text in files.items():

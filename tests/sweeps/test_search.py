@@ -9,6 +9,7 @@ import pytest
 from sweeps import Sweep
 from sweeps.core.hardware import Hardware
 from sweeps.core.state import Pruned, Status, TrialState
+from sweeps.driver.queue.sampler import TrialSampler
 from sweeps.driver.run import policy_of
 from tests.support import LOSS
 
@@ -19,7 +20,7 @@ def train(trial): ...
 def search_of(**keys):
     sweep = Sweep(**{"trainable": train, "objective": LOSS, "space": {"x": range(8)}, **keys})
     plan = sweep._plan(Hardware(({"CPU": 1},)), None, to_run=True)
-    policy, sampler = policy_of(plan, 0, 100)
+    policy, sampler = policy_of(plan, 100), TrialSampler(plan)
     return SimpleNamespace(policy=policy, sampler=sampler), plan.trials
 
 
@@ -78,7 +79,7 @@ def sample_all(search, count, loss):
     while len(taken) < count and (trial := search.sampler.sample(taken)):
         taken[trial.id] = trial.point
         enter(search, trial, {})
-        search.sampler.end(trial.id, Status(TrialState.COMPLETED, loss(trial.point)))
+        search.sampler.learn(lambda _, trial=trial: Status(TrialState.COMPLETED, loss(trial.point)))
     return list(taken.values())
 
 

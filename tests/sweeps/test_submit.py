@@ -137,3 +137,30 @@ def test_watching_goes_on_while_a_requeued_job_waits(tmp_path, monkeypatch, stat
     monkeypatch.setattr(jobs, "POLL_SECONDS", 0)
     submitted_before(tmp_path, f"echo '{os.getuid()}|{state}|(BeginTime)|sweep-s'")
     assert jobs.is_running_or_queued(SweepFolder("runs/s")) == goes_on
+
+
+def test_cores_that_are_reserved_are_not_asked_for(tmp_path):
+    write(
+        tmp_path / "bin/sinfo",
+        '#!/bin/sh\n[ $1 = --clusters=far ] && echo "CLUSTER: far\na 64 gpu:8 n1\nb 64 gpu:8 n2"',
+    )
+    nodes = "NodeName=n1 CPUEfctv=56 CPUTot=64\nNodeName=n2 CPUTot=64 CoreSpecCount=2 ThreadsPerCore=2"
+    write(tmp_path / "bin/scontrol", f'#!/bin/sh\necho "{nodes}"').chmod(0o755)
+    assert [cpus_of(Slurm(gpus_per_node=8, options=["-M far", f"--partition={one}"])) for one in "ab"] == [
+        56,
+        60,
+    ]
+
+
+def test_a_job_is_found_on_another_cluster_under_another_name_whatever_squeues_defaults(
+    tmp_path, monkeypatch
+):
+    shown = f"echo 'CLUSTER: far'; echo '{os.getuid()}|PENDING|(Priority)|mine'"
+    submitted_before(tmp_path, f'[ "$1$SQUEUE_STATES" = --clusters=far ] && {{ {shown}; }}; exit 0')
+    write(tmp_path / "bin/sbatch", "#!/bin/sh\necho '8;far'")
+    write(tmp_path / "bin/scancel", '#!/bin/sh\necho "$@" > cancelled').chmod(0o755)
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    assert "squeue --clusters=far -j 8" in sweep("submit", "s.yaml", "--set", "slurm.options=[-Jmine]").stdout
+    assert "Slurm job 8 is pending" in sweep("submit", "s.yaml").stderr
+    jobs.cancel(jobs.job_of(SweepFolder("runs/s")))
+    assert Path("cancelled").read_text() == "--clusters=far 8\n"

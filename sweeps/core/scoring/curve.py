@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..evaluations import SAMPLE, Sample
 from ..rungs import rung_near
+from .lessons import Lesson
 from .objective import Objective
 from .protection import Protection
 
@@ -31,6 +32,7 @@ class Report:
     """What the trial has returned, or put in W&B's summary. It overrules the curve under `at: last`."""
     sample: Sample | None = None
     """Set where the trial is compared on a sample of the dev rows. Then no other value stands for a rung."""
+    lessons: tuple[Lesson, ...] = ()
 
     @property
     def is_final(self) -> bool:
@@ -74,6 +76,7 @@ class Curve:
     """That of the weights which the trial ended with, if it loaded earlier ones."""
     is_short: bool = False
     """More of its schedule is left than lay between its last two steps."""
+    lessons: list[Lesson] = field(default_factory=list)
     _kept_best: float | None = None
     _own_best: tuple[float, int, dict[str, float]] | None = None
     """The score, its step and its metrics, if extra evaluations are left out."""
@@ -85,6 +88,8 @@ class Curve:
 
     def add(self, report: Report) -> int | None:
         """Takes in the next report, and returns the rung that it gives a score to, if any."""
+        for lesson in report.lessons:
+            self._learn(lesson)
         if report.step != self.step or not self.reports:
             self.skipped_in_a_row = self.skipped_in_a_row + 1 if report.skipped else 0
             self.loaded_step = None
@@ -109,6 +114,20 @@ class Curve:
             return None
         rung = self._add_score(value, report) if value is not None else None
         return (report.sample and self._add_sample(report, report.sample)) or rung
+
+    def _learn(self, lesson: Lesson) -> None:
+        """Drops what was misread for want of it."""
+        if lesson in self.lessons:
+            return
+        self.lessons.append(lesson)
+        self.latest.pop(lesson.metric, None)
+        self.scored.pop(lesson.metric, None)
+        if lesson.bears_on(self.objective):
+            self.rungs, self.also_rungs, self.protected = {}, {}, []
+        if not lesson.metric:
+            self.progress = 0
+        elif lesson.metric == self.objective.metric:
+            self.score = self.score_step = self.evaluated_at = self._own_best = None
 
     def _add_score(self, value: float, report: Report) -> int | None:
         before, self.evaluated_at = self.evaluated_at or 0, report.step

@@ -4,6 +4,7 @@ from ...core.errors import InputError, Problem, suggest
 from ...core.scoring.curve import Curve
 from ...core.scoring.objective import unreported
 from ...core.state import TrialState
+from ...store.secrets.record import trial_redactor
 from ..registry import TrialRegistry
 from ..sweep_trial import SweepTrial
 
@@ -29,6 +30,8 @@ class ScoreAdvice:
         if not self.has_score:
             cause = f"the objective is `{metric}`, but trial {trial.id} ended without it"
             fix = f"{suggest(metric, curve.latest) if curve.latest else ''} {self._trainable.objective_fix}"
+            if hint := self._trainable.where_printed(metric, trial.folder, trial.ranks):
+                fix += f"\n{trial_redactor(trial.folder, self._registry.plan.redactor.values)(hint)}"
             problems = [
                 Problem(f"{cause}; it reported {curve.metric_names}", fix.strip(), ("objective", "metric"))
             ]

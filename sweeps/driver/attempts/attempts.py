@@ -77,6 +77,7 @@ class Attempts:
             trial.status.checkpoint,
             self._may_add_evaluations,
             not self._queue.spares_all,
+            tuple(self._queue.lessons),
         )
 
     def plan_evaluations(self, attempt: Attempt, timing: Timing | None = None) -> EvaluationPlan | None:
@@ -192,7 +193,8 @@ class Attempts:
             has_reached_its_end=is_at_end,
             has_diverged=bool(attempt.curve.divergence),
             # It may have been spared since its verdict.
-            is_pruned=bool(attempt.pruned) and not (trial.is_added or self._queue.spares_all),
+            is_pruned=bool(attempt.pruned)
+            and not (trial.is_added or self._queue.spares_all or self._queue.is_misread(trial)),
             is_cancelled=attempt.is_cancelled,
             is_overdue=attempt.is_overdue,
             was_told_to_stop=self.halt.is_stopping or attempt.is_suspended,

@@ -4,7 +4,7 @@ import itertools
 import random
 import warnings
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass
 
 import optuna
@@ -36,21 +36,21 @@ class TrialSampler:
     """Draws new trials of a plan from its Optuna sampler.
 
     Where settings have listed repeats, a draw is the first trial of one, and the sampler learns their mean.
+    Each draw is seeded by the number of trials before it, so a search goes on alike wherever it was stopped.
     """
 
-    def __init__(self, plan: Plan, seed: int) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._objective, self._space, self._admit = plan.objective, plan.space, plan.admit
-        sampler = plan.settings.search.sampler
-        self._is_our_tpe = sampler == "tpe"
+        sampler, seed = plan.settings.search.sampler, plan.settings.search.seed
+        self._name = sampler if isinstance(sampler, str) else None
         own = _named_sampler(sampler, seed) if isinstance(sampler, str) else sampler
         self._own = SamplerStudy(own, plan.objective, plan.settings.name)
         self._earlier: list[optuna.Study] = []
-        self._fallback = random_points(plan.space, seed)
         self._repeats_of = plan.repeats_of
         self._draws: dict[str, _Draw] = {}
         """By the id of each of their trials."""
         self._untold: list[_Draw] = []
-        self._seed, self._seeds = seed, random.Random(seed)
+        self._seed = seed
         self.starts: deque[Params] = deque()
         """Those of `search.start` that no trial is at yet."""
         self._done_elsewhere: set[str] = set()
@@ -63,19 +63,19 @@ class TrialSampler:
         A sampler of the user's may keep state in its study, so it gets them there, with their raw scores.
         """
         into = self._own
-        if self._is_our_tpe:
+        if self._name == "tpe":
             into = SamplerStudy(self._own.study.sampler, self._objective, "earlier")
             self._earlier.append(into.study)
         self._done_elsewhere |= earlier.completed
         for observation in (one for one in earlier.observations if one.id not in own):
             into.tell(into.running_at(observation.drawn), observation.status, is_own=False)
 
-    def _is_new(self, trial: PlannedTrial | None, taken: Container[str], is_start: bool = False) -> bool:
+    def _is_new(self, trial: PlannedTrial | None, taken: Collection[str], is_start: bool = False) -> bool:
         ids = [one.id for one in self._repeats_of(trial)] if trial else []
         is_done_elsewhere = not (is_start or self._done_elsewhere.isdisjoint(ids))
         return bool(ids) and not (is_done_elsewhere or any(one in taken for one in ids))
 
-    def sample(self, taken: Container[str]) -> PlannedTrial | None:
+    def sample(self, taken: Collection[str]) -> PlannedTrial | None:
         """A trial whose id is not `taken`, or None when the space has no more to give."""
         while self.starts:
             start = self.starts.popleft()
@@ -88,11 +88,13 @@ class TrialSampler:
             return None
         return self._ask({}, taken) or self._any_other(taken)
 
-    def _ask(self, fixed: Params, taken: Container[str]) -> PlannedTrial | None:
+    def _ask(self, fixed: Params, taken: Collection[str]) -> PlannedTrial | None:
         """None after a few tries: in a small space, a sampler keeps proposing its favourite."""
         study: optuna.Study = self._own.study
+        if self._name:
+            study.sampler = _named_sampler(self._name, self._seed_after(taken))
         if self._earlier:
-            study = pooled([*self._earlier, study], _named_sampler("tpe", self._seeds.getrandbits(32)))
+            study = pooled([*self._earlier, study], study.sampler)
         for _ in range(_SAMPLER_TRIES):
             if fixed:
                 study.enqueue_trial(fixed)
@@ -106,12 +108,16 @@ class TrialSampler:
             study.tell(asked, state=OptunaState.FAIL)
         return None
 
-    def is_used_up(self, taken: Container[str]) -> bool:
+    def _seed_after(self, taken: Collection[str]) -> int:
+        return random.Random(f"{self._seed} {len(taken)}").getrandbits(32)
+
+    def is_used_up(self, taken: Collection[str]) -> bool:
         return not (self.starts or self._any_other(taken))
 
-    def _any_other(self, taken: Container[str]) -> PlannedTrial | None:
+    def _any_other(self, taken: Collection[str]) -> PlannedTrial | None:
         """One at random, not from the sampler. Chance may miss the last few, so the grid is tried too."""
-        points = itertools.chain(itertools.islice(self._fallback, MAX_MISSES), self._space.listed(MAX_TRIALS))
+        at_random = random_points(self._space, self._seed_after(taken))
+        points = itertools.chain(itertools.islice(at_random, MAX_MISSES), self._space.listed(MAX_TRIALS))
         return next((trial for trial in map(self._admit, points) if self._is_new(trial, taken)), None)
 
     def _add_draw(self, trial: PlannedTrial, asked: optuna.Trial) -> None:

@@ -32,14 +32,17 @@ class TrialQueue:
         self,
         registry: TrialRegistry,
         missing: Sequence[SweepTrial],
-        policy: Policy,
+        make_policy: Callable[[], Policy],
         sampler: TrialSampler | None,
         racing: "Racing | None",
         auto_layout: AutoLayout,
         only_finishes: bool,
         note: Callable[[str], None],
     ) -> None:
-        self._registry, self.missing, self.policy, self._sampler = registry, missing, policy, sampler
+        self._registry, self.missing, self._sampler = registry, missing, sampler
+        self._make_policy, self.policy = make_policy, make_policy()
+        self.lessons = {lesson: None for one in registry.trials.values() for lesson in one.status.lessons}
+        """What trials have shown of their script's log."""
         self.auto_layout, self._placement, self._note = auto_layout, registry.plan.placement, note
         self._racing, self._only_finishes = racing, only_finishes
         self.prefixes = SharedPrefix(registry.objective.at == "last", self.why_dropped)
@@ -58,7 +61,7 @@ class TrialQueue:
                 auto_layout.note_too_big(trial.status.too_big)
             if trial.status.is_final:
                 self._enter(trial)
-                self.policy.end(trial.id, trial.status)
+                self._end_in_policy(trial)
         for trial in missing:
             self._add(trial)
         self._tell_sampler()
@@ -121,7 +124,27 @@ class TrialQueue:
                 self._racing.release(trial)
         if trial.is_spared or self.spares_all:
             self.policy.spare(trial.id)
-        self.policy.observe(trial.id, trial.status)
+        if not self.is_misread(trial):
+            self.policy.observe(trial.id, trial.status)
+
+    def _end_in_policy(self, trial: SweepTrial) -> None:
+        """A misread trial is no longer pruned, or is about to run again."""
+        self.policy.end(trial.id, Status() if self.is_misread(trial) else trial.status)
+
+    def is_misread(self, trial: SweepTrial) -> bool:
+        """Whether its log was read without a lesson that its rungs depend on."""
+        objective, own = self._registry.objective, trial.status.lessons
+        return any(one.bears_on(objective) and one not in own for one in self.lessons)
+
+    def judge_anew(self) -> None:
+        """Has a new policy take over, which knows nothing of the trials' misread rungs."""
+        trials, earlier = self._registry.trials.values(), self.policy
+        self.policy = self._make_policy()
+        for trial in (one for one in trials if one.status.is_final or one.id in earlier):
+            self.policy.enter(trial.id, rate=trial.prepared.rate.peak)
+            self._enter(trial)
+            if trial.status.is_final:
+                self._end_in_policy(trial)
 
     def spare_all(self) -> None:
         """Keeps all trials from being pruned from now on."""
@@ -144,7 +167,7 @@ class TrialQueue:
         if trial is self.urgent:
             self.urgent, self.runs_only_urgent = None, False
         self.begun.pop(trial.id, None)
-        self.policy.end(trial.id, trial.status)
+        self._end_in_policy(trial)
         if self._racing:
             self._racing.update(trial)
         self._tell_sampler()
@@ -304,6 +327,8 @@ class TrialQueue:
 
     def judge(self, trial: SweepTrial, scores: RungScores, can_pause: bool) -> Pruned | Action:
         """Whether a running trial that has reached a rung is pruned, pauses or goes on."""
+        if self.is_misread(trial):
+            return Action.CONTINUE
         shape = self.shape(trial)
         verdict = self.policy.judge(trial.id, scores, can_pause, self._runnable(shape), self._has_new(shape))
         is_in_the_way = can_pause and self._urgent_waits_for(shape)

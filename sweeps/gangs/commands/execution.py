@@ -21,6 +21,7 @@ from ...scripts.job import LOCAL_RANK, Job, filled_words, program_of, search_pat
 from ...scripts.launchers import LAUNCHERS, OWNED_VARIABLES
 from ...scripts.launchers.base import NodePlacement
 from ...scripts.launchers.programs import find_program
+from ...scripts.logs.clues import Clues
 from ...scripts.logs.following import Follower, LogSettings, Source
 from ...scripts.logs.formats.base import Reading
 from ...store.trial_folder import TrialFolder
@@ -80,15 +81,14 @@ class CommandExecution:
         env |= {name: Template(text).text(values) for name, text in job.env.items()}
         redact = Redactor(env, secrets)
         folder.output.mkdir(parents=True, exist_ok=True)
-        if job.config is not None:
-            rendered = job.rendered_config(values)
+        if job.has_config:
+            rendered = job.rendered_config(assignment.params, values)
             Path(values["config"]).write_text(rendered, encoding="utf-8")
             folder.artifacts.mkdir(exist_ok=True)
             (folder.artifacts / f"rendered-{job.config_name}").write_text(redact(rendered), "utf-8")
 
         python = job.interpreter(launch, values)
-        resume = job.resume if number == job.main and assignment.restore else []
-        words = filled_words([*launch.words, *resume], values)
+        words = job.words(number, assignment.params, values, number == job.main and bool(assignment.restore))
         if not launcher and (found := find_program(words)):
             words, variables = found[0].placed(found[1], placement, env, Path(cwd))
             env |= variables
@@ -120,8 +120,10 @@ class CommandExecution:
             )
             starter, env = [*launcher.arguments(placement), *options], env | variables
         files = [Template(glob).text(values | {"trial_dir": "."}) for glob in job.files]
-        epochs, objective = job.total_and_epochs(assignment.params)[1], assignment.curve.objective.metric
-        settings = LogSettings(job.format, job.patterns, files, epochs, objective)
+        clues = job.clues(assignment.params, words, assignment.lessons)
+        if number != job.main:
+            clues = Clues(clues.epochs, lessons=clues.lessons)
+        settings = LogSettings(job.format, job.patterns, files, clues, assignment.curve.objective.metrics)
         self._follower = Follower(logs, folder.output, settings if number >= job.main else LogSettings(None))
         with launcher_log.open("a", encoding="utf-8") as log:
             print("$", shlex.join(redacted([redact(word) for word in (*program, *arguments)])), file=log)

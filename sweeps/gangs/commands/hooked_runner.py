@@ -75,7 +75,7 @@ class HookedRunner(CommandRunner):
         self._saving = self._final = None
 
     def _make_merger(self, job: Job, total: int | None, epochs: float | None) -> HookMerger:
-        return HookMerger(total, epochs, self._curve.step, self._curve.objective.metric, job.patterns)
+        return HookMerger(total, epochs, self._curve.step, self._curve.objective.metrics, job.patterns)
 
     def _goes_on(self) -> bool:
         if self._is_leaving:

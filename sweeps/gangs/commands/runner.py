@@ -1,14 +1,17 @@
 """Runs a trial's commands one after another, and turns what they print into reports."""
 
+import dataclasses
 import math
 import time
 
 from ...core.faults import BROKEN_CONNECTION
-from ...core.messages import Ended, Order, Placed
+from ...core.messages import Ended, Noted, Order, Placed
+from ...core.scoring.curve import Report
 from ...core.scoring.objective import further_metrics
 from ...scripts.hooks.protocol import HookSettings
 from ...scripts.job import Job
 from ...scripts.logs.merging import Merger
+from ...scripts.logs.summary import note_on_test_set
 from ..processes import ending
 from ..rank_messages import GangFailure
 from ..runner import Runner
@@ -97,10 +100,18 @@ class CommandRunner(Runner):
     def _take(self, polled: list[CommandStatus], may_stop: bool) -> bool:
         readings = [one for own in polled for one in own.readings]
         for source, reading in sorted(readings, key=lambda one: one[0]):
+            if (metric := self._curve.objective.metric) in reading.of_test_set:
+                self._emit(Noted(note_on_test_set(metric)))
             report = self._merger.report(source, reading)
             if report and self._pass_on(report, False, may_stop) is Order.STOP:
                 return False
         return True
+
+    def _pass_on(self, report: Report, can_save: bool, may_stop: bool = True) -> Order:
+        """The first report says which lessons the log is read with."""
+        if new := [one for one in self.assignment.lessons if one not in self._curve.lessons]:
+            report = dataclasses.replace(report, lessons=(*new, *report.lessons))
+        return super()._pass_on(report, can_save, may_stop)
 
     def _note_step(self, is_over: bool, is_clean: bool) -> None:
         """Tells the nodes, which watch the script's own checkpoints."""

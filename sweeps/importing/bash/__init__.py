@@ -37,7 +37,7 @@ def read_calls(path: Path, shell: Shell) -> list[Call]:
         interpreter.takes_calls = not listed
         with contextlib.suppress(Leave):
             if asked.array:
-                turns = [("SLURM_ARRAY_TASK_ID", plain(index)) for index in asked.array]
+                turns = [(asked.index, plain(index)) for index in asked.array]
                 interpreter.loops.run_turns("array", turns, lambda: _run_to_exit(interpreter, root))
             else:
                 interpreter.run(root)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from tree_sitter import Node
 
 from ..calls import Call, trains
-from ..shell import Leave, Scope, Shell, quoted, text_of
+from ..shell import Leave, Scope, Shell, Word, quoted, text_of
 from .expansion import Expander
 from .syntax import RunAll, source, walk
 
@@ -108,6 +108,10 @@ class Branches:
             first, *others = (scope.variables.get(name) for scope in scopes)
             if first is not None and all(other == first for other in others):
                 shell.scope.variables[name] = first
+            elif all(_extends(one, shell.scope.variables.get(name)) for one in (first, *others)) and (
+                shell.scope.variables[name] in (first, *others)
+            ):
+                shell.remark(f"left out what is added to {name}, which {why}")
             else:
                 shell.remark(f"cannot know {name}, which {why}")
                 shell.scope.variables[name] = {"0": (shell.parameter(name, name, None),)}
@@ -117,6 +121,15 @@ class Branches:
             shell.remark(f"cannot know the working folder, which {why}: set `workdir`")
         elif scopes:
             shell.scope.folder = scopes[0].folder
+
+
+def _extends(items: dict[str, Word] | None, before: dict[str, Word] | None) -> bool:
+    """Whether an array, or a text of several words, still begins with what it was `before`."""
+    if not (
+        items and before and (len(before) > 1 or any(" " in (one.text or "") for one in before.get("0", ())))
+    ):
+        return False
+    return all(items.get(key, ())[: len(word)] == word for key, word in before.items())
 
 
 def _text(nodes: Iterable[Node]) -> str:

@@ -1,5 +1,6 @@
 """From the syntax of a word to its value: quotes, braces, variables, substitutions, and splitting."""
 
+import contextlib
 import dataclasses
 import fnmatch
 import posixpath
@@ -9,7 +10,9 @@ from decimal import Decimal, InvalidOperation
 
 from tree_sitter import Node
 
+from ...core.template import as_argument
 from ...file.settings import MAX_TRIALS
+from ...own.search_spaces import Expression, ExpressionError
 from ..shell import Piece, Shell, Word, plain, quoted, text_of, texts_of
 from .arithmetic import calculate
 from .syntax import source
@@ -23,6 +26,7 @@ _EXPANSION = re.compile(
 )
 _BRACES = re.compile(r"\{([^{}]*(?:,|\.\.)[^{}]*)\}")
 _KNOWN_PROGRAMS = ("seq", "echo", "expr", "basename", "dirname", "pwd", "readlink", "realpath")
+_CALCULATOR = re.compile(r'python[\d.]* -c "print\((.*)\)"|bc -l <<< *"(.*)"|echo "(.*)" *\| *bc -l')
 _INHERITED = re.compile(
     r"HOME|USER|TMPDIR|SCRATCH|WORK|.*PATH|.*_HOME|CONDA_PREFIX|VIRTUAL_ENV|HF_\w+|.*_(?:TOKEN|KEY)"
 )
@@ -99,9 +103,14 @@ class Expander:
         if match is None:
             return [self._shell.unknown(text)]
         prefix, name, index, operator, rest = match.groups()
+        if name in ("@", "*") and self._shell.scope.arguments is None and operator in ("-", ":-"):
+            self._shell.remark(f"took the default of {quoted(text)}")
+            return _joined(self.words(node.named_children[1:]))
         if name in ("@", "*") and self._shell.scope.arguments is None:
             self._shell.remark(f"dropped {quoted(text)}: add the script's own arguments to the command")
             return []
+        if name in ("0", "BASH_SOURCE"):  # the sweep file is taken to lie beside the script
+            return [Piece(_edited(f"./{posixpath.basename(self._shell.source)}", operator or "#", rest))]
         items = self._items(name, index, prefix == "!")
         if prefix == "#":
             length = items and len(items if index in ("@", "*") else text_of(items[0]) or "")
@@ -171,9 +180,19 @@ class Expander:
         name = "".join(source(commands[0]).split()[:1]) if commands else ""
         if name in ("date", "mktemp", "uuidgen"):
             return [_STAMP]
+        if sums := _CALCULATOR.fullmatch(re.sub(r"^\$\(|^`|[)`]$", "", text).strip()):
+            return [self._calculated(next(filter(None, sums.groups()))) or self._shell.unknown(text)]
         is_known = name in _KNOWN_PROGRAMS and [one.type for one in commands] == ["command"]
         printed = self._printed(name, commands[0]) if is_known else None
         return [self._shell.unknown(text)] if printed is None else printed
+
+    def _calculated(self, text: str) -> Piece | None:
+        """The value of plain arithmetic on the script's variables, or None if it is anything else."""
+        filled = re.sub(r"\$\{?(\w+)\}?", lambda one: text_of(self._shell.get(one[1]) or ()) or "?", text)
+        with contextlib.suppress(ExpressionError, KeyError):
+            if isinstance(value := Expression(filled.replace("^", "**")).value({}), int | float):
+                return Piece(as_argument(value))
+        return None
 
     def _printed(self, program: str, command: Node) -> list[Piece] | None:
         """What one of `_KNOWN_PROGRAMS` prints, or None if that cannot be known."""

@@ -19,6 +19,7 @@ from .variables import Variables, take_here_document
 _NOT_WORDS = ("variable_assignment", "file_redirect", "herestring_redirect")
 _LEAVING = ("break", "continue", "return", "exit")
 _MAX_DEPTH = 20
+_OPTIONS = re.compile(r'(?s)^while +getopts |^while .*\bshift\b|^for \w+ in "?\$[@*]"?\W+do\s+(?:case|if) ')
 
 
 class Interpreter:
@@ -66,6 +67,8 @@ class Interpreter:
                 self._branches.run_if(node.children, [])
             case "case_statement":
                 self._branches.run_case(node)
+            case "for_statement" | "while_statement" if self._reads_options(node):
+                shell.remark("took the script as run without options, so their defaults stand")
             case "for_statement" | "c_style_for_statement" | "while_statement":
                 self.loops.run(node)
             case "redirected_statement":
@@ -79,6 +82,11 @@ class Interpreter:
             case _:
                 return self.run_all(node.children)
         return True
+
+    def _reads_options(self, loop: Node) -> bool:
+        """Whether the loop only goes through the script's own arguments."""
+        is_own = self._shell.scope.arguments is None or not self._frames
+        return is_own and bool(_OPTIONS.search(source(loop))) and not self.starts_jobs(loop)
 
     def _redirected(self, node: Node) -> bool | None:
         body, before = node.child_by_field_name("body"), len(self.calls)

@@ -29,6 +29,8 @@ class Allocation:
     array: list[str]
     variables: dict[str, str]
     """Those that Slurm would set."""
+    index: str
+    """The variable that has a job's place in the array. LSF and PBS have their own."""
 
 
 def read_allocation(text: str) -> Allocation:
@@ -54,7 +56,8 @@ def read_allocation(text: str) -> Allocation:
     )
     gpus = count("gpus") or (count("gpus-per-task") or 0) * (tasks or 1)
     each = count("gpus-per-node") or count("gres") or gpus // nodes
-    ranges = re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", flags.get("array", "").partition("%")[0])
+    others = "".join(*re.findall(r"(?m)^#BSUB +-J +\S*\[(.*?)\]|^#PBS +-[Jt] +(\S+)", text)[:1] or [""])
+    ranges = re.findall(r"(\d+)(?:-(\d+))?(?::(\d+))?", (flags.get("array") or others).partition("%")[0])
     array = [
         str(index)
         for first, last, step in ranges
@@ -63,7 +66,10 @@ def read_allocation(text: str) -> Allocation:
     known = {"NNODES": nodes, "JOB_NUM_NODES": nodes, "NTASKS": tasks}
     known |= {"GPUS_ON_NODE": each, "GPUS_PER_NODE": each}
     variables = {f"SLURM_{name}": str(value) for name, value in known.items() if value and lines}
-    return Allocation(each * nodes or None, tasks, array, variables)
+    index = re.search(r"LSB_JOBINDEX|PBS_ARRAY(?:_INDEX|ID)", text) if others else None
+    return Allocation(
+        each * nodes or None, tasks, array, variables, index[0] if index else "SLURM_ARRAY_TASK_ID"
+    )
 
 
 def read_parallel(words: list[Word]) -> tuple[list[Word], dict[str, list[Word]]] | None:

@@ -3,11 +3,13 @@
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .clues import Clues
 from .formats.base import Reading
+from .names import as_wanted
 from .reader import LogReader
 from .tables import MAX_TABLE_BYTES, TABLE_FILES, TableReader, UnreadableTable, table_format
 from .tensorboard import EVENT_FILES, EventReader, is_event_file
@@ -111,8 +113,9 @@ class LogSettings:
     patterns: Mapping[str, str] = field(default_factory=dict)
     files: Iterable[str] = ()
     """Glob patterns inside the trial's output folder."""
-    epochs: float | None = None
-    objective: str = ""
+    clues: Clues = field(default_factory=Clues)
+    wanted: Sequence[str] = ("",)
+    """The metrics that the objective names, with the one that ranks first."""
 
 
 class Follower:
@@ -139,14 +142,14 @@ class Follower:
         self._look(for_fallbacks=True)
         self._bars = []
         if settings.format == "auto" and 0 in logs:
-            self._bars = [AppendedFile((_BARS, ""), logs[0], LogReader("tqdm", epochs=settings.epochs))]
+            self._bars = [AppendedFile((_BARS, ""), logs[0], LogReader("tqdm", clues=settings.clues))]
         for file in (*self._files.values(), *self._bars):
             file.skip()
         self._has_logged = self._has_logged_objective = self._has_file_objective = False
         self.is_behind = False
 
     def _text_reader(self) -> LogReader:
-        return LogReader(self._settings.format, self._settings.patterns, self._settings.epochs)
+        return LogReader(self._settings.format, self._settings.patterns, self._settings.clues)
 
     def _look(self, for_fallbacks: bool) -> None:
         self._looked_at = time.monotonic()
@@ -163,7 +166,7 @@ class Follower:
         if table == "trainer_state":
             return RewrittenFile((place, table), path, self._states)
         if table:
-            return RewrittenFile((place, str(path)), path, TableReader(table, self._settings.epochs))
+            return RewrittenFile((place, str(path)), path, TableReader(table, self._settings.clues.epochs))
         return AppendedFile((place, str(path)), path, self._text_reader())
 
     def note_hooks(self, has_progress: bool, has_objective: bool, is_over: bool) -> None:
@@ -176,7 +179,7 @@ class Follower:
         if is_over or time.monotonic() - self._looked_at > _LOOK_SECONDS:
             self._look(for_fallbacks=is_over or not self._has_logged)
         self.is_behind = False
-        objective, files = self._settings.objective, self._files.values()
+        objective, files = self._settings.wanted[0], self._files.values()
         found = self._read([one for one in files if not self._is_fallback(one)], is_over)
         self._has_logged |= any(reading.metrics for _, reading in found)
         self._has_logged_objective |= any(objective in reading.metrics for _, reading in found)
@@ -197,9 +200,21 @@ class Follower:
     def _read(self, files: Iterable[GrowingFile], is_over: bool) -> list[tuple[Source, Reading]]:
         found = []
         for file in files:
-            found += [(file.source, reading) for reading in file.read(is_over)]
+            found += [(file.source, self._with_wanted(reading)) for reading in file.read(is_over)]
             self.is_behind |= file.is_behind
         return found
+
+    def _with_wanted(self, reading: Reading) -> Reading:
+        """Adds the objective's metrics as it spells them, such as `val/loss`."""
+        wanted, lessons = self._settings.wanted, {one.metric: one for one in reading.lessons}
+        reading.metrics |= {
+            name: reading.metrics[own] for name, own in as_wanted(wanted, reading.metrics).items()
+        }
+        reading.lessons += (
+            lessons[own]._replace(metric=name) for name, own in as_wanted(wanted, lessons).items()
+        )
+        reading.of_test_set.update(as_wanted(wanted, reading.of_test_set))
+        return reading
 
     @property
     def memory_error(self) -> str | None:

@@ -14,11 +14,13 @@ from typing import TypeVar
 from ...core.evaluations import SAMPLE, Sample
 from ...core.scoring.curve import Report
 from ..hooks.protocol import TRACKER, Message
+from .clues import Clues
 from .following import Source
 from .formats.base import Reading, whole
 from .merging import Merger
-from .names import metric_name
-from .normalizer import Normalizer, usual_names
+from .names import as_wanted, metric_name
+from .normalizer import Normalizer
+from .synonyms import usual_names
 
 _TRACKERS = 10**7
 """Above the number of any log's source."""
@@ -28,19 +30,22 @@ T = TypeVar("T")
 
 
 class HookMerger(Merger):
-    """A `Merger` that also takes hooks' messages. `own_names` are the metrics of the user's patterns."""
+    """A `Merger` that also takes hooks' messages.
+
+    `wanted` are the metrics that the objective names, and `own_names` those of the user's patterns.
+    """
 
     def __init__(
         self,
         total: int | None,
         epochs: float | None,
         resumed_at: int,
-        objective: str,
+        wanted: Collection[str],
         own_names: Collection[str],
     ) -> None:
         super().__init__(total, epochs, resumed_at)
-        self._objective, self._own_names = objective, own_names
-        self._normalizers = defaultdict[tuple[str, int], Normalizer](lambda: Normalizer(epochs))
+        self._wanted, self._own_names = wanted, own_names
+        self._normalizers = defaultdict[tuple[str, int], Normalizer](lambda: Normalizer(Clues(epochs)))
         self._exact = defaultdict[str, deque[float]](lambda: deque(maxlen=_REMEMBERED))
         """The last values that a framework gave, of which a log may have rounded copies."""
         self._has_logged = self._is_training = False
@@ -87,6 +92,7 @@ class HookMerger(Merger):
             if self._givers:  # the steps so far were a tracker's
                 self._forget()
         reading.metrics = {name: n for name, n in reading.metrics.items() if not self._is_copy(name, n)}
+        reading.lessons = [] if self.trainings else reading.lessons
         return super().report(source, reading)
 
     def _is_copy(self, name: str, value: float) -> bool:
@@ -139,12 +145,15 @@ class HookMerger(Merger):
 
     def named(self, values: Mapping[str, T]) -> dict[str, T]:
         """What a Trainer's evaluation gave, under the names that a report would have."""
+        usual = {name: value for one, value in values.items() for name in usual_names(metric_name(one))}
         return {
-            name: value
-            for written, value in values.items()
-            for name in ([written] if written == self._objective else usual_names(metric_name(written)))
-            if name not in self._own_names
+            name: one for name, one in self._with_wanted(usual, values).items() if name not in self._own_names
         }
+
+    def _with_wanted(self, usual: dict[str, T], written: Mapping[str, T]) -> dict[str, T]:
+        """Adds the objective's metrics as it spells them. One that the script spells so too goes first."""
+        spelt = {name: written[name] for name in self._wanted if name in written}
+        return usual | {name: usual[own] for name, own in as_wanted(self._wanted, usual).items()} | spelt
 
     def _percent(self) -> int:
         return self._step * 100 // self._total if self._total else 0
@@ -154,8 +163,7 @@ class HookMerger(Merger):
         reading = Reading.of(metrics)
         reading.step = whole(message.step) if message.step is not None else reading.step
         self._normalizers[message.source, message.rank].normalize(reading, message.source)
-        if self._objective in message.metrics:  # as the script spells it
-            reading.metrics[self._objective] = message.metrics[self._objective]
+        reading.metrics, reading.lessons = self._with_wanted(reading.metrics, message.metrics), []
         return reading
 
     def _place(self, source: Source, reading: Reading) -> int:

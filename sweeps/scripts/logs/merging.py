@@ -34,11 +34,13 @@ class Merger:
             metrics.pop("loss", None)
         if reading.has_lost_loss:
             metrics["loss"] = math.nan
-        elif step < self._resumed_at:  # an earlier attempt has reported these steps
+        elif step < self._resumed_at and not reading.lessons:  # an earlier attempt has reported these steps
             return None
         self._givers |= dict.fromkeys(metrics, (source, step))
         self._step = max(self._step, step)
-        return Report(self._step, self._total, metrics, time=time.time()) if metrics else None
+        lessons = tuple(reading.lessons)
+        report = Report(self._step, self._total, metrics, time=time.time(), lessons=lessons)
+        return report if metrics or lessons else None
 
     def _counts(self, name: str, source: Source, step: int) -> bool:
         giver, given_at = self._givers[name]

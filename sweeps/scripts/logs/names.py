@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Container, Iterable
 
 _NAMES = {
     "lm_loss": "loss",
@@ -23,6 +24,7 @@ SPLITS = {
     **dict.fromkeys(("eval", "evaluation", "val", "valid", "validation", "dev"), "eval"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_OF_NO_SPLIT = frozenset({"step", "epoch", "batch", "fold", "learning_rate", "grad_norm", "time"})
 _ALSO = {"eval_accuracy": "accuracy", "eval_acc": "accuracy", "val_loss": "eval_loss"}
 
 
@@ -47,5 +49,25 @@ def split_of(name: str) -> tuple[str | None, str]:
     return (SPLITS[first], rest) if rest and first in SPLITS else (None, name)
 
 
+def takes_split(name: str) -> bool:
+    """Whether it is a metric that each split has, and that names none yet."""
+    return not (name in _OF_NO_SPLIT or name in SPLITS or split_of(name)[0])
+
+
 def with_synonyms(metrics: dict[str, float]) -> dict[str, float]:
     return {_ALSO[name]: value for name, value in metrics.items() if name in _ALSO} | metrics
+
+
+def as_wanted(wanted: Iterable[str], present: Container[str]) -> dict[str, str]:
+    """For each wanted name that is spelt as a script prints it, the one among ours that it stands for.
+
+    A Trainer's `train_loss` is the mean over its run, which it never calls `train/loss`.
+
+    >>> as_wanted(["val/loss", "Acc", "f1"], ["val_loss", "accuracy", "f1"])
+    {'val/loss': 'val_loss', 'Acc': 'accuracy'}
+    """
+    ours = {name: metric_name(name) for name in wanted if name not in present}
+    is_summary = "train_runtime" in present
+    return {
+        name: own for name, own in ours.items() if own in present and not (is_summary and own == "train_loss")
+    }

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from ...core.faults import OUT_OF_MEMORY
+from .clues import Clues
 from .formats import DETECTED, FORMATS
 from .formats.base import Format, Reading
 from .formats.generic import Patterns
@@ -18,13 +19,13 @@ class LogReader:
         self,
         format: str | None = "auto",
         patterns: Mapping[str, str] | None = None,
-        epochs: float | None = None,
+        clues: Clues | None = None,
     ) -> None:
         kinds = DETECTED if format == "auto" else [FORMATS[format]] if format in FORMATS else []
         self._candidates: list[tuple[re.Pattern[str], Format]] = [(re.compile(k.mark), k()) for k in kinds]
         self._patterns = Patterns(patterns) if patterns else None
         self._lines = Lines()
-        self._normalizer = Normalizer(epochs)
+        self._normalizer = Normalizer(clues or Clues(), bool(patterns))
         self.format: str | None = None
         self.memory_error: str | None = None
         """The line that says so, unless training went on after it."""
@@ -38,7 +39,10 @@ class LogReader:
 
     def close(self) -> list[Reading]:
         readings = self._read(self._lines.feed(b"", is_last=True))
-        readings += [self._normalized(held) for _, one in self._candidates for held in one.close()]
+        for _, candidate in self._candidates:
+            for held in candidate.close():
+                self.format = self.format or candidate.name
+                readings.append(self._normalized(held))
         return readings + self._normalizer.close()
 
     def _read(self, lines: Iterable[str]) -> list[Reading]:

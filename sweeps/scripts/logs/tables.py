@@ -7,6 +7,7 @@ from pathlib import Path
 
 import webencodings
 
+from .clues import Clues
 from .formats.base import Reading, numbers_of, whole
 from .normalizer import Normalizer
 
@@ -44,7 +45,7 @@ class TableReader:
 
     def start_attempt(self) -> None:
         """The rows so far say nothing of the steps or the health of those to come."""
-        self._normalizer = Normalizer(self._epochs)
+        self._normalizer = Normalizer(Clues(self._epochs))
 
     @property
     def is_diverged(self) -> bool:

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
+from ....core.scoring.lessons import Lesson
 from ..names import metric_name, split_of
 
 _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!,\d)"
@@ -34,6 +35,15 @@ class Reading:
     epochs: float | None = None
     qualified: set[str] = field(default_factory=set)
     """The metrics whose split is a word of its own, as in `val f1`. One of them may go by `f1` too."""
+    is_of_a_batch: bool = False
+    """It is of a training batch within an epoch."""
+    is_partial: bool = False
+    """It is from the middle of an evaluation, so only its names count."""
+    fold: float | None = None
+    lessons: list[Lesson] = field(default_factory=list)
+    """What it has shown of the lines before it."""
+    of_test_set: set[str] = field(default_factory=set)
+    """At the log's end: the names without a split that have gone to metrics of the test set."""
 
     @classmethod
     def of(cls, metrics: dict[str, float], total: int | None = None) -> "Reading":
@@ -42,7 +52,8 @@ class Reading:
 
     def total_after(self, known: int | None) -> int | None:
         """The run's last step, given the one `known` so far. One that a step has passed was none."""
-        return self.total or (known if (self.step or 0) <= (known or 0) else None)
+        was_misread = any(not lesson.metric for lesson in self.lessons)
+        return self.total or (known if (self.step or 0) <= (known or 0) and not was_misread else None)
 
     def with_step_in(self, text: str) -> "Reading":
         """Takes the step and the total from an entry such as ms-swift's `"global_step/max_steps": "5/20"`."""

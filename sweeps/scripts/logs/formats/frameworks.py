@@ -12,9 +12,10 @@ class Megatron(Format):
     """Megatron-LM and its forks, MindSpeed among them: `key: value` fields between bars."""
 
     name = "megatron"
-    mark = r"iteration |validation loss at|overall: "
+    mark = r"iteration |validation (?:loss at|results on)|overall: "
     _TRAINING = re.compile(r"iteration +(\d+) */ *(\d+) *\|")
     _VALIDATION = re.compile(r"validation loss at ([^|]*)\|")
+    _TASK = re.compile(r"validation results on [^|]*\|")
     _ACCURACY = re.compile(r"\|epoch: *(\d+)\| *overall: *correct */ *total *= *(\d+) */ *([1-9]\d*)")
     _FIELD = re.compile(rf" *([^:]+?) *: *({NUMBER}) *")
 
@@ -23,6 +24,9 @@ class Megatron(Format):
             return [self._training(int(match[1]), int(match[2]), self._fields(line[match.end() :]))]
         if match := self._VALIDATION.search(line):
             return [self._validation(match[1], self._fields(line[match.end() :]))]
+        if match := self._TASK.search(line):  # its last field has no bar after it
+            fields = self._fields(f"{line[match.end() :]}|")
+            return [Reading({f"eval_{name.removeprefix('avg_')}": value for name, value in fields.items()})]
         if match := self._ACCURACY.search(line):
             return [Reading({"epoch": float(match[1]), "accuracy": int(match[2]) / int(match[3])})]
         return []

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 
+from ..names import SPLITS, takes_split
 from .base import NUMBER, Format, NewValidation, Reading, number, numbers_of, pairs, whole
 
 
@@ -14,6 +15,7 @@ class JsonLines(Format):
     name = "jsonl"
     mark = r'\{ *"'
     _TOTALS = ("total", "total_steps", "max_steps")
+    _SPLIT_KEYS = ("split", "mode", "phase", "stage")
 
     def read(self, line: str) -> list[Reading]:
         try:
@@ -28,6 +30,12 @@ class JsonLines(Format):
         if not metrics:
             return []
         reading = Reading.of(metrics, next(filter(None, totals), None)).with_step_in(line)
+        if split := next(
+            (one for key in self._SPLIT_KEYS if (one := str(values.get(key)).lower()) in SPLITS), None
+        ):
+            own = {name: f"{split}_{name}" for name in metrics if takes_split(name)}
+            reading.metrics = {own.get(name, name): value for name, value in metrics.items()}
+            reading.qualified = set(own.values())
         if reading.step is not None and reading.total is None:
             reading.epoch = metrics.get("epoch")
         return [reading]
