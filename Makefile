@@ -55,11 +55,11 @@ test-newest:
 	.venvs/newest/bin/python $(PYTEST) $(NEWEST_TESTS)
 	.venvs/newest/bin/python $(PYTEST) -m 'not heavy' tests/trainables
 
-# What the heavy tests need besides: Debian's browser, database and Slurm, and a venv for each of two launchers.
+# What the heavy tests need besides: Debian's browsers, database and Slurm, and a venv for each of two launchers.
 .venvs/installed:
-	command -v chromium && command -v slurmd && ls /usr/lib/postgresql/*/bin/initdb || \
+	command -v chromium && command -v firefox-esr && command -v slurmd && ls /usr/lib/postgresql/*/bin/initdb || \
 	  { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq \
-	    chromium postgresql iproute2 slurmctld slurmd slurm-client munge; }
+	    chromium firefox-esr postgresql iproute2 slurmctld slurmd slurm-client munge; }
 	$(PYTHON) -m venv .venvs/paddle && .venvs/paddle/bin/pip install --quiet paddlepaddle==3.3.1 setuptools
 	$(PYTHON) -m venv .venvs/mindspore && .venvs/mindspore/bin/pip install --quiet mindspore==2.10.0 'numpy<2'
 	touch $@

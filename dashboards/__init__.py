@@ -2,13 +2,18 @@
 
 from .plan import print_plan, print_replay
 from .progress import Progress, watch_sweep
-from .ranking import print_csv, print_evaluation, print_next_steps, print_ranking
+from .ranking import print_cleaning, print_csv, print_evaluation, print_next_steps, print_ranking
 from .terminal import harmless, print_lines
 from .verdict import print_verdict
+from .write_up import as_html, as_latex, as_markdown
 
 __all__ = [
     "Progress",
+    "as_html",
+    "as_latex",
+    "as_markdown",
     "harmless",
+    "print_cleaning",
     "print_csv",
     "print_evaluation",
     "print_lines",

@@ -12,7 +12,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from sweeps.results import Results, TrialResult, TrialState, best_setting, counted, point_name, rank
+from sweeps.results import (
+    Results,
+    TrialResult,
+    TrialState,
+    best_setting,
+    counted,
+    following,
+    point_name,
+    rank,
+)
 from sweeps.results.insights import share_saved
 
 from .answer import named_score
@@ -74,16 +83,25 @@ def _counts(trials: list[TrialResult], total: int) -> str:
     return f"{sum(trial.is_finished for trial in trials)} of {total} done{': ' * bool(each)}{each}"
 
 
+def seconds_left(trials: list[TrialResult], total: int) -> float | None:
+    """Until all `total` trials have ended, if none is pruned. None unless some run, and a pace is known."""
+    running = sum(trial.state == TrialState.RUNNING for trial in trials)
+    if not (
+        running and (paces := [trial.details.status.pace for trial in trials if trial.details.status.pace])
+    ):
+        return None
+    usual, unfinished = fmean(paces), (one for one in trials if not one.is_finished)
+    left = sum((one.details.status.pace or usual) * (1 - one.progress) for one in unfinished)
+    return (left + usual * (total - len(trials))) / running
+
+
 def _usage(results: Results, trials: list[TrialResult], total: int, seconds: float) -> str:
     kind, count = results.details.manifest.source.device, results.details.manifest.source.devices
     running = [trial for trial in trials if trial.state == TrialState.RUNNING]
     ranks = sum(trial.details.ranks for trial in running)
     parts = [duration(seconds), f"{min(ranks, count or ranks)} of {count or ranks} {kind.upper()}s"]
-    if running and (paces := [trial.details.status.pace for trial in trials if trial.details.status.pace]):
-        usual = fmean(paces)
-        unfinished = [one for one in trials if not one.is_finished]
-        left = sum((one.details.status.pace or usual) * (1 - one.progress) for one in unfinished)
-        parts.append(f"at most {duration((left + usual * (total - len(trials))) / len(running))} left")
+    if left := seconds_left(trials, total):
+        parts.append(f"at most {duration(left)} left")
     if saved := share_saved(trials):
         parts.append(f"{saved:.0%} of compute saved")
     return ", ".join(parts)
@@ -146,8 +164,9 @@ class Progress:
 def watch_sweep(folder: Path, is_running: Callable[[], bool]) -> None:
     """Follows a sweep that another process runs, until that ends."""
     with Progress() as progress:
-        progress.begin(Results.load(folder))
+        load = following(folder)
+        progress.begin(load())
         while is_running():
             time.sleep(_WATCH_SECONDS)
-            for trial in Results.load(folder).trials:
+            for trial in load().trials:
                 progress.update(trial)

@@ -7,13 +7,17 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
+
+from rich.filesize import decimal
 
 from sweeps.results import (
     Results,
     TrialResult,
     TrialState,
     can_win,
+    counted,
     has_repeats,
     setting_name,
     show,
@@ -51,6 +55,7 @@ from .terminal import (
 from .verdict import print_verdict
 
 _MAX_ERRORS = 3
+_WORTH_CLEANING = 100e6
 
 
 def _columns(results: Results) -> list[tuple[str, Callable[[TrialResult], str]]]:
@@ -138,7 +143,8 @@ def print_ranking(results: Results, limit: int | None = None, program: str = "sw
         print_verdict(verdict, limit)
 
 
-def print_next_steps(results: Results, program: str) -> None:
+def print_next_steps(results: Results, program: str, losers_bytes: int = 0) -> None:
+    """`losers_bytes` is what `sweep clean` would free."""
     folder = shlex.quote(str(results.dir))
     steps = {f"{program} ui {folder}": "compare the trials in MLflow"}
     steps[f"{program} report {folder}"] = "filter, compare and plot the trials, in one HTML file"
@@ -148,6 +154,8 @@ def print_next_steps(results: Results, program: str) -> None:
             steps[f"{program} evaluate {folder}"] = "the best trial's score on the test split"
         steps[f"{program} export {folder}"] = "the best trial's model"
     steps[f"{program} logs {folder}"] = "what the best trial printed"
+    if losers_bytes >= _WORTH_CLEANING:
+        steps[f"{program} clean {folder}"] = f"the losers' weights take {decimal(losers_bytes)}"
     lines = [f"  {command.ljust(max(map(len, steps)))}  # {purpose}" for command, purpose in steps.items()]
     if any(trial.state == TrialState.FAILED for trial in results.trials):
         lines.append("To try the failed trials again, add `--retry-failed` to the command.")
@@ -160,6 +168,21 @@ def print_evaluation(evaluation: dict[str, Any]) -> None:
     rows = [(name, number(value), number(dev.get(name))) for name, value in evaluation["metrics"].items()]
     console().print(table(("metric", f"{evaluation['rows']} held-out rows", "dev rows"), rows))
     print_lines("", evaluated(evaluation), *evaluation["notes"])
+
+
+def print_cleaning(cleaning: dict[str, Any], folder: Path, program: str) -> None:
+    """Prints what `Sweep.clean` returns."""
+    if not (trials := cleaning["trials"]):
+        print_lines("No trial that has lost has any weights to delete.")
+        return
+    rows = [(one["id"], one["name"], str(len(one["files"])), decimal(one["bytes"])) for one in trials]
+    console().print(table(("trial", "setting", "files", "size"), rows))
+    weights = f"the weights of {counted(len(trials), 'trial')}"
+    if cleaning["is_deleted"]:
+        print_lines("", f"Deleted {weights}, which frees {decimal(cleaning['bytes'])}.")
+    else:
+        command = f"{program} clean {shlex.quote(str(folder))} --yes"
+        print_lines("", f"To delete {weights}, and free {decimal(cleaning['bytes'])}:", f"  {command}")
 
 
 def print_csv(results: Results) -> None:

@@ -177,12 +177,31 @@ class Sweep:
             return evaluate(results, chosen, None if data is None else Path(data), PlainObserver())
 
     def report(
-        self, dir: str | os.PathLike[str] | None = None, *, output: str | os.PathLike[str] | None = None
+        self,
+        dir: str | os.PathLike[str] | None = None,
+        *,
+        output: str | os.PathLike[str] | None = None,
+        serve: bool = False,
+        port: int | None = None,
     ) -> Path:
-        """Writes the HTML report, by default as `report.html` in the sweep folder, and returns its path."""
-        from .decision.report import write_report
+        """Writes the HTML report, by default as `report.html` in the sweep folder, and returns its path.
 
+        With `serve`, it prints the link to a live page instead, and serves that until it is interrupted.
+        """
+        from .decision.report import check_serving, write_report
+
+        check_serving(serve, port, output is not None)
+        if serve:
+            from .decision.live import serve_report
+
+            serve_report(self._results(dir).dir, port, self._source)
         return write_report(self._results(dir), None if output is None else Path(output))
+
+    def clean(self, dir: str | os.PathLike[str] | None = None, *, yes: bool = False) -> dict[str, Any]:
+        """Lists the weights of the trials that have lost, and with `yes` deletes them."""
+        from .decision.clean import clean
+
+        return clean(self._results(dir), yes)
 
     def export(
         self,

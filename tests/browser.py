@@ -1,9 +1,11 @@
-"""Real Chromium, and a report in it as a user handles it."""
+"""Real Chromium and Firefox, and a report in them as a user handles it."""
 
 import contextlib
 import shutil
 
 import pytest
+
+_NO_EMULATION = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
 
 
 @contextlib.contextmanager
@@ -25,16 +27,40 @@ def chromium():
         yield browser
 
 
+@contextlib.contextmanager
+def firefox():
+    """Debian's own, driven through WebDriver BiDi. All but loopback goes to a proxy that is not there."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("needs the browser that `make test-all` installs")
+    proxies = {f"network.proxy.{kind}": "127.0.0.1" for kind in ("http", "ssl")}
+    prefs = (
+        proxies
+        | {f"{name}_port": 1 for name in proxies}
+        | {"network.proxy.type": 1, "network.dns.disabled": True}
+    )
+    options = {"channel": "moz-firefox", "executable_path": program, "firefox_user_prefs": prefs}
+    with sync_playwright() as playwright, playwright.firefox.launch(**options) as browser:
+        yield browser
+
+
 class Report:
-    """A report that is open from its file, with no network. `troubles` has its errors and its requests."""
+    """A report that is open from its file or its link. `troubles` has its errors and any other requests."""
 
     def __init__(self, browser, file, width, **options):
-        self.page = page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
+        self.page = page = browser.new_page(
+            viewport={"width": width, "height": 900}, **_NO_EMULATION, **options
+        )
         page.set_default_timeout(120_000)  # on a busy machine
-        self.troubles, address = [], file.absolute().as_uri()
+        self.troubles, address = [], file if isinstance(file, str) else file.absolute().as_uri()
+        home = address.partition("?")[0]
         page.on("pageerror", lambda error: self.troubles.append(error.stack))
         page.on("console", lambda line: line.type == "error" and self.troubles.append(line.text))
-        page.on("request", lambda request: request.url == address or self.troubles.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith((home, "data:")) or self.troubles.append(request.url),
+        )
         page.goto(address)
         self.settle()
 
@@ -65,6 +91,30 @@ class Report:
         for label in labels:
             self.dropdown(name).get_by_role("checkbox", name=label, exact=True).click()
         self.page.keyboard.press("Escape")
+        self.settle()
+
+    def type(self, field, text):
+        """With real keys, in place of what the field has."""
+        field.click()
+        for key in ("Control+a", "Backspace"):
+            self.page.keyboard.press(key)
+        self.page.keyboard.type(text)
+        self.settle()
+
+    def area(self, section):
+        """The box inside the axes of a section's first plot, once that is on the screen."""
+        area = self.page.locator(f"{section} .nsewdrag").first
+        area.evaluate("(area) => area.scrollIntoView({block: 'center'})")
+        self.settle()
+        return area.bounding_box()
+
+    def zoom(self, section, left, right):
+        """Drags across a plot, from one share of its width to another."""
+        box, mouse = self.area(section), self.page.mouse
+        mouse.move(box["x"] + left * box["width"], box["y"] + 5)
+        mouse.down()
+        mouse.move(box["x"] + right * box["width"], box["y"] + box["height"] - 5, steps=5)
+        mouse.up()
         self.settle()
 
     def select(self, *trials):

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
-from sweeps.results import SAMPLE, Results, TrialResult, can_win, show
+from sweeps.results import SAMPLE, Results, TrialResult, TrialState, can_win, show
 from sweeps.results.effects import Effect
 from sweeps.results.history import LogEnds, answers, history
 from sweeps.results.insights import settings_of
@@ -25,9 +25,70 @@ _DETAILED = 20
 _MOST_HEAT_MAP_VALUES = 40
 
 
+class Details:
+    """What takes a trial's files to tell: its curves, its log and its answers.
+
+    They are kept from one version of a live page to the next, until the trial changes.
+    """
+
+    def __init__(self) -> None:
+        self.version = 0
+        self.questions: dict[tuple[str, str], int] = {}
+        self._kept: dict[tuple[str, str], tuple[object, int, dict[str, Any]]] = {}
+        """By sweep and id: what they depend on, the version that they are of, and they themselves."""
+
+    def of(self, results: Results, place: int, log_ends: LogEnds) -> dict[str, Any]:
+        """Those of the trial at this place in the ranking."""
+        trial, status = results.trials[place], results.trials[place].details.status
+        facts = trial.state, status.reports, status.attempts, trial.details.edition, place < _DETAILED
+        key = trial.sweep, trial.id
+        if key not in self._kept or self._kept[key][0] != facts or trial.state == TrialState.RUNNING:
+            self._kept[key] = (
+                facts,
+                self.version,
+                self._read(results, trial, 5 if place < _DETAILED else 1, log_ends),
+            )
+        return self._kept[key][2]
+
+    def since(self, version: int, data: dict[str, Any]) -> dict[str, Any]:
+        """The page's data, less the details that a page of that version has."""
+        kept = (self._kept[one["sweep"], one["id"]] for one in data["trials"])
+        trials = [
+            one if changed > version else one | {"details": None}
+            for one, (_, changed, _) in zip(data["trials"], kept, strict=True)
+        ]
+        return data | {"trials": trials}
+
+    def _read(self, results: Results, trial: TrialResult, weight: int, log_ends: LogEnds) -> dict[str, Any]:
+        count, rows = len(results.trials) + results.to_sample, trial.details.rung_rows
+        past = history(results, trial, _share(_POINTS * weight, count, _POINTS_A_TRIAL))
+        room = _share(_LOG_BYTES * weight // (2 if trial.error else 1), count, _BYTES_A_TRIAL)
+        log = log_ends.of(trial)
+        return {
+            "error": trial.error and _end(trial.error, room),
+            "log": log and _end(log, room),
+            "metrics": [(_label(name, rows), number(value)) for name, value in trial.metrics.items()],
+            "series": [
+                (_label(name, rows), [steps, list(map(_rounded, values))])
+                for name, (steps, values) in past.series.items()
+            ],
+            "answers": [
+                self._answered(*one)
+                for one in answers(trial, _share(_ANSWERS * weight, count, _ANSWERS_A_TRIAL))
+            ],
+            "total": past.total,
+            "divergedAt": past.diverged_at,
+        }
+
+    def _answered(self, prompt: str, reference: str, text: str) -> tuple[int, str]:
+        question = _end(prompt, _ANSWER_CHARACTERS) if prompt else "", _start(reference)
+        return self.questions.setdefault(question, len(self.questions)), _start(text)
+
+
 def page_data(
-    results: Results, axes: list[Axis], effects: dict[str, Effect], reasons: list[str]
+    results: Results, axes: list[Axis], effects: dict[str, Effect], reasons: list[str], details: Details
 ) -> dict[str, Any]:
+    details.version += 1
     trials, objective = results.trials, results.objective
     varied = [axis for axis in axes if axis.varies]
     settings = [[(name, show(value)) for name, value in _settings(trial).items()] for trial in trials]
@@ -37,22 +98,15 @@ def page_data(
     sampled = SAMPLE + objective.metric
     sizes = Counter(one.details.rung_rows for one in trials if one.details.rung_rows)
     start = min((span[1] for trial in trials for span in trial.details.status.spans), default=0)
-    questions: dict[tuple[str, str], int] = {}
-
-    def answered(prompt: str, reference: str, text: str) -> tuple[int, str]:
-        question = _end(prompt, _ANSWER_CHARACTERS) if prompt else "", _start(reference)
-        return questions.setdefault(question, len(questions)), _start(text)
+    hopeful = {(one.sweep, one.id) for one in results.could_still_win}
 
     def described(place: int, trial: TrialResult) -> dict[str, Any]:
-        weight = 5 if place < _DETAILED else 1
-        past = history(results, trial, _share(_POINTS * weight, len(trials), _POINTS_A_TRIAL))
-        room = _share(_LOG_BYTES * weight // (2 if trial.error else 1), len(trials), _BYTES_A_TRIAL)
         marks = {
-            "could still win": trial in results.could_still_win,
+            "could still win": (trial.sweep, trial.id) in hopeful,
             "breaks a requirement": trial.broken,
             "on the Pareto front": trial.is_on_front,
         }
-        log, why, rows = log_ends.of(trial), reasons[place], trial.details.rung_rows
+        why, rows = reasons[place], trial.details.rung_rows
         return {
             "id": trial.id,
             "sweep": trial.sweep,
@@ -61,8 +115,6 @@ def page_data(
             "kind": _kind(results, trial),
             "marks": [mark for mark, applies in marks.items() if applies],
             "why": why,
-            "error": _end(trial.error, room) if trial.error and trial.error != why else None,
-            "log": log and _end(log, room),
             "dir": folders[trial.sweep],
             "score": trial.score,
             "scoreText": as_final(trial, score_text(trial)),
@@ -76,17 +128,7 @@ def page_data(
             "positions": [axis.positions[place] for axis in varied],
             "also": [trial.metrics.get(one.metric) for one in objective.also],
             "settings": [pair for pair in settings[place] if pair not in shared],
-            "metrics": [(_label(name, rows), number(value)) for name, value in trial.metrics.items()],
-            "series": [
-                (_label(name, rows), [steps, list(map(_rounded, values))])
-                for name, (steps, values) in past.series.items()
-            ],
-            "answers": [
-                answered(*one)
-                for one in answers(trial, _share(_ANSWERS * weight, len(trials), _ANSWERS_A_TRIAL))
-            ],
-            "total": past.total,
-            "divergedAt": past.diverged_at,
+            "details": details.of(results, place, log_ends),
             "spans": [
                 (gang, round(began - start, 3), round(end - start, 3))
                 for gang, began, end in trial.details.status.spans
@@ -102,7 +144,8 @@ def page_data(
         "heatAxes": _heat_axes(varied, effects, objective.over),
         "sharedSettings": [pair for pair in settings[0] if pair in shared] if settings else [],
         "trials": [described(place, trial) for place, trial in enumerate(trials)],
-        "questions": list(questions),
+        "questions": list(details.questions),
+        "version": details.version,
     }
 
 

@@ -1,10 +1,14 @@
 """The report's tables that are written as HTML: the ranking, what mattered, and the failures."""
 
+import functools
+import html
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+from markupsafe import Markup
 
 from sweeps.results import Results, TrialResult, TrialState, can_win, has_repeats, was_never_run
 from sweeps.results.effects import Effect
@@ -55,7 +59,7 @@ def ranking(results: Results, axes: list[Axis], reasons: list[str]) -> list[Colu
         return Column(name, "number", [_score(trial, value, number(value)) for trial, value in values])
 
     def why(trial: TrialResult) -> str:
-        is_hopeful = trial in results.could_still_win
+        is_hopeful = any(trial is one for one in results.could_still_win)
         return reason[id(trial)] + (
             f" It could still have won: {outlook(results, trial)}." if is_hopeful else ""
         )
@@ -91,6 +95,26 @@ def ranking(results: Results, axes: list[Axis], reasons: list[str]) -> list[Colu
         ),
     ]
     return [column for is_shown, column in optional if is_shown]
+
+
+def rows(columns: list[Column], trials: list[dict[str, Any]]) -> Markup:
+    """The HTML of the ranking's rows, which a template is too slow for. `trials` are the page's data."""
+    cells = [[_cell_html(column.kind, cell) for cell in column.cells] for column in columns]
+    own = zip(trials, *cells, strict=True)
+    return Markup(
+        "\n".join(f'<tr class="{trial["kind"]}"><td></td>{"".join(row)}</tr>' for trial, *row in own)
+    )
+
+
+@functools.lru_cache(maxsize=2**16)
+def _cell_html(kind: str, cell: Cell) -> str:
+    text, (group, value) = html.escape(cell[0]), cell[1]
+    title = f' title="{text}"' * (kind == "setting")
+    if kind == "id":
+        text = f'<button class="trial">{text}</button>'
+    elif kind == "why":  # a browser may break a line after the hyphen of 2e-5
+        text = "<div>" + re.sub(r"\S*-\S*", r'<span class="word">\g<0></span>', text) + "</div>"
+    return f'<td data-order="{group} {value}"{title}>{text}</td>'
 
 
 def _score(trial: TrialResult, value: float | None, text: str, sample_rows: int = 0) -> Cell:

@@ -15,7 +15,7 @@ app = typer.Typer(
 for command in (
     *(running.init, running.plan, running.run, submitting.submit, running.add, running.stop, running.finish),
     *(deciding.results, deciding.logs, deciding.ui, deciding.report, deciding.confirm),
-    *(deciding.evaluate, deciding.export),
+    *(deciding.evaluate, deciding.export, deciding.clean),
     *(scripts.import_, scripts.parse, scripts.check, running.replay, running.doctor),
 ):
     app.command(command.__name__.rstrip("_"))(command)

@@ -1,6 +1,7 @@
 """The commands that lead from results to a decision."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,8 @@ def results(
     dirs: Folders,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a row of CSV for each trial.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print a table for a pull request.")] = False,
+    latex: Annotated[bool, typer.Option("--latex", help="Print a table for a paper.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Show the live view until the sweep ends.")] = False,
 ) -> None:
     """Show the ranking, also while the sweep runs. Several sweeps are ranked together."""
@@ -25,8 +28,9 @@ def results(
     from ..scheduling.slurm.jobs import is_running_or_queued, job_of
     from ..store.folder import SweepFolder
 
-    if as_json and as_csv:
-        raise InputError(Problem("--json and --csv are both given", "Choose one."))
+    forms = {"--json": as_json, "--csv": as_csv, "--markdown": markdown, "--latex": latex}
+    if len(given := [flag for flag, is_given in forms.items() if is_given]) > 1:
+        raise InputError(Problem(f"{' and '.join(given[:2])} are both given", "Choose one."))
     if watch and len(dirs) > 1:
         raise InputError(Problem("--watch follows one sweep, but several are given", "Leave it out."))
     dir, folder, job = dirs[0], SweepFolder(dirs[0]), None
@@ -46,6 +50,8 @@ def results(
         print_json(loaded.to_json())
     elif as_csv:
         print_csv(loaded)
+    elif markdown or latex:
+        print(loaded.to_markdown() if markdown else loaded.to_latex())
     else:
         print_ranking(loaded, 20 if watch else None, program())
 
@@ -75,13 +81,13 @@ def ui(
     from ..tracking.ui import serve
 
     loaded = Results.load(dir)
-    with for_server(loaded) as served:
+    with for_server(loaded, print_note) as served:
         try:
             if served.tracking_uri != loaded.tracking_uri:
                 print_note(f"MLflow cannot write or lock its store in {dir}, so this shows a copy as of now.")
                 close_left_open(loaded, lambda _: None)
             close_left_open(served, print_note)
-            serve(served, port)
+            serve(dataclasses.replace(Results.load(dir), tracking_uri=served.tracking_uri), port)
         except KeyboardInterrupt:
             raise typer.Exit(130) from None
 
@@ -92,11 +98,24 @@ def report(
         Path | None,
         typer.Option("--output", "-o", help="[default: DIR/report.html; for several, ./report.html]"),
     ] = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="As a live page, from which trials are steered.")
+    ] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="With --serve. [default: a free one]")
+    ] = None,
 ) -> None:
     """Write one HTML file to filter, compare and plot the trials in. It works offline."""
-    from ..decision.report import write_report
+    from ..decision.report import check_serving, write_report
     from ..results import Results
 
+    check_serving(serve, port, bool(output) or len(dirs) > 1)
+    if serve:
+        from ..decision.live import serve_report
+
+        with contextlib.suppress(KeyboardInterrupt):
+            serve_report(dirs[0], port)
+        raise typer.Exit(130)
     print(f"Wrote {write_report(Results.load(*dirs), output)}.")
 
 
@@ -172,3 +191,19 @@ def export(
     print(f"Trial {chosen.id} is in {output}: {files}.", *notes, sep="\n")
     if name:
         print(f"It is version {register(loaded, chosen, output, name)} of {name} in MLflow's model registry.")
+
+
+def clean(
+    dir: Folder,
+    yes: Annotated[
+        bool, typer.Option("--yes", help="Delete them. Without it, they are only listed.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List, or delete, the weights of the trials that have lost."""
+    from ..decision.clean import clean
+    from ..own.dashboards import print_cleaning
+    from ..results import Results
+
+    cleaning = clean(Results.load(dir), yes)
+    print_json(cleaning) if as_json else print_cleaning(cleaning, dir, program())

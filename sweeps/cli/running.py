@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..core.errors import InputError, Problem, counted
+from ..core.errors import InputError, counted
 from .options import (
     Address,
     AsJson,
@@ -102,19 +102,13 @@ def add(
     ] = None,
 ) -> None:
     """Add one trial, also while the sweep runs."""
-    from ..decision.add import add, read_assignments
+    from ..decision.add import add, read_assignments, what_happens_to
     from ..own.dashboards import harmless
     from ..results import Results
 
     results = Results.load(dir)
     trial = add(results, read_assignments(values or ()), copy_of)
-    if trial.details.status.is_final and not trial.pruned:
-        told = f"The sweep has run it already: {trial}"
-    else:
-        is_live = results.details.folder.is_locked()
-        when = "The running sweep takes it next." if is_live else "Run the sweep again to train it."
-        told = f"Added trial {trial.id}: {trial.name}. {when}"
-    print(harmless(told))
+    print(harmless(what_happens_to(trial, results)))
 
 
 def finish(
@@ -137,10 +131,11 @@ def finish(
 
 
 def conclude(results: "Results") -> None:
+    from ..decision.clean import losers_weights
     from ..own.dashboards import print_next_steps, print_ranking
 
     print_ranking(results, 20, program())
-    print_next_steps(results, program())
+    print_next_steps(results, program(), sum(sum(files.values()) for _, files in losers_weights(results)))
     raise typer.Exit(0 if results.best else 1)
 
 
@@ -151,6 +146,7 @@ def stop(
     ] = None,
 ) -> None:
     """Stop a running sweep, or one of its trials."""
+    from ..decision.stop import ask_to_stop
     from ..results import Results
     from ..scheduling.slurm import jobs
     from ..store.folder import SweepFolder
@@ -170,12 +166,10 @@ def stop(
         return
     results = Results.load(dir)
     chosen = results.find(trial) if trial else None
-    if not folder.is_locked():
-        if (closed := close_left_open(results, print_note)) and not chosen:
-            print(f"Its driver had died. Closed {counted(closed, 'MLflow run')}. Run it again to go on.")
-            return
-        raise InputError(Problem(f"the sweep in {dir} is not running", "There is nothing to stop."))
-    folder.request_stop(chosen.id if chosen else None)
+    if (closed := close_left_open(results, print_note)) and not chosen:
+        print(f"Its driver had died. Closed {counted(closed, 'MLflow run')}. Run it again to go on.")
+        return
+    ask_to_stop(results, chosen)
     deadline = time.monotonic() + results.details.manifest.settings.limits.grace + _STOP_SECONDS
     while folder.is_locked() and not (chosen and Results.load(dir).find(chosen.id).is_finished):
         if time.monotonic() > deadline:

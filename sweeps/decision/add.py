@@ -77,6 +77,15 @@ def add(results: Results, values: Mapping[str, Any], copy_of: str | None) -> Tri
     return Results.load(results.dir).find(trial.id)
 
 
+def what_happens_to(trial: TrialResult, results: Results) -> str:
+    """The sentence for a trial that `add` has returned."""
+    if trial.details.status.is_final and not trial.pruned:
+        return f"The sweep has run it already: {trial}"
+    is_live = results.details.folder.is_locked()
+    when = "The running sweep takes it next." if is_live else "Run the sweep again to train it."
+    return f"Added trial {trial.id}: {trial.name}. {when}"
+
+
 def _known_values(plan: Plan, results: Results) -> dict[str, list[Any]]:
     """Each name that a trial may be given, with values that show its type."""
     fixed = at_every_depth(plan.trainable.defaults() | plan.resolver.fixed)

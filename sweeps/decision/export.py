@@ -1,23 +1,28 @@
 """`sweep export`: a trial's model, its predictions, and a sweep file that reproduces it."""
 
 import io
+import shlex
 import shutil
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
+from ..core.durability import read_json
 from ..core.errors import InputError, Problem
 from ..core.secrets.names import SECRET_NAME
 from ..core.secrets.redaction import HIDDEN, redacted
 from ..core.template import join_words
 from ..driver.observer import Observer
 from ..file.settings import Settings
+from ..own.search_spaces import canonical
 from ..results import Results, TrialResult, setting_name
 from ..results.confirmation import confirmed_instead
 from ..store.checkpoints import checkpoint_key
 from ..store.outputs import new_folder
+from ..store.provenance import run_at
 from ..store.secrets.files import hide_in_folder
+from ..store.trial_folder import TrialFolder
 from .dtype import Dtype, convert
 from .rerun import (
     hidden_keys,
@@ -82,6 +87,13 @@ def _repeat_notes(results: Results, trial: TrialResult) -> list[str]:
     return [f"{scores}{' It has not learnt its own fold: `--refit` trains on all rows.' * bool(has_folds)}"]
 
 
+def _cleaning(trial: TrialResult) -> str | None:
+    """What `sweep clean` has done to the trial, if anything."""
+    if not (record := TrialFolder(trial.dir).cleaned).exists():
+        return None
+    return f"`sweep clean` deleted the weights of trial {trial.id} on {read_json(record).get('date')}"
+
+
 def _copy_weights(results: Results, trial: TrialResult, into: Path) -> list[str]:
     def fetch_checkpoint(folder: Path) -> bool:
         if found := final_checkpoint(results, trial):
@@ -91,6 +103,13 @@ def _copy_weights(results: Results, trial: TrialResult, into: Path) -> list[str]
     manifest = results.details.manifest
     # Weights that a script wrote in a format of its own go before those that a hook has kept.
     fetch = None if manifest.settings.command and has_only_own_format(trial.dir) else fetch_checkpoint
+    if cleaning := _cleaning(trial):
+        if not final_checkpoint(results, trial):
+            values = shlex.join(f"--set=params.{name}={canonical(one)}" for name, one in trial.point.items())
+            raise InputError(
+                Problem(cleaning, f"To train it again, run the sweep with a new `--dir` and {values}")
+            )
+        fetch = fetch_checkpoint
     last_step = trial.details.status.loaded_step or trial.details.status.step
     is_best = results.objective.at == "best"
     scored = Scored(trial.score_step if is_best else last_step, last_step)
@@ -117,7 +136,9 @@ def _task_model(
     results: Results, trial: TrialResult, into: Path, observer: Observer, refit: dict[str, Any]
 ) -> list[str]:
     """Has a built-in task write its model, unless it has. `refit` are the parameters of a refit, if any."""
-    if not refit and copy_task_model(trial.dir, into):
+    if cleaning := _cleaning(trial):
+        observer.note(f"{cleaning}.")
+    elif not refit and copy_task_model(trial.dir, into):
         return []
     with run_again(results, trial, refit | {"save_model": True}, into.parent, observer) as again:
         copy_task_model(again.dir, into)
@@ -153,6 +174,8 @@ def _sweep_file(results: Results, trial: TrialResult, refit: dict[str, Any]) -> 
     lines += [
         "# With `refit` it learns the dev rows too, so the score of a run of this file says nothing."
     ] * bool(refit)
+    if run := run_at(manifest.runs, trial.details.status):
+        lines.append(f"# It was trained with {run}.")
     if missing := [name for name in manifest.settings.env if name not in env]:
         lines.append(f"# It also had these under `env`: {', '.join(missing)}.")
     if manifest.source.is_function:

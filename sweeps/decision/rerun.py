@@ -135,6 +135,8 @@ def plan_whole(results: Results) -> Plan:
     """The sweep as it was last run, whatever has become of its file since. Raises InputError."""
     manifest, keys = manifest_of(results), with_secrets(results, stored_keys(results, left_out=("env",)))
     keys |= _unstored_keys(results, None, "finish")
+    if (document := _written(results)) and document.tree.get("notify"):
+        keys["notify"] = document.tree["notify"]
     return _plan(manifest, keys, manifest.source.file or f"the settings stored in {results.dir}", None)
 
 

@@ -22,6 +22,7 @@ from ..store.checkpoints import Store, checkpoint_key
 from ..store.folder import SweepFolder
 from ..store.journal import Definition, Journal, StoredTrial
 from ..store.manifest import Manifest
+from ..store.provenance import Provenance
 from ..watching.inputs import Inputs, Project
 from .sweep_trial import LayoutChoice, SweepTrial
 
@@ -121,6 +122,12 @@ class TrialRegistry:
             self.manifest.ended = reason
             self.mark_manifest_stale()
             self.update_manifest(at_once=True)
+
+    def record_run(self, run: Provenance) -> None:
+        """Records what this run is made with, before it trains."""
+        self.manifest.runs = [*self.manifest.runs, run]
+        self.mark_manifest_stale()
+        self.update_manifest(at_once=True)
 
     def record_dropped(self, dropped: dict[str, Dropped]) -> None:
         """Records the settings that the race has dropped, in place of the earlier ones."""

@@ -56,7 +56,8 @@ def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) 
     """Locks and mends the sweep folder, and yields its registry, which has no trials yet."""
     with folder.locked(note), quiet_optuna():
         mend(folder, note)
-        identity = identity_of(folder, folder.read_manifest())
+        earlier = folder.read_manifest()
+        identity = identity_of(folder, earlier)
         manifest = Manifest(
             name=plan.settings.name,
             profile=plan.profile,
@@ -68,6 +69,7 @@ def open_registry(plan: Plan, folder: SweepFolder, note: Callable[[str], None]) 
             uid=identity.uid,
             source=dataclasses.replace(plan.source(), dir=str(folder.path)),
             policy=describe(plan.prune) + f" over {[*plan.repeats.listed]}" * plan.repeats.are_raced,
+            runs=earlier.runs if earlier else [],
         )
         folder.trials.mkdir(exist_ok=True)
         store = open_store(plan.checkpoint_storage, folder.trials, manifest.uid)

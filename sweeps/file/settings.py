@@ -13,7 +13,7 @@ from ..core.scoring.objective import REPEATED
 from ..core.secrets.redaction import HIDDEN
 from ..core.validation import Count, Natural, Section, Seed, constructed, short_or_section, validate
 from . import layers
-from .command_settings import CommandSettings
+from .command_settings import CommandSettings, Words
 from .document import Document
 from .foreign_axes import in_our_notation
 
@@ -270,6 +270,8 @@ class Settings(CommandSettings):
     """When checkpoints are written, and which are kept."""
     reuse_ranks: bool = False
     """Whether a function's process serves trial after trial, as with Tune's `reuse_actors`."""
+    notify: Words | None = None
+    """A command that runs when a run ends, well or badly, with the results' JSON on its standard input."""
     watch: Annotated[list[str], pydantic.BeforeValidator(_listed)] = []
     """Further files and folders that decide a score."""
     ignore: Annotated[list[str], pydantic.BeforeValidator(_listed)] = []
@@ -292,8 +294,10 @@ class Settings(CommandSettings):
         return self.storage.experiment or self.name
 
     def to_json(self) -> dict[str, Any]:
-        """The form that a sweep folder stores. `env` may hold secrets, so only its names are there."""
-        keys = self.model_dump(exclude={"profiles", "cases"}, warnings=False) | {"env": list(self.env)}
+        """The form that a sweep folder stores. It lacks `notify` and `env`'s values, which may be secret."""
+        keys = self.model_dump(exclude={"profiles", "cases", "notify"}, warnings=False) | {
+            "env": list(self.env)
+        }
         plain: dict[str, Any] = json.loads(json.dumps(keys, default=lambda value: type(value).__name__))
         return plain
 

@@ -176,7 +176,7 @@ def _grid(section: _Section, shell: Shell, moves_outputs: bool) -> tuple[Keys, i
         shell.remark(f"{len(section)} runs of the job have only {count} different commands", line)
     for output in outputs_of(lines[main]) if keys["space"] else ():
         if output.is_shared(keys["space"]):
-            shell.remark(f"trials would share {quoted(output.path)}: use `${{trial_dir}}`", line)
+            shell.remark(f"trials would share {quoted(output.path)}, so a run gives each its own", line)
     return {key: value for key, value in keys.items() if value}, count
 
 

@@ -11,6 +11,7 @@ from ..file.settings import SAMPLERS, Settings
 from ..kinds.watched import names_anything
 from ..own.search_spaces import Expression, ExpressionError
 from ..policies.names import NAMES
+from ..scripts.guards import line_problems
 from ..scripts.job import values_of
 from ..scripts.logs.names import metric_name
 
@@ -27,6 +28,7 @@ _USUAL_MODES = {
 def setting_problems(settings: Settings) -> Iterator[Problem]:
     for find in (_objective_problems, _search_problems, _pruner_problems, _env_problems, _storage_problems):
         yield from find(settings)
+    yield from line_problems(settings.notify, ("notify",)) if settings.notify else ()
     if settings.parallel == "auto" and (
         settings.ranks or any("parallel." in name for name in settings.space)
     ):

@@ -11,6 +11,7 @@ Costs are scores on a scale where lower is better.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,8 @@ class Race:
         self._pruned: dict[tuple[str, str], Status] = {}
         self._best: dict[str, Status] = {}
         """By repeat, its best completed trial."""
+        self._completed: dict[str, list[Status]] = {}
+        """By setting."""
         self._standings: Standings | None = None
 
     def update(self, setting: str, trials: Mapping[str, Status]) -> None:
@@ -119,11 +122,14 @@ class Race:
             objective, mean_metrics([one.metrics for one in completed.values()])
         )
         self._facts[row], self._cells[row] = (len(trials), lost / len(trials), bool(can_win)), math.nan
+        self._completed[setting] = list(completed.values())
         for repeat, status in trials.items():
             self._pruned.pop((setting, repeat), None)
             if status.pruned:
                 self._pruned[setting, repeat] = status
-                self._cells[row, self._columns[repeat], 0] = self._estimate(repeat, status, status.pruned)
+                self._cells[row, self._columns[repeat], 0] = self._estimate(
+                    setting, repeat, status, status.pruned
+                )
         for repeat, status in completed.items():
             costs = np.array([objective.cost(status.score or 0), *further_costs(status.metrics, objective)])
             missed = sum(shortfalls(objective, status.metrics).values())
@@ -146,21 +152,35 @@ class Race:
         self._best[repeat] = best
         for (setting, own), status in self._pruned.items():
             if own == repeat and status.pruned:
-                estimate = self._estimate(repeat, status, status.pruned)
+                estimate = self._estimate(setting, repeat, status, status.pruned)
                 self._cells[self._rows[setting], self._columns[repeat], 0] = estimate
 
-    def _estimate(self, repeat: str, scores: RungScores, pruned: Pruned) -> float:
+    def _estimate(self, setting: str, repeat: str, scores: RungScores, pruned: Pruned) -> float:
         """The final cost of a pruned trial, or NaN if no completed one shows how its curve would go on.
 
-        It ends behind the repeat's best by its gap at the rung, less half of what the pruner allowed it.
+        It ends behind the repeat's best by its gap at the rung, less half of what the pruner allowed it. But
+        a setting that starts slowly does so on every repeat, so it gains no less than its completed ones did.
         """
         best, cost = self._best.get(repeat), self._objective.cost
-        if not (best and best.rungs and best.sample_rows == scores.sample_rows):
+
+        def at_rung(status: Status) -> float:
+            rungs = sorted(status.rungs) if status.sample_rows == scores.sample_rows else []
+            return (
+                cost(float(np.interp(pruned.rung, rungs, [status.rungs[one] for one in rungs])))
+                if rungs
+                else math.nan
+            )
+
+        if not best or math.isnan(bar := at_rung(best)):
             return math.nan
-        rungs = sorted(best.rungs)
-        at_rung = cost(float(np.interp(pruned.rung, rungs, [best.rungs[one] for one in rungs])))
-        allowed = 0 if pruned.threshold is None else max(0, cost(pruned.threshold) - at_rung)
-        return min(_LARGEST_COST, cost(best.score or 0) + max(0, cost(pruned.value) - at_rung - allowed / 2))
+        allowed = 0 if pruned.threshold is None else max(0, cost(pruned.threshold) - bar)
+        estimate = cost(best.score or 0) + max(0, cost(pruned.value) - bar - allowed / 2)
+        gains = [
+            gain
+            for one in self._completed[setting]
+            if not math.isnan(gain := at_rung(one) - cost(one.score or 0))
+        ]
+        return min(_LARGEST_COST, estimate, cost(pruned.value) - fmean(gains) if gains else math.inf)
 
     @property
     def standings(self) -> Standings:
@@ -170,7 +190,7 @@ class Race:
     def would_drop(self, setting: str, repeat: str, scores: RungScores, pruned: Pruned) -> bool:
         """Whether the setting would be dropped, if its running trial were pruned so."""
         cells = self._cells.copy()
-        cells[self._rows[setting], self._columns[repeat], 0] = self._estimate(repeat, scores, pruned)
+        cells[self._rows[setting], self._columns[repeat], 0] = self._estimate(setting, repeat, scores, pruned)
         return setting in self._judged(cells).dropped
 
     def _judged(self, cells: Array) -> Standings:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -151,6 +152,15 @@ class Results:
         return settings_json(self) if has_repeats(self) else []
 
     @property
+    def runs(self) -> list[dict[str, Any]]:
+        """What each run that trained was made with: its git commit, the libraries and the hardware."""
+        return [
+            dataclasses.asdict(run)
+            for one in self.details.parts or (self,)
+            for run in one.details.manifest.runs
+        ]
+
+    @property
     def pareto_front(self) -> list[TrialResult]:
         """Under `objective.also`, the trials that no other beats, in the order of the ranking."""
         return [trial for trial in self.trials if trial.is_on_front]
@@ -219,6 +229,7 @@ class Results:
             "notes": self.notes,
             "sweeps": [{"name": one.name, "dir": str(one.dir)} for one in self.details.parts or (self,)],
             "settings": self.settings,
+            "runs": self.runs,
             "trials": [trial_json(trial) for trial in self.trials],
         }
 
@@ -231,8 +242,39 @@ class Results:
 
         return pandas.DataFrame(table_rows(self))
 
+    def to_markdown(self) -> str:
+        """The ranking as a table, as `sweep results --markdown` prints it."""
+        from ..own.dashboards import as_markdown
+
+        return as_markdown(self)
+
+    def to_latex(self) -> str:
+        """The ranking as a `tabular`, as `sweep results --latex` prints it."""
+        from ..own.dashboards import as_latex
+
+        return as_latex(self)
+
+    def _repr_html_(self) -> str:
+        from ..own.dashboards import as_html
+
+        return as_html(self)
+
     def __repr__(self) -> str:
         return f"<Results of {self.name}: {counted(len(self.trials), 'trial')}, best {self.best}>"
+
+
+def following(dir: str | os.PathLike[str]) -> Callable[[], Results]:
+    """A function that gives a sweep's results as they stand, and reads only what is new in its journal."""
+    from .loading import FolderReader
+
+    reader: FolderReader | None = None
+
+    def load() -> Results:
+        nonlocal reader
+        reader = FolderReader(dir, reader)
+        return Results._of(reader, reader.manifest.name)
+
+    return load
 
 
 def has_repeats(results: Results) -> bool:

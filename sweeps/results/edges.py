@@ -1,13 +1,15 @@
 """Advice for a winner that is at an end of an axis: the `--set` that searches beyond it."""
 
+import contextlib
 import itertools
 import math
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import median
+from statistics import StatisticsError, linear_regression, median
 from typing import Any
 
+from ..core.scoring.objective import further_metrics, is_feasible
 from ..core.scoring.ranking import Setting
 from ..own.search_spaces import canonical
 from . import Results, TrialResult, settings_in, show
@@ -42,6 +44,8 @@ def edges(results: Results, effects: dict[str, Effect]) -> Iterator[Edge]:
         searched = _with_added(results, name, written[kind], is_list=kind == "choice")
         if found := _extended("loguniform" if written.get("log") else kind, searched, value):
             side, values = found
+            if not _may_be_feasible(results, name, values[0 if side == "lowest" else -1]):
+                continue
             axis = _flow(values) if written.keys() == {"choice"} else _flow(written | {kind: values})
             yield Edge(name, side, f"--set {shlex.quote(f'space.{name}={axis}')}")
 
@@ -65,9 +69,23 @@ def _matters(results: Results, axis: str, effects: dict[str, Effect]) -> bool:
     near = set(values[max(0, own - reach) : own + reach + 1])
     contenders = [one for one in settings_in(results) if one.can_win]
     costs = [_expected_cost(one, results) for one in contenders]
-    far = [one for one in contenders if not (is_number(value := one.point.get(axis)) and value in near)]
+    completed = (one for one in settings_in(results) if one.completed)  # also those that break a requirement
+    far = [one for one in completed if not (is_number(value := one.point.get(axis)) and value in near)]
     lead = min((_expected_cost(one, results) for one in far), default=math.inf) - costs[0]
     return lead > _LEAST_LEAD[effects[axis]] * max(0, median(costs) - costs[0])
+
+
+def _may_be_feasible(results: Results, axis: str, value: float) -> bool:
+    """Whether the winner would meet the requirements there, if their metrics keep their trend."""
+    best, *_ = settings = [
+        one for one in settings_in(results) if one.completed and is_number(one.point.get(axis))
+    ]
+    expected = dict(best.metrics)
+    for name in expected.keys() & further_metrics(results.objective):
+        known = [(one.point[axis], one.metrics[name]) for one in settings if name in one.metrics]
+        with contextlib.suppress(StatisticsError):  # all have one value
+            expected[name] += linear_regression(*zip(*known, strict=True)).slope * (value - best.point[axis])
+    return is_feasible(results.objective, expected)
 
 
 def _expected_cost(setting: Setting[TrialResult], results: Results) -> float:

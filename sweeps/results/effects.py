@@ -7,6 +7,7 @@ do not. An effect that two axes have only together is not found.
 """
 
 import enum
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,7 +72,13 @@ def effects(results: Results) -> dict[str, Effect]:
     """The effect of each axis that varies and is not averaged. The one that explains the most comes first."""
     counted = [(one, curve) for one in results.trials if (curve := _curve(one, results.objective))]
     settings = [settings_of(one) for one, _ in counted]
-    found = {name: _term([own.get(name) for own in settings]) for name in differing_settings(results)}
+    axes = {name for one, _ in counted for name in one.point} if not results.details.parts else set()
+    found = {
+        name: _term_where(
+            [own.get(name) for own in settings], [name in one.point or name not in axes for one, _ in counted]
+        )
+        for name in differing_settings(results)
+    }
     terms = {name: term for name, term in found.items() if term is not None}
     tests = _tests(_places([curve for _, curve in counted]), terms) if terms else {}
     tests = {name: test for name, test in tests.items() if name not in results.objective.over}
@@ -84,6 +91,19 @@ def effects(results: Results) -> dict[str, Effect]:
         return Effect.UNTESTED if chance is None else Effect.UNCLEAR
 
     return {name: effect(name) for name in sorted(tests, key=lambda one: (one not in clear, -tests[one][0]))}
+
+
+def _term_where(values: Sequence[Any], is_active: Sequence[bool]) -> Matrix | None:
+    """The term of an axis that exists only in some trials. Among those it sums to 0.
+
+    So it cannot stand in for the axis whose value decides whether it exists.
+    """
+    own = _term(list(itertools.compress(values, is_active)))
+    if own is None:
+        return None
+    term = np.zeros((len(values), own.shape[1]))
+    term[np.array(is_active)] = own - own.mean(0)
+    return term
 
 
 def _term(values: Sequence[Any]) -> Matrix | None:
@@ -135,7 +155,7 @@ def _tests(places: Matrix, terms: dict[str, Matrix]) -> dict[str, tuple[float, f
 
     def fit(names: list[str]) -> tuple[float, int]:
         design = np.hstack([np.ones((len(places), 1)), *(terms[name] for name in names)])
-        weights, _, rank, _ = np.linalg.lstsq(design, places, rcond=None)
+        weights, _, rank, _ = np.linalg.lstsq(design, places, rcond=1e-10)
         return float(np.sum((places - design @ weights) ** 2)), int(rank)
 
     (total, _), (left, rank) = fit([]), fit(list(terms))

@@ -1,8 +1,9 @@
 """What a trial reported and printed as it ran, cut down to what a page can hold."""
 
+import contextlib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,6 +54,20 @@ def history(results: Results, trial: TrialResult, most_points: int) -> History:
         total = total or reports[-1].step
     diverged_at = _diverged_at(results, reports) if trial.state == TrialState.DIVERGED else None
     return History({name: kept[name] for name in whole}, total, diverged_at)
+
+
+def progress_now(trial: TrialResult) -> TrialResult:
+    """A running trial with the progress of its last report, which the journal has only every few seconds."""
+    folder = TrialFolder(trial.dir)
+    with contextlib.suppress(OSError, IndexError):
+        last = folder.read_reports(max(0, folder.reports.stat().st_size - 8192))[0][-1]
+        if last.total and last.step and trial.start_time:
+            progress, status = min(1.0, last.step / last.total), trial.details.status
+            pace = status.pace or (last.time - status.spans[-1][1]) / progress
+            return replace(
+                trial, progress=progress, details=replace(trial.details, status=replace(status, pace=pace))
+            )
+    return trial
 
 
 def answers(trial: TrialResult, most: int) -> list[tuple[str, ...]]:

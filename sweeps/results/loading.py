@@ -27,12 +27,18 @@ _RUN_AGAIN = "Run one of them again with the other's `objective`, which ranks it
 class FolderReader:
     """Reads one sweep folder. Raises InputError if it is given any other."""
 
-    def __init__(self, dir: str | os.PathLike[str]) -> None:
+    def __init__(self, dir: str | os.PathLike[str], earlier: "FolderReader | None" = None) -> None:
+        """An `earlier` reader of the same folder spares it the trials that have not changed."""
         self.folder = folder = SweepFolder(dir)
         self.manifest = _manifest_of(folder, dir)
         self.objective = self.manifest.objective
         self._is_live = folder.is_locked()
-        self.journal = Journal(folder.journal)
+        if earlier and not (earlier._is_live == self._is_live and earlier.journal.read_on()):
+            earlier = None
+        self.journal: Journal = earlier.journal if earlier else Journal(folder.journal)
+        is_same = earlier and earlier.objective == self.objective
+        self._results: dict[str, tuple[object, TrialResult]] = earlier._results if earlier and is_same else {}
+        """Each with all that it was made of."""
         self._ids = {listed["id"] for listed in self.manifest.trials}
         self.stored = {
             key: one
@@ -58,10 +64,15 @@ class FolderReader:
         files = read_added(self.folder, manifest.added).values()
         unread = {one.listing["id"]: one.listing for one in files if one}
         added = {*manifest.added.values(), *unread}
-        return [
-            self._result(listed, self.stored.get(listed["id"]), listed["id"] in added)
-            for listed in (*manifest.trials, *(one for key, one in unread.items() if key not in self._ids))
-        ]
+        trials = []
+        for listed in (*manifest.trials, *(one for key, one in unread.items() if key not in self._ids)):
+            stored = self.stored.get(key := listed["id"])
+            is_waiting = not (stored and stored.status.is_final)
+            facts = listed, stored, key in added, self._runs.get(key), is_waiting and self._waiting
+            if key not in self._results or self._results[key][0] != facts:
+                self._results[key] = facts, self._result(listed, stored, key in added)
+            trials.append(self._results[key][1])
+        return trials
 
     def ranges(self) -> dict[str, bool]:
         """The axes that were drawn from a range of numbers, each with whether that is on a log scale."""
@@ -99,6 +110,8 @@ class FolderReader:
 def _manifest_of(folder: SweepFolder, given: str | os.PathLike[str]) -> Manifest:
     if manifest := folder.read_manifest():
         return manifest
+    if folder.is_locked():
+        raise InputError(Problem(f"the sweep in {given} is only just starting", "Ask again in a moment."))
     if folder.is_ours() and any(folder.trials.glob("*")):
         raise DamagedManifest(folder)
     places = (folder.shown, folder.shown.parent, Path("runs"))

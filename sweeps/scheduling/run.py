@@ -24,7 +24,9 @@ from ..store.secrets.files import hide_in_file
 from . import cluster, node_info
 from .driver_log import logging_to
 from .gang_config import Forkservers, is_folder_shared, make_gang_config
+from .notify import notifying
 from .probing import run_probes
+from .provenance import provenance_of
 from .reaper import guarding
 from .tune_job import TuneJob
 
@@ -89,6 +91,13 @@ def run_plan(
 ) -> Results:
     """Runs what is missing. An interrupt is raised again once the trials have been put away."""
     plan.trainable.entry()  # refuses a function that cannot be sent, before anything is written
+    with notifying(plan, folder, observer.note):
+        return _run(plan, folder, observer, options, callbacks)
+
+
+def _run(
+    plan: Plan, folder: SweepFolder, observer: Observer, options: RunOptions, callbacks: Sequence[Any]
+) -> Results:
     with (
         _naming_the_cause(folder),
         Interrupts() as interrupts,
@@ -100,6 +109,7 @@ def run_plan(
             closing.callback(mirror.wait, controller.budget.deadline)
         try:
             if not controller.is_done:
+                controller.registry.record_run(provenance_of(plan))
                 set_up(plan, folder.setup_log)
                 if plan.settings.setup:
                     controller.edits.take_in_setup()

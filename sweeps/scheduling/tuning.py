@@ -15,6 +15,7 @@ from ray import tune
 from ray.tune import Callback
 from ray.tune.callback import CallbackList
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.result import DONE, TIMESTEPS_TOTAL, TRAINING_ITERATION
 from ray.tune.search import SearchAlgorithm
 
@@ -94,6 +95,13 @@ class SweepCallbacks(CallbackList):
                 )
 
 
+class _SilentProgress(TrialProgressCallback):
+    """Takes the place of Tune's own, which prints that a trial has completed whatever its verbosity."""
+
+    def on_trial_complete(self, *arguments: Any, **info: Any) -> None:
+        pass
+
+
 class _SweepSearch(SearchAlgorithm):
     """Makes a Tune trial of each new point. Tune's own state is never restored: the journal is."""
 
@@ -147,7 +155,7 @@ def run_jobs(
             name=f"{name}_{time.strftime('%Y-%m-%d_%H-%M-%S')}",
             search_alg=_SweepSearch(scheduler),
             scheduler=scheduler,
-            callbacks=[SweepCallbacks(scheduler, callbacks)],
+            callbacks=[SweepCallbacks(scheduler, callbacks), _SilentProgress()],
             reuse_actors=True,
             storage_path=str(logs) if logs and callbacks else scratch,
             storage_filesystem=LocalFileSystem(),

@@ -11,7 +11,7 @@ from ..core.template import Template, as_argument
 _ALL = re.compile(r"\$\{ *(args|overrides) *\}")
 _WHOLE_VALUE = re.compile(r"([-+~\w./@]+=)?\$\{[^{}]*\}")
 _LABEL = re.compile(
-    r"(?i)(?:(?:run|exp|experiment|job|wandb)\w*?(?:name|id)|tags?|note|comment|dir|group)=?$"
+    r"(?i)(?:(?:run|exp|experiment|job|wandb)\w*?(?:name|id)|tags?|note|comment|dir|group|out|output)=?$"
 )
 OVERRIDE = re.compile(r"(?s)([+~]{0,2}(?=[\w./@]*[a-z])\w[\w./@-]*=)(.*)")
 """A word such as `optim.lr=0.1`, which no flag's dashes begin. One in capitals is a variable."""
@@ -33,12 +33,11 @@ def already_passed(words: Sequence[str], values: Mapping[str, Any]) -> set[str]:
     """
     passed = set[str]()
     for before, word in zip(["", *words], words, strict=False):
-        if (match := _WHOLE_VALUE.fullmatch(word)) and not _LABEL.search(
-            match[1] or before * before.startswith("-")
-        ):
+        if match := _WHOLE_VALUE.fullmatch(word):
             source = word[len(match[1] or "") + 2 : -1].partition(":+")[0].strip()
-            names = Template(word).names(values)
-            passed |= {name for name in names if name == source or isinstance(values.get(name), bool)}
+            names, flag = Template(word).names(values), match[1] or before * before.startswith("-")
+            if not _LABEL.search(flag) or _LABEL.search(source):
+                passed |= {name for name in names if name == source or isinstance(values.get(name), bool)}
     return passed
 
 

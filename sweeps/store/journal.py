@@ -127,6 +127,9 @@ class Journal:
         self.order: dict[str, int] = {}
         """By id, how many trials were stored before its first record."""
         self.is_damaged = False
+        self._path = journal
+        self._reader: MendedJournal | None = None
+        self._known: dict[int, tuple[optuna.trial.FrozenTrial, StoredTrial]] = {}
         if mode is None and not journal.exists():
             return
         backend = MendedJournal(journal) if mode is None else WritableJournal(journal, confirm_lock)
@@ -138,24 +141,39 @@ class Journal:
             if mode is None:
                 return
             self._study = self._storage.create_new_study([direction(mode)], STUDY_NAME)
+        self._reader = backend if isinstance(backend, MendedJournal) else None
+        self._take_trials()
+
+    def read_on(self) -> bool:
+        """For a reader: takes in what was appended. False if the journal must be opened anew for that."""
+        if not (self._reader and self._reader.read_on()):
+            return False
+        self._take_trials()
+        self.is_damaged = self._reader.is_damaged
+        return True
+
+    def _take_trials(self) -> None:
         stored = self._storage.get_all_trials(self._study, deepcopy=False)
-        self._count, folders = len(stored), journal.with_name("trials")
+        self._count, self.trials, folders = len(stored), {}, self._path.with_name("trials")
         for trial in stored:
             status = dict(trial.user_attrs.get("status", {}))
             trial_id = status.pop("id", "")
             if "definition" not in trial.user_attrs:  # it is lost, and had taken the place of any earlier one
                 self.trials.pop(trial_id, None)
                 continue
-            fields, status = upgraded_trial(trial.user_attrs["definition"], status, folders)
-            definition = Definition(**fields)
-            definition.objective = Objective.from_json(fields["objective"])
-            own = StoredTrial(
-                trial.number, definition, Status.from_json(status), trial.params, trial.distributions
-            )
-            self.trials[definition.id] = own
-            self.order.setdefault(definition.id, len(self.order))
+            known, own = self._known.get(trial.number, (None, None))
+            if known is not trial or own is None:  # Optuna replaces a trial that changes
+                fields, status = upgraded_trial(trial.user_attrs["definition"], status, folders)
+                definition = Definition(**fields)
+                definition.objective = Objective.from_json(fields["objective"])
+                own = StoredTrial(
+                    trial.number, definition, Status.from_json(status), trial.params, trial.distributions
+                )
+                self._known[trial.number] = trial, own
+            self.trials[own.definition.id] = own
+            self.order.setdefault(own.definition.id, len(self.order))
             if trial.state.is_finished() and not own.status.is_final:  # it was replaced, or a line is missing
-                del self.trials[definition.id]
+                del self.trials[own.definition.id]
 
     def add(
         self,

@@ -4,6 +4,8 @@ Each line is one operation. An operation names its trial by a number, which is o
 made before it. So after a lost line that made a trial, Optuna would give each status to the wrong one.
 """
 
+import contextlib
+import itertools
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,14 +27,23 @@ Operation = dict[str, Any]
 
 
 class MendedJournal(BaseJournalBackend):
-    """Reads the file once, and gives the operations that can be trusted.
+    """Reads the file, up to its end at each `read_on`, and gives the operations that can be trusted.
 
     A trial whose first line is lost keeps its number, and has no user attribute `definition`.
     """
 
     def __init__(self, path: Path) -> None:
         self._path, self._is_read = path, False
-        self.is_damaged = False
+        self.is_damaged = self._has_study = False
+        self._states: list[str] = []
+        self._offset, self._last_line = 0, b""
+
+    def read_on(self) -> bool:
+        """Has the next reading go on from the last. False if the file is no longer the one that was read."""
+        with contextlib.suppress(OSError), self._path.open("rb") as file:
+            file.seek(self._offset - len(self._last_line))
+            self._is_read = file.read(len(self._last_line)) != self._last_line
+        return not self._is_read
 
     def append_logs(self, logs: list[Operation]) -> None:
         raise PermissionError(f"{self._path} is open for reading")
@@ -40,15 +51,14 @@ class MendedJournal(BaseJournalBackend):
     def read_logs(self, log_number_from: int) -> Iterator[Operation]:
         if self._is_read:
             return
-        self._is_read, has_study = True, False
-        states: list[str] = []
+        self._is_read, states = True, self._states
         for operation in self._operations():
             code = operation["op_code"]
             attributes = operation.get("user_attrs") or operation.get("user_attr") or {}
-            if not has_study and code != _CREATE_STUDY:
+            if not self._has_study and code != _CREATE_STUDY:
                 self.is_damaged = True
                 yield _operation(_CREATE_STUDY, study_name=STUDY_NAME, directions=[1])
-            has_study = True
+            self._has_study = True
             if code == _CREATE_TRIAL and self.is_damaged and NUMBER not in attributes:
                 continue
             is_new = code == _CREATE_TRIAL
@@ -69,7 +79,9 @@ class MendedJournal(BaseJournalBackend):
     def _operations(self) -> Iterator[Operation]:
         """An unfinished last line is no damage: its writer is at work, or was killed."""
         with self._path.open("rb") as file:
-            for line in (line for line in file if line.endswith(b"\n")):
+            file.seek(self._offset)
+            for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
+                self._offset, self._last_line = self._offset + len(line), line
                 self.is_damaged |= b"\0" in line
                 try:
                     operation = json.loads(line.rpartition(b"\0")[2].decode())

@@ -7,6 +7,7 @@ from typing import Any, Self
 from ..core.scoring.objective import Objective
 from ..core.scoring.repeats import Dropped
 from ..file.settings import Settings
+from .provenance import Provenance
 
 FORMAT = 3
 """The format of the sweep folder. `migrations.py` upgrades the earlier ones."""
@@ -64,6 +65,8 @@ class Manifest:
     """The settings that the race has dropped, each under the id of one of its trials."""
     has_single_draws: bool = False
     """Its random search has drawn seeds and folds like other axes, so it has trials that no plan lists."""
+    runs: list[Provenance] = field(default_factory=list)
+    """Those that had trials to train, oldest first."""
 
     @property
     def is_built_in(self) -> bool:
@@ -75,6 +78,7 @@ class Manifest:
             "objective": self.objective.to_json(),
             "settings": self.settings.to_json(),
             "source": vars(self.source),
+            "runs": list(map(vars, self.runs)),
             "dropped": {trial: vars(why) for trial, why in self.dropped.items()},
         }
 
@@ -84,6 +88,7 @@ class Manifest:
             "objective": Objective.from_json(stored["objective"]),
             "settings": Settings.from_json(stored["settings"]),
             "source": Source(**stored["source"]),
+            "runs": [Provenance(**one) for one in stored.get("runs", ())],
             "dropped": {trial: Dropped(**why) for trial, why in stored.get("dropped", {}).items()},
         }
         return cls(**{**stored, **typed})

@@ -34,6 +34,8 @@ class TrialFolder:
         """The last lines of the logs with their secrets hidden, which only the run knows all of."""
         self.secret_fingerprints = path / "fingerprints.json"
         """By these, a later command knows the secrets that the trial was given."""
+        self.cleaned = path / "cleaned.json"
+        """It is there once `sweep clean` has deleted the trial's weights."""
         self.own_mlflow = path / "mlflow-stores"
         """Has a file store for each rank that has called MLflow itself."""
         self.output = path / "output"

@@ -8,15 +8,21 @@ import functools
 import shutil
 import sqlite3
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ..core.durability import read_json
+from ..core.errors import InputError, Problem
 from ..results import Results
 from ..store.folder import SweepFolder
 
+_PATHS = (
+    *(("experiments", "artifact_location"), ("runs", "artifact_uri"), ("logged_models", "artifact_location")),
+    *(("model_versions", "source"), ("model_versions", "storage_location")),
+)
+"""The tables and the columns that hold paths."""
 _COPY_ATTEMPTS = 5
 _BUSY_SECONDS = 20
 """How long a reader such as the UI is waited for, as in MLflow."""
@@ -25,12 +31,30 @@ _BUSY_SECONDS = 20
 def set_aside_if_unusable(folder: SweepFolder, note: Callable[[str], None]) -> None:
     """For the holder of the folder's lock."""
     drop_stale_lock(folder)
-    if read_json(folder.mlflow_runs).get("home", str(folder.path)) != str(folder.path):
-        folder.set_aside(folder.mlflow)  # MLflow stores absolute paths
-    elif folder.mlflow_database.exists() and not _is_sound(folder.mlflow_database):
+    if folder.mlflow_database.exists() and not _is_sound(folder.mlflow_database):
         kept = folder.set_aside(folder.mlflow)
         note(f"{folder.mlflow_database} is damaged, and is made anew. The old one is in {kept}.")
     folder.mlflow.mkdir(exist_ok=True)
+    follow_move(folder, folder.mlflow_database)
+
+
+def follow_move(folder: SweepFolder, database: Path) -> None:
+    """MLflow stores absolute paths. After a move or a copy, this points them to the new place."""
+    if not (database.exists() and (manifest := folder.read_manifest())):
+        return
+    home = (folder.mlflow / "artifacts").as_uri()
+    with contextlib.closing(connect(database)) as connection, connection:
+        places = connection.execute("SELECT artifact_location FROM experiments").fetchall()
+        for old in {place for (place,) in places if place.endswith("/mlflow/artifacts")} - {home}:
+            for table, column in _PATHS:
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                    f"WHERE substr({column}, 1, length(:old)) = :old",
+                    {"old": old, "new": home},
+                )
+        uids = connection.execute("SELECT DISTINCT value FROM tags WHERE key = 'sweep.uid'").fetchall()
+        if any(uid != manifest.uid for (uid,) in uids):  # a copy is a sweep of its own
+            connection.execute("UPDATE tags SET value = ? WHERE key = 'sweep.uid'", [manifest.uid])
 
 
 def drop_stale_lock(folder: SweepFolder) -> None:
@@ -92,7 +116,7 @@ def _usable_database(folder: SweepFolder) -> Iterator[Path]:
                     shutil.copyfile(f"{folder.mlflow_database}{ending}", f"{copy}{ending}")
             if _is_sound(copy):
                 break
-            copy.unlink()
+            copy.unlink(missing_ok=True)
         yield copy
 
 
@@ -108,14 +132,27 @@ def has_open_runs(folder: SweepFolder) -> bool:
 
 
 @contextlib.contextmanager
-def for_server(results: Results) -> Iterator[Results]:
+def for_server(results: Results, note: Callable[[str], None] = lambda _: None) -> Iterator[Results]:
     """The results with a `tracking_uri` that MLflow's server can open. It may be that of a copy."""
     folder = results.details.folder
     if results.tracking_uri != folder.tracking_uri:
         yield results
         return
+    _wait_for_store(folder, note)
     with _usable_database(folder) as database:
+        if not (database.exists() and _is_sound(database)):
+            cause = f"{folder.shown} has no MLflow store that can be opened"
+            raise InputError(Problem(cause, "`sweep run` makes it anew, and trains no finished trial again."))
+        follow_move(folder, database)
         yield dataclasses.replace(results, tracking_uri=f"sqlite:///{quote(str(database))}")
+
+
+def _wait_for_store(folder: SweepFolder, note: Callable[[str], None]) -> None:
+    """A run makes the store once Ray is up, and two processes cannot make its tables at once."""
+    if folder.is_locked() and not folder.mlflow_runs.exists():
+        note("Waiting for the run to make its MLflow store.")
+    while folder.is_locked() and not folder.mlflow_runs.exists():
+        time.sleep(0.3)
 
 
 def _is_sound(database: Path) -> bool:

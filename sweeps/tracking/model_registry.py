@@ -12,7 +12,7 @@ from pathlib import Path
 from ..core.errors import InputError, Problem
 from ..core.quiet import QUIET_MLFLOW
 from ..results import Results, TrialResult
-from .local_store import allow_missing_locks
+from .local_store import allow_missing_locks, follow_move
 
 _TASKS = {
     "ForCausalLM": "text-generation",
@@ -39,6 +39,7 @@ def register(results: Results, trial: TrialResult, folder: Path, name: str) -> s
             cause = f"the model is in {folder}, but is not registered, since {error.problems[0].cause}"
             raise InputError(Problem(cause, error.problems[0].fix)) from None
         allow_missing_locks(sweep_folder)
+        follow_move(sweep_folder, sweep_folder.mlflow_database)
     try:
         client = MlflowClient(results.tracking_uri, results.tracking_uri)
         try:

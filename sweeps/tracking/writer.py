@@ -23,7 +23,8 @@ from ..core.state import TrialState
 from ..own.search_spaces import flatten, point_name, show, stable_hash
 from ..results import Results, settings_in
 from ..store.folder import SweepFolder
-from ..store.journal import StoredTrial
+from ..store.journal import Definition, StoredTrial
+from ..store.provenance import Provenance, run_at
 from ..store.secrets.record import trial_redactor
 from ..store.trial_folder import TrialFolder
 from .artifacts import Uploads, stage_artifacts
@@ -45,6 +46,20 @@ def _texts(values: Mapping[str, Any], redact: Redactor) -> Iterator[tuple[str, s
     for name, value in redacted({**values, **dict.fromkeys(secrets, HIDDEN)}).items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         yield mlflow_name(redact(name)), redact(text)[:_MAX_VALUE]
+
+
+def _shown_params(definition: Definition) -> dict[str, Any]:
+    """MLflow's table cuts a sampled number off before its exponent. `config.json` has all its digits."""
+    params = flatten(definition.params) | flatten(definition.layout, "parallel.")
+    long = {name: one for name, one in params.items() if isinstance(one, float) and len(repr(one)) > 12}
+    return params | {name: show(value) for name, value in long.items()}
+
+
+def _provenance_tags(run: Provenance | None) -> dict[str, Any]:
+    if run is None:
+        return {}
+    git = {"mlflow.source.git.commit": run.commit, "git.dirty": show(run.is_dirty)} if run.commit else {}
+    return git | {"hardware": run.hardware} | flatten(run.versions, "version.")
 
 
 def _feasibility_tags(missed: list[str]) -> dict[str, str]:
@@ -118,6 +133,7 @@ class MlflowWriter:
         notes = {"mlflow.note.content": "\n\n".join(manifest.notes)[:_MAX_VALUE]} if manifest.notes else {}
         self._tags = {"sweep.uid": manifest.uid, **notes}
         self._children: dict[str, _Child] = {}
+        self._provenance = manifest.runs
         self._saved_ids: dict[str, Any] | None = None
         parent = None
         for run in self._runs(f"tags.`sweep.uid` = '{manifest.uid}'" if uri else ""):
@@ -142,6 +158,7 @@ class MlflowWriter:
         self._log(
             self._parent, tags={"objective": str(manifest.objective), "mlflow.note.content": "", **self._tags}
         )
+        self._log(self._parent, tags=_provenance_tags(manifest.runs[-1] if manifest.runs else None))
         self._upload_text(redact(json.dumps(manifest.settings.to_json(), indent=1)), "settings.json")
 
     def _upload_text(self, text: str, name: str) -> None:
@@ -172,8 +189,9 @@ class MlflowWriter:
             return
         child = child or self._create(trial)
         points, offset = self._new_points(child, trial)
-        params = {} if child.version else flatten(definition.params) | flatten(definition.layout, "parallel.")
-        self._log(child.run_id, points, params, {} if child.version == version else _state_tags(trial))
+        params = {} if child.version else _shown_params(definition)
+        tags = _state_tags(trial) | _provenance_tags(run_at(self._provenance, status))
+        self._log(child.run_id, points, params, {} if child.version == version else tags)
         child.offset = offset
         if child.version == version:
             return

@@ -117,7 +117,7 @@ def test_filters_by_state_setting_and_text_narrow_the_ranking_and_every_plot(ope
     report.filter("state", "pruned", "diverged")
     check(lambda one: one.state in ("pruned", "diverged"))
     report.filter("batch_size", "128")
-    report.dropdown("lr").get_by_label("from").fill("3e-4")
+    report.type(report.dropdown("lr").get_by_label("from"), "3e-4")
     check(
         lambda one: (
             one.state in ("pruned", "diverged") and one.point["batch_size"] == 128 and one.point["lr"] >= 3e-4
@@ -128,11 +128,11 @@ def test_filters_by_state_setting_and_text_narrow_the_ranking_and_every_plot(ope
         report.page.locator("#status button").first.click()
     assert len(report.column("trial")) == 60
 
-    report.page.get_by_role("searchbox").fill("  SGD pruned")
+    report.type(report.page.get_by_role("searchbox"), "  SGD pruned")
     check(lambda one: (one.state, one.point["optimizer"]) == ("pruned", "sgd"))
-    report.page.get_by_role("searchbox").fill("ValueError")
+    report.type(report.page.get_by_role("searchbox"), "ValueError")
     assert report.column("trial") == ids(results, lambda one: one.state == "failed")
-    report.page.get_by_role("searchbox").fill("nothing has this")
+    report.type(report.page.get_by_role("searchbox"), "nothing has this")
     report.settle()
     assert report.texts("#ranking tbody td") == ["No trial passes the filters."]
     assert report.drawn("#curves") == [set()]
@@ -141,7 +141,7 @@ def test_filters_by_state_setting_and_text_narrow_the_ranking_and_every_plot(ope
 def test_a_bound_that_is_no_number_is_refused(opened):
     _, report = opened(samples.search)
     bound = report.dropdown("dropout").get_by_label("to", exact=True)
-    bound.fill("0,2")
+    report.type(bound, "0,2")
     assert bound.evaluate("(input) => input.validationMessage") == "Write a number, such as 0.5 or 2e-5."
     assert len(report.column("trial")) == 60
 
@@ -377,7 +377,7 @@ def test_markup_stays_text_everywhere(opened):
     report.select(*results.trials)
     report.sort(name)
     report.filter(name, MARKUP)
-    page.get_by_role("searchbox").fill("<img src=x")
+    report.type(page.get_by_role("searchbox"), "<img src=x")
     report.settle()
     assert (len(report.column("trial")), report.texts("#curves select option")[:3]) == (
         3,

@@ -13,7 +13,7 @@ CASES = 'case "$1" in --rates) RATES="$2"; shift 2;; --epochs) EPOCHS=$2; shift 
     "start",
     [
         f"{DEFAULTS}while [[ $# -gt 0 ]]; do {CASES}; done",
-        f'{DEFAULTS}ARGS=$(getopt -o "" -l rates:,epochs: -- "$@")\neval set -- "$ARGS"\nwhile true; do {CASES}; done',
+        f'{DEFAULTS}A=$(getopt -l rates:,epochs: -- "$@")\neval set -- "$A"\nwhile true; do {CASES}; done',
         f"{DEFAULTS}while [ : ]; do {CASES}; done",
         DEFAULTS + 'while getopts "r:h" option; do case $option in r) RATES=$OPTARG;; h) exit;; esac; done',
         DEFAULTS + 'for word in "$@"; do case $word in --epochs=*) EPOCHS=${word#*=};; esac; done',
@@ -46,7 +46,7 @@ def test_a_preparation_that_is_named_like_a_training_is_the_setup():
     """
     plan, made = imported(script)
     assert [trial["point"] for trial in plan["trials"]] == [{"width": 128}, {"width": 256}]
-    assert "python -m tools.train_vocab --out vocab" in made.text.partition("setup:")[2]
+    assert "python -m tools.train_vocab --out vocab" in " ".join(made.text.partition("setup:")[2].split())
 
 
 @pytest.mark.parametrize("rate", ['python -c "print(2 ** $e)"', 'bc -l <<< "2 ^($e)"', 'echo "2^$e" | bc -l'])

@@ -121,7 +121,7 @@ def test_a_loop_over_sbatch_says_what_to_import():
         ("--out results/a.json --log-dir l", "--out ${trial_dir}/a.json --log-dir ${trial_dir}"),
         ("--output_file a/b", "--output_file ${trial_dir}/b"),
         ("--logfile log_$(date +%s)", "--logfile ${trial_dir}/log_${trial_id}"),
-        ("--save ckpt --load ckpt", "--save ckpt --load ckpt"),
+        ("--save ckpt --load ckpt", "--save ${trial_dir} --load ${trial_dir}"),
         ("--data $(realpath data) --save true", "--data data --save true"),
     ],
 )

@@ -182,8 +182,8 @@ class TestRuns:
         assert all(one.details.status.lessons for one in results.trials if one.pruned)
 
     def test_a_total_from_a_flag_prunes(self):
-        script = "import sys, time\nfor n in range(101):\n print(f'iter {n}: loss {int(sys.argv[1]) + 1 / (n + 1)}')"
-        write("t.py", script + "; time.sleep(0.01)")
+        script = "import sys, time\nfor n in range(101):\n "
+        write("t.py", script + "print(f'iter {n}: loss {int(sys.argv[1]) + 1 / (n + 1)}'); time.sleep(0.01)")
         keys = {"space": {"x": [1, 2, 3, 4, 5]}, "limits": {"concurrent": 1}}
         results = Sweep(command="t.py ${x} --max_iters=100", objective=LOSS, **keys).run()
         assert (results.best.params, any(one.pruned for one in results.trials)) == ({"x": 1}, True)

@@ -34,7 +34,8 @@ def copy_of(text, settings, name="base.yaml"):
 
 
 def test_a_copy_keeps_what_is_not_set_as_pyyaml_reads_it():
-    text = 'a: {ffn: "${a.w}", w: 1, none: , url: http://x/y}\nold: [no, 010, 1e-5, "1.0", 2030-01-02]\nt: |\n  x\n'
+    text = 'a: {ffn: "${a.w}", w: 1, none: , url: http://x/y}\n'
+    text += 'old: [no, 010, 1e-5, "1.0", 2030-01-02]\nt: |\n  x\n'
     settings = {"a.w": 1e-5, "old.3": "no", "new.deep": [1, "a: b"], "on": None, "t": "é\n${x}"}
     expected = yaml.safe_load(text)
     expected["a"]["w"], expected["old"][3] = 1e-5, "no"
@@ -148,7 +149,8 @@ def test_a_parent_and_its_child_are_both_axes():
     assert lines("${overrides}", space={"optim.lr": [1, 2], "optim": ["adam", "sgd"]}) == [
         f"optim={name} optim.lr={lr}" for name in ("adam", "sgd") for lr in (1, 2)
     ]
-    task = "trainable: causal_lm\nparams: {model: {family: llama, layers: 1, hidden: 32, heads: 2}, data: generated}\n"
+    task = "trainable: causal_lm\n"
+    task += "params: {model: {family: llama, layers: 1, hidden: 32, heads: 2}, data: generated}\n"
     space = "space: {lora: [null, {}], lora.rank: [4, 16], betas.1: [0.5]}\n"
     trials = plan(task + space + OBJECTIVE)["trials"]
     assert [one["params"]["lora"] for one in trials] == [None, {"rank": 4}, {"rank": 16}]
@@ -172,7 +174,7 @@ def test_an_index_sets_an_element():
             "--out ${trial_dir} --log ${trial_dir}/l.txt --data o/data",
         ),
         ("${args}", {"output_dir": "o"}, "--output_dir ${trial_dir}"),
-        ("--output_dir ${o} ${args}", {"o": "o"}, "--output_dir ${trial_dir}"),
+        ("--output_dir ${out} ${args}", {"out": "o"}, "--output_dir ${trial_dir}"),
         ("--out o/${x}", {}, "--out o/1"),
     ],
 )

@@ -11,8 +11,11 @@ import pytest
 from sweeps.own.dashboards.report import render_report
 
 from sweeps import Results, Sweep
+from sweeps.core.scoring.objective import Objective
+from sweeps.core.state import Pruned, Status, TrialState
 from sweeps.decision.export import export
 from sweeps.own.dashboards import print_plan, print_ranking
+from sweeps.policies.race import Race
 from sweeps.results import table_rows
 from sweeps.results.insights import evidence
 from tests.simulation import Simulation, Watcher
@@ -378,3 +381,18 @@ def test_a_script_over_folds_is_raced_finished_and_confirmed_from_the_command_li
     assert [len(one["scores"]) for one in verdict["finalists"]] == [2, 2]
     assert "is for the built-in tasks" in sweep("evaluate", "runs/s").stderr
     assert "is for the built-in tasks" in sweep("export", "runs/s", "--refit").stderr
+
+
+def test_a_setting_that_has_started_slowly_and_won_once_is_not_dropped_for_its_slow_starts():
+    race = Race(Objective("loss", "min"), 0.07)
+
+    def completed(early, final):
+        return Status(TrialState.COMPLETED, final, rungs={20: early})
+
+    for name, offset in (("steady", 0), ("worse", 0.2)):
+        race.update(
+            name, {str(n): completed(1 + offset, 0.6 + offset + n % 2 * offset / 50) for n in range(4)}
+        )
+    pruned = Status(TrialState.PRUNED, 2, rungs={20: 2}, pruned=Pruned(20, 2, 1.2))
+    race.update("slow", {"0": completed(2, 0.5), "1": pruned, "2": pruned, "3": Status()})
+    assert (race.standings.contenders[0], list(race.standings.dropped)) == ("slow", ["worse"])

@@ -13,8 +13,8 @@
       };
       return element("tr", {}, element("td", {}, prompt), element("td", {}, reference), compared.map(answer));
     };
-    section.querySelector(".scroll").replaceChildren(element("table", {},
+    refill(section.querySelector(".scroll"), [element("table", {},
       element("tr", {}, element("th", {}, "prompt"), element("th", {}, "reference"), compared.map(header)),
-      distinct(compared.flatMap((trial) => [...trial.answers.keys()])).map(row)));
+      distinct(compared.flatMap((trial) => [...trial.answers.keys()])).map(row))]);
   });
 }

@@ -8,16 +8,24 @@ function inOrderOfInterest(metrics) {
 
 {
   const MOST_POINTS = 6000;
-  const metrics = inOrderOfInterest(trials.flatMap((trial) => [...trial.series.keys()]));
-  const hasTotals = trials.every((trial) => trial.total || !trial.series.size);
-  const choice = (labels, onchange) => element("select", {onchange}, labels.map((label) => element("option", {}, label)));
-  const metricChoice = choice(metrics, () => {
-    logChoice.checked = needsLog(valuesOf(trials));
+  const metrics = () => inOrderOfInterest(trials.flatMap((trial) => [...trial.series.keys()]));
+  const hasTotals = () => trials.every((trial) => trial.total || !trial.series.size);
+  let curves;
+  const redraw = ({target}) => {
+    target.isChosen = true;
+    if (target === metricChoice) logChoice.checked = needsLog(valuesOf(trials));
+    curves.unzoom();
     curves.redraw();
-  });
-  const xChoice = choice(hasTotals ? ["share of its schedule", "step"] : ["step"], () => curves.redraw());
-  const logChoice = element("input", {type: "checkbox", onchange: () => curves.redraw()});
-  const metric = () => metrics[metricChoice.selectedIndex];
+  };
+  const [metricChoice, xChoice] = [0, 1].map(() => element("select", {onchange: redraw}));
+  const logChoice = element("input", {type: "checkbox", onchange: redraw});
+  const metric = () => metricChoice.value;
+
+  function offer(choice, labels) {
+    const chosen = choice.isChosen && labels.includes(choice.value) ? choice.value : labels[0];
+    choice.replaceChildren(...labels.map((value) => element("option", {value, selected: value === chosen}, value)));
+  }
+
   const seriesOf = (trial) => trial.series.get(metric()) ?? [[], []];
   const valuesOf = (among) => among.flatMap((trial) => seriesOf(trial)[1]);
   // A single point makes no line.
@@ -32,13 +40,14 @@ function inOrderOfInterest(metrics) {
       const stride = group.isBold || group.kind === "diverged" ? 1 : Math.ceil(values.length / MOST_POINTS);
       const pointsOf = (trial) => {
         const [steps, own] = seriesOf(trial);
-        return steps.map((step, index) => [xOf(trial, step), own[index]]).filter((_, index) => !index || (steps.length - 1 - index) % stride === 0);
+        return [...steps.keys()].filter((index) => !index || (steps.length - 1 - index) % stride === 0)
+          .map((index) => [xOf(trial, steps[index]), own[index], `· ${own[index]} at step ${steps[index]}`]);
       };
       const [diverged, others] = [true, false].map((wanted) => group.trials.filter((trial) => (trial.divergedAt !== null) === wanted));
       const ends = others.filter(hasEndMark)
         .map((trial) => [trial, ...pointsOf(trial).at(-1)]);
       // Where a trial diverged it has no value, so a dotted line crosses the whole plot, on `y2`.
-      const breakdowns = diverged.map((trial) => [trial, xOf(trial, trial.divergedAt), 1]);
+      const breakdowns = diverged.map((trial) => [trial, xOf(trial, trial.divergedAt), 1, `at step ${trial.divergedAt}`]);
       return [
         lines(group, pointsOf),
         ends.length && markers({...group, isBold: false}, ends),
@@ -56,11 +65,14 @@ function inOrderOfInterest(metrics) {
     return {traces, layout};
   }
 
-  const curves = metrics.length && linkedPlot(380, figure);
-  if (curves) {
-    logChoice.checked = needsLog(valuesOf(trials));
+  view.part(() => [metrics().sort(), hasTotals()], () => {
+    if (!metrics().length) return;
+    offer(metricChoice, metrics());
+    offer(xChoice, hasTotals() ? ["share of its schedule", "step"] : ["step"]);
+    if (!curves) logChoice.checked = needsLog(valuesOf(trials));
+    curves = linkedPlot("Learning curves", 380, figure);
     const controls = element("div", {className: "controls"},
       element("label", {}, "Show ", metricChoice), element("label", {}, "by ", xChoice), element("label", {}, logChoice, " log scale"));
     shownSection("curves", controls, legend((trial) => trial.series.size), curves);
-  }
+  });
 }

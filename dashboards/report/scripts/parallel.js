@@ -1,6 +1,7 @@
 // Parallel coordinates. Plotly's own kind needs WebGL, which a remote desktop may lack. So the lines are an ordinary
 // plot, and over it each axis is a narrow subplot of its own, in which a vertical selection sets a filter.
-if (axes.length) {
+view.part(() => dimensions.map((dimension) => dimension.key), () => {
+  if (!axes.length) return;
   const HEIGHT = 380;
   const NARROWEST = 66;
   const shownAxes = dimensions.filter((dimension) => dimension.positionOf);
@@ -62,7 +63,7 @@ if (axes.length) {
     }
   }
 
-  const parallel = linkedPlot(HEIGHT, figure, {plotly_selected: brush});
+  const parallel = linkedPlot("Parallel coordinates", HEIGHT, figure, {plotly_selected: brush});
   parallel.style.minWidth = `${NARROWEST * count}px`;
   shownSection("parallel", legend(), element("div", {className: "scroll"}, parallel));
-}
+});

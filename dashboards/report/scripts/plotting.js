@@ -35,38 +35,44 @@ function groups() {
 // In HTML, since Plotly's own takes the plot's width on a phone.
 function legend(isDrawn = () => true, ...more) {
   const made = element("div", {className: "legend"});
-  view.onChange(() => made.replaceChildren(
-    ...groups().filter((group) => !group.isFaint && group.trials.some(isDrawn))
-      .sort((one, other) => one.trials[0].place - other.trials[0].place)
-      .map((group) => element("span", {title: group.label}, swatch(group.colour, group.sign), group.label)),
-    ...more));
+  view.onChange(() => {
+    const drawn = groups().filter((group) => !group.isFaint && group.trials.some(isDrawn))
+      .sort((one, other) => one.trials[0].place - other.trials[0].place);
+    const labels = apart(drawn.map((group) => group.label), Math.floor(Math.min(innerWidth, 1200) / 8));
+    made.replaceChildren(...drawn.map((group, index) => element("span", {title: group.label}, swatch(group.colour, group.sign), labels[index])), ...more);
+  });
   return made;
 }
 
 // Plotly reads a part of HTML in its labels, links included, and fills in `%{...}`.
 const plotText = (text, most = 60) =>
   shortened(text, most).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll("%{", "%&#123;");
-const hoverText = (trial) => (trial.hover ??= `${trial.id} ${trial.state} ${trial.scoreText}<br>${plotText(labelOf(trial), 90)}`);
+const hoverNames = new WeakMap();
+// `reading` is what stands at the pointer, by default the trial's score.
+function hoverText(trial, reading = trial.scoreText) {
+  if (!hoverNames.has(trials)) hoverNames.set(trials, apart(trials.map(labelOf), 90).map((name) => plotText(name, 90)));
+  return `${trial.id} ${trial.state} ${reading}<br>${hoverNames.get(trials)[trial.place]}`;
+}
 
-// `points` are [trial, x, y].
+// `points` are [trial, x, y], and may end with the reading that the pointer is to show.
 function markers(group, points, more = {}) {
   return {
     type: "scatter", mode: "markers", hoverinfo: "text", cliponaxis: false,
     x: points.map((point) => point[1]), y: points.map((point) => point[2]),
-    text: points.map(([trial]) => hoverText(trial)), customdata: points.map(([trial]) => trial.place),
+    text: points.map(([trial, , , reading]) => hoverText(trial, reading)), customdata: points.map(([trial]) => trial.place),
     marker: {color: group.colour, symbol: group.symbol, size: group.isBold ? 13 : trials.length > 300 ? 5 : 8},
     ...more,
   };
 }
 
-// `pointsOf` gives a trial's [x, y] pairs. The trials' lines are one trace with gaps.
+// `pointsOf` gives a trial's points, as for `markers` but without the trial. The trials' lines are one trace with gaps.
 function lines(group, pointsOf, more = {}) {
   const trace = {type: "scatter", mode: "lines", hoverinfo: "text", x: [], y: [], text: [], customdata: []};
   for (const trial of group.trials) {
-    for (const [x, y] of [...pointsOf(trial), [null, null]]) {
+    for (const [x, y, reading] of [...pointsOf(trial), [null, null]]) {
       trace.x.push(x);
       trace.y.push(y);
-      trace.text.push(hoverText(trial));
+      trace.text.push(hoverText(trial, reading));
       trace.customdata.push(trial.place);
     }
   }
@@ -110,7 +116,8 @@ function dimensionAxis(dimension, pixels, longestLabel, isHorizontal) {
   const axis = {...numberAxis(isLog, values), range, nticks: Math.max(5, Math.round(pixels / (isHorizontal ? 60 : 40)))};
   const wanted = dimension.ticks ?? (isLog && logTicks(range, axis.tickformat));
   if (wanted) {
-    const labels = wanted.map(([value, text]) => [value, Number.isNaN(Number(text)) ? shortened(text, longestLabel) : text]);
+    const short = apart(wanted.map(([, text]) => text), longestLabel);
+    const labels = wanted.map(([value, text], index) => [value, Number.isNaN(Number(text)) ? short[index] : text]);
     const spaced = (sizeOf) => labels.reduce((kept, tick) => {
       const last = kept.at(-1);
       return !last || (share(tick[0]) - share(last[0])) * pixels >= (sizeOf(last[1]) + sizeOf(tick[1])) / 2 ? [...kept, tick] : kept;
@@ -153,21 +160,42 @@ const axisTitle = (text, pixels) => ({text: plotText(text, Math.floor(pixels / 8
 const isTouched = matchMedia("(pointer: coarse)").matches;
 const waitingPlots = new Set();
 
+// By the name of a plot, the range of each axis that the user has zoomed into.
+const zooms = new Map();
+
+// The ticks of numbers were chosen for the whole range. In a part of it, they are chosen anew.
+function zoomed(axis, range) {
+  const hasNumbers = axis.tickformat && axis.tickvals?.every((value, index) => Math.abs(axis.ticktext[index] / value - 1) < 1e-4 || !value);
+  const ticks = axis.type === "log" && hasNumbers ? logTicks(range, axis.tickformat) : undefined;
+  const finer = {tickvals: ticks?.map(([value]) => value), ticktext: ticks?.map(([, text]) => text), tickmode: ticks ? "array" : "auto", tickangle: "auto"};
+  return {...axis, range, autorange: false, ...(hasNumbers && finer)};
+}
+
 // A plot of this height. `figure(width)` gives its traces and its layout, and `redraw` asks for that again.
-function plot(height, figure, events = {}) {
-  const made = element("div", {className: "plot", style: {height: `${height}px`}});
+// Under its `name`, it keeps its zoom.
+function plot(name, height, figure, events = {}) {
+  const made = element("div", {className: "plot", role: "img", ariaLabel: name, style: {height: `${height}px`}});
   let drawnWidth = 0;
+  const zoom = (changes) => {
+    const ends = (axis) => [0, 1].map((end) => changes[`${axis}.range[${end}]`]);
+    const ranges = ["xaxis", "yaxis"].map((axis) => [axis, ends(axis)]).filter(([, range]) => range[0] !== undefined);
+    if (!ranges.length) return;
+    zooms.set(name, {...zooms.get(name), ...Object.fromEntries(ranges)});
+    made.redraw();
+  };
+  made.unzoom = () => zooms.delete(name) && made.redraw();
   made.draw = () => {
     const isFirst = !drawnWidth;
     if (!(drawnWidth = made.clientWidth)) return;
     const {traces, layout} = withFewElements(figure(drawnWidth));
+    for (const [axis, range] of Object.entries(zooms.get(name) ?? {})) layout[axis] = zoomed(layout[axis], range);
     const common = {
       width: drawnWidth, height, showlegend: false, hovermode: "closest", dragmode: isTouched ? false : "zoom",
       margin: {t: 12, r: 20, b: 40, l: 44}, font: {family: "system-ui, sans-serif", size: 12},
     };
-    Plotly.react(made, traces, {...common, ...layout}, {displayModeBar: false, showTips: false, showAxisDragHandles: false});
+    Plotly.react(made, traces, {...common, ...layout}, {displayModeBar: false, showTips: false, showAxisDragHandles: false, doubleClick: false});
     const open = ({points: [point]}) => trials[point.customdata] && openTrial(trials[point.customdata]);
-    if (isFirst) Object.entries({plotly_click: open, ...events}).forEach(([name, listener]) => made.on(name, listener));
+    if (isFirst) Object.entries({plotly_click: open, plotly_relayout: zoom, plotly_doubleclick: made.unzoom, ...events}).forEach(([event, listener]) => made.on(event, listener));
   };
   made.redraw = () => {
     if (!waitingPlots.size) setTimeout(drawWaitingPlots);

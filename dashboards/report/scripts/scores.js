@@ -3,12 +3,12 @@
   const HEIGHT = 300;
   const ROW = 0.08;
   const isScored = (trial) => trial.score !== null && trial.state !== "failed";
-  const scoreless = ["failed", "diverged"].filter((state) => trials.some((trial) => trial.state === state));
-  const isDrawn = (trial) => isScored(trial) || scoreless.includes(trial.state);
+  const SCORELESS = ["failed", "diverged"];
+  const isDrawn = (trial) => isScored(trial) || SCORELESS.includes(trial.state);
 
   // A measure is the objective on the whole dev set, or on one sample. A trial that has no score on it gives null.
   const whole = {name: data.metric, of: (trial) => (isScored(trial) && !trial.isScoreOnSample ? trial.score : null)};
-  const samples = data.samples.map((name) => ({name, of: (trial) => (isScored(trial) && trial.sample?.[0] === name ? trial.sample[1] : null)}));
+  const samples = () => data.samples.map((name) => ({name, of: (trial) => (isScored(trial) && trial.sample?.[0] === name ? trial.sample[1] : null)}));
 
   function scoreAxis(drawn, measure = whole) {
     const scores = drawn.flatMap((group) => group.trials).map(measure.of).filter((score) => score !== null);
@@ -17,6 +17,7 @@
 
   function bySetting(dimension, measure, width) {
     const drawn = groups();
+    const scoreless = SCORELESS.filter((state) => trials.some((trial) => trial.state === state));
     const traces = drawn.flatMap((group) => {
       const having = group.trials.filter((trial) => isDrawn(trial) && dimension.positionOf(trial) !== null);
       const points = (among, yOf) => among.map((trial) => [trial, dimension.positionOf(trial), yOf(trial)]);
@@ -52,13 +53,16 @@
     };
   }
 
-  const panels = (figures) => element("div", {className: "panels"}, figures.map((figure) => linkedPlot(HEIGHT, figure)));
-  if (axes.length && trials.some(isDrawn)) {
-    shownSection("scores", legend(isDrawn), ...[whole, ...samples].map((measure) =>
-      panels(axes.map((axis) => (width) => bySetting(axis, measure, width)))));
-  }
-  if (data.also.length && trials.some((trial) => trial.isFinal)) {
+  const panels = (plots) => element("div", {className: "panels"}, plots);
+  view.part(() => [axes.map((axis) => axis.key), data.samples, trials.some(isDrawn)], () => {
+    if (!(axes.length && trials.some(isDrawn))) return;
+    shownSection("scores", legend(isDrawn), ...[whole, ...samples()].map((measure) =>
+      panels(axes.map((axis) => linkedPlot(`${measure.name} by ${axis.name}`, HEIGHT, (width) => bySetting(axis, measure, width))))));
+  });
+  view.part(() => [data.also, trials.some((trial) => trial.isFinal)], () => {
+    if (!(data.also.length && trials.some((trial) => trial.isFinal))) return;
     const ring = element("span", {}, swatch("#1c2730", "◯"), "on the front");
-    shownSection("pareto", legend((trial) => trial.isFinal, ring), panels(data.also.map((_, index) => (width) => byObjective(index, width))));
-  }
+    shownSection("pareto", legend((trial) => trial.isFinal, ring),
+      panels(data.also.map((name, index) => linkedPlot(`${data.metric} against ${name}`, HEIGHT, (width) => byObjective(index, width)))));
+  });
 }

@@ -1,12 +1,14 @@
 // When each trial ran, and on which gang.
-if (trials.some((trial) => trial.spans.length)) {
-  const spans = trials.flatMap((trial) => trial.spans);
-  const gangs = extent(spans.map(([gang]) => gang))[1] + 1;
-  const length = extent(spans.map((span) => span[2]))[1];
-  const [unit, seconds] = length > 7200 ? ["hours", 3600] : length > 180 ? ["minutes", 60] : ["seconds", 1];
+const allSpans = () => trials.flatMap((trial) => trial.spans);
+const gangCount = () => extent([-1, ...allSpans().map(([gang]) => gang)])[1] + 1;
+view.part(gangCount, () => {
+  const gangs = gangCount();
+  if (!gangs) return;
   const height = Math.min(500, 80 + 30 * gangs);
 
   function figure(width) {
+    const length = extent(allSpans().map((span) => span[2]))[1];
+    const [unit, seconds] = length > 7200 ? ["hours", 3600] : length > 180 ? ["minutes", 60] : ["seconds", 1];
     // Thick lines are far quicker to draw than bars. Each ends a pixel early, so that neighbours stay apart.
     const pixel = length / width;
     const pointsOf = (trial) => trial.spans.flatMap(([gang, began, ended]) =>
@@ -21,5 +23,5 @@ if (trials.some((trial) => trial.spans.length)) {
     };
   }
 
-  shownSection("timeline", legend((trial) => trial.spans.length), linkedPlot(height, figure));
-}
+  shownSection("timeline", legend((trial) => trial.spans.length), linkedPlot("Timeline", height, figure));
+});

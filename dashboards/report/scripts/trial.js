@@ -20,10 +20,24 @@ function metricPanel(trial, name) {
     const mode = steps.length > 25 ? "lines" : "lines+markers";
     return {traces: [{type: "scatter", mode, name: "", x: steps, y: values, line: {color: colour}, marker: {size: 5}}], layout};
   };
-  return element("figure", {}, element("figcaption", {}, element("strong", {}, name), " ", element("span", {className: "word quiet"}, trial.metrics.get(name) ?? "")), plot(190, figure));
+  return element("figure", {}, element("figcaption", {}, element("strong", {}, name), " ", element("span", {className: "word quiet"}, trial.metrics.get(name) ?? "")), plot(`${name} of ${trial.id}`, 190, figure));
 }
 
+// On a live page, this gives the controls that steer a trial.
+let controlsOf = () => "";
+
 function openTrial(trial) {
+  dialog.querySelectorAll(".js-plotly-plot").forEach((old) => Plotly.purge(old));
+  dialog.replaceChildren(
+    element("header", {}, element("h2", {id: "trial-title"}), element("button", {className: "plain", onclick: () => dialog.close()}, "Close")),
+    controlsOf(trial), element("div"));
+  showTrial((dialog.trial = trial));
+  if (!dialog.open) dialog.showModal();
+  dialog.scrollTop = 0;
+  dialog.querySelectorAll("pre").forEach((text) => (text.scrollTop = text.scrollHeight));
+}
+
+function showTrial(trial) {
   const heading = (text) => element("h3", {}, text);
   const rows = (pairs) => element("div", {className: "scroll"}, element("table", {}, pairs.map(([name, text]) =>
     element("tr", {}, textCell("th", name), element("td", {}, text)))));
@@ -34,20 +48,16 @@ function openTrial(trial) {
   const noLog = trial.log === null ? "It is left out, since it may hold secrets." : "It is empty.";
   const outcome = [trial.kind === "winner" ? "the winner" : trial.state, ...trial.marks].join(", ");
   dialog.querySelectorAll(".js-plotly-plot").forEach((old) => Plotly.purge(old));
-  dialog.replaceChildren(element("div", {},
-    element("header", {},
-      element("h2", {id: "trial-title"}, `Trial ${trial.id}: ${outcome}`),
-      element("button", {className: "plain", onclick: () => dialog.close()}, "Close")),
+  dialog.querySelector("h2").textContent = `Trial ${trial.id}: ${outcome}`;
+  dialog.lastChild.replaceWith(element("div", {},
     element("p", {}, wholeWords(labelOf(trial) + (trial.score === null ? "" : `, with ${data.metric} ${trial.scoreText}`))),
     trial.why && element("p", {className: "warning"}, wholeWords(trial.why)),
-    trial.error && element("pre", {className: "error"}, trial.error),
+    trial.error && trial.error !== trial.why && element("pre", {className: "error"}, trial.error),
     element("div", {className: "panels"}, names.filter(hasCurve).map((name) => metricPanel(trial, name))),
     single.length > 0 && [heading("Reported once"), rows(single.map((name) => [name, trial.metrics.get(name)]))],
     heading("Settings"), rows([...trial.settings]),
     heading("The end of its log"), log || element("p", {className: "quiet"}, noLog),
     element("p", {className: "quiet"}, "All of it: ", element("code", {className: "command"}, `sweep logs ${trial.dir} ${trial.id}`))));
-  if (!dialog.open) dialog.showModal();
-  dialog.scrollTop = 0;
   dialog.querySelectorAll("pre").forEach((text) => (text.scrollTop = text.scrollHeight));
 }
 

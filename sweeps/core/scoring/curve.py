@@ -1,6 +1,8 @@
 """A trial's reports, reduced to its score, its progress and whether it has diverged."""
 
+import itertools
 import math
+import re
 from dataclasses import dataclass, field
 
 from ..evaluations import SAMPLE, Sample
@@ -11,6 +13,9 @@ from .protection import Protection
 
 MAX_SKIPPED = 50
 """Halving a loss scale of 2**32 down to 1 skips about 33 steps. More than this in a row is no warm-up."""
+
+_SPACING = 1.15
+_TRAINING_LOSS = re.compile(r"(?i)train(?:ing)?[/_. -]loss|loss[/_. -]train(?:ing)?|loss")
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,7 @@ class Curve:
     is_short: bool = False
     """More of its schedule is left than lay between its last two steps."""
     lessons: list[Lesson] = field(default_factory=list)
+    _scores: list[tuple[int, float]] = field(default_factory=list)
     _kept_best: float | None = None
     _own_best: tuple[float, int, dict[str, float]] | None = None
     """The score, its step and its metrics, if extra evaluations are left out."""
@@ -98,10 +104,12 @@ class Curve:
         self.loaded_step = report.loaded_step or self.loaded_step
         self.step = report.step
         if report.total:
+            if not (self.progress or self.sample_rows or self.objective.also):
+                self._place_earlier_scores(report.total)
             self.progress = min(1.0, report.step / report.total)
         metrics = dict(report.metrics)
-        if report.skipped and not math.isfinite(metrics.get("loss", 0.0)):
-            del metrics["loss"]
+        for name in _lost_losses(metrics) if report.skipped else ():
+            del metrics[name]
         if report.is_summary and self.objective.at == "best":
             metrics = {name: value for name, value in metrics.items() if name not in self.latest}
         self.latest |= metrics
@@ -128,6 +136,7 @@ class Curve:
             self.progress = 0
         elif lesson.metric == self.objective.metric:
             self.score = self.score_step = self.evaluated_at = self._own_best = None
+            self._scores = []
 
     def _add_score(self, value: float, report: Report) -> int | None:
         before, self.evaluated_at = self.evaluated_at or 0, report.step
@@ -153,7 +162,22 @@ class Curve:
             self.protected.append(rung)
         return rung
 
+    def _remember(self, step: int, score: float) -> None:
+        """Keeps a thinned copy of the scores, in which the early ones lie closest."""
+        earlier = self._scores
+        if len(earlier) > 1 and earlier[-1][0] < _SPACING * earlier[-2][0]:
+            earlier.pop()
+        earlier.append((step, score))
+
+    def _place_earlier_scores(self, total: int) -> None:
+        """Gives rungs to the scores that came before the last step was known."""
+        for (before, _), (step, score) in itertools.pairwise([(0, 0.0), *self._scores]):
+            if (rung := rung_near(step, before, total)) and rung not in self.rungs:
+                self.rungs[rung] = score
+                self.protected += [rung] * self.protection.holds(rung, step, total)
+
     def _add_rung(self, score: float, report: Report, previous_step: int) -> int | None:
+        self._remember(report.step, score)
         if not report.total or self.loaded_step:
             return None
         rung = rung_near(report.step, previous_step, report.total)
@@ -191,9 +215,17 @@ class Curve:
         return self.score
 
     def _divergence(self, metrics: dict[str, float]) -> str | None:
-        for name in (self.objective.metric, "loss"):
+        losses = (name for name in _lost_losses(metrics) if self.step or name == "loss")
+        for name in (self.objective.metric, *losses):
             if not math.isfinite(metrics.get(name, 0.0)):
                 return f"{name} is {metrics[name]} at step {self.step}"
         if self.skipped_in_a_row >= MAX_SKIPPED:
             return f"{MAX_SKIPPED} steps in a row were skipped, up to step {self.step}"
         return None
+
+
+def _lost_losses(metrics: dict[str, float]) -> list[str]:
+    """The names of the training losses that are not finite."""
+    return [
+        name for name, value in metrics.items() if not math.isfinite(value) and _TRAINING_LOSS.fullmatch(name)
+    ]

@@ -64,6 +64,7 @@ class TrialFiles:
     def begin_attempt(self, trial: SweepTrial) -> tuple[Curve, str | None]:
         """Records the trial as running. Returns its curve so far, and a script's own checkpoint."""
         folder, status = trial.folder, self._tidy(trial)
+        folder.cleaned.unlink(missing_ok=True)
         put_back_copies(folder)
         whole, others = self._trainable.own_checkpoints(folder)
         failed = [path for path in whole if str(path) in self._distrusted]

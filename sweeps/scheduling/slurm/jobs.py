@@ -37,7 +37,7 @@ class SlurmJob:
 
 
 def _call(*command: str, fix: str = "", input: str | None = None) -> str:
-    """Raises InputError. The user's defaults for Slurm's other commands could hide a job, and are left out."""
+    """Raises InputError. The user's defaults for `squeue` and its like could hide a job, so they go."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(_DEFAULTS)}
     try:
         done = subprocess.run(

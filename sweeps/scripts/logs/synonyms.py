@@ -13,9 +13,9 @@ from .names import metric_name, split_of, with_synonyms
 
 _PREFERRED_FOR_LOSS = ("train", "eval", "test")
 _PREFERRED = ("eval", "test", "train")
-_REPEATED_TEST, _UNLABELLED, _OF_A_BATCH = 1.25, 1.5, 2.5
+_REPEATED_TEST, _UNLABELLED, _NAMED_APART, _OF_A_BATCH = 1.25, 1.5, 1.75, 2.5
 """Places in that preference, where validation has 1 and training 3. A test set that is scored again and again
-serves as validation, and a batch within an epoch is training's."""
+serves as validation, a log that has `acc` and `val_acc` keeps them apart, and a batch is training's."""
 _QUALITY = re.compile(r"acc|f1|auc|top_?\d|prec|recall|iou|dice|bleu|rouge|mcc|err")
 
 
@@ -54,6 +54,7 @@ class Synonyms:
         """Adds the names. `is_train_loss_a_mean` means over the whole run, as a Trainer's at its end is."""
         if reading.is_partial:
             self._evaluated.update(metric_name(split_of(one)[1]) for one in reading.qualified)
+            self._held = {name: one for name, one in self._held.items() if name not in self._evaluated}
             reading.metrics = {}
         if reading.fold is not None and self._is_one_of_several_folds(reading):
             reading.metrics = {f"fold_{name}": value for name, value in reading.metrics.items()}
@@ -96,6 +97,8 @@ class Synonyms:
                     yield _Offer(preference, written), name
                 elif not split and reading.is_of_a_batch and _QUALITY.search(name):
                     yield _Offer(_OF_A_BATCH, written, True), name
+                elif split == "eval" and written not in reading.qualified and not written.startswith("eval_"):
+                    yield _Offer(_NAMED_APART, written), name
                 elif not split or self._seen[written] > 1:
                     yield _Offer(_REPEATED_TEST if split else _UNLABELLED, written), name
                 else:

@@ -11,7 +11,8 @@ from .base import INTEGER, NUMBER, Format, Reading, number, whole
 _SPLIT_WORD = rf"(?i:{'|'.join(sorted(SPLITS, reverse=True))})\b"
 
 _FIELD = re.compile(
-    rf"(?<![\w/@.])([A-Za-z](?:[\w/@.]|-(?=score)){{0,80}})(?: \([a-z ]{{1,20}}\))?(?: *(?:[:=][:=]?|[-=]>) *\[? *| +\[? *|\[ *)"
+    rf"(?<![\w/@.])([A-Za-z](?:[\w/@.]|-(?=score)){{0,80}})(?: \([a-z ]{{1,20}}\))?"
+    r"(?: *(?:[:=][:=]?|[-=]>) *\[? *| +\[? *|\[ *)"
     rf"({NUMBER})(?: */ *({INTEGER}))?( ?%)?"
 )
 _SPLIT = re.compile(rf"\b{_SPLIT_WORD}")
@@ -35,7 +36,7 @@ _EPOCH_HEADING = re.compile(r"(?i)\W*epoch\W*\d+(?: */ *\d+)?\W*")
 _SPLIT_HEADING = re.compile(r"(?i)\W*(?:(?:start|runn|beginn)ing )?(valid|eval|test)(?:at\w+|uat\w+|ing)?\W*")
 _FOLD = re.compile(r"(?i)(?<![\w-])(?<!\d )fold[ #:=\[]*(\d+)")
 _DICT_SYNTAX = re.compile(r"""(?<=[{ ])['"](?=[\w/@. ]+['"]:)|['"](?=:)|(?:np\.float\d+|tensor)\(""")
-_RESULT = re.compile("loss|acc")
+_RESULT = re.compile("loss|acc|f1|auc|mcc|bleu|rouge|iou|ppl|perplexity")
 _COUNTERS = frozenset({"step", "epoch", "batch"})
 
 
