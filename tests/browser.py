@@ -5,8 +5,6 @@ import shutil
 
 import pytest
 
-_NO_EMULATION = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
-
 
 @contextlib.contextmanager
 def chromium():
@@ -49,9 +47,7 @@ class Report:
     """A report that is open from its file or its link. `troubles` has its errors and any other requests."""
 
     def __init__(self, browser, file, width, **options):
-        self.page = page = browser.new_page(
-            viewport={"width": width, "height": 900}, **_NO_EMULATION, **options
-        )
+        self.page = page = browser.new_page(viewport={"width": width, "height": 900}, **options)
         page.set_default_timeout(120_000)  # on a busy machine
         self.troubles, address = [], file if isinstance(file, str) else file.absolute().as_uri()
         home = address.partition("?")[0]

@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import signal
 import sqlite3
 from unittest import mock
 
@@ -11,6 +12,7 @@ from sweeps.core.quiet import QUIET_MLFLOW
 from sweeps.scheduling import cluster
 
 os.environ.update(QUIET_MLFLOW, HF_HUB_DISABLE_TELEMETRY="1")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its own
 gc.set_threshold(100_000)  # as the command does: torch and MLflow bring millions of objects to walk
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -9,7 +9,7 @@ from tests.support import ROOT
 _BLOCK = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
 _TIME = re.compile(r"\b(\d+ min )?[\d.]+ m?s\b")
 _SCORE = re.compile(r"(?<![=\d])\d+\.\d{4,}(e-\d+)?")
-_ROUGH = {"tutorial", "hooks", "tasks", "metrics", "backends", "trainables", "existing-scripts"}
+_ROUGH = {"tutorial", "hooks", "tasks", "metrics", "backends", "trainables", "shell-loops"}
 """They train real models, whose last digits depend on the processor."""
 
 

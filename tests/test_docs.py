@@ -16,7 +16,12 @@ from tests.manual import blocks, follow
 from tests.support import ROOT, SWEEP, isolated, sweep, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLE_FOLDERS = {"searches": "searches", "existing-scripts": "shell_loop"}
+EXAMPLE_FOLDERS = {
+    "searches": "searches",
+    "shell-loops": "shell_loop",
+    "existing-scripts": "own_project",
+    "finishing": "own_project",
+}
 RUN_ELSEWHERE = {"tutorial", "afqmc", "python", "hardware", "benchmarks", "architecture"}
 """By test_packaging.py, a test of its own below, test_thorough.py, and make."""
 
@@ -45,7 +50,7 @@ def test_links_lead_somewhere_and_sweep_files_have_known_keys(page):
 def test_the_imported_file_that_is_shown_has_the_trials_of_the_shell_loop():
     shutil.copytree(ROOT / "examples/shell_loop", ".", dirs_exist_ok=True)
     assert sweep("import", "loop.sh", "-o", "loop.yaml").returncode == 0
-    write("shown.yaml", blocks("docs/existing-scripts.md", "yaml")[0])
+    write("shown.yaml", blocks("docs/shell-loops.md", "yaml")[0])
     shown, imported = (Sweep.from_file(name).plan()["trials"] for name in ("shown.yaml", "loop.yaml"))
     assert {trial["id"] for trial in shown} == {trial["id"] for trial in imported}
 
@@ -71,7 +76,7 @@ def test_the_files_that_the_architecture_names_exist():
 
 def test_each_page_opens_with_an_example_and_its_output():
     for page in PAGES[1:]:
-        before_the_rules = re.split(r"(?m)^\| ", page.read_text())[0]
+        before_the_rules = re.split(r"\n\n\| ", page.read_text())[0]
         assert re.search(r"```(sh|python)\n.*```text\n", before_the_rules, re.DOTALL), page
 
 

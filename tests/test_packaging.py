@@ -3,22 +3,79 @@
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 from pathlib import Path
 
 import pytest
 
 from sweeps import Results
 from tests.manual import blocks, follow
-from tests.support import ROOT, sweep
+from tests.support import ROOT, sweep, write
 
 
 def test_the_lock_leaves_the_build_of_torch_open():
     pins = (ROOT / "constraints.txt").read_text().splitlines()[1:]
     assert any(pin.startswith("torch==") for pin in pins)
     assert [pin for pin in pins if "==" not in pin or "+" in pin or pin.startswith("-")] == []
+
+
+def test_the_light_distribution_is_the_whole_one_less_the_built_in_tasks_libraries():
+    whole, light = (
+        tomllib.loads((ROOT / one / "pyproject.toml").read_text())["project"] for one in (".", "skinny")
+    )
+    left_out = {re.match(r"[\w-]+", one)[0] for one in {*whole["dependencies"]} ^ {*light["dependencies"]}}
+    assert left_out == {
+        "deepspeed",
+        "huggingface-hub",
+        "peft",
+        "safetensors",
+        "tokenizers",
+        "torch",
+        "transformers",
+    }
+    for key in ("version", "requires-python", "scripts"):
+        assert light[key] == whole[key]
+    assert light["optional-dependencies"].items() <= whole["optional-dependencies"].items()
+
+
+@pytest.mark.heavy
+def test_the_light_distribution_installs_beside_an_older_transformers_and_sweeps_scripts(tmp_path):
+    """With its real dependencies and no others, first from its git URL and then from its wheel."""
+    subprocess.run(
+        [sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT / "skinny"], check=True
+    )
+    venv = tmp_path / "venv"
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
+    def pip(*words):
+        return subprocess.check_output([venv / "bin/pip", *words], env=env, text=True).splitlines()
+
+    def run(*words, status=0):
+        done = sweep(*words, program=[venv / "bin/sweep"], env=env)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    pip("install", "--no-compile", "transformers==4.57.6")
+    own = pip("freeze")
+    shutil.copytree(ROOT / "examples/own_project", ".", dirs_exist_ok=True)
+    write("file.yaml", blocks("docs/existing-scripts.md", "yaml")[1])
+    for target in (f"git+{ROOT.as_uri()}#subdirectory=skinny", *(tmp_path / "dist").glob("*.whl")):
+        pip("uninstall", "--yes", "sweep-orchestrator-skinny")
+        pip("install", "--no-compile", target)
+        shutil.rmtree("runs", ignore_errors=True)
+        assert "Best: optim.lr=0.1," in run("run", "file.yaml")
+    installed = pip("freeze")
+    assert {*own} <= {*installed} and not any(re.match("torch|deepspeed|peft", one) for one in installed)
+    pip("uninstall", "--yes", "transformers", "tokenizers", "safetensors", "huggingface-hub")
+    run("init")
+    for words in ("run sweep.yaml", "report runs/sweep", "export runs/file", "clean runs/file", "doctor"):
+        run(*words.split())
+    assert "pip install sweep-orchestrator`" in run("run", "afqmc.yaml", status=2)
 
 
 @pytest.mark.heavy

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..core.errors import Problem
 from ..file.settings import Settings
 from ..own.search_spaces import assign, flatten
-from ..scripts.arguments import passes_all
+from ..scripts.arguments import already_passed, passes_all
 from ..scripts.job import Job, OwnOutputs
 from ..scripts.outputs import moved_into_trial, outputs_of
 from .watched import assignments_of
@@ -66,7 +66,9 @@ def _given_settings(job: Job, settings: Settings) -> list[str]:
     names = {*settings.params, *settings.space}
     if not (job.base_config or any(passes_all(word, names) for word in job.launches[job.main].words)):
         return []
-    values = (job.base_config.values if job.base_config else {}) | flatten(settings.params)
+    base, params = job.base_config.values if job.base_config else {}, flatten(settings.params)
+    in_command = already_passed(job.launches[job.main].words, params) - base.keys()
+    values = base | {name: value for name, value in params.items() if name not in in_command}
     texts = {name: value.replace("$", "$$") for name, value in values.items() if isinstance(value, str)}
     texts |= {name: f"${{{name}}}" for name in settings.space if name in texts}
     return [f"{name}={text}" for name, text in texts.items() if "=" not in name]

@@ -31,7 +31,7 @@ _SECONDS = 10
 
 def provenance_of(plan: Plan) -> Provenance:
     """What cannot be found out is left out, and never stops the run."""
-    began, git = datetime.now(UTC).isoformat(timespec="seconds"), ("git", "--no-optional-locks")
+    began, git = datetime.now(UTC).isoformat(timespec="milliseconds"), ("git", "--no-optional-locks")
     commit = _printed(plan.cwd, *git, "rev-parse", "HEAD")
     changes = _printed(plan.cwd, *git, "status", "--porcelain") if commit else None
     is_dirty = None if changes is None else not all(map(_UNTRACKED_OUTPUT.match, changes.splitlines()))

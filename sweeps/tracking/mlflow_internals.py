@@ -17,6 +17,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunData, RunInfo, RunTag
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 
 from .local_store import connect
 
@@ -43,6 +44,7 @@ WHERE (excluded.step, excluded.timestamp, excluded.value) > (step, timestamp, va
 
 def local_client(uri: str, database: Path) -> MlflowClient:
     """MLflow's own, if its tables are not those that we know."""
+    _artifact_repos_cache.clear()  # it goes by the run's id, which a moved or copied folder has too
     client = _DirectClient(uri, database)
     return client if client.knows_tables() else MlflowClient(uri, uri)
 

@@ -99,7 +99,7 @@ def test_a_zoomed_plot_has_ticks_and_a_double_click_undoes_it(opened):
     report = opened(rates())
     whole = report.texts("#scores .xtick")
     report.zoom("#scores", 0.44, 0.52)
-    ticks = report.texts("#scores .xtick")
+    ticks = [text.replace("\N{MINUS SIGN}", "-") for text in report.texts("#scores .xtick")]
     assert len(ticks) >= 2 and math.log10(float(ticks[-1]) / float(ticks[0])) < 1
     box = report.area("#scores")
     report.page.mouse.dblclick(box["x"] + 20, box["y"] + 20)

@@ -52,7 +52,7 @@ def test_it_serves_only_its_own_page_on_loopback_and_only_with_the_token():
         listening = (one for one in psutil.Process(server.pid).net_connections() if one.status == "LISTEN")
         assert [one.laddr.ip for one in listening] == ["127.0.0.1"]
         server.send_signal(signal.SIGINT)
-        assert server.wait() == 130
+        assert server.wait(60) == 130
 
 
 def test_options_that_cannot_be_served_are_refused():

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from optuna.distributions import FloatDistribution
 
-from dashboards.answer import cause, reason
+from dashboards.answer import cause, reasons
 from dashboards.report import render_report
 from dashboards.terminal import duration
 from sweeps import Results, Sweep
@@ -77,8 +77,8 @@ def test_a_pruned_trial_has_one_progress_and_plain_words():
         trial = dataclasses.replace(
             pruned, progress=0.11, pruned=verdict, details=TrialDetails(Status(rungs=dict.fromkeys(rungs, 1)))
         )
-        changed = dataclasses.replace(results, objective=Objective(**LOSS | objective))
-        return reason(changed, trial).removeprefix("Stopped at 11% of its schedule: ")
+        changed = dataclasses.replace(results, objective=Objective(**LOSS | objective), trials=[trial])
+        return reasons(changed)[0].removeprefix("Stopped at 11% of its schedule: ")
 
     assert said(0.41) == "its loss was 0.4725, and it needed 0.4100 or less to go on."
     assert (

@@ -9,7 +9,7 @@ import re
 import pytest
 from rich.console import Console
 
-from dashboards.answer import reason
+from dashboards.answer import reasons
 from dashboards.progress import live_view
 from dashboards.ranking import print_csv, print_ranking
 from dashboards.report import render_report
@@ -39,7 +39,7 @@ def test_the_terminal_marks_it(results, capsys):
     assert NOTE in printed
     assert str(last) == f"{last.id} x=8: pruned at 20%, score -91.92 on a sample of 128 dev rows"
     assert str(results.best).endswith("x=1: completed, score 1")
-    assert "its loss was -91.9200 on a sample of 128 dev rows, and it needed -9" in reason(results, last)
+    assert "its loss was -91.9200 on a sample of 128 dev rows, and it needed -9" in reasons(results)[-1]
     console = Console(width=80, record=True, file=io.StringIO())
     console.print(live_view(results, [results.best, dataclasses.replace(last, state="running")], 2, 1))
     shown = console.export_text()

@@ -17,48 +17,19 @@ BIN = Path(sys.executable).parent
 HEAD = "192.0.2.1"
 
 
-class Cluster:
-    """Nothing leads out of its namespaces. The nodes see `hidden` as an empty folder."""
+class Network:
+    """Machines as network namespaces, from which nothing leads out. Commands run on the first, at HEAD."""
 
-    def __init__(self, stack, scratch, head=("--num-cpus=0", "--include-dashboard=false"), env=()):
-        self._stack, self._scratch, self.hidden = stack, scratch, scratch / "hidden"
-        self.hidden.mkdir()
-        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")  # or Ray asks for cloud metadata
-        own = {
-            "HOME": str(scratch),
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
-            "RAY_TMPDIR": str(scratch),
-        }
-        quiet = {
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
-            **QUIET_MLFLOW,
-        }
-        self.env = {
-            "PATH": f"{BIN}:{os.environ['PATH']}",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            **own,
-            **quiet,
-        }
-        self.env |= {name: os.environ[name] for name in os.environ.keys() & {"PYTHONPATH"}}
-        self.env |= dict(env)
+    def __init__(self, stack, env):
+        self._stack = stack
+        inherited = {name: os.environ[name] for name in os.environ.keys() & {"PYTHONPATH"}}
+        self.env = {"PATH": f"{BIN}:{os.environ['PATH']}", **QUIET_MLFLOW, **inherited, **env}
         self._net = self._namespace()
         self._shell(
             self._net,
             f"ip link add hub type bridge && ip addr add {HEAD}/24 dev hub "
             "&& ip link set hub up && ip route add default dev hub",
         )
-        self.start(
-            BIN / "ray",
-            "start",
-            "--head",
-            "--block",
-            *head,
-            *self._ray(HEAD),
-        )
-        self.wait_for(6379)
-        self.nodes = {}
 
     def _namespace(self):
         holder = self._stack.enter_context(
@@ -69,10 +40,6 @@ class Cluster:
 
     def _shell(self, net, text):
         subprocess.run(["nsenter", f"--net=/proc/{net}/ns/net", "sh", "-c", text], check=True)
-
-    @staticmethod
-    def _ray(address):
-        return f"--node-ip-address={address}", "--object-store-memory=100000000", "--disable-usage-stats"
 
     def inside(self, *command):
         return ["nsenter", f"--net=/proc/{self._net}/ns/net", *map(str, command)]
@@ -88,34 +55,57 @@ class Cluster:
     def wait_for(self, port):
         wait_until(lambda: f":{port} " in self.run("ss", "-ltn").stdout)
 
-    def add_node(self, number):
-        net, address, stack = (
-            self._namespace(),
-            f"192.0.2.{number}",
-            self._stack.enter_context(contextlib.ExitStack()),
-        )
+    def add_machine(self, number):
+        """Returns the words that run a command on it."""
+        net = self._namespace()
         self._shell(
             self._net,
             f"ip link add n{number} type veth peer name eth0 netns {net} "
             f"&& ip link set n{number} master hub up",
         )
         self._shell(
-            net, f"ip addr add {address}/24 dev eth0 && ip link set eth0 up && ip route add default dev eth0"
+            net,
+            f"ip addr add 192.0.2.{number}/24 dev eth0 && ip link set eth0 up && ip route add default dev eth0",
         )
+        return ["nsenter", f"--net=/proc/{net}/ns/net"]
+
+
+class Cluster(Network):
+    """Ray's head, and the nodes that are added. The nodes see `hidden` as an empty folder."""
+
+    def __init__(self, stack, scratch, head=("--num-cpus=0", "--include-dashboard=false"), env=()):
+        self._scratch, self.hidden, self.nodes = scratch, scratch / "hidden", {}
+        self.hidden.mkdir()
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")  # or Ray asks for cloud metadata
+        own = {
+            "HOME": str(scratch),
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_TMPDIR": str(scratch),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        super().__init__(stack, own | dict(env))
+        self.start(BIN / "ray", "start", "--head", "--block", *head, *self._ray(HEAD))
+        self.wait_for(6379)
+
+    @staticmethod
+    def _ray(address):
+        return f"--node-ip-address={address}", "--object-store-memory=100000000", "--disable-usage-stats"
+
+    def add_node(self, number):
+        machine, stack = self.add_machine(number), self._stack.enter_context(contextlib.ExitStack())
         hiding = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs tmpfs {self.hidden} && exec "$@"', "sh"]
-        ray = [BIN / "ray", "start", f"--address={HEAD}:6379", "--block", "--num-cpus=1", *self._ray(address)]
-        env = self.env | {"NODE": str(number)}
+        ray = [BIN / "ray", "start", f"--address={HEAD}:6379", "--block", "--num-cpus=1"]
+        options = {
+            "env": self.env | {"NODE": str(number)},
+            "cwd": "/",
+            "stdout": subprocess.PIPE,
+            "text": True,
+        }
         node = stack.enter_context(
-            started(
-                "nsenter",
-                f"--net=/proc/{net}/ns/net",
-                *hiding,
-                *ray,
-                env=env,
-                cwd="/",
-                stdout=subprocess.PIPE,
-                text=True,
-            )
+            started(*machine, *hiding, *ray, *self._ray(f"192.0.2.{number}"), **options)
         )
         assert any("runtime started" in line for line in node.stdout)
         self.nodes[number] = stack

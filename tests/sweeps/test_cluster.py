@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from sweeps import Results, Sweep
-from tests.support import holders_of, isolated, wait_until, write
+from tests.manual import blocks
+from tests.support import SWEEP, holders_of, isolated, started, wait_until, write
 from tests.sweeps.hooked import TORCHRUN, by_hand, copy_scripts, starts_of
-from tests.sweeps.ray_nodes import HEAD, Cluster
+from tests.sweeps.ray_nodes import BIN, HEAD, Cluster, Network
 
 pytestmark = pytest.mark.heavy
 
@@ -71,6 +72,44 @@ def project(text):
     write("script.py", SCRIPT)
     write("helper.py", "OFFSET = 100")
     write("s.yaml", f"ranks: 2\nobjective: {{metric: loss, mode: min}}\n{text}")
+
+
+def test_the_manuals_recipe_joins_two_machines_and_its_ranks_have_the_users_home():
+    head, node, run = (one for one in blocks("docs/clusters.md", "sh") if "$HEAD" in one)
+    write("train.py", TRAIN + "    print(os.environ['HOME'])\n"), write("helper.py", "OFFSET = 0")
+    keys = "ranks: 2\nparams: {steps: 2, x: 0}\nobjective: {metric: loss, mode: min}"
+    write("sweep.yaml", f"trainable: train.py:train\n{keys}")
+    with tempfile.TemporaryDirectory(prefix="c", dir="/tmp") as home, contextlib.ExitStack() as stack:
+        env = {"HEAD": HEAD, "RAY_AUTH_TOKEN": "a" * 64, "HOME": home, "RAY_TMPDIR": home}
+        network, piped = Network(stack, env), {"stdout": subprocess.PIPE, "text": True}
+        machines = [(network.inside(), head), (network.inside(), node), (network.add_machine(2), node)]
+        for number, (machine, text) in enumerate(machines):
+            own = {"NODE": str(number)} | ({"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'} if number else {})
+            ray = stack.enter_context(started(*machine, "sh", "-ec", text, env=network.env | own, **piped))
+            assert any("runtime started" in line for line in ray.stdout)
+        done = network.run("sh", "-ec", run)
+        assert done.returncode == 0, done.stdout + done.stderr
+    best = Results.load("runs/sweep").best
+    logs = sorted(best.log(rank).read_text().splitlines()[-2:] for rank in range(2))
+    assert (best.score, logs) == (3, [[f"from step 1 on node {n} local rank 0", home] for n in (1, 2)])
+
+
+def test_an_embedded_rays_gangs_find_the_s3_profile_in_the_users_home():
+    write("home/.aws/credentials", "[lab]\naws_access_key_id = ann\naws_secret_access_key = sesame-s3")
+    bucket = BUCKET.replace("ann:sesame-s3@", "")
+    project(f"trainable: train.py:train\nparams: {{steps: 2, x: 0}}\nstorage: {{checkpoints: '{bucket}'}}")
+    env = {"HOME": str(Path("home").absolute()), "AWS_PROFILE": "lab", "AWS_EC2_METADATA_DISABLED": "true"}
+    with contextlib.ExitStack() as stack:
+        network = Network(stack, env | {"NODE": "1"})
+        network.start(BIN / "moto_server", "-H", HEAD, "-p", 9000, stderr=subprocess.DEVNULL)
+        network.wait_for(9000)
+        ask = "import requests; print(requests.{}('http://{}:9000/bucket', headers={}).text)"
+        signed = {"Authorization": "AWS4-HMAC-SHA256 Credential=ann/20300101/us-east-1/s3/aws4_request"}
+        network.run(sys.executable, "-c", ask.format("put", HEAD, signed))
+        done = network.run(SWEEP, "run", "s.yaml")
+        assert done.returncode == 0, done.stdout + done.stderr
+        listing = network.run(sys.executable, "-c", ask.format("get", HEAD, signed)).stdout
+    assert f"{Results.load('runs/s').best.id}/" in listing
 
 
 def test_a_wrong_token_and_storage_that_is_not_shared_are_refused(cluster):

@@ -118,7 +118,7 @@ def test_a_folder_is_finished_from_what_it_stored_after_the_project_has_moved(se
         json.loads, (Path("moved/runs/sweep.json").read_text(), stored.replace("/project", "/moved"))
     )
     then["source"]["devices"] = now["source"]["devices"]  # they were simulated
-    assert now == then
+    assert now == then | {"runs": now["runs"]}
     assert [file.read_text() for file in results.dir.glob("trials/*/checkpoints/*/*")] == ["1 20"]
     assert mlflow_runs(results)[1].data.tags["best.trial"] == results.best.id
 

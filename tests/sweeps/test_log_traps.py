@@ -75,12 +75,12 @@ def test_steps_that_start_again_each_epoch_count_through_the_run(first):
     text = epochs_of("Epoch {epoch}/5 step {step}/40 loss {loss}", range(first, first + 5))
     curve = curve_of(text)
     assert (curve.step, curve.progress) == (200, 1)
-    assert curve.rungs == {rung: rung / 5 for rung in range(10, 100, 10)}
+    assert curve.rungs == {rung: rung / 5 for rung in (5, *range(10, 100, 10))}
 
 
-def test_steps_that_count_through_the_run_give_progress_from_the_second_epoch():
+def test_steps_that_count_through_the_run_are_placed_once_the_second_epoch_shows_it():
     curve = curve_of(epochs_of("Epoch {epoch}/5 step {whole}/200 loss {loss}"))
-    assert (curve.step, curve.rungs) == (200, {20: 5} | {rung: rung / 5 for rung in range(30, 100, 10)})
+    assert (curve.step, curve.rungs) == (200, {rung: rung / 5 for rung in (5, *range(10, 100, 10))})
 
 
 def test_a_short_last_epoch_does_not_look_like_steps_that_start_again():

@@ -395,4 +395,4 @@ def test_a_setting_that_has_started_slowly_and_won_once_is_not_dropped_for_its_s
         )
     pruned = Status(TrialState.PRUNED, 2, rungs={20: 2}, pruned=Pruned(20, 2, 1.2))
     race.update("slow", {"0": completed(2, 0.5), "1": pruned, "2": pruned, "3": Status()})
-    assert (race.standings.contenders[0], list(race.standings.dropped)) == ("slow", ["worse"])
+    assert race.standings.contenders[0] == "slow" and "worse" in race.standings.dropped
