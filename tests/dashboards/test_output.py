@@ -10,7 +10,7 @@ from dashboards.progress import Progress, live_view
 from dashboards.ranking import print_csv, print_ranking
 from sweeps import Results, TrialResult
 from sweeps.core.scoring.objective import Objective
-from sweeps.core.state import Status
+from sweeps.core.state import Status, TrialState
 from sweeps.file.settings import Settings
 from sweeps.results import SweepDetails
 from sweeps.results.trial_result import TrialDetails
@@ -18,9 +18,8 @@ from sweeps.store.manifest import Manifest
 
 
 def trial(name, state, score, progress=1.0):
-    return TrialResult(
-        name, {}, {"prompt": "[bold]:smile:"}, {}, state, score, progress, {}, None, 61, Path()
-    )
+    point, details = {"prompt": "[bold]:smile:"}, TrialDetails(Status(TrialState(state)))
+    return TrialResult(name, {}, point, {}, state, score, progress, {}, None, 61, Path(), details=details)
 
 
 def results(*trials):

@@ -138,12 +138,12 @@ class TestLogs:
     def test_a_long_end_is_cut_by_its_size_in_the_page(self):
         results = self.run()
         (results.best.dir / "log-end.txt").write_text("█" * 5000 + "last", encoding="utf-8")
-        log = data_of(results)["trials"][0]["log"]
+        log = data_of(results)["trials"][0]["details"]["log"]
         assert (log[0], log[-5:], 1900 < len(log) < 2100) == ("…", "█last", True)
 
     def test_secrets_that_only_the_run_knew_are_hidden(self):
         results = self.run(env={"MY_TOKEN": "hunter22"})
-        assert data_of(results)["trials"][0]["log"] == "first\n100%\nusing ***"
+        assert data_of(results)["trials"][0]["details"]["log"] == "first\n100%\nusing ***"
 
     @pytest.mark.parametrize(
         ("env", "shown"), [({"MY_TOKEN": "hunter22"}, None), ({}, "first\n100%\nusing hunter22")]
@@ -152,7 +152,7 @@ class TestLogs:
         results = self.run(env=env)
         (results.best.dir / "log-end.txt").unlink()
         (results.best.dir / "fingerprints.json").unlink()
-        assert data_of(results)["trials"][0]["log"] == shown
+        assert data_of(results)["trials"][0]["details"]["log"] == shown
 
 
 def test_several_sweeps_go_to_the_working_folder_and_must_compare():
@@ -205,4 +205,4 @@ def test_any_kind_of_axis_and_the_largest_float_make_a_report(space):
     keys = {"search": {"sampler": "random", "trials": 6}, "params": {"total": 2}, "space": space}
     data = data_of(Simulation(Sweep(trainable=print, objective=LOSS, **keys), loss=metrics).run())
     assert (len(data["trials"]), data["axes"][0]["name"]) == (6, "x")
-    assert dict(data["trials"][0]["series"])["best_so_far"][1] == [sys.float_info.max] * 2
+    assert dict(data["trials"][0]["details"]["series"])["best_so_far"][1] == [sys.float_info.max] * 2

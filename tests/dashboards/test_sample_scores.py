@@ -78,7 +78,9 @@ def test_the_report_keeps_each_sample_and_the_whole_set_apart(results):
     both = Results.load("sampled", "other")
     data, page = data_of(both), visible(render_report(both))
     assert data["samples"] == ["loss, sample of 128", "loss, sample of 64"]
-    assert [{name: values[-1] for name, (_, values) in one["series"]} for one in data["trials"][:2]] == [
+    assert [
+        {name: values[-1] for name, (_, values) in one["details"]["series"]} for one in data["trials"][:2]
+    ] == [
         {"loss, sample of 128": -99, "loss": 1},
         {"loss, sample of 64": 51.5, "loss": 1.5},
     ]

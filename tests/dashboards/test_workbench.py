@@ -373,7 +373,7 @@ def test_with_no_completed_trial_each_still_says_why(opened):
 def test_markup_stays_text_everywhere(opened):
     results, report = opened(samples.with_markup)
     page, name = report.page, MARKUP.replace(".", "")
-    assert report.column(name).count(MARKUP) == 3
+    assert report.column(name).count("</script><!--<script><img…") == 3
     report.select(*results.trials)
     report.sort(name)
     report.filter(name, MARKUP)

@@ -63,10 +63,8 @@ class Network:
             f"ip link add n{number} type veth peer name eth0 netns {net} "
             f"&& ip link set n{number} master hub up",
         )
-        self._shell(
-            net,
-            f"ip addr add 192.0.2.{number}/24 dev eth0 && ip link set eth0 up && ip route add default dev eth0",
-        )
+        address = f"ip addr add 192.0.2.{number}/24 dev eth0"
+        self._shell(net, f"{address} && ip link set eth0 up && ip route add default dev eth0")
         return ["nsenter", f"--net=/proc/{net}/ns/net"]
 
 

@@ -101,15 +101,15 @@ def test_an_embedded_rays_gangs_find_the_s3_profile_in_the_users_home():
     env = {"HOME": str(Path("home").absolute()), "AWS_PROFILE": "lab", "AWS_EC2_METADATA_DISABLED": "true"}
     with contextlib.ExitStack() as stack:
         network = Network(stack, env | {"NODE": "1"})
-        network.start(BIN / "moto_server", "-H", HEAD, "-p", 9000, stderr=subprocess.DEVNULL)
+        recording = network.env | {"MOTO_ENABLE_RECORDING": "true", "MOTO_RECORDER_FILEPATH": "requests"}
+        network.start(BIN / "moto_server", "-H", HEAD, "-p", 9000, env=recording, stderr=subprocess.DEVNULL)
         network.wait_for(9000)
-        ask = "import requests; print(requests.{}('http://{}:9000/bucket', headers={}).text)"
-        signed = {"Authorization": "AWS4-HMAC-SHA256 Credential=ann/20300101/us-east-1/s3/aws4_request"}
-        network.run(sys.executable, "-c", ask.format("put", HEAD, signed))
+        network.run(sys.executable, "-c", f"import requests; requests.put('http://{HEAD}:9000/bucket')")
         done = network.run(SWEEP, "run", "s.yaml")
         assert done.returncode == 0, done.stdout + done.stderr
-        listing = network.run(sys.executable, "-c", ask.format("get", HEAD, signed)).stdout
-    assert f"{Results.load('runs/s').best.id}/" in listing
+    asked = map(json.loads, Path("requests").read_text().splitlines())
+    saves = [one for one in asked if one["method"] == "PUT" and Results.load("runs/s").best.id in one["url"]]
+    assert {"Credential=ann/" in one["headers"].get("Authorization", "") for one in saves} == {True}
 
 
 def test_a_wrong_token_and_storage_that_is_not_shared_are_refused(cluster):

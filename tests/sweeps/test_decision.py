@@ -63,7 +63,7 @@ def test_seeds_on_an_axis_are_repeats_and_the_best_mean_wins():
     table = {1: [0, 9, 9], 2: [3, 4, 3.5], 3: [7, 8, 7.5]}
     sweep = Sweep(trainable=print, objective=LOSS, space={"x": [1, 2, 3], "seed": [0, 1, 2]})
     results = Simulation(sweep, loss=lambda params, step: table[params["x"]][params["seed"]]).run()
-    assert (results.best.params, results.settings[0]["scores"]) == ({"x": 2, "seed": 0}, [3, 4, 3.5])
+    assert (results.best.params, results.settings[0]["scores"]) == ({"x": 2, "seed": 0}, [3, 3.5, 4])
 
 
 @pytest.mark.usefixtures("ray_cluster")

@@ -33,9 +33,10 @@
     const OPEN = [-Infinity, Infinity];
     let typed;
     const inputs = OPEN.map(() => element("input", {type: "text", onchange() { this.reportValidity(); }, oninput() {
-      const range = inputs.map((input, end) => (input.value.trim() ? Number(input.value) : OPEN[end]));
-      inputs.forEach((input, end) => input.setCustomValidity(Number.isNaN(range[end]) ? "Write a number, such as 0.5 or 2e-5." : ""));
-      if (!range.some(Number.isNaN)) view.setFilter(dimension, (typed = range.some(Number.isFinite) ? range : undefined));
+      const read = inputs.map((input, end) => (input.value.trim() ? Number(input.value) : OPEN[end]));
+      inputs.forEach((input, end) => input.setCustomValidity(Number.isNaN(read[end]) ? "Write a number, such as 0.5 or 2e-5." : ""));
+      const range = read.map((bound, end) => (Number.isNaN(bound) ? OPEN[end] : bound));  // or `0,2` would keep its 0
+      view.setFilter(dimension, (typed = range.some(Number.isFinite) ? range : undefined));
     }}));
     view.onChange(() => {
       if (view.filters.get(dimension) === typed) return;
