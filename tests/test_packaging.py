@@ -72,10 +72,12 @@ def test_the_light_distribution_installs_beside_an_older_transformers_and_sweeps
     installed = pip("freeze")
     assert {*own} <= {*installed} and not any(re.match("torch|deepspeed|peft", one) for one in installed)
     pip("uninstall", "--yes", "transformers", "tokenizers", "safetensors", "huggingface-hub")
-    run("init")
-    for words in ("run sweep.yaml", "report runs/sweep", "export runs/file", "clean runs/file", "doctor"):
+    write("train.py", "print('step 1/1 eval_loss 1')\ntrain = lambda trial: trial.params['lr']")
+    write("f.yaml", "trainable: train.py:train\nspace: {lr: [1, 2]}\nobjective: {metric: loss, mode: min}")
+    for words in ("init", "run sweep.yaml", "run f.yaml", "report runs/f", "export runs/file", "doctor"):
         run(*words.split())
-    assert "pip install sweep-orchestrator`" in run("run", "afqmc.yaml", status=2)
+    for words in ("run afqmc.yaml", "doctor --thorough"):
+        assert "pip install sweep-orchestrator`" in run(*words.split(), status=2)
 
 
 @pytest.mark.heavy

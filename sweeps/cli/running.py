@@ -37,16 +37,18 @@ _SCHEMA_MARK = re.compile(rb'"title": "sweep file"')
 
 
 def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("sweep.yaml")) -> None:
-    """Write a commented sweep file that runs as it is."""
+    """Write a commented sweep file to start from."""
     from importlib import resources
 
+    from ..core.distribution import WHOLE, installed
     from ..file.schema import json_schema
     from ..store.outputs import check_file, write_file
 
     file = file / "sweep.yaml" if file.is_dir() else file
     schema = file.with_name("sweep.schema.json")
     check_file(schema, _SCHEMA_MARK)
-    write_file(file, resources.files("sweeps.file").joinpath("starter.yaml").read_text(encoding="utf-8"))
+    starter = "starter.yaml" if installed() == WHOLE else "script_starter.yaml"
+    write_file(file, resources.files("sweeps.file").joinpath(starter).read_text(encoding="utf-8"))
     write_file(schema, json.dumps(json_schema(), indent=1) + "\n", _SCHEMA_MARK)
     written = shlex.quote(str(file))
     print(f"Wrote {written}. Next:\n  {program()} plan {written}\n  {program()} run {written}")
@@ -246,11 +248,13 @@ def doctor(
 ) -> None:
     """Check this machine, and say how to mend what is wrong."""
     from ..checking.doctor import diagnose
+    from ..core.distribution import require_whole
     from ..planning.source import SweepSource
 
     is_sound = True
     findings = diagnose(SweepSource.from_file(file, profile, options) if file else None)
     if thorough:
+        require_whole("--thorough")
         from ..thorough import run_tiny_sweeps
 
         findings = itertools.chain(findings, run_tiny_sweeps())

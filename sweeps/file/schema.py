@@ -1,9 +1,10 @@
 """A JSON Schema of the sweep file, for completion and checks in editors."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from ..core.distribution import WHOLE, installed
 from ..own.search_spaces import wandb_distributions
-from ..own.trainables import TASKS
 from .settings import LINES, Settings
 
 _NUMBERS = {"type": "array", "items": {"type": ["number", "string"]}, "minItems": 2, "maxItems": 2}
@@ -47,19 +48,24 @@ def json_schema() -> dict[str, Any]:
             "additionalProperties": False,
             "properties": own | overrides,
         }
-    schema["allOf"] = []
+    if installed() == WHOLE:
+        schema["allOf"] = list(_rules_of_tasks(definitions))
+    for section in (schema, *definitions.values()):
+        section.pop("required", None)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "sweep file"}
+
+
+def _rules_of_tasks(definitions: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """What `params` may hold under each built-in task. Their models are added to the `definitions`."""
+    from ..own.trainables import TASKS
+
     for name, task in TASKS.items():
         params = task.params.model_json_schema(ref_template=f"#/$defs/{name}.{{model}}")
         definitions |= {f"{name}.{key}": part for key, part in params.pop("$defs", {}).items()}
         definitions[name] = params
         own_params = {"params": {"$ref": f"#/$defs/{name}"}}
         in_profiles = {"profiles": {"additionalProperties": {"properties": own_params}}}
-        schema["allOf"].append(
-            {
-                "if": {"properties": {"trainable": {"const": name}}, "required": ["trainable"]},
-                "then": {"properties": own_params | in_profiles},
-            }
-        )
-    for section in (schema, *definitions.values()):
-        section.pop("required", None)
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "sweep file"}
+        yield {
+            "if": {"properties": {"trainable": {"const": name}}, "required": ["trainable"]},
+            "then": {"properties": own_params | in_profiles},
+        }

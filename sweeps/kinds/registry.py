@@ -1,7 +1,10 @@
 """Chooses the kind of trainable that a sweep's settings describe. A new kind is named here."""
 
+from typing import Any
+
 from ..core.distribution import require_whole
 from ..core.errors import InputError, Problem, suggest
+from ..core.task import Task
 from ..file.command_settings import CommandSettings
 from ..file.document import Document
 from ..file.settings import Settings
@@ -39,10 +42,15 @@ def find_trainable(settings: Settings, document: Document, problems: list[Proble
         function = NamedFunction(written, document.origin(("trainable",)).folder)
         problems += function.notes()
         return function
+    tasks = {} if str(written).endswith(".py") else _built_in_tasks(str(written))
+    if isinstance(written, str) and written in tasks:
+        return BuiltIn(written, tasks[written], settings, document.folder)
+    fix = f"{suggest(str(written), tasks)} {FORMS}" if tasks else FORMS
+    raise InputError(Problem(f"unknown trainable `{written}`", fix, ("trainable",)))
+
+
+def _built_in_tasks(wanted: str) -> dict[str, Task[Any]]:
+    require_whole(f"the built-in task `{wanted}`", ("trainable",))
     from ..own.trainables import TASKS
 
-    if isinstance(written, str) and written in TASKS:
-        require_whole(f"the built-in task {written}", ("trainable",))
-        return BuiltIn(written, TASKS[written], settings, document.folder)
-    fix = FORMS if str(written).endswith(".py") else f"{suggest(str(written), TASKS)} {FORMS}"
-    raise InputError(Problem(f"unknown trainable `{written}`", fix, ("trainable",)))
+    return TASKS
