@@ -29,6 +29,7 @@ NAMES = (
     "requirements",
     "learn_from",
     "report",
+    "live",
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

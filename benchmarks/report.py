@@ -9,9 +9,10 @@ import random
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from sweeps import Sweep
+from sweeps import Results, Sweep
 from sweeps.core.messages import Assignment
 from tests.browser import Report, chromium
 from tests.simulation import Simulation
@@ -43,7 +44,7 @@ _ACTIONS = {
 """Each with what undoes it."""
 
 
-def simulate(folder: Path) -> None:
+def simulate(folder: Path, trials: int = 1000, gangs: int = 8, seconds_a_step: float = 0) -> Results:
     noise = random.Random(0).gauss
 
     def metrics(params: dict[str, float], step: int) -> dict[str, float]:
@@ -52,6 +53,7 @@ def simulate(folder: Path) -> None:
         return {"loss": loss, "grad_norm": abs(noise(1, 0.3)), **others}
 
     def log(assignment: Assignment, step: int) -> None:
+        time.sleep(seconds_a_step)
         if step == 1:
             lines = (
                 f"step {n}/200 | loss {noise(1, 0.1):.6f} | lr {assignment.params['lr']}" for n in range(200)
@@ -64,9 +66,9 @@ def simulate(folder: Path) -> None:
         "epochs": [1, 2, 4],
         "dropout": {"uniform": [0, 0.5]},
     }
-    keys = {"search": {"sampler": "random", "trials": 1000}, "objective": {"metric": "loss", "mode": "min"}}
+    keys = {"search": {"sampler": "random", "trials": trials}, "objective": {"metric": "loss", "mode": "min"}}
     sweep = Sweep(trainable=print, space=space, params={"total": 200}, prune="none", **keys)
-    Simulation(sweep, folder, gangs=8, loss=metrics, fault=log).run()
+    return Simulation(sweep, folder, gangs=gangs, loss=metrics, fault=log).run()
 
 
 def measure(folder: Path) -> None:

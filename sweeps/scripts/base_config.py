@@ -59,7 +59,7 @@ class BaseConfig:
         except (OSError, ValueError, RecursionError, YAMLError) as error:
             cause = f"base_config {shown} cannot be read: {getattr(error, 'strerror', None) or error}"
             raise InputError(
-                Problem(cause, "Give the file that your script reads, in UTF-8.", _KEY)
+                Problem(cause, "Give a valid file in UTF-8, as your script reads it.", _KEY)
             ) from None
 
     def obstacle(self, name: str, others: Mapping[str, Any]) -> str | None:
