@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,7 +35,10 @@ def show(value: Any) -> str:
     ('2e-5', '0.123457', 'true', 'adam')
     """
     if isinstance(value, float):
-        return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.6g}")
+        digits, _, exponent = f"{value:.6g}".partition("e")
+        return f"{digits}e{int(exponent)}" if exponent else digits
+    if type(value) is int:
+        return str(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

@@ -14,8 +14,10 @@ from .data import Details
 from .page import render_parts, render_report
 
 _SHARE_OF_A_CORE = 0.03
-_LONGEST_BURST = 0.2
-"""The seconds of work that may be saved up, so that a single change shows at once."""
+_LONGEST_BURST = 0.4
+"""The seconds of work that may be saved up, so that a trial's end shows at once."""
+_SPARE = 0.75 * _LONGEST_BURST
+"""What only lengthens a curve or a log must leave so much."""
 
 
 class LivePage:
@@ -24,14 +26,14 @@ class LivePage:
     def __init__(self, dir: Path) -> None:
         self._load, self._details, self._lock = following(dir), Details(), threading.Lock()
         self._results = self._load()
-        self._seen: object = None
+        self._seen: tuple[object, object] = None, None
         self._parts: dict[str, Any] = {}
-        self._credit, self._credited_at = 0.0, time.monotonic()
+        self._credit, self._credited_at = _LONGEST_BURST, time.monotonic()
 
     def whole(self) -> str:
         """The page, as the sweep stands."""
         with self._lock:
-            self._refresh()
+            self._refresh(has_spare=True)
             return render_report(self._results, self._parts, self._pulse())
 
     def news(self, since: int) -> dict[str, Any]:
@@ -40,14 +42,14 @@ class LivePage:
             began, now = time.thread_time(), time.monotonic()
             self._credit = min(_LONGEST_BURST, self._credit + _SHARE_OF_A_CORE * (now - self._credited_at))
             if self._credit >= 0 or not self._parts:
-                self._refresh()
+                self._refresh(self._credit >= _SPARE)
             news: dict[str, Any] = {"pulse": self._pulse()}
             if since != self._details.version:
                 news |= {"html": self._parts["html"], "data": self._details.since(since, self._parts["data"])}
             self._credit, self._credited_at = self._credit - (time.thread_time() - began), now
             return news
 
-    def _refresh(self) -> None:
+    def _refresh(self, has_spare: bool) -> None:
         folder = self._results.details.folder
         files = [
             folder.manifest,
@@ -57,10 +59,9 @@ class LivePage:
             folder.verdict,
             folder.evaluations,
         ]
-        for trial in self._running:
-            files += [trial.dir / "metrics.jsonl", trial.log()]
-        seen = folder.is_locked(), [_stamp(file) for file in files]
-        if seen != self._seen:
+        growing = (file for trial in self._running for file in (trial.dir / "metrics.jsonl", trial.log()))
+        seen = (folder.is_locked(), list(map(_stamp, files))), list(map(_stamp, growing))
+        if seen[0] != self._seen[0] or (has_spare and seen != self._seen):
             self._results, self._seen = self._load(), seen
             self._parts = render_parts(self._results, self._details)
 

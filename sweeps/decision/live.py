@@ -12,6 +12,7 @@ from typing import Annotated, Any, NoReturn
 import uvicorn
 from fastapi import Body, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from threadpoolctl import threadpool_limits
 
 from ..core.errors import InputError, Problem
 from ..own.dashboards import report
@@ -44,8 +45,8 @@ def serve_report(dir: Path, port: int | None, source: Any = None) -> NoReturn:
             _app(dir, page, token, source), log_level="error", timeout_graceful_shutdown=1
         )
         server = uvicorn.Server(config)
-        # In a thread, since a notebook has an event loop of its own.
-        with ThreadPoolExecutor(1) as pool:
+        # In a thread, since a notebook has an event loop of its own. BLAS's idle threads would spin.
+        with ThreadPoolExecutor(1) as pool, threadpool_limits(1, "blas"):
             try:
                 pool.submit(server.run, [listener]).result()
             finally:

@@ -1,6 +1,7 @@
 """The results of a sweep, read from its folder."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -129,6 +130,10 @@ class Results:
             could_win,
         )
 
+    @functools.cached_property
+    def _ranked_settings(self) -> list[Setting[TrialResult]]:
+        return ranked_settings(self.trials, self.objective)
+
     @property
     def best(self) -> TrialResult | None:
         """The best completed trial that meets the requirements. Of repeats, that of the best setting."""
@@ -142,7 +147,7 @@ class Results:
     @property
     def tied(self) -> list[TrialResult]:
         """The other trials with exactly the best score. Of repeats, one for each setting with that mean."""
-        return [one.completed[0] for one in tied(self.trials, self.objective)]
+        return [one.completed[0] for one in tied(self._ranked_settings)]
 
     @property
     def settings(self) -> list[dict[str, Any]]:
@@ -291,7 +296,7 @@ def averaged_axes(results: Results) -> list[str]:
 
 def settings_in(results: Results) -> list[Setting[TrialResult]]:
     """The settings with their trials, best first."""
-    return ranked_settings(results.trials, results.objective)
+    return list(results._ranked_settings)
 
 
 def setting_name(results: Results, trial: TrialResult) -> str:

@@ -145,15 +145,15 @@ def winner(trials: Sequence[T], objective: Objective) -> T | None:
     return best.completed[0] if (best := best_setting(trials, objective)) else None
 
 
-def contenders(trials: Iterable[T], objective: Objective) -> list[Setting[T]]:
-    """The settings that can win and have completed as many of their repeats as any, best first."""
-    feasible = [one for one in ranked_settings(trials, objective) if one.can_win]
+def contenders(settings: Iterable[Setting[T]]) -> list[Setting[T]]:
+    """Those of the `ranked_settings` that can win, and have completed as many repeats as any."""
+    feasible = [one for one in settings if one.can_win]
     return [one for one in feasible if one.share == feasible[0].share]
 
 
-def tied(trials: Sequence[T], objective: Objective) -> list[Setting[T]]:
-    """The other settings whose score is exactly that of the best."""
-    settings = contenders(trials, objective)
+def tied(ranked: Iterable[Setting[T]]) -> list[Setting[T]]:
+    """The others of the `ranked_settings` whose score is exactly that of the best."""
+    settings = contenders(ranked)
     return [one for one in settings[1:] if one.costs[0] == settings[0].costs[0]]
 
 
@@ -163,7 +163,7 @@ def pareto_front(trials: Sequence[T], objective: Objective) -> list[Setting[T]]:
     Without `objective.also` it is empty.
     """
     front: list[Setting[T]] = []
-    for own in contenders(trials, objective) if objective.also else ():
+    for own in contenders(ranked_settings(trials, objective)) if objective.also else ():
         is_beaten = any(one.costs != own.costs and all(map(le, one.costs, own.costs)) for one in front)
         if not (is_beaten or math.inf in own.costs):
             front.append(own)
