@@ -2,6 +2,7 @@
 
 `format_1/` holds three projects, each with its sweep folder. `format_2/` has a later folder for each, a
 project whose script loads its best model, one whose language model splits a table, and one with repeats.
+`format_3/` has a folder for each of the three too, and a script whose folds were raced and then cleaned.
 """
 
 import shutil
@@ -13,7 +14,7 @@ from sweeps import Results, Sweep
 from sweeps.decision.export import export
 from sweeps.results.confirmation import stored_verdict
 from tests.simulation import Simulation, Watcher
-from tests.support import mlflow_runs
+from tests.support import mlflow_runs, refusal
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -58,13 +59,12 @@ def test_a_function_with_paused_and_pruned_trials():
     assert Path("model/checkpoint/weights").read_text() == "20 1"
 
 
-def test_a_function_with_an_added_trial_in_format_2():
-    before = project("function", 2)
-    assert {trial.params["x"]: trial.state for trial in before.trials} == {
-        **dict.fromkeys((1, 2, 3), "paused"),
-        5: "pruned",
-        **dict.fromkeys((4, 6, 1.5), "pending"),
-    }
+@pytest.mark.parametrize(
+    ("format", "others"), [(2, {4: "pending", 6: "pending"}), (3, {4: "paused", 6: "pruned"})]
+)
+def test_a_function_with_an_added_trial(format, others):
+    before, expected = project("function", format), {1: "paused", 2: "paused", 3: "paused", 5: "pruned"}
+    assert {trial.params["x"]: trial.state for trial in before.trials} == expected | others | {1.5: "pending"}
     finished, after = logs(before), resume()
     assert states(after).keys() == states(before).keys()
     assert (after.best.id, after.best.score) == ("6d7fff5c3b59", 1.05)
@@ -74,23 +74,29 @@ def test_a_function_with_an_added_trial_in_format_2():
     assert after.best.log().read_text().count("starts at step 1\n") == 1
 
 
-@pytest.mark.parametrize("format", [1, 2])
-def test_a_command_under_a_sampler(format):
+EARLIER_DRAWS = (["174ff55eff3a", "5db089911d46", "0469ecc950b1"], "0.5488135039273248")
+
+
+@pytest.mark.parametrize(
+    ("format", "ids", "weights"),
+    [
+        (1, *EARLIER_DRAWS),
+        (2, *EARLIER_DRAWS),
+        (3, ["4210a52c65ad", "4d18addeed73", "a788550365f2"], "0.4249882596312272"),
+    ],
+)
+def test_a_command_under_a_sampler(format, ids, weights):
     before = project("command", format)
-    assert list(states(before).items()) == [
-        ("174ff55eff3a", "completed"),
-        ("5db089911d46", "completed"),
-        ("0469ecc950b1", "completed"),
-    ]
+    assert list(states(before).items()) == [(one, "completed") for one in ids]
     export(before, before.best, Path("model"), Watcher())
-    assert Path("model/model.safetensors").read_text() == "0.5488135039273248"
+    assert Path("model/model.safetensors").read_text() == weights
     finished, after = logs(before), resume("search.trials=4")
     assert list(states(after).values()) == ["completed"] * 4
     assert finished.items() <= logs(after).items()
     assert len(mlflow_runs(after)[2]) == 4
 
 
-@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize("format", [1, 2, 3])
 def test_a_built_in_task(format):
     before = project("built_in", format)
     assert list(states(before).items()) == [("8588ac3e0a99", "completed"), ("3ab65214e61d", "completed")]
@@ -102,14 +108,36 @@ def test_a_built_in_task(format):
     assert Path("model/model.safetensors").exists()
 
 
-def test_the_verdict_of_confirm_in_format_2():
-    project("built_in", 2)
+@pytest.mark.parametrize("format", [2, 3])
+def test_the_verdict_of_confirm(format):
+    project("built_in", format)
     verdict = stored_verdict(resume())
     assert (verdict["winner"], [one["name"] for one in verdict["finalists"]]) == (
         None,
         ["lr=0.01", "lr=0.02"],
     )
     assert list(states(Results.load("project/stored/confirm")).values()) == ["completed"] * 4
+
+
+def test_the_test_score_and_the_runs_of_format_3():
+    results = project("built_in", 3)
+    assert [run["versions"]["ray"] for run in results.runs] == ["2.61.0"]
+    assert "trial 8588ac3e0a99 has eval_loss 0.6931" in Sweep().report(resume().dir).read_text()
+
+
+def test_raced_folds_of_a_base_config_whose_losers_were_cleaned():
+    shutil.copytree(Path(__file__).with_name("format_3") / "own_project", "project")
+    before = Results.load("project/stored")
+    ran = {one.id: one.details.status.spans for one in before.trials}
+    for results in (before, resume()):
+        assert [(one["name"], len(one["scores"]), bool(one["dropped"])) for one in results.settings] == [
+            ("optim.lr=1", 4, False),
+            ("optim.lr=2", 3, True),
+            ("optim.lr=4", 2, True),
+        ]
+        assert {one.id: one.details.status.spans for one in results.trials} == ran
+    assert next(Sweep().export("project/stored").rglob("model.safetensors")).read_text() == "1.0"
+    assert "sweep clean" in refusal(Sweep().export, "project/stored", trial="289fc6cc11af", output="loser")
 
 
 def test_a_requirement_an_added_trial_and_a_new_sweep_build_on_a_released_folder():

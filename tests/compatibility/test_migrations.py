@@ -31,10 +31,11 @@ def test_a_released_folder_is_read_in_the_newest_format_and_left_as_it_was(folde
     before, written = contents(folder), json.loads((folder / "sweep.json").read_bytes())
     results = Results.load(folder)
     manifest, stored = results.details.manifest, Journal(folder / "study.journal").trials.values()
-    assert (len(STORED), manifest.format, manifest.settings.checkpoint.inexact) == (11, 3, False)
+    assert (len(STORED), manifest.format, manifest.settings.checkpoint.inexact) == (16, 3, False)
     assert manifest.settings.limits.grace == written["settings"]["limits"]["grace"]
     assert {trial.id for trial in results.trials} >= {listed["id"] for listed in written["trials"]}
-    assert {(one.status.is_reviewed, one.definition.has_all_data) for one in stored} == {(False, False)}
+    flags = {flag for one in stored for flag in (one.status.is_reviewed, one.definition.has_all_data)}
+    assert flags == {written["format"] == 3}
     assert contents(folder) == before
 
 

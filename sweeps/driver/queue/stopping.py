@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ...core.errors import counted
 from ...core.scoring.objective import Objective
-from ...core.scoring.ranking import Setting, best_setting, pareto_front, tied
+from ...core.scoring.ranking import Setting, best_setting, pareto_front, ranked_settings, tied
 from ...file.settings import Search
 from ...own.search_spaces import show
 from ..sweep_trial import SweepTrial
@@ -50,7 +50,7 @@ def _without_gain(
 ) -> int:
     """A gain is a better score, or a new place on the Pareto front. To equal an earlier setting is none."""
     first_at: dict[object, int] = {}
-    for setting in pareto_front(trials, objective) or (best, *tied(trials, objective)):
+    for setting in pareto_front(trials, objective) or (best, *tied(ranked_settings(trials, objective))):
         began = max(order[one.id] for one in setting.completed)
         first_at[setting.costs] = min(began, first_at.get(setting.costs, began))
     last_gain = max(first_at.values())
