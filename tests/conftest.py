@@ -12,7 +12,11 @@ from sweeps.core.quiet import QUIET_MLFLOW
 from sweeps.scheduling import cluster
 
 os.environ.update(QUIET_MLFLOW, HF_HUB_DISABLE_TELEMETRY="1")
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its own
+for number in (signal.SIGINT, signal.SIGHUP):
+    if (
+        signal.getsignal(number) == signal.SIG_IGN
+    ):  # as under nohup, and the tests' processes would inherit it
+        signal.signal(number, lambda *_: None)
 gc.set_threshold(100_000)  # as the command does: torch and MLflow bring millions of objects to walk
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
