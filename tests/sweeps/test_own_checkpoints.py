@@ -13,7 +13,7 @@ from sweeps.store.own_checkpoints import CheckpointWatcher, put_back_copies, tru
 from sweeps.store.trial_folder import TrialFolder
 from tests.simulation import Simulation
 from tests.support import LOSS, write
-from tests.sweeps.hooked import starts_of
+from tests.sweeps.hooked import copy_scripts, starts_of
 from tests.sweeps.script_parts import Script
 
 FOLDER = TrialFolder(Path("trial"))
@@ -100,6 +100,7 @@ def test_a_script_that_is_killed_while_it_saves_goes_on_from_the_checkpoint_befo
 @pytest.mark.heavy
 @pytest.mark.parametrize(("split", "starts"), [("global", 2), ("entropy", 3)])
 def test_a_trainer_that_resumes_by_itself_keeps_its_split_or_starts_from_step_0(split, starts, ray_cluster):
+    copy_scripts()
     text = Script(split=split, saves=True).text
     write("train.py", text.replace("trainer.train()", "trainer.train(*sys.argv[2:])"))
     write("kill_at", "15")
