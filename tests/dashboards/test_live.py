@@ -90,3 +90,25 @@ def test_following_a_folder_gives_what_loading_it_anew_does():
         if len(values) == 4:
             shutil.rmtree("sim")
     assert set(seen) == {True}
+
+
+def test_with_little_time_to_spare_a_trials_end_shows_and_a_longer_log_waits(monkeypatch):
+    monkeypatch.setattr(live, "_LONGEST_BURST", 1e3)
+    monkeypatch.setattr(live, "_SPARE", 1e4)
+    simulation(1).run()
+    page, shown = LivePage(Path("sim")), []
+
+    def has_news():
+        shown.append("html" in page.news(page._details.version))
+
+    def fault(assignment, step):
+        if step == 1:
+            has_news()
+            Path(assignment.dir, "rank-0.log").write_text("more")
+            has_news()
+
+    run = simulation(1, 2)
+    run.fault = fault
+    run.run()
+    has_news()
+    assert shown == [True, False, True]
