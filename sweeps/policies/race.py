@@ -2,15 +2,16 @@
 
 A setting is held against the leader on the repeats that both have run, so a hard fold counts against
 neither. Its chance is that of the remaining repeats making up its gap, by Student's t and the noise that all
-settings have shown. It is dropped while that chance is small. Nothing is final: all is worked out anew from
-the trials as they stand, so a setting comes back if the leader falls off, or after an edit.
+settings have shown. One that has only pruned trials has at least the chance that their curves give it, since
+a slow start recurs on every repeat. It is dropped while its chance is small. Nothing is final: all is worked
+out anew from the trials as they stand, so a setting comes back if the leader falls off, or after an edit.
 
 Costs are scores on a scale where lower is better.
 """
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -20,6 +21,7 @@ from scipy.special import stdtr
 
 from ..core.rungs import RungScores
 from ..core.scoring.objective import Objective, is_feasible, shortfalls
+from ..core.scoring.outlook import chance_of_winning
 from ..core.scoring.ranking import further_costs
 from ..core.scoring.repeats import Dropped, mean_metrics
 from ..core.state import Pruned, Status, TrialState
@@ -102,8 +104,8 @@ class Race:
         self._objective, self._least_chance = objective, least_chance
         self._rows: dict[str, int] = {}
         self._columns: dict[str, int] = {}
-        self._cells = np.empty((0, 0, 3 + len(objective.also)))
-        """By setting and repeat: a pruned trial's estimate, a completed one's shortfall, and its costs."""
+        self._cells = np.empty((0, 0, 4 + len(objective.also)))
+        """By setting and repeat: estimate and chance if it was pruned, shortfall and costs if completed."""
         self._facts = np.empty((0, 3))
         """By setting: its repeats, the share of those that are lost, and whether its means are feasible."""
         self._pruned: dict[tuple[str, str], Status] = {}
@@ -127,13 +129,11 @@ class Race:
             self._pruned.pop((setting, repeat), None)
             if status.pruned:
                 self._pruned[setting, repeat] = status
-                self._cells[row, self._columns[repeat], 0] = self._estimate(
-                    setting, repeat, status, status.pruned
-                )
+                self._foresee(setting, repeat, status)
         for repeat, status in completed.items():
             costs = np.array([objective.cost(status.score or 0), *further_costs(status.metrics, objective)])
             missed = sum(shortfalls(objective, status.metrics).values())
-            self._cells[row, self._columns[repeat], 1:] = missed, *costs.clip(-_LARGEST_COST, _LARGEST_COST)
+            self._cells[row, self._columns[repeat], 2:] = missed, *costs.clip(-_LARGEST_COST, _LARGEST_COST)
             if repeat not in self._best or costs[0] < objective.cost(self._best[repeat].score or 0):
                 self._take_best(repeat, status)
         self._standings = None
@@ -151,17 +151,23 @@ class Race:
     def _take_best(self, repeat: str, best: Status) -> None:
         self._best[repeat] = best
         for (setting, own), status in self._pruned.items():
-            if own == repeat and status.pruned:
-                estimate = self._estimate(setting, repeat, status, status.pruned)
-                self._cells[self._rows[setting], self._columns[repeat], 0] = estimate
+            if own == repeat:
+                self._foresee(setting, repeat, status)
 
-    def _estimate(self, setting: str, repeat: str, scores: RungScores, pruned: Pruned) -> float:
+    def _foresee(self, setting: str, repeat: str, status: Status, cells: Array | None = None) -> None:
+        """Enters a pruned trial's estimate, and its chance to have beaten the repeat's best."""
+        if status.pruned and (best := self._best.get(repeat)):
+            cell = (self._cells if cells is None else cells)[self._rows[setting], self._columns[repeat]]
+            cell[0] = self._estimate(setting, best, status, status.pruned)
+            cell[1] = chance_of_winning(status, best, self._objective)
+
+    def _estimate(self, setting: str, best: Status, scores: RungScores, pruned: Pruned) -> float:
         """The final cost of a pruned trial, or NaN if no completed one shows how its curve would go on.
 
         It ends behind the repeat's best by its gap at the rung, less half of what the pruner allowed it. But
         a setting that starts slowly does so on every repeat, so it gains no less than its completed ones did.
         """
-        best, cost = self._best.get(repeat), self._objective.cost
+        cost = self._objective.cost
 
         def at_rung(status: Status) -> float:
             rungs = sorted(status.rungs) if status.sample_rows == scores.sample_rows else []
@@ -171,7 +177,7 @@ class Race:
                 else math.nan
             )
 
-        if not best or math.isnan(bar := at_rung(best)):
+        if math.isnan(bar := at_rung(best)):
             return math.nan
         allowed = 0 if pruned.threshold is None else max(0, cost(pruned.threshold) - bar)
         estimate = cost(best.score or 0) + max(0, cost(pruned.value) - bar - allowed / 2)
@@ -187,17 +193,18 @@ class Race:
         self._standings = self._standings or self._judged(self._cells)
         return self._standings
 
-    def would_drop(self, setting: str, repeat: str, scores: RungScores, pruned: Pruned) -> bool:
+    def would_drop(self, setting: str, repeat: str, running: Status, pruned: Pruned) -> bool:
         """Whether the setting would be dropped, if its running trial were pruned so."""
         cells = self._cells.copy()
-        cells[self._rows[setting], self._columns[repeat], 0] = self._estimate(setting, repeat, scores, pruned)
+        self._foresee(setting, repeat, replace(running, pruned=pruned), cells)
         return setting in self._judged(cells).dropped
 
     def _judged(self, cells: Array) -> Standings:
         names, (planned, lost, can_win) = list(self._rows), self._facts.T
-        estimates, missed, *tables = np.moveaxis(cells, 2, 0)
+        estimates, by_curves, missed, *tables = np.moveaxis(cells, 2, 0)
         fits = [_Fit.of(table) for table in tables]
         is_estimated = np.isnan(tables[0]) & ~np.isnan(estimates)
+        least = np.where(np.isnan(tables[0]).all(1), _row_means(by_curves), math.nan)
         tables[0] = np.where(is_estimated, estimates, tables[0])
         means = np.column_stack([_Fit.of(tables[0]).means, *(fit.means for fit in fits[1:])])
         order = np.lexsort((means[:, 0], lost))
@@ -209,9 +216,8 @@ class Race:
                 _Gaps.of(table - table[rival], planned, 2 * fit.variance, fit.freedom)
                 for table, fit in zip(tables, fits, strict=True)
             )
-            is_behind = (
-                (gaps.chance < self._least_chance) & (lost == lost[rival]) & (freedom >= _LEAST_FREEDOM)
-            )
+            chance = np.fmax(gaps.chance, least)
+            is_behind = (chance < self._least_chance) & (lost == lost[rival]) & (freedom >= _LEAST_FREEDOM)
             for one in further:
                 is_behind &= (one.chance < self._least_chance) | ((one.mean == 0) & (one.error < 1e-12))
             misses = np.where(missed[rival] == 0, missed, math.nan)
@@ -220,7 +226,7 @@ class Race:
             for row in np.flatnonzero((is_behind | is_infeasible | (lost > lost[rival])) & ~is_out).tolist():
                 expected = None if math.isnan(means[row, 0]) else self._objective.cost(float(means[row, 0]))
                 if is_behind[row]:
-                    evidence = float(gaps.chance[row]), float(gaps.mean[row]), float(gaps.error[row]), freedom
+                    evidence = float(chance[row]), float(gaps.mean[row]), float(gaps.error[row]), freedom
                     has_estimates = bool(is_estimated[[row, rival]].any())
                     why = Dropped(
                         "behind", names[rival], int(gaps.count[row]), *evidence, has_estimates, expected

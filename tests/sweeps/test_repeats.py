@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -12,6 +13,7 @@ from sweeps.own.dashboards.report import render_report
 
 from sweeps import Results, Sweep
 from sweeps.core.scoring.objective import Objective
+from sweeps.core.scoring.outlook import chance_of_winning, likeliest
 from sweeps.core.state import Pruned, Status, TrialState
 from sweeps.decision.export import export
 from sweeps.own.dashboards import print_plan, print_ranking
@@ -396,3 +398,23 @@ def test_a_setting_that_has_started_slowly_and_won_once_is_not_dropped_for_its_s
     pruned = Status(TrialState.PRUNED, 2, rungs={20: 2}, pruned=Pruned(20, 2, 1.2))
     race.update("slow", {"0": completed(2, 0.5), "1": pruned, "2": pruned, "3": Status()})
     assert race.standings.contenders[0] == "slow" and "worse" in race.standings.dropped
+
+
+def test_slow_starts_on_more_repeats_do_not_make_a_setting_hopeless():
+    objective = Objective("loss", "min")
+    leader = Status(TrialState.COMPLETED, 0.6, rungs={10: 1.3, 20: 1.0})
+    slow = Status(TrialState.PRUNED, 1.5, rungs={10: 2.0, 20: 1.5}, pruned=Pruned(20, 1.5, 1.1))
+    flat = replace(slow, rungs={10: 9.0, 20: 9.0}, pruned=Pruned(20, 9.0, 1.1))
+
+    def dropped(least_chance):
+        race = Race(objective, least_chance)
+        race.update("slow", {"0": slow, "1": slow, "2": slow, "3": Status()})
+        race.update("flat", {"0": flat, "1": flat, "2": flat, "3": Status()})
+        race.update("leader", {str(n): leader for n in range(4)})
+        race.update("worse", {str(n): replace(leader, score=0.7 + n / 1000) for n in range(4)})
+        return race.standings.dropped
+
+    chances = {name: why.chance for name, why in dropped(0.07).items()}
+    assert chances["slow"] == pytest.approx(chance_of_winning(slow, leader, objective))
+    assert list(likeliest(chances)) == ["slow"]
+    assert dropped(0.02).keys() == {"flat", "worse"}
