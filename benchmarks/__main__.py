@@ -22,6 +22,7 @@ NAMES = (
     "generation",
     "peak_memory",
     "racing",
+    "racing_curves",
     "repeats",
     "replay",
     "gap_rule",

@@ -23,15 +23,22 @@ SHAPES: dict[str, Callable[[random.Random], list[float]]] = {
 """The settings' true losses, in gaps."""
 
 
-def race(losses: Sequence[Sequence[float]]) -> tuple[Results, float]:
-    """Races a table of final losses by setting and seed. Returns the results, and the share that was run."""
-    space = {"x": range(len(losses)), "seed": range(len(losses[0]))}
+def race_curves(
+    settings: int, repeats: int, steps: int, metrics: Callable[[int, int, int], dict[str, float]]
+) -> tuple[Results, float]:
+    """Races `metrics(setting, seed, step)`. Returns the results, and the share of the steps that was run."""
+    space = {"x": range(settings), "seed": range(repeats)}
     sweep = Sweep(
-        trainable=print, params={"total": 1}, space=space, objective={"metric": "loss", "mode": "min"}
+        trainable=print, params={"total": steps}, space=space, objective={"metric": "loss", "mode": "min"}
     )
     with tempfile.TemporaryDirectory() as folder:
-        simulation = Simulation(sweep, folder, loss=lambda one, _: losses[one["x"]][one["seed"]], save=None)
-        return simulation.run(), simulation.steps / len(losses) / len(losses[0])
+        simulation = Simulation(sweep, folder, loss=lambda one, step: metrics(one["x"], one["seed"], step))
+        return simulation.run(), simulation.steps / (settings * repeats * steps)
+
+
+def race(losses: Sequence[Sequence[float]]) -> tuple[Results, float]:
+    """Races a table of final losses by setting and seed."""
+    return race_curves(len(losses), len(losses[0]), 1, lambda x, seed, _: {"loss": losses[x][seed]})
 
 
 def best_after(losses: Sequence[Sequence[float]], repeats: int) -> int:
@@ -66,10 +73,11 @@ def one_draw(shape: str, gap: float, seed: int) -> dict[str, float]:
 
 def _cell(shape: str, gap: float) -> dict[str, float]:
     with ProcessPoolExecutor() as pool:
-        return _means(list(pool.map(one_draw, itertools.repeat(shape), itertools.repeat(gap), range(_DRAWS))))
+        return means(list(pool.map(one_draw, itertools.repeat(shape), itertools.repeat(gap), range(_DRAWS))))
 
 
-def _means(rows: list[dict[str, float]]) -> dict[str, float]:
+def means(rows: list[dict[str, float]]) -> dict[str, float]:
+    """Of each column."""
     return {name: fmean(row[name] for row in rows) for name in rows[0]}
 
 
@@ -77,6 +85,6 @@ def main() -> None:
     rows = []
     for place, shape in enumerate(SHAPES):
         cells = {str(gap): measured(f"racing-{place}-{gap}", _cell, shape, gap) for gap in GAPS}
-        cells["all"] = _means(list(cells.values()))
+        cells["all"] = means(list(cells.values()))
         rows += [[shape, gap, *(f"{value:.3f}" for value in cell.values())] for gap, cell in cells.items()]
     print_table(("true means", "gap", *cells["all"]), rows)

@@ -1,10 +1,8 @@
 """The arithmetic behind the figures of the races, and a few draws of the simulated race over repeats."""
 
-from statistics import fmean
-
 import pytest
 
-from benchmarks import race_tables, racing
+from benchmarks import race_tables, racing, racing_curves
 from benchmarks.gang_time import steps_and_evaluations
 from benchmarks.race_tables import ASHA, LOOP, Entry
 from sweeps.core.scoring.curve import Report
@@ -45,7 +43,13 @@ def test_a_pause_counts_neither_as_steps_nor_as_an_evaluation(is_timed):
 
 
 def test_a_race_costs_under_half_of_the_grid_and_picks_as_well_as_three_repeats_of_everything():
-    draws = [racing.one_draw(shape, gap, seed=0) for shape in racing.SHAPES for gap in racing.GAPS]
-    means = {name: fmean(draw[name] for draw in draws) for name in draws[0]}
+    means = racing.means(
+        [racing.one_draw(shape, gap, seed=0) for shape in racing.SHAPES for gap in racing.GAPS]
+    )
     assert means["cost"] <= 0.5 and means["regret"] <= means["regret of three repeats"]
     assert min(means["a mean's interval covers"], means["all margins' intervals cover"]) > 0.9
+
+
+def test_a_race_on_recorded_curves_costs_under_half_of_the_grid_and_picks_a_winner_as_good():
+    means = racing.means([racing_curves.one_draw(racing_curves.MINILM, seed) for seed in range(3)])
+    assert means["cost"] <= 0.5 and means["regret"] < 0.05

@@ -2,9 +2,12 @@
 
 A setting is held against the leader on the repeats that both have run, so a hard fold counts against
 neither. Its chance is that of the remaining repeats making up its gap, by Student's t and the noise that all
-settings have shown. One that has only pruned trials has at least the chance that their curves give it, since
-a slow start recurs on every repeat. It is dropped while its chance is small. Nothing is final: all is worked
-out anew from the trials as they stand, so a setting comes back if the leader falls off, or after an edit.
+settings have shown. It is dropped while its chance is small. Nothing is final: all is worked out anew from
+the trials as they stand, so a setting comes back if the leader falls off, or after an edit.
+
+A slow start recurs on every repeat, so further pruned trials say little. A setting that has no others has at
+least the chance that their curves give it. One whole trial shows how such curves end, and costs one of its n
+repeats, so the setting needs only one nth of the usual chance to get that.
 
 Costs are scores on a scale where lower is better.
 """
@@ -19,7 +22,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr
 
-from ..core.rungs import RungScores
 from ..core.scoring.objective import Objective, is_feasible, shortfalls
 from ..core.scoring.outlook import chance_of_winning
 from ..core.scoring.ranking import further_costs
@@ -129,7 +131,7 @@ class Race:
             self._pruned.pop((setting, repeat), None)
             if status.pruned:
                 self._pruned[setting, repeat] = status
-                self._foresee(setting, repeat, status)
+                self._cells[row, self._columns[repeat], :2] = self._foreseen(setting, repeat, status)
         for repeat, status in completed.items():
             costs = np.array([objective.cost(status.score or 0), *further_costs(status.metrics, objective)])
             missed = sum(shortfalls(objective, status.metrics).values())
@@ -152,16 +154,17 @@ class Race:
         self._best[repeat] = best
         for (setting, own), status in self._pruned.items():
             if own == repeat:
-                self._foresee(setting, repeat, status)
+                foreseen = self._foreseen(setting, repeat, status)
+                self._cells[self._rows[setting], self._columns[repeat], :2] = foreseen
 
-    def _foresee(self, setting: str, repeat: str, status: Status, cells: Array | None = None) -> None:
-        """Enters a pruned trial's estimate, and its chance to have beaten the repeat's best."""
-        if status.pruned and (best := self._best.get(repeat)):
-            cell = (self._cells if cells is None else cells)[self._rows[setting], self._columns[repeat]]
-            cell[0] = self._estimate(setting, best, status, status.pruned)
-            cell[1] = chance_of_winning(status, best, self._objective)
+    def _foreseen(self, setting: str, repeat: str, status: Status) -> tuple[float, float]:
+        """A pruned trial's estimate, and its chance to have beaten the repeat's best. NaN without a best."""
+        if not (status.pruned and (best := self._best.get(repeat))):
+            return math.nan, math.nan
+        estimate = self._estimate(setting, best, status.sample_rows, status.pruned)
+        return estimate, chance_of_winning(status, best, self._objective)
 
-    def _estimate(self, setting: str, best: Status, scores: RungScores, pruned: Pruned) -> float:
+    def _estimate(self, setting: str, best: Status, sample_rows: int, pruned: Pruned) -> float:
         """The final cost of a pruned trial, or NaN if no completed one shows how its curve would go on.
 
         It ends behind the repeat's best by its gap at the rung, less half of what the pruner allowed it. But
@@ -170,7 +173,7 @@ class Race:
         cost = self._objective.cost
 
         def at_rung(status: Status) -> float:
-            rungs = sorted(status.rungs) if status.sample_rows == scores.sample_rows else []
+            rungs = sorted(status.rungs) if status.sample_rows == sample_rows else []
             return (
                 cost(float(np.interp(pruned.rung, rungs, [status.rungs[one] for one in rungs])))
                 if rungs
@@ -196,7 +199,8 @@ class Race:
     def would_drop(self, setting: str, repeat: str, running: Status, pruned: Pruned) -> bool:
         """Whether the setting would be dropped, if its running trial were pruned so."""
         cells = self._cells.copy()
-        self._foresee(setting, repeat, replace(running, pruned=pruned), cells)
+        foreseen = self._foreseen(setting, repeat, replace(running, pruned=pruned))
+        cells[self._rows[setting], self._columns[repeat], :2] = foreseen
         return setting in self._judged(cells).dropped
 
     def _judged(self, cells: Array) -> Standings:
@@ -204,7 +208,9 @@ class Race:
         estimates, by_curves, missed, *tables = np.moveaxis(cells, 2, 0)
         fits = [_Fit.of(table) for table in tables]
         is_estimated = np.isnan(tables[0]) & ~np.isnan(estimates)
-        least = np.where(np.isnan(tables[0]).all(1), _row_means(by_curves), math.nan)
+        has_completed = ~np.isnan(tables[0]).all(1)
+        least = np.where(has_completed, math.nan, _row_means(by_curves))
+        needed = self._least_chance / np.where(has_completed, 1, planned)
         tables[0] = np.where(is_estimated, estimates, tables[0])
         means = np.column_stack([_Fit.of(tables[0]).means, *(fit.means for fit in fits[1:])])
         order = np.lexsort((means[:, 0], lost))
@@ -217,7 +223,7 @@ class Race:
                 for table, fit in zip(tables, fits, strict=True)
             )
             chance = np.fmax(gaps.chance, least)
-            is_behind = (chance < self._least_chance) & (lost == lost[rival]) & (freedom >= _LEAST_FREEDOM)
+            is_behind = (chance < needed) & (lost == lost[rival]) & (freedom >= _LEAST_FREEDOM)
             for one in further:
                 is_behind &= (one.chance < self._least_chance) | ((one.mean == 0) & (one.error < 1e-12))
             misses = np.where(missed[rival] == 0, missed, math.nan)
